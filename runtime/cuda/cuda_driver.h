@@ -1,0 +1,106 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "runtime/cuda/driver_api.h"
+#include "runtime/driver.h"
+#include "runtime/errors.h"
+
+namespace keel {
+
+/// The Driver of real cards. It works in each device's primary context, which PyTorch uses too,
+/// and starts CUDA at its first call rather than when constructed.
+class CudaDriver final : public Driver {
+ public:
+  /// Makes a device's context current, and lets this thread make calls that a capture on some
+  /// other stream would otherwise forbid. Both are undone at the end of the scope.
+  class Scope {
+   public:
+    Scope(CudaDriver& driver, DeviceId device);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+    const DriverApi* operator->() const { return &api_; }
+
+   private:
+    const DriverApi& api_;
+    bool pushed_ = false;
+    CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+  };
+
+  /// Owns something of a device's, such as a module, and destroys it in that device's context.
+  template <typename Value>
+  class Handle {
+   public:
+    Handle(CudaDriver& driver, DeviceId device) : driver_(driver), device_(device) {}
+    Handle(const Handle&) = delete;
+    Handle& operator=(const Handle&) = delete;
+    ~Handle() {
+      try {
+        const Scope cuda(driver_, device_);
+        if (destroy_) destroy_(value_);
+      } catch (const Error&) {
+        // The context is lost, and all that it held went with it.
+      }
+    }
+
+    void own(Value value, std::function<void(Value)> destroy) {
+      value_ = value;
+      destroy_ = std::move(destroy);
+    }
+    Value get() const { return value_; }
+
+   private:
+    CudaDriver& driver_;
+    const DeviceId device_;
+    Value value_{};
+    std::function<void(Value)> destroy_;
+  };
+
+  int device_count() override;
+  DeviceProperties properties(DeviceId device) override;
+  MemoryInfo memory_info(DeviceId device) override;
+
+  Address reserve_addresses(DeviceId device, std::size_t size) override;
+  void free_addresses(DeviceId device, Address start, std::size_t size) override;
+  std::optional<PageHandle> create_page(DeviceId device, std::size_t size) override;
+  void release_page(DeviceId device, PageHandle page) override;
+  bool map(DeviceId device, Address start, std::size_t size, PageHandle page) override;
+  void unmap(DeviceId device, Address start, std::size_t size) override;
+
+  EventHandle create_event(DeviceId device) override;
+  void destroy_event(DeviceId device, EventHandle event) override;
+  void record(EventHandle event, Stream stream) override;
+  bool record_device(EventHandle event, DeviceId device) override;
+  bool is_finished(DeviceId device, EventHandle event) override;
+  void wait_for_event(DeviceId device, EventHandle event) override;
+  void wait_for_device(DeviceId device) override;
+
+  bool is_idle(Stream stream) override;
+  bool is_capturing(Stream stream) override;
+  void when_graph_is_gone(Stream stream, std::function<void()> action) override;
+
+  Time now() override { return std::chrono::steady_clock::now(); }
+
+ private:
+  struct Context {
+    std::once_flag retained;
+    CUcontext handle = nullptr;
+  };
+
+  /// The functions, once `device` is known to exist.
+  const DriverApi& api_for(DeviceId device);
+  CUcontext context(DeviceId device);
+
+  std::once_flag started_;
+  std::unique_ptr<const DriverApi> api_;
+  std::vector<Context> contexts_;
+};
+
+inline CUstream to_cuda(StreamId stream) { return reinterpret_cast<CUstream>(stream); }
+
+}  // namespace keel

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <memory>
+#include <string_view>
+
+namespace keel {
+
+// cuda.h renames some of these to their current version, and the members follow it.
+#define KEEL_DRIVER_FUNCTIONS(X)       \
+  X(cuCtxGetCurrent)                   \
+  X(cuCtxPopCurrent)                   \
+  X(cuCtxPushCurrent)                  \
+  X(cuCtxSynchronize)                  \
+  X(cuDeviceGetAttribute)              \
+  X(cuDeviceGetCount)                  \
+  X(cuDevicePrimaryCtxRetain)          \
+  X(cuDeviceTotalMem)                  \
+  X(cuEventCreate)                     \
+  X(cuEventDestroy)                    \
+  X(cuEventQuery)                      \
+  X(cuEventRecord)                     \
+  X(cuEventSynchronize)                \
+  X(cuFuncSetAttribute)                \
+  X(cuGetErrorString)                  \
+  X(cuGraphRetainUserObject)           \
+  X(cuInit)                            \
+  X(cuLaunchKernel)                    \
+  X(cuMemAddressFree)                  \
+  X(cuMemAddressReserve)               \
+  X(cuMemCreate)                       \
+  X(cuMemGetAllocationGranularity)     \
+  X(cuMemGetInfo)                      \
+  X(cuMemMap)                          \
+  X(cuMemRelease)                      \
+  X(cuMemSetAccess)                    \
+  X(cuMemUnmap)                        \
+  X(cuModuleGetFunction)               \
+  X(cuModuleLoadData)                  \
+  X(cuModuleUnload)                    \
+  X(cuStreamIsCapturing)               \
+  X(cuStreamQuery)                     \
+  X(cuThreadExchangeStreamCaptureMode) \
+  X(cuUserObjectCreate)
+
+/// The functions of libcuda, looked up at run time so that Keel loads where there is no driver.
+struct DriverApi {
+#define KEEL_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(*-macro-parentheses)
+  KEEL_DRIVER_FUNCTIONS(KEEL_DECLARE)
+#undef KEEL_DECLARE
+
+  /// cuCtxRecordEvent, which came with CUDA 12.5. Null under an older driver.
+  CUresult (*record_context)(CUcontext, CUevent) = nullptr;
+  /// Version 2 of cuStreamGetCaptureInfo, the one that CUDA 12 and 13 drivers both export.
+  CUresult (*capture_info)(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*,
+                           const CUgraphNode**, std::size_t*) = nullptr;
+
+  /// Null where no driver is installed. Does not initialise CUDA.
+  static std::unique_ptr<const DriverApi> load();
+
+  /// Throws OutOfMemory or DriverError, naming `call`, unless it succeeded.
+  void check(CUresult result, std::string_view call) const;
+};
+
+/// Whether this process appears to have a card. Unlike counting the devices, it does not
+/// initialise CUDA, after which a forked child could not use it.
+bool card_seems_present();
+
+}  // namespace keel

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+namespace keel {
+
+using DeviceId = int;
+using Address = std::uintptr_t;
+enum class PageHandle : std::uint64_t {};
+enum class EventHandle : std::uintptr_t {};
+enum class StreamId : std::uintptr_t {};  ///< Zero is the device's default stream.
+
+struct Stream {
+  DeviceId device = 0;
+  StreamId id{};
+  /// False for a stream that its maker may destroy. Keel passes such a stream to the driver only
+  /// during a call that was given it, or when freeing a block that it was recorded on.
+  bool permanent = true;
+};
+
+struct MemoryInfo {
+  std::size_t free = 0;
+  std::size_t total = 0;
+};
+
+struct DeviceProperties {
+  std::size_t total_memory = 0;
+  /// Pages and their addresses are multiples of this. Zero where virtual memory is missing.
+  std::size_t page_granularity = 0;
+  int architecture = 0;  ///< 90 for sm_90.
+  std::size_t shared_memory_per_block = 0;
+};
+
+/// The one way from Keel to a card's memory, streams and events.
+///
+/// Any thread may call any method, whatever its current device, and finds that unchanged
+/// afterwards. Only the `wait` methods block on the card. Failures throw DriverError.
+class Driver {
+ public:
+  using Time = std::chrono::steady_clock::time_point;
+
+  Driver() = default;
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+  virtual ~Driver() = default;
+
+  /// Neither of these creates a context. The count is zero where no driver is installed.
+  virtual int device_count() = 0;
+  virtual DeviceProperties properties(DeviceId device) = 0;
+
+  virtual MemoryInfo memory_info(DeviceId device) = 0;
+
+  virtual Address reserve_addresses(DeviceId device, std::size_t size) = 0;
+  virtual void free_addresses(DeviceId device, Address start, std::size_t size) = 0;
+
+  /// Physical memory with no address, or nothing if the card is full.
+  virtual std::optional<PageHandle> create_page(DeviceId device, std::size_t size) = 0;
+  /// The memory goes back to the card once its last mapping is gone too.
+  virtual void release_page(DeviceId device, PageHandle page) = 0;
+
+  /// Makes the whole page readable and writable at `start`; it may have other addresses too.
+  /// False, with nothing changed, if the card has no room for the page table.
+  [[nodiscard]] virtual bool map(DeviceId device, Address start, std::size_t size,
+                                 PageHandle page) = 0;
+  /// Does not wait: queued work that uses the address faults.
+  virtual void unmap(DeviceId device, Address start, std::size_t size) = 0;
+
+  virtual EventHandle create_event(DeviceId device) = 0;
+  virtual void destroy_event(DeviceId device, EventHandle event) = 0;
+  /// Sets `event` to finish after the work now queued on `stream`, which must not be capturing.
+  virtual void record(EventHandle event, Stream stream) = 0;
+  /// The same for every stream of the device; no capture may be under way on it. False if this
+  /// driver is too old to do that.
+  [[nodiscard]] virtual bool record_device(EventHandle event, DeviceId device) = 0;
+  virtual bool is_finished(DeviceId device, EventHandle event) = 0;
+  virtual void wait_for_event(DeviceId device, EventHandle event) = 0;
+  virtual void wait_for_device(DeviceId device) = 0;
+
+  /// Whether all queued work has finished. The stream must not be capturing.
+  virtual bool is_idle(Stream stream) = 0;
+  virtual bool is_capturing(Stream stream) = 0;
+  /// Calls `action` once the graph that `stream` is capturing, and every instance of it, is gone.
+  /// It runs on one of the driver's threads, where it must not call the driver.
+  virtual void when_graph_is_gone(Stream stream, std::function<void()> action) = 0;
+
+  /// Time passes through the seam too, so that no test has to sleep.
+  virtual Time now() = 0;
+};
+
+}  // namespace keel

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <exception>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <vector>
+
+#include "runtime/driver.h"
+#include "runtime/event_pool.h"
+#include "runtime/log.h"
+#include "runtime/worker.h"
+
+namespace keel {
+
+/// Does things on the host once work on one device's streams has finished, without holding up
+/// the streams.
+///
+/// Each stream has its own queue, so a slow one delays no other. Owners are dropped by whichever
+/// thread polls. Callbacks run on a thread of their own, in order for each stream, so a slow one
+/// delays no release. Both happen outside the manager's lock, and may call it.
+class EventManager {
+ public:
+  /// Anything that queued work needs. Its destructor must not wait for another host thread.
+  using Owner = std::shared_ptr<void>;
+  /// Given null, or the error that the device reported in place of finishing.
+  using Callback = std::function<void(std::exception_ptr)>;
+  /// With `manual`, no thread starts and `flush` runs the callbacks.
+  enum class Polling { background, manual };
+
+  /// A place in a stream. It stays valid after the stream is destroyed.
+  struct Mark {
+    StreamId stream{};
+    Event event;
+  };
+
+  EventManager(Driver& driver, DeviceId device, Log log, Polling polling = Polling::background);
+  /// Waits for what is queued, and runs or drops each entry once.
+  ~EventManager();
+
+  /// The end of the work now queued on `stream`. A capturing stream is refused, here and in the
+  /// calls below: its work has not been queued, and may run any number of times.
+  Mark mark(Stream stream);
+
+  /// Takes one event and does not poll.
+  void enqueue(Mark mark, Owner owner, Callback callback = {});
+  void then_execute(Stream stream, Callback callback);
+  /// Polls too, so that on a finished stream `owner` is dropped before this returns.
+  void then_release(Stream stream, Owner owner);
+  /// Has `owner` dropped at the next poll. Makes no driver call.
+  void release_at_next_poll(Owner owner);
+
+  /// Settles every entry whose work has finished. Never waits.
+  void poll();
+  /// Polls, and waits for the owners that other threads' polls are in the middle of dropping.
+  void flush();
+  /// Ends the threads without waiting for the device, as the process exits.
+  void stop_threads();
+
+  std::size_t queued_count() const;
+  std::size_t free_count() const { return events_.free_count(); }
+
+ private:
+  struct Entry {
+    Event event;
+    Owner owner;
+    Callback callback;
+  };
+  struct DueCallback {
+    Callback callback;
+    std::exception_ptr error;
+  };
+
+  std::vector<Owner> collect_finished();
+  void run_due_callbacks();
+  void wake(Worker& worker);
+
+  Driver& driver_;
+  const DeviceId device_;
+  const Log log_;
+  const Polling polling_;
+  EventPool events_;
+
+  mutable std::mutex mutex_;
+  std::map<StreamId, std::deque<Entry>> queues_;  ///< None is empty.
+  std::vector<Owner> due_owners_;
+  std::deque<DueCallback> due_callbacks_;
+  std::uint64_t polls_begun_ = 0;
+  std::set<std::uint64_t> polls_dropping_;
+  std::condition_variable dropped_;
+
+  Worker poller_;
+  Worker caller_;
+};
+
+}  // namespace keel

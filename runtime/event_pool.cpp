@@ -1,0 +1,31 @@
+#include "runtime/event_pool.h"
+
+namespace keel {
+
+void EventPool::GiveBack::operator()(const EventHandle* handle) const noexcept {
+  const std::lock_guard lock(pool->mutex_);
+  pool->free_.push_back(handle);
+}
+
+EventPool::~EventPool() {
+  for (const auto& handle : created_) driver_.destroy_event(device_, *handle);
+}
+
+Event EventPool::take() {
+  const std::lock_guard lock(mutex_);
+  if (free_.empty()) {
+    created_.push_back(std::make_unique<const EventHandle>(driver_.create_event(device_)));
+    free_.reserve(created_.capacity());  // So that giving back cannot throw.
+    return {created_.back().get(), GiveBack{this}};
+  }
+  Event event(free_.back(), GiveBack{this});
+  free_.pop_back();
+  return event;
+}
+
+std::size_t EventPool::free_count() const {
+  const std::lock_guard lock(mutex_);
+  return free_.size();
+}
+
+}  // namespace keel

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "runtime/driver.h"
+#include "runtime/simulated/misuse.h"
+#include "runtime/simulated/simulated_memory.h"
+#include "runtime/simulated/simulated_streams.h"
+#include "runtime/units.h"
+
+namespace keel {
+
+struct SimulatedCards {
+  int count = 1;
+  DeviceProperties properties{80_GiB, 2_MiB, 90, 227_KiB};
+  bool can_record_device = true;
+};
+
+/// A Driver with no card behind it, which checks its caller.
+///
+/// Whatever would fault or corrupt memory on a card throws Misuse, and is also listed in
+/// `misuses`, since a caller that may not throw would swallow it. Streams and the clock advance
+/// only when told to, or when waited for.
+class SimulatedDriver final : public Driver {
+ public:
+  enum class Call {
+    describe,
+    reserve,
+    create_page,
+    release_page,
+    map,
+    unmap,
+    create_event,
+    destroy_event,
+    record,
+    query,
+    wait
+  };
+  /// `out_of_memory` applies to `create_page` and `map`.
+  enum class Failure { out_of_memory, error };
+  using Graph = SimulatedStreams::Graph;
+
+  explicit SimulatedDriver(SimulatedCards cards = {});
+
+  int device_count() override { return cards_.count; }
+  DeviceProperties properties(DeviceId device) override;
+  MemoryInfo memory_info(DeviceId device) override;
+  Address reserve_addresses(DeviceId device, std::size_t size) override;
+  void free_addresses(DeviceId device, Address start, std::size_t size) override;
+  std::optional<PageHandle> create_page(DeviceId device, std::size_t size) override;
+  void release_page(DeviceId device, PageHandle page) override;
+  bool map(DeviceId device, Address start, std::size_t size, PageHandle page) override;
+  void unmap(DeviceId device, Address start, std::size_t size) override;
+  EventHandle create_event(DeviceId device) override;
+  void destroy_event(DeviceId device, EventHandle event) override;
+  void record(EventHandle event, Stream stream) override;
+  bool record_device(EventHandle event, DeviceId device) override;
+  bool is_finished(DeviceId device, EventHandle event) override;
+  void wait_for_event(DeviceId device, EventHandle event) override;
+  void wait_for_device(DeviceId device) override;
+  bool is_idle(Stream stream) override;
+  bool is_capturing(Stream stream) override;
+  void when_graph_is_gone(Stream stream, std::function<void()> action) override;
+  Time now() override;
+
+  // What a program does with its card.
+
+  Stream create_stream(DeviceId device = 0);
+  void destroy_stream(Stream stream);
+  /// Queues a kernel that touches these addresses, or none.
+  void launch(Stream stream, Address start = 0, std::size_t size = 0);
+  void finish(Stream stream);
+  void begin_capture(Stream stream);
+  /// Destroy the graph by calling each of its elements.
+  Graph end_capture(Stream stream);
+  void pass_time(std::chrono::nanoseconds duration);
+
+  /// Declares a block just handed to `stream`. Its bytes must be mapped, in no other live block,
+  /// and untouched by other streams' queued work.
+  void claim(Stream stream, Address start, std::size_t size);
+  void unclaim(DeviceId device, Address start);
+
+  // Faults and inspection.
+
+  /// Fails one call of this kind, after letting `successes` through.
+  void inject(Call call, Failure failure, std::size_t successes = 0);
+  std::size_t count(Call call) const;
+  std::size_t count_all() const;
+  std::size_t mapping_count(DeviceId device = 0);
+  bool share_memory(DeviceId device, Extent one, Extent other);
+  std::vector<std::string> misuses() const;
+
+ private:
+  struct Card {
+    SimulatedMemory memory;
+    SimulatedStreams streams;
+  };
+  struct Injection {
+    Failure failure;
+    std::size_t at_count;
+  };
+
+  /// Runs `action` on a card under the lock, and notes any misuse.
+  template <typename Action>
+  auto on(DeviceId device, Action action);
+  /// The same for a driver call, which is counted and may have been told to fail.
+  template <typename Action>
+  auto call(Call kind, DeviceId device, Action action);
+
+  const SimulatedCards cards_;
+  mutable std::mutex mutex_;
+  std::vector<Card> devices_;
+  std::map<Call, std::size_t> counts_;
+  std::map<Call, Injection> injections_;
+  std::vector<std::string> misuses_;
+  Time now_;
+};
+
+}  // namespace keel

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "runtime/driver.h"
+
+namespace keel {
+
+/// A run of bytes, virtual or physical.
+struct Extent {
+  std::size_t start = 0;
+  std::size_t size = 0;
+
+  std::size_t end() const { return start + size; }
+  bool overlaps(const Extent& other) const { return start < other.end() && other.start < end(); }
+};
+
+bool overlap(const std::vector<Extent>& some, const std::vector<Extent>& others);
+
+/// One simulated card's pages and page table, and the blocks that are said to live in them. No
+/// bytes are stored. Addresses and handles differ between devices, which exposes a wrong device.
+class SimulatedMemory {
+ public:
+  SimulatedMemory(DeviceId device, std::size_t total, std::size_t granularity);
+
+  MemoryInfo info() const { return {total_ - used_, total_}; }
+  std::size_t mapping_count() const { return mappings_.size(); }
+
+  Address reserve(std::size_t size);
+  void unreserve(Extent addresses);
+  std::optional<PageHandle> create(std::size_t size);
+  void release(PageHandle handle);
+  void map(Extent addresses, PageHandle handle);
+  void unmap(Extent addresses);
+
+  /// The physical bytes behind `addresses`, all of which must be mapped.
+  std::vector<Extent> physical(Extent addresses) const;
+
+  void claim(Extent addresses);
+  void unclaim(Address start);
+
+ private:
+  /// A page's handle is its physical address, and is never used again.
+  struct Page {
+    std::size_t size = 0;
+    int mappings = 0;
+    bool released = false;
+  };
+  struct Mapping {
+    std::size_t size = 0;
+    PageHandle page{};
+  };
+  struct Span {
+    std::size_t size = 0;
+  };
+
+  void return_if_unused(PageHandle handle);
+
+  std::size_t total_;
+  std::size_t granularity_;
+  std::size_t used_ = 0;
+  Address next_address_;
+  std::size_t next_physical_;
+  std::map<PageHandle, Page> pages_;
+  std::map<Address, Span> reservations_;
+  std::map<Address, Mapping> mappings_;
+  std::map<Address, Span> blocks_;
+  std::map<std::size_t, Span> claimed_;  ///< By physical address.
+};
+
+}  // namespace keel

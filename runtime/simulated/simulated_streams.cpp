@@ -1,0 +1,122 @@
+#include "runtime/simulated/simulated_streams.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/simulated/misuse.h"
+
+namespace keel {
+
+SimulatedStreams::SimulatedStreams(DeviceId device)
+    : next_handle_(static_cast<std::uintptr_t>(device + 1) << 32U) {
+  queues_[StreamId{}];
+}
+
+StreamId SimulatedStreams::create_stream() {
+  return queues_.emplace(StreamId{next_handle_++}, Queue{}).first->first;
+}
+
+void SimulatedStreams::destroy_stream(StreamId stream) { usable(stream).destroyed = true; }
+
+void SimulatedStreams::launch(StreamId stream, Work work) {
+  Queue& queue = usable(stream);
+  if (!queue.capture) queue.work.push_back(std::move(work));
+}
+
+void SimulatedStreams::finish(StreamId stream) {
+  finish_up_to({{stream, queues_.at(stream).launched()}});
+}
+
+void SimulatedStreams::finish_all() { finish_up_to(ends_of_all_streams()); }
+
+bool SimulatedStreams::is_idle(StreamId stream) { return not_capturing(stream).work.empty(); }
+
+bool SimulatedStreams::any_work_uses(Extent addresses) const {
+  return std::ranges::any_of(queues_, [&](const auto& item) {
+    return std::ranges::any_of(
+        item.second.work, [&](const Work& work) { return work.addresses.overlaps(addresses); });
+  });
+}
+
+bool SimulatedStreams::other_stream_touches(StreamId stream,
+                                            const std::vector<Extent>& physical) const {
+  return std::ranges::any_of(queues_, [&](const auto& item) {
+    return item.first != stream && std::ranges::any_of(item.second.work, [&](const Work& work) {
+             return overlap(work.physical, physical);
+           });
+  });
+}
+
+void SimulatedStreams::begin_capture(StreamId stream) { not_capturing(stream).capture.emplace(); }
+
+SimulatedStreams::Graph SimulatedStreams::end_capture(StreamId stream) {
+  Graph graph = std::move(captured_graph(stream));
+  usable(stream).capture.reset();
+  return graph;
+}
+
+bool SimulatedStreams::is_capturing(StreamId stream) { return usable(stream).capture.has_value(); }
+
+SimulatedStreams::Graph& SimulatedStreams::captured_graph(StreamId stream) {
+  require(is_capturing(stream), "the stream is not capturing");
+  return *usable(stream).capture;
+}
+
+EventHandle SimulatedStreams::create_event() {
+  return events_.emplace(EventHandle{next_handle_++}, Positions{}).first->first;
+}
+
+void SimulatedStreams::destroy_event(EventHandle event) {
+  require(events_.erase(event) == 1, "destroyed an event twice, or on the wrong device");
+}
+
+void SimulatedStreams::record(EventHandle event, StreamId stream) {
+  positions(event) = {{stream, not_capturing(stream).launched()}};
+}
+
+void SimulatedStreams::record_all(EventHandle event) { positions(event) = ends_of_all_streams(); }
+
+bool SimulatedStreams::is_finished(EventHandle event) {
+  return std::ranges::all_of(positions(event), [this](const auto& position) {
+    return queues_.at(position.first).finished >= position.second;
+  });
+}
+
+void SimulatedStreams::finish_up_to(EventHandle event) { finish_up_to(positions(event)); }
+
+SimulatedStreams::Queue& SimulatedStreams::usable(StreamId stream) {
+  const auto found = queues_.find(stream);
+  require(found != queues_.end(), "used a stream of another device");
+  require(!found->second.destroyed, "used a stream that was destroyed");
+  return found->second;
+}
+
+SimulatedStreams::Queue& SimulatedStreams::not_capturing(StreamId stream) {
+  require(!is_capturing(stream), "made a call that the stream's capture forbids");
+  return usable(stream);
+}
+
+SimulatedStreams::Positions& SimulatedStreams::positions(EventHandle event) {
+  const auto found = events_.find(event);
+  require(found != events_.end(), "used an event that was destroyed, or is on another device");
+  return found->second;
+}
+
+SimulatedStreams::Positions SimulatedStreams::ends_of_all_streams() const {
+  Positions ends;
+  for (const auto& [stream, queue] : queues_) {
+    require(!queue.capture, "made a device-wide call during a capture");
+    ends[stream] = queue.launched();
+  }
+  return ends;
+}
+
+void SimulatedStreams::finish_up_to(const Positions& positions) {
+  for (const auto& [stream, position] : positions) {
+    for (Queue& queue = queues_.at(stream); queue.finished < position; ++queue.finished) {
+      queue.work.pop_front();
+    }
+  }
+}
+
+}  // namespace keel

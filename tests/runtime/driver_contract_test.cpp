@@ -1,0 +1,136 @@
+#include "tests/runtime/driver_contract.h"
+
+#include <future>
+
+#include "runtime/simulated/simulated_driver.h"
+
+namespace keel {
+namespace {
+
+class SimulatedCard final : public TestCard {
+ public:
+  Driver& driver() override { return driver_; }
+  Stream create_stream() override { return driver_.create_stream(); }
+  void hold(Stream stream) override { driver_.launch(stream); }
+  void let_finish(Stream stream) override { driver_.finish(stream); }
+  bool share_memory(Address one, Address other) override {
+    return driver_.share_memory(0, {one, 1}, {other, 1});
+  }
+  void begin_capture(Stream stream) override { driver_.begin_capture(stream); }
+  std::function<void()> end_capture(Stream stream) override {
+    return [graph = driver_.end_capture(stream)] {
+      for (const auto& action : graph) action();
+    };
+  }
+
+ private:
+  SimulatedDriver driver_;
+};
+
+std::unique_ptr<TestCard> make_simulated_card() { return std::make_unique<SimulatedCard>(); }
+
+}  // namespace
+
+INSTANTIATE_TEST_SUITE_P(Simulated, DriverContract, testing::Values(make_simulated_card));
+
+TEST_P(DriverContract, DescribesItsDevicesAndRefusesOthers) {
+  const DeviceProperties properties = driver().properties(0);
+  const MemoryInfo memory = driver().memory_info(0);
+  EXPECT_EQ(memory.total, properties.total_memory);
+  EXPECT_LE(memory.free, memory.total);
+  EXPECT_EQ(properties.page_granularity, 2_MiB);
+  EXPECT_THROW(driver().properties(driver().device_count()), Error);
+}
+
+TEST_P(DriverContract, APageHasSeveralAddressesAndOutlivesItsRelease) {
+  const Address base = driver().reserve_addresses(0, 6_MiB);
+  const PageHandle shared = driver().create_page(0, 2_MiB).value();
+  const PageHandle other = driver().create_page(0, 2_MiB).value();
+  ASSERT_TRUE(driver().map(0, base, 2_MiB, shared));
+  ASSERT_TRUE(driver().map(0, base + 2_MiB, 2_MiB, other));
+  ASSERT_TRUE(driver().map(0, base + 4_MiB, 2_MiB, shared));
+  driver().release_page(0, shared);
+  driver().release_page(0, other);
+
+  EXPECT_TRUE(card->share_memory(base + 512, base + 4_MiB + 512));
+  EXPECT_FALSE(card->share_memory(base + 512, base + 2_MiB + 512));
+  for (const std::size_t offset : {0_MiB, 2_MiB, 4_MiB}) driver().unmap(0, base + offset, 2_MiB);
+  driver().free_addresses(0, base, 6_MiB);
+}
+
+TEST_P(DriverContract, RefusesToMapOverAMapping) {
+  const Address base = driver().reserve_addresses(0, 2_MiB);
+  const PageHandle page = driver().create_page(0, 2_MiB).value();
+  ASSERT_TRUE(driver().map(0, base, 2_MiB, page));
+  EXPECT_THROW(static_cast<void>(driver().map(0, base, 2_MiB, page)), Error);
+}
+
+TEST_P(DriverContract, AFullCardIsAnAnswerAndNotAnError) {
+  const std::size_t too_much = round_up(driver().properties(0).total_memory + 1, 2_MiB);
+  EXPECT_FALSE(driver().create_page(0, too_much));
+  EXPECT_TRUE(driver().create_page(0, 2_MiB));
+}
+
+TEST_P(DriverContract, AnEventFinishesWithTheWorkBeforeIt) {
+  const Stream stream = card->create_stream();
+  const EventHandle event = driver().create_event(0);
+  EXPECT_TRUE(driver().is_finished(0, event));
+  card->hold(stream);
+  driver().record(event, stream);
+  EXPECT_FALSE(driver().is_finished(0, event));
+  EXPECT_FALSE(driver().is_idle(stream));
+  card->let_finish(stream);
+  driver().wait_for_event(0, event);
+  EXPECT_TRUE(driver().is_finished(0, event));
+  driver().destroy_event(0, event);
+}
+
+TEST_P(DriverContract, RecordingAgainReplacesTheOldMark) {
+  const Stream held = card->create_stream();
+  const EventHandle event = driver().create_event(0);
+  card->hold(held);
+  driver().record(event, held);
+  driver().record(event, card->create_stream());
+  driver().wait_for_event(0, event);
+  EXPECT_FALSE(driver().is_idle(held));
+  card->let_finish(held);
+}
+
+TEST_P(DriverContract, ADeviceWideEventCoversEveryStream) {
+  const Stream stream = card->create_stream();
+  const EventHandle event = driver().create_event(0);
+  card->hold(stream);
+  ASSERT_TRUE(driver().record_device(event, 0));
+  EXPECT_FALSE(driver().is_finished(0, event));
+  card->let_finish(stream);
+  driver().wait_for_device(0);
+  EXPECT_TRUE(driver().is_finished(0, event));
+  EXPECT_TRUE(driver().is_idle(stream));
+}
+
+TEST_P(DriverContract, AThreadThatNeverUsedTheCardMayCall) {
+  auto created = std::async(std::launch::async, [&] { return driver().create_page(0, 2_MiB); });
+  EXPECT_TRUE(created.get());
+}
+
+TEST_P(DriverContract, ACaptureSurvivesWorkElsewhereAndReportsItsGraphsEnd) {
+  const Stream stream = card->create_stream();
+  const Stream other = card->create_stream();
+  const EventHandle event = driver().create_event(0);
+  std::promise<void> gone;
+  auto is_gone = gone.get_future();
+
+  card->begin_capture(stream);
+  EXPECT_TRUE(driver().is_capturing(stream));
+  EXPECT_FALSE(driver().is_capturing(other));
+  driver().record(event, other);
+  static_cast<void>(driver().is_finished(0, event));
+  driver().when_graph_is_gone(stream, [&] { gone.set_value(); });
+  const auto destroy_graph = card->end_capture(stream);
+
+  EXPECT_EQ(is_gone.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
+  destroy_graph();
+  EXPECT_EQ(is_gone.wait_for(std::chrono::seconds(30)), std::future_status::ready);
+}
+
+}  // namespace keel
