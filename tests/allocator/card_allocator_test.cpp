@@ -1,0 +1,161 @@
+#include "allocator/replay.h"
+#include "tests/support/allocator_test.h"
+#include "tests/support/expectations.h"
+
+namespace keel {
+namespace {
+
+using CardAllocatorTest = AllocatorTest;
+
+TEST_F(CardAllocatorTest, SizeZeroIsNullAndTakesNothing) {
+  EXPECT_EQ(allocator.allocate(0, compute), 0);
+  EXPECT_EQ(held(), 0);
+}
+
+TEST_F(CardAllocatorTest, KeepsRequestedRoundedAndReservedBytesApart) {
+  const Extent small = allocate(3);
+  allocate(kPage + 1);
+  Statistics now = allocator.statistics();
+  EXPECT_EQ(now.requested_bytes.all.current, kPage + 4);
+  EXPECT_EQ(now.allocated_bytes.small.current, 512);
+  EXPECT_EQ(now.allocated_bytes.large.current, kPage + 512);
+  EXPECT_EQ(now.reserved_bytes.all.current, 2 * kPage + 2_MiB);
+  EXPECT_EQ(now.split_pages.all.current, 2);
+  EXPECT_EQ(now.split_bytes.large.current, kPage - 512);
+
+  free(small);
+  EXPECT_EQ(allocator.statistics().allocations.all.peak, 2);
+  allocator.reset_peaks();
+  allocator.reset_totals();
+  now = allocator.statistics();
+  EXPECT_EQ(now.allocations.all.peak, 1);
+  EXPECT_EQ(now.allocations.all.added, 0);
+  EXPECT_EQ(now.split_bytes.small.current, 0);
+}
+
+TEST_F(CardAllocatorTest, ADoubleFreeIsCaughtAndChangesNothing) {
+  const Extent block = use_and_free(4_MiB, compute);
+  EXPECT_FALSE(allocator.free(block.start));
+  EXPECT_NE(allocate(4_MiB).start, allocate(4_MiB).start);
+}
+
+TEST_F(CardAllocatorTest, ARecordedBlockWaitsForEveryRecordedStream) {
+  const Stream third = card.create_stream();
+  const Extent block = allocate(kPage);
+  for (const Stream stream : {copy, third, copy}) {
+    launch(stream, block);
+    allocator.record_stream(block.start, stream, events);
+  }
+  free(block);
+  EXPECT_EQ(events.queued_count(), 2);
+  card.finish(copy);
+  EXPECT_FALSE(share_memory(block, allocate(kPage)));
+  EXPECT_EQ(allocator.statistics().active_blocks.current(), 2);
+  card.finish(third);
+  EXPECT_EQ(allocate(kPage).start, block.start);
+}
+
+TEST_F(CardAllocatorTest, RecordingItsOwnStreamOrAForeignPointerDoesNothing) {
+  const Extent block = allocate(kPage);
+  allocator.record_stream(block.start, compute, events);
+  allocator.record_stream(12345, copy, events);
+  free(block);
+  EXPECT_EQ(events.queued_count(), 0);
+}
+
+TEST_F(CardAllocatorTest, ABlockMayBeRecordedOnAnotherDevicesStream) {
+  EventManager other_events(card, 1, Log(), EventManager::Polling::manual);
+  CardAllocator lender(card, 0, events, PagedPool::factory());
+  const Stream elsewhere = card.create_stream(1);
+  const Address block = lender.allocate(kPage, compute);
+  card.launch(elsewhere);
+  lender.record_stream(block, elsewhere, other_events);
+  lender.free(block);
+  EXPECT_EQ(other_events.queued_count(), 1);
+  lender.empty_cache();
+  EXPECT_TRUE(card.is_idle(elsewhere));
+  EXPECT_EQ(card.memory_info(0).free, kCard);
+}
+
+TEST_F(CardAllocatorTest, EmptyCacheReturnsAllThatIsUnusedAfterItsWork) {
+  allocate(1);
+  use_and_free(100_MiB, compute);
+  const Extent recorded = allocate(50_MiB, copy);
+  launch(compute, recorded);
+  allocator.record_stream(recorded.start, compute, events);
+  free(recorded);
+  allocator.empty_cache();
+  EXPECT_EQ(held(), 2_MiB);
+  EXPECT_EQ(card.mapping_count(), 1);
+}
+
+TEST_F(CardAllocatorTest, EmptyCacheDoesNotWaitWhenThereIsNothingToReturn) {
+  launch(compute, allocate(kPage));
+  allocator.empty_cache();
+  EXPECT_FALSE(card.is_idle(compute));
+}
+
+TEST_F(CardAllocatorTest, OutOfMemorySaysWhatIsHeldAndLeavesNothingBehind) {
+  allocate(600_MiB);
+  EXPECT_TRUE(throws<OutOfMemory>([&] { allocate(500_MiB); },
+                                  "CUDA out of memory. Tried to allocate 500.00 MiB. GPU 0 has a "
+                                  "total capacity of 1.00 GiB of which 416.00 MiB is free. Keel "
+                                  "holds 608.00 MiB: 600.00 MiB in live blocks"));
+  EXPECT_EQ(allocator.statistics().totals.out_of_memory_errors, 1);
+  EXPECT_EQ(allocator.largest_available(), 416_MiB);
+  allocate(424_MiB);
+  EXPECT_EQ(held(), kCard);
+}
+
+TEST_F(CardAllocatorTest, AnImpossibleRequestFailsWithoutWaiting) {
+  for (const std::size_t size : {kCard + 1, std::size_t{1} << 60U, ~std::size_t{0}}) {
+    EXPECT_THROW(allocate(size), OutOfMemory);
+  }
+  EXPECT_EQ(card.count(Call::wait), 0);
+}
+
+TEST_F(CardAllocatorTest, ALimitCapsWhatIsHeld) {
+  allocator.set_limit(4 * kPage);
+  const Extent block = allocate(3 * kPage);
+  EXPECT_TRUE(throws<OutOfMemory>([&] { allocate(2 * kPage); }, "limited to 64.00 MiB"));
+  free(block);
+  allocate(4 * kPage);
+  EXPECT_EQ(allocator.statistics().reserved_bytes.all.peak, 4 * kPage);
+}
+
+TEST_F(CardAllocatorTest, WaitsForTheCardBeforeGivingUp) {
+  reclaim = [] { FAIL() << "waiting was enough"; };
+  use_and_free(400_MiB, copy);
+  const Extent recorded = allocate(400_MiB);
+  launch(copy, recorded);
+  allocator.record_stream(recorded.start, copy, events);
+  free(recorded);
+  allocate(kCard);
+  EXPECT_EQ(allocator.statistics().totals.retries, 1);
+}
+
+TEST_F(CardAllocatorTest, SmallPagesAreGivenUpForLargeOnes) {
+  std::vector<Extent> blocks(700);
+  for (Extent& block : blocks) block = allocate(1_MiB);
+  for (const Extent& block : blocks) free(block);
+  allocate(kCard);
+  EXPECT_EQ(allocator.statistics().pages.small.current, 0);
+}
+
+TEST_F(CardAllocatorTest, TheReclaimHookIsTheLastResortAndMayFree) {
+  const Extent plans = allocate(600_MiB);
+  reclaim = [&] { free(plans); };
+  EXPECT_TRUE(share_memory(plans, allocate(600_MiB)));
+}
+
+TEST(ReplayTest, ReportsPeaksAndSkipsFreesFromBeforeTheTrace) {
+  const std::vector<TraceEvent> trace = {
+      {99, 0, 0}, {1, 32_MiB, 0}, {2, 16_MiB, 0}, {1, 0, 0}, {3, 32_MiB, 7}};
+  const Statistics end = replay(trace, PagedPool::factory(), 1_GiB);
+  EXPECT_EQ(end.requested_bytes.all.peak, 48_MiB);
+  EXPECT_EQ(end.reserved_bytes.all.peak, 48_MiB);
+  EXPECT_THROW(replay(trace, PagedPool::factory(), 32_MiB), OutOfMemory);
+}
+
+}  // namespace
+}  // namespace keel

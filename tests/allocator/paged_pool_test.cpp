@@ -1,0 +1,116 @@
+#include <random>
+
+#include "tests/support/allocator_test.h"
+#include "tests/support/expectations.h"
+
+namespace keel {
+namespace {
+
+class PagedPoolTest : public AllocatorTest {
+ protected:
+  /// Leaves `count` idle pages, each between two live ones, with work still queued on them.
+  void make_holes(std::size_t count) {
+    std::vector<Extent> holes(count);
+    for (Extent& hole : holes) {
+      hole = allocate(kPage);
+      launch(compute, hole);
+      allocate(kPage);
+    }
+    for (const Extent& hole : holes) free(hole);
+  }
+};
+
+TEST_F(PagedPoolTest, AHitGivesTheSameAddressWithNoDriverCall) {
+  for (const std::size_t size : {1_KiB, 3_MiB, 100_MiB}) {
+    const Extent first = use_and_free(size, compute);
+    const std::size_t calls = card.count_all();
+    EXPECT_EQ(use_and_free(size, compute).start, first.start);
+    EXPECT_EQ(card.count_all(), calls);
+  }
+}
+
+TEST_F(PagedPoolTest, ASmallProgramHoldsLittle) {
+  EXPECT_EQ(allocate(1_MiB - 700).start % kAlignment, 0);
+  EXPECT_EQ(allocate(700).start % kAlignment, 0);
+  EXPECT_EQ(held(), 2_MiB);
+}
+
+TEST_F(PagedPoolTest, BlocksArePackedAcrossPageBoundaries) {
+  for (int i = 0; i < 16; ++i) allocate(kPage + 1_MiB);
+  EXPECT_EQ(held(), 17 * kPage);
+}
+
+TEST_F(PagedPoolTest, ScatteredPagesServeALargeBlockWithoutWaitingOrUnmapping) {
+  make_holes(8);
+  allocate(8 * kPage);
+  EXPECT_EQ(held(), 16 * kPage);
+  EXPECT_EQ(card.count(Call::wait) + card.count(Call::unmap) + card.count(Call::record), 0);
+}
+
+TEST_F(PagedPoolTest, APatternThatRecursFindsItsMappingsReady) {
+  make_holes(8);
+  const auto step = [&] {
+    use_and_free(8 * kPage, compute);
+    const Extent part = allocate(3_MiB);
+    use_and_free(7 * kPage, compute);
+    free(part);
+  };
+  for (int i = 0; i < 3; ++i) step();
+  const std::size_t calls = card.count_all();
+  for (int i = 0; i < 20; ++i) step();
+  EXPECT_EQ(card.count_all(), calls);
+}
+
+TEST_F(PagedPoolTest, LongLivedBlocksBetweenTemporariesPinFewPages) {
+  std::mt19937 random(1);
+  for (int i = 0; i < 100; ++i) {
+    const Extent temporary = allocate(20_MiB + random() % 200_MiB);
+    allocate(1_MiB + random() % 9_MiB);
+    free(temporary);
+  }
+  allocator.empty_cache();
+  EXPECT_LE(held(), allocator.statistics().allocated_bytes.current() * 11 / 10);
+}
+
+TEST_F(PagedPoolTest, AliasesStayNearTheirCap) {
+  std::mt19937 random(2);
+  std::vector<Extent> live(4);
+  for (Extent& block : live) block = allocate(kPage);
+  std::size_t most = 0;
+  for (int i = 0; i < 4000; ++i) {
+    Extent& block = live[random() % live.size()];
+    free(block);
+    block = allocate(1_MiB + random() % (15 * kPage));
+    launch(compute, block);
+    if (i % 16 == 0) card.finish(compute);
+    most = std::max(most, card.mapping_count());
+  }
+  EXPECT_GT(card.count(Call::unmap), 0);
+  EXPECT_LT(most, 1024 + 4 * kCard / kPage);
+  EXPECT_EQ(card.count(Call::wait), 0);
+}
+
+TEST_F(PagedPoolTest, AFailureHalfwayIsUndone) {
+  make_holes(2);
+  for (const Call call : {Call::create_page, Call::map}) {
+    for (const std::size_t successes : {0, 1, 3}) {
+      card.inject(call, Failure::error, successes);
+      EXPECT_THROW(allocate(6 * kPage), DriverError);
+      EXPECT_EQ(held(), 4 * kPage);
+      EXPECT_EQ(card.mapping_count(), 4);
+    }
+  }
+  allocate(6 * kPage);
+  EXPECT_EQ(held(), 8 * kPage);
+}
+
+TEST_F(PagedPoolTest, RefusesACardOrPageSizeThatCannotWork) {
+  SimulatedDriver old_card({1, {1_GiB, 0}});
+  EXPECT_TRUE(throws<InvalidArgument>(
+      [&] { CardAllocator(old_card, 0, events, PagedPool::factory()); }, "virtual memory"));
+  EXPECT_TRUE(throws<InvalidArgument>(
+      [&] { CardAllocator(card, 0, events, PagedPool::factory(3_MiB)); }, "multiple of 2.00 MiB"));
+}
+
+}  // namespace
+}  // namespace keel

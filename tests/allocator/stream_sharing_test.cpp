@@ -1,0 +1,99 @@
+#include "tests/support/allocator_test.h"
+
+namespace keel {
+namespace {
+
+class StreamSharingTest : public AllocatorTest {
+ protected:
+  using AllocatorTest::AllocatorTest;
+
+  /// Uses and frees a block on a stream that is then destroyed.
+  Extent free_on_a_lost_stream(Stream& lost) {
+    lost = card.create_stream();
+    lost.permanent = false;
+    const Extent block = allocate(kPage, lost);
+    launch(lost, block);
+    card.destroy_stream(lost);
+    free(block);
+    return block;
+  }
+};
+
+class OldDriverTest : public StreamSharingTest {
+ protected:
+  OldDriverTest() : StreamSharingTest(/*can_record_device=*/false) {}
+};
+
+TEST_F(StreamSharingTest, BlockChangesStreamOnlyAfterItsWorkFinishes) {
+  const Extent first = use_and_free(64_MiB, compute);
+  EXPECT_FALSE(share_memory(first, allocate(64_MiB, copy)));
+  card.finish(compute);
+  EXPECT_TRUE(share_memory(first, allocate(64_MiB, copy)));
+  EXPECT_EQ(card.count(Call::wait), 0);
+}
+
+TEST_F(StreamSharingTest, LaterWorkOnTheOldStreamDoesNotHoldMemoryBack) {
+  const Extent first = use_and_free(kPage, compute);
+  allocate(kPage, copy);
+  card.finish(compute);
+  card.launch(compute);
+  EXPECT_TRUE(share_memory(first, allocate(kPage, copy)));
+}
+
+TEST_F(StreamSharingTest, IdleStreamsStrandNothing) {
+  for (int i = 0; i < 24; ++i) {
+    const Stream stream = card.create_stream();
+    use_and_free(256_MiB, stream);
+    card.finish(stream);
+  }
+  EXPECT_EQ(held(), 256_MiB);
+  EXPECT_EQ(card.count(Call::map), 256_MiB / kPage);
+}
+
+TEST_F(StreamSharingTest, AForgottenRecordStreamIsSurvived) {
+  allocate(1, copy);
+  const Extent block = allocate(kPage, compute);
+  launch(copy, block);
+  free(block);
+  EXPECT_FALSE(share_memory(block, allocate(kPage, card.create_stream())));
+}
+
+TEST_F(StreamSharingTest, AStreamThatNeverFinishesHoldsBackOnlyItsOwnMemory) {
+  const Stream stuck = card.create_stream();
+  const Extent of_stuck = use_and_free(kPage, stuck);
+  const Extent of_compute = use_and_free(kPage, compute);
+  card.finish(compute);
+  EXPECT_FALSE(share_memory(of_compute, allocate(kPage, copy)));
+
+  card.pass_time(2 * StreamFences::kPatience);
+  EXPECT_TRUE(share_memory(of_compute, allocate(kPage, copy)));
+  EXPECT_FALSE(share_memory(of_stuck, allocate(kPage, copy)));
+}
+
+TEST_F(StreamSharingTest, ACapturingStreamIsLeftAlone) {
+  const Extent first = use_and_free(kPage, compute);
+  card.begin_capture(compute);
+  EXPECT_FALSE(share_memory(first, allocate(kPage, copy)));
+  card.end_capture(compute);
+}
+
+TEST_F(StreamSharingTest, ADestroyedStreamsMemoryIsSharedAfterItsWork) {
+  Stream lost;
+  const Extent block = free_on_a_lost_stream(lost);
+  EXPECT_FALSE(share_memory(block, allocate(kPage)));
+  card.pass_time(2 * StreamFences::kPatience);
+  EXPECT_FALSE(share_memory(block, allocate(kPage)));
+  card.finish(lost);
+  EXPECT_TRUE(share_memory(block, allocate(kPage)));
+}
+
+TEST_F(OldDriverTest, ADestroyedStreamsMemoryComesBackWhenTheCardIsFull) {
+  Stream lost;
+  const Extent block = free_on_a_lost_stream(lost);
+  card.finish(lost);
+  EXPECT_FALSE(share_memory(block, allocate(kPage)));
+  EXPECT_TRUE(share_memory(block, allocate(kCard - kPage)));
+}
+
+}  // namespace
+}  // namespace keel
