@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cufft.h>
+
+#include "ops/plan.h"
+#include "runtime/cuda/cuda_driver.h"
+
+namespace keel {
+
+/// A cuFFT plan for a dense batch, which takes its work area from each launch.
+class CufftPlan final : public Plan {
+ public:
+  /// Throws OutOfMemory if the card may be too full to plan.
+  CufftPlan(CudaDriver& driver, DeviceId device, const PlanKey& key);
+
+  std::size_t memsize() const override { return memsize_; }
+  std::size_t work_size() const override { return work_size_; }
+  void launch(const Launch& launch, Stream stream) override;
+
+ private:
+  void check(cufftResult result, const char* call) const;
+
+  CudaDriver& driver_;
+  const PlanKey key_;
+  const std::size_t memsize_;
+  std::size_t work_size_ = 0;
+  CudaDriver::Handle<cufftHandle> handle_;
+};
+
+}  // namespace keel

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "ops/disk_cache.h"
+#include "ops/plan.h"
+
+namespace keel {
+
+struct CompiledKernel {
+  std::string name;
+  std::string cubin;
+};
+
+/// Makes machine code from the embedded sources with NVRTC. It needs no card, and any number of
+/// threads may use it.
+class KernelCompiler {
+ public:
+  KernelCompiler(DiskCache cache, Log log) : cache_(std::move(cache)), log_(log) {}
+
+  /// `key` is one of `plan_rows`'s, and `architecture` is 90 for sm_90.
+  CompiledKernel compile(const PlanKey& key, int architecture) const;
+
+ private:
+  const DiskCache cache_;
+  const Log log_;
+};
+
+}  // namespace keel

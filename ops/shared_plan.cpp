@@ -1,0 +1,39 @@
+#include "ops/shared_plan.h"
+
+#include <algorithm>
+
+namespace keel {
+
+SharedPlan::~SharedPlan() {
+  if (last_uses_.empty()) return;
+  for (EventManager::Mark& use : last_uses_) events_.enqueue(std::move(use), plan_);
+  plan_.reset();
+  events_.poll();
+}
+
+void SharedPlan::launch(const Launch& launch, Stream stream) {
+  const std::lock_guard lock(mutex_);
+  plan_->launch(launch, stream);
+  if (driver_.is_capturing(stream)) {
+    driver_.when_graph_is_gone(stream, [plan = plan_, &events = events_]() mutable {
+      events.release_at_next_poll(std::move(plan));
+    });
+  } else {
+    note_use(stream);
+  }
+}
+
+void SharedPlan::note_use(Stream stream) {
+  const auto earlier = std::ranges::find(last_uses_, stream.id, &EventManager::Mark::stream);
+  if (earlier != last_uses_.end()) {
+    driver_.record(*earlier->event, stream);
+    return;
+  }
+  // A program that keeps making streams must not make this list grow.
+  std::erase_if(last_uses_, [&](const EventManager::Mark& use) {
+    return driver_.is_finished(stream.device, *use.event);
+  });
+  last_uses_.push_back(events_.mark(stream));
+}
+
+}  // namespace keel

@@ -1,0 +1,181 @@
+#include "ops/plan_cache.h"
+
+#include <atomic>
+#include <thread>
+
+#include "tests/support/expectations.h"
+#include "tests/support/simulated_test.h"
+
+namespace keel {
+namespace {
+
+/// Its memsize is its key's length, and it counts how many of it are alive.
+class FakePlan final : public Plan {
+ public:
+  FakePlan(SimulatedDriver& card, const PlanKey& key, std::atomic<int>& alive)
+      : card_(card), memsize_(key.lengths.front()), alive_(alive) {
+    ++alive_;
+  }
+  ~FakePlan() override { --alive_; }
+
+  std::size_t memsize() const override { return memsize_; }
+  std::size_t work_size() const override { return 0; }
+  void launch(const Launch& /*launch*/, Stream stream) override { card_.launch(stream); }
+
+ private:
+  SimulatedDriver& card_;
+  std::size_t memsize_;
+  std::atomic<int>& alive_;
+};
+
+class PlanCacheTest : public SimulatedTest {
+ protected:
+  ~PlanCacheTest() override {
+    cache.clear();
+    card.wait_for_device(0);
+    events.flush();
+    EXPECT_EQ(alive, 0);
+  }
+
+  std::shared_ptr<SharedPlan> get(std::int64_t length) { return cache.get({.lengths = {length}}); }
+
+  /// Newest first.
+  std::vector<int> cached() const {
+    std::vector<int> lengths;
+    const std::string text = cache.describe();
+    for (std::size_t at = 0; (at = text.find("float32 ", at)) != std::string::npos;) {
+      lengths.push_back(std::stoi(text.substr(at += 8)));
+    }
+    return lengths;
+  }
+
+  std::atomic<int> alive = 0;
+  std::function<void()> while_building = [] {};
+  PlanCache cache{[this](const PlanKey& key) {
+                    while_building();
+                    return std::make_shared<SharedPlan>(
+                        std::make_unique<FakePlan>(card, key, alive), card, events);
+                  },
+                  PlanCache::kUnlimited, 1000};
+};
+
+TEST_F(PlanCacheTest, StartsEmptyAndReusesAPlan) {
+  EXPECT_EQ(cache.status().count, 0);
+  EXPECT_EQ(get(10), get(10));
+  EXPECT_EQ(cache.status().count, 1);
+  EXPECT_EQ(cache.status().hits, 1);
+  EXPECT_EQ(cache.status().misses, 1);
+}
+
+TEST_F(PlanCacheTest, TheLeastRecentlyUsedGoesAtTheCountLimit) {
+  cache.set_count_limit(2);
+  for (const int length : {1, 2, 1, 3}) get(length);
+  EXPECT_EQ(cached(), (std::vector{3, 1}));
+  EXPECT_EQ(cache.status().evictions, 1);
+  EXPECT_EQ(alive, 2);
+}
+
+TEST_F(PlanCacheTest, OldPlansGoUntilTheNewOneFitsAndAnExactFitFits) {
+  for (const int length : {100, 300, 600}) get(length);
+  EXPECT_EQ(cache.status().bytes, 1000);
+  get(350);
+  EXPECT_EQ(cached(), (std::vector{350, 600}));
+  EXPECT_EQ(cache.status().bytes, 950);
+}
+
+TEST_F(PlanCacheTest, AnOversizePlanRunsUncachedUnlessTheLimitIsStrict) {
+  get(10);
+  EXPECT_EQ(get(2000)->memsize(), 2000);
+  cache.set_byte_limit(1000, /*strict=*/true);
+  EXPECT_TRUE(throws<Error>([&] { get(2000); }, "memsize is too large"));
+  EXPECT_EQ(cached(), std::vector{10});
+  cache.set_byte_limit(2000, /*strict=*/true);
+  get(2000);
+  EXPECT_EQ(cached(), std::vector{2000});
+}
+
+TEST_F(PlanCacheTest, LoweringALimitEvictsAtOnceAndZeroTurnsCachingOff) {
+  for (const int length : {1, 2, 3, 4}) get(length);
+  cache.set_count_limit(3);
+  cache.set_byte_limit(7, /*strict=*/true);
+  EXPECT_EQ(cached(), (std::vector{4, 3}));
+  cache.set_byte_limit(0, /*strict=*/true);
+  EXPECT_NE(get(5), get(5));
+  EXPECT_EQ(alive, 0);
+}
+
+TEST_F(PlanCacheTest, ALimitBelowMinusOneIsRefused) {
+  EXPECT_THROW(cache.set_count_limit(-2), InvalidArgument);
+  EXPECT_THROW(cache.set_byte_limit(-2, /*strict=*/true), InvalidArgument);
+  EXPECT_EQ(cache.describe(), "0 / (unlimited) (counts)\n0 / 1000 (bytes)\nhits / misses: 0 / 0\n");
+}
+
+TEST_F(PlanCacheTest, BuildsOutsideItsLockAndKeepsTheFirstOfTwoBuilds) {
+  std::shared_ptr<SharedPlan> first;
+  bool entered = false;
+  while_building = [&] {
+    if (!std::exchange(entered, true)) first = get(10);
+  };
+  const auto second = get(10);
+  EXPECT_EQ(second, first);
+  EXPECT_EQ(alive, 1);
+}
+
+TEST_F(PlanCacheTest, AnEvictedPlanLivesUntilItsWorkOnEveryStreamHasFinished) {
+  get(10)->launch({}, compute);
+  card.finish(compute);
+  get(10)->launch({}, compute);
+  get(10)->launch({}, copy);
+  card.destroy_stream(copy);
+  cache.clear();
+  card.finish(copy);
+  events.poll();
+  EXPECT_EQ(alive, 1);
+  card.finish(compute);
+  events.poll();
+  EXPECT_EQ(alive, 0);
+}
+
+TEST_F(PlanCacheTest, ACapturedPlanLivesAsLongAsItsGraph) {
+  card.begin_capture(compute);
+  get(10)->launch({}, compute);
+  cache.clear();
+  const SimulatedDriver::Graph graph = card.end_capture(compute);
+  events.poll();
+  EXPECT_EQ(alive, 1);
+  const std::size_t calls = card.count_all();
+  for (const auto& destroy : graph) destroy();
+  EXPECT_EQ(card.count_all(), calls);
+  events.poll();
+  EXPECT_EQ(alive, 0);
+}
+
+TEST_F(PlanCacheTest, FinishedStreamsDoNotKeepTheirEvents) {
+  for (int i = 0; i < 100; ++i) {
+    const Stream stream = card.create_stream();
+    get(10)->launch({}, stream);
+    card.finish(stream);
+  }
+  EXPECT_EQ(card.count(Call::create_event), 1);
+}
+
+TEST_F(PlanCacheTest, ThreadsMayEvictEachOthersPlans) {
+  cache.set_count_limit(2);
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(4);
+    for (int thread = 0; thread < 4; ++thread) {
+      threads.emplace_back([&, thread, stream = card.create_stream()] {
+        for (int i = 0; i < 500; ++i) {
+          get(1 + (i + thread) % 5)->launch({}, stream);
+          if (i % 8 == 0) card.finish(stream);
+        }
+      });
+    }
+  }
+  EXPECT_EQ(cache.status().hits + cache.status().misses, 2000);
+  EXPECT_EQ(cache.status().count, 2);
+}
+
+}  // namespace
+}  // namespace keel
