@@ -1,0 +1,61 @@
+# Finds PyTorch and the CUDA toolkit, sets KEEL_WITH_CUDA, and says what to install if one is missing.
+find_package(Threads REQUIRED)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 11)
+  message(FATAL_ERROR "Keel needs g++ 11 or later, and found ${CMAKE_CXX_COMPILER_VERSION}. "
+                      "Install a newer one (apt install g++-12) and set CXX to it.")
+endif()
+
+# PyTorch's own CMake package insists on a CUDA compiler, which Keel has no use for.
+if(KEEL_PLUGIN)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+  execute_process(
+    COMMAND ${CMAKE_COMMAND} -E env TORCH_DEVICE_BACKEND_AUTOLOAD=0 ${Python_EXECUTABLE} -c
+            "import torch; print(torch.__path__[0], torch.__version__, torch.version.cuda, sep=';')"
+    OUTPUT_VARIABLE found ERROR_VARIABLE problem RESULT_VARIABLE failed
+    OUTPUT_STRIP_TRAILING_WHITESPACE)
+  if(failed)
+    message(FATAL_ERROR "${Python_EXECUTABLE} cannot import PyTorch. Install it (pip install "
+                        "torch==2.11.0), then run: pip install --no-build-isolation .\n${problem}")
+  endif()
+  list(POP_FRONT found KEEL_TORCH_ROOT KEEL_TORCH_VERSION KEEL_TORCH_CUDA)
+  if(KEEL_TORCH_VERSION VERSION_LESS 2.11)
+    message(FATAL_ERROR "Keel needs PyTorch 2.11 or later, and found ${KEEL_TORCH_VERSION}. "
+                        "Run: pip install torch==2.11.0")
+  endif()
+endif()
+
+if(NOT KEEL_CUDA STREQUAL "AUTO")
+  set(KEEL_WITH_CUDA ${KEEL_CUDA})
+elseif(KEEL_PLUGIN AND NOT KEEL_TORCH_CUDA STREQUAL "None")
+  set(KEEL_WITH_CUDA ON)
+else()
+  set(KEEL_WITH_CUDA OFF)
+endif()
+
+if(KEEL_WITH_CUDA)
+  if(KEEL_TORCH_CUDA STREQUAL "None")
+    message(FATAL_ERROR "KEEL_CUDA is on, but PyTorch ${KEEL_TORCH_VERSION} has no CUDA. "
+                        "Install a CUDA build of PyTorch, or leave KEEL_CUDA unset.")
+  endif()
+  if(DEFINED ENV{CUDA_HOME} AND NOT CUDAToolkit_ROOT)
+    set(CUDAToolkit_ROOT $ENV{CUDA_HOME})
+  endif()
+  find_package(CUDAToolkit QUIET)
+  string(REGEX MATCH "^[0-9]+" wanted "${KEEL_TORCH_CUDA}")
+  string(CONCAT remedy "Install the CUDA ${wanted} toolkit with cuFFT and NVRTC (NVIDIA's package "
+         "cuda-toolkit) and set CUDA_HOME to it, or set KEEL_CUDA=OFF to build for the CPU only.")
+  if(NOT CUDAToolkit_FOUND OR NOT TARGET CUDA::cufft OR NOT TARGET CUDA::nvrtc)
+    message(FATAL_ERROR "No CUDA toolkit was found. ${remedy}")
+  elseif(KEEL_PLUGIN AND NOT CUDAToolkit_VERSION_MAJOR EQUAL wanted)
+    message(FATAL_ERROR "PyTorch uses CUDA ${KEEL_TORCH_CUDA}, but the toolkit that was found is "
+                        "${CUDAToolkit_VERSION}. ${remedy}")
+  endif()
+
+  # The files themselves: CMake's targets for them would also link libcuda.
+  add_library(keel_cuda_headers INTERFACE)
+  target_include_directories(keel_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
+  set(KEEL_CUDART ${CUDA_cudart_LIBRARY})
+  set(KEEL_CUFFT ${CUDA_cufft_LIBRARY})
+  set(KEEL_NVRTC ${CUDA_nvrtc_LIBRARY})
+endif()

@@ -1,0 +1,49 @@
+# Apart from the library, so that it is tested without PyTorch.
+add_library(keel_settings STATIC setting_text.cpp settings.cpp)
+target_link_libraries(keel_settings PUBLIC keel_allocator)
+
+if(NOT KEEL_PLUGIN)
+  return()
+endif()
+
+add_library(keel SHARED
+  c_api.cpp
+  operators/cpu_transform.cpp
+  operators/fft.cpp
+  operators/gradient.cpp
+  operators/output_layout.cpp
+  operators/schemas.cpp
+  operators/staged_transform.cpp
+  operators/transform.cpp
+  runtime.cpp)
+target_include_directories(keel SYSTEM PRIVATE ${KEEL_TORCH_ROOT}/include)
+target_link_directories(keel PRIVATE ${KEEL_TORCH_ROOT}/lib)
+target_link_libraries(keel PRIVATE keel_ops keel_settings c10 torch_cpu)
+# GCC mistakes the inline storage of every c10::SmallVector for an uninitialised read.
+target_compile_options(keel PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+# PyTorch keeps pointers into the library, so it may never be unloaded.
+target_link_options(keel PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
+
+if(KEEL_WITH_CUDA)
+  target_sources(keel PRIVATE
+    cuda_support.cpp
+    memory/keel_allocator.cpp
+    memory/unbuilt_features.cpp
+    operators/cuda_transform.cpp)
+  target_link_libraries(keel PRIVATE c10_cuda ${KEEL_CUDART})
+  set(KEEL_HAS_CUDA true)
+else()
+  target_sources(keel PRIVATE no_cuda_support.cpp)
+  set(KEEL_HAS_CUDA false)
+endif()
+
+# PyTorch has usually loaded all of these already. The paths serve a program that links Keel.
+set_target_properties(keel PROPERTIES
+  INSTALL_RPATH "$ORIGIN/../torch/lib;$ORIGIN/../nvidia/cu${CUDAToolkit_VERSION_MAJOR}/lib"
+  INSTALL_RPATH_USE_LINK_PATH ON)
+
+# The package reads this before it loads the library, which another PyTorch could not survive.
+file(CONFIGURE OUTPUT build.json
+     CONTENT "{\"torch\": \"${KEEL_TORCH_VERSION}\", \"cuda\": ${KEEL_HAS_CUDA}}\n")
+install(TARGETS keel LIBRARY DESTINATION torch_keel)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/build.json DESTINATION torch_keel)

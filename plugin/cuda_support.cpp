@@ -1,0 +1,31 @@
+#include "plugin/cuda_support.h"
+
+#include "ops/cuda/build_plan.h"
+#include "plugin/memory/keel_allocator.h"
+
+namespace keel {
+
+Cards connect_cards(const Settings& settings) {
+  auto owned = std::make_unique<CudaDriver>();
+  CudaDriver& driver = *owned;
+  const Log log(settings.log_level);
+  const KernelCompiler compiler(DiskCache(settings.cache_folder, log), log);
+  return {std::move(owned), [&driver, compiler](DeviceId device, const PlanKey& key) {
+            return build_plan(driver, device, key, compiler);
+          }};
+}
+
+const char* why_no_card() { return card_seems_present() ? nullptr : "no CUDA device is visible"; }
+
+bool cuda_has_started() { return c10::cuda::CUDACachingAllocator::get()->initialized(); }
+
+void use_keel_allocator(bool enabled) {
+  auto& current = c10::cuda::CUDACachingAllocator::allocator;
+  static auto* const native = current.load();
+  auto* const chosen = enabled ? &KeelAllocator::instance() : native;
+  current.store(chosen);
+  // torch.accelerator and empty storages find the allocator here instead.
+  c10::SetAllocator(c10::DeviceType::CUDA, chosen);
+}
+
+}  // namespace keel

@@ -1,0 +1,27 @@
+// All that the runtime needs from CUDA and from PyTorch's CUDA half. The build links
+// cuda_support.cpp or, beside a CPU-only PyTorch, no_cuda_support.cpp.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "ops/plan.h"
+#include "plugin/settings.h"
+#include "runtime/driver.h"
+
+namespace keel {
+
+struct Cards {
+  std::unique_ptr<Driver> driver;  ///< Null in a build without CUDA.
+  std::function<std::unique_ptr<Plan>(DeviceId, const PlanKey&)> build_plan;
+};
+
+/// None of these starts CUDA.
+Cards connect_cards(const Settings& settings);
+/// Why no card will be used, or null if one seems to be there.
+const char* why_no_card();
+bool cuda_has_started();
+/// Gives PyTorch Keel's allocator, or its own back.
+void use_keel_allocator(bool enabled);
+
+}  // namespace keel

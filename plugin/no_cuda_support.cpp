@@ -1,0 +1,13 @@
+#include "plugin/cuda_support.h"
+
+namespace keel {
+
+Cards connect_cards(const Settings& /*settings*/) { return {}; }
+
+const char* why_no_card() { return "Keel was built without CUDA"; }
+
+bool cuda_has_started() { return false; }
+
+void use_keel_allocator(bool /*enabled*/) {}
+
+}  // namespace keel

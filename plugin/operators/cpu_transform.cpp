@@ -1,0 +1,41 @@
+// keel::_transform on the CPU, through ATen, and its shape function.
+#include <ATen/ops/_fft_c2c.h>
+#include <ATen/ops/_fft_c2r.h>
+#include <ATen/ops/_fft_r2c.h>
+#include <torch/library.h>
+
+#include <numeric>
+
+#include "plugin/operators/staged_transform.h"
+
+namespace keel {
+namespace {
+
+at::Tensor aten_engine(const at::Tensor& input, Kind kind, c10::IntArrayRef lengths, bool inverse) {
+  constexpr std::int64_t kUnscaled = 0;
+  c10::DimVector dims(lengths.size());
+  std::iota(dims.begin(), dims.end(), input.dim() - static_cast<std::int64_t>(lengths.size()));
+  if (kind == Kind::real_to_half) return at::_fft_r2c(input, dims, kUnscaled, /*onesided=*/true);
+  if (kind == Kind::half_to_real) return at::_fft_c2r(input, dims, kUnscaled, lengths.back());
+  return at::_fft_c2c(input, dims, kUnscaled, /*forward=*/!inverse);
+}
+
+at::Tensor transform_on_cpu(const at::Tensor& input, const Transform& transform) {
+  return staged_transform(input, transform, OutputLayout(input, transform), aten_engine);
+}
+
+at::Tensor transform_shape(const at::Tensor& input, const Transform& transform) {
+  return OutputLayout(input, transform).allocate();
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(keel, CPU, library) {
+  library.impl("_transform", TORCH_FN(transform_kernel<transform_on_cpu>));
+}
+
+TORCH_LIBRARY_IMPL(keel, Meta, library) {
+  library.impl("_transform", TORCH_FN(transform_kernel<transform_shape>));
+}
+
+}  // namespace keel

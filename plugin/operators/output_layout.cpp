@@ -1,0 +1,52 @@
+#include "plugin/operators/output_layout.h"
+
+#include <ATen/ops/empty_strided.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace keel {
+namespace {
+
+c10::DimVector memory_order(const at::Tensor& tensor) {
+  // A dimension that is expanded or has one element says nothing of order, and stays where it is.
+  c10::DimVector places;
+  for (std::int64_t dim = 0; dim < tensor.dim(); ++dim) {
+    if (tensor.sym_size(dim) > 1 && tensor.sym_stride(dim) != 0) places.push_back(dim);
+  }
+  const auto is_outer = [&](std::int64_t one, std::int64_t other) {
+    return tensor.sym_stride(one) > tensor.sym_stride(other);
+  };
+  c10::DimVector sorted = places;
+  if (!std::ranges::is_sorted(sorted, is_outer)) std::ranges::stable_sort(sorted, is_outer);
+
+  c10::DimVector order(tensor.dim());
+  std::iota(order.begin(), order.end(), 0);
+  for (std::size_t i = 0; i < places.size(); ++i) order[places[i]] = sorted[i];
+  return order;
+}
+
+}  // namespace
+
+OutputLayout::OutputLayout(const at::Tensor& input, const Transform& transform)
+    : order(memory_order(input)),
+      sizes(input.sym_sizes().begin(), input.sym_sizes().end()),
+      strides(input.dim()) {
+  for (std::size_t i = 0; i < transform.dims.size(); ++i) {
+    sizes[transform.dims[i]] = transform.output_lengths[i];
+  }
+  c10::SymInt stride = 1;
+  for (auto dim = order.rbegin(); dim != order.rend(); ++dim) {
+    strides[*dim] = stride;
+    stride *= sizes[*dim].max(1);
+  }
+  const at::ScalarType real_type = c10::toRealValueType(input.scalar_type());
+  options = input.options().dtype(writes_real(transform.kind) ? real_type
+                                                              : c10::toComplexType(real_type));
+}
+
+at::Tensor OutputLayout::allocate() const {
+  return at::empty_strided_symint(sizes, strides, options);
+}
+
+}  // namespace keel

@@ -1,0 +1,174 @@
+#include "plugin/operators/staged_transform.h"
+
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/imag.h>
+#include <ATen/ops/mul.h>
+#include <ATen/ops/real.h>
+#include <ATen/ops/view_as_real.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "ops/planner.h"
+
+namespace keel {
+namespace {
+
+/// A transform with its dimensions rearranged: the batch first, and the one-sided dimension last.
+struct Staging {
+  c10::DimVector permutation;
+  c10::DimVector lengths;
+  c10::DimVector padded_sizes;
+};
+
+Staging arrange(const at::Tensor& input, const Transform& transform, const OutputLayout& layout) {
+  const auto& dims = transform.dims;
+  const auto rank = [&](std::int64_t dim) {
+    if (is_one_sided(transform.kind) && dim == dims.back()) return 2;
+    return static_cast<int>(std::ranges::count(dims, dim));
+  };
+  Staging staging{layout.order, {}, {}};
+  std::ranges::stable_sort(staging.permutation, {}, rank);
+  for (const std::int64_t dim : staging.permutation) {
+    const auto i = static_cast<std::size_t>(std::ranges::find(dims, dim) - dims.begin());
+    if (i == dims.size()) {
+      staging.padded_sizes.push_back(input.size(dim));
+    } else {
+      staging.lengths.push_back(transform.lengths[i].expect_int());
+      staging.padded_sizes.push_back(transform.whole_input_length(i).expect_int());
+    }
+  }
+  return staging;
+}
+
+c10::DimVector dimension_range(std::int64_t first, std::size_t count) {
+  c10::DimVector dims(count);
+  std::iota(dims.begin(), dims.end(), first);
+  return dims;
+}
+
+at::Tensor leading_corner(const at::Tensor& tensor, c10::IntArrayRef sizes) {
+  return tensor.sizes() == sizes ? tensor : tensor.as_strided(sizes, tensor.strides());
+}
+
+/// As real numbers, so that a factor does not turn an infinite part into a NaN in the other.
+at::Tensor as_reals(const at::Tensor& tensor) {
+  return tensor.is_complex() ? at::view_as_real(tensor) : tensor;
+}
+
+/// The bins of a half spectrum that are their own mirror image: the first and, if any, the middle.
+at::Tensor end_bins(const at::Tensor& half, std::int64_t length) {
+  return half.slice(-1, 0, std::nullopt, length % 2 == 0 ? length / 2 : length);
+}
+
+void apply_interior_gain(const at::Tensor& half, std::int64_t length, double gain) {
+  if (gain != 1) as_reals(half.slice(-1, 1, (length + 1) / 2)).mul_(gain);
+}
+
+/// The real inverse ignores the part of the end bins that no real signal has. cuFFT does not.
+void make_hermitian(const at::Tensor& half, c10::IntArrayRef lengths) {
+  const at::Tensor ends = end_bins(half, lengths.back());
+  if (lengths.size() == 1) {
+    at::imag(ends).zero_();
+    return;
+  }
+  const auto others =
+      dimension_range(-static_cast<std::int64_t>(lengths.size()), lengths.size() - 1);
+  const at::Tensor mirrored = ends.flip(others).roll(c10::DimVector(others.size(), 1), others);
+  as_reals(ends).add_(as_reals(mirrored.conj_physical_())).mul_(0.5);
+}
+
+/// Any number of trailing dimensions, three at a time. Overwrites a half spectrum.
+at::Tensor transform_trailing(const at::Tensor& data, Kind kind, c10::IntArrayRef lengths,
+                              bool inverse, DenseEngine engine) {
+  if (lengths.size() <= kMostCufftDimensions) {
+    const at::Tensor dense = data.contiguous();
+    if (kind == Kind::half_to_real) make_hermitian(dense, lengths);
+    return engine(dense, kind, lengths, inverse);
+  }
+  const std::size_t outer_count = lengths.size() - kMostCufftDimensions;
+  const auto inner = [&](const at::Tensor& tensor) {
+    return transform_trailing(tensor, kind, lengths.slice(outer_count), inverse, engine);
+  };
+  const auto outer = [&](const at::Tensor& tensor) {
+    const auto front = dimension_range(0, kMostCufftDimensions);
+    const auto back = dimension_range(-std::int64_t{kMostCufftDimensions}, kMostCufftDimensions);
+    return transform_trailing(tensor.movedim(back, front), Kind::complex_to_complex,
+                              lengths.slice(0, outer_count), inverse, engine)
+        .movedim(front, back);
+  };
+  return kind == Kind::half_to_real ? inner(outer(data)) : outer(inner(data));
+}
+
+/// The input as the engine wants it: padded, contiguous, aligned, and a copy if it will be written.
+at::Tensor stage_input(const at::Tensor& permuted, const Staging& staging, Kind engine_kind) {
+  const at::ScalarType complex_type = c10::toComplexType(permuted.scalar_type());
+  const at::ScalarType type = reads_real(engine_kind) ? permuted.scalar_type() : complex_type;
+  const bool padded = permuted.sizes() != c10::IntArrayRef(staging.padded_sizes);
+  const bool aligned = reinterpret_cast<std::uintptr_t>(permuted.const_data_ptr()) %
+                           c10::elementSize(complex_type) ==
+                       0;
+  if (engine_kind != Kind::half_to_real && !padded && aligned && permuted.is_contiguous() &&
+      type == permuted.scalar_type()) {
+    return permuted;
+  }
+  at::Tensor staged = at::empty(staging.padded_sizes, permuted.options().dtype(type));
+  if (padded) staged.zero_();
+  leading_corner(staged, permuted.sizes()).copy_(permuted);
+  return staged;
+}
+
+/// Crops and scales the engine's result into the layout, in place if it has that layout already.
+at::Tensor finish_output(const at::Tensor& result, const Staging& staging,
+                         const OutputLayout& layout, double scale) {
+  c10::DimVector strides(staging.permutation.size());
+  for (std::size_t i = 0; i < strides.size(); ++i) {
+    strides[staging.permutation[i]] = result.strides()[i];
+  }
+  const c10::IntArrayRef sizes = c10::asIntArrayRefUnchecked(layout.sizes);
+  const c10::IntArrayRef wanted = c10::asIntArrayRefUnchecked(layout.strides);
+  const at::Tensor cropped = result.as_strided(sizes, strides);
+  bool fits = cropped.nbytes() == result.storage().nbytes();
+  for (std::size_t dim = 0; dim < sizes.size(); ++dim) {
+    fits = fits && (sizes[dim] == 1 || strides[dim] == wanted[dim]);
+  }
+  at::Tensor output = fits ? result.as_strided(sizes, wanted) : layout.allocate();
+  if (scale != 1) {
+    at::Tensor reals = as_reals(output);
+    at::mul_out(reals, as_reals(fits ? output : cropped), scale);
+  } else if (!fits) {
+    output.copy_(cropped);
+  }
+  return output;
+}
+
+}  // namespace
+
+at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
+                            const OutputLayout& layout, DenseEngine engine) {
+  // The result may be a view of a temporary, which autograd has no need to know.
+  const at::AutoDispatchBelowADInplaceOrView untracked;
+  if (input.numel() == 0 || std::ranges::count(layout.sizes, 0) > 0) {
+    return layout.allocate().zero_();
+  }
+  const Staging staging = arrange(input, transform, layout);
+  const std::int64_t last_length = staging.lengths.back();
+  const Kind kind = is_one_sided(transform.kind) ? transform.kind : Kind::complex_to_complex;
+  // One-sided engines go one way only. The other way is the same with the spectrum conjugated.
+  const bool inverse = is_one_sided(kind) ? kind == Kind::half_to_real : transform.inverse;
+  const bool conjugated = inverse != transform.inverse;
+  const auto adjust_spectrum = [&](const at::Tensor& half) {
+    if (conjugated) half.conj_physical_();
+    apply_interior_gain(half, last_length, transform.interior_gain());
+  };
+
+  at::Tensor data = stage_input(input.permute(staging.permutation), staging, kind);
+  if (kind == Kind::half_to_real) adjust_spectrum(data);
+  data = transform_trailing(data, kind, staging.lengths, inverse, engine);
+  if (kind == Kind::real_to_half) adjust_spectrum(data);
+  if (transform.kind == Kind::complex_to_real) data = at::real(data);
+  return finish_output(data, staging, layout, transform.scale());
+}
+
+}  // namespace keel

@@ -1,0 +1,18 @@
+// The general case. Copies bring a transform of any layout down to the plain, dense ones that cuFFT
+// and ATen's CPU transforms do; each copy is skipped where the data already fits.
+#pragma once
+
+#include "plugin/operators/output_layout.h"
+#include "plugin/operators/transform.h"
+
+namespace keel {
+
+/// Transforms the last one to three dimensions of a contiguous tensor, unscaled, within the limits
+/// that `Launch` lists for cuFFT. The kind is complex_to_complex or one-sided.
+using DenseEngine = at::Tensor (*)(const at::Tensor& input, Kind kind, c10::IntArrayRef lengths,
+                                   bool inverse);
+
+at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
+                            const OutputLayout& layout, DenseEngine engine);
+
+}  // namespace keel

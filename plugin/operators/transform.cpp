@@ -1,0 +1,76 @@
+#include "plugin/operators/transform.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace keel {
+namespace {
+
+Kind transposed(Kind kind) {
+  if (reads_real(kind)) return is_one_sided(kind) ? Kind::half_to_real : Kind::complex_to_real;
+  if (writes_real(kind)) return is_one_sided(kind) ? Kind::real_to_half : Kind::real_to_complex;
+  return kind;
+}
+
+}  // namespace
+
+c10::SymInt Transform::whole_output_length(std::size_t i) const {
+  return kind == Kind::real_to_half && i + 1 == dims.size() ? lengths[i] / 2 + 1 : lengths[i];
+}
+
+c10::SymInt Transform::whole_input_length(std::size_t i) const {
+  return kind == Kind::half_to_real && i + 1 == dims.size() ? lengths[i] / 2 + 1 : lengths[i];
+}
+
+double Transform::scale() const {
+  if (scaling == Scaling::none) return 1;
+  double n = 1;
+  for (const c10::SymInt& length : lengths) n *= static_cast<double>(length.expect_int());
+  return 1 / (scaling == Scaling::n ? n : std::sqrt(n));
+}
+
+double Transform::interior_gain() const {
+  if (!swapped_weights || !is_one_sided(kind)) return 1;
+  return kind == Kind::real_to_half ? 2 : 0.5;
+}
+
+void Transform::check(const at::Tensor& input) const {
+  constexpr const char* kMisused = "keel::_transform is private, and these arguments do not fit.";
+  const at::ScalarType real_type = c10::toRealValueType(input.scalar_type());
+  TORCH_CHECK(real_type == at::kFloat || real_type == at::kDouble, kMisused);
+  TORCH_CHECK(kind >= Kind::complex_to_complex && kind <= Kind::half_to_real, kMisused);
+  TORCH_CHECK(input.is_complex() != reads_real(kind), kMisused);
+  TORCH_CHECK(
+      !dims.empty() && lengths.size() == dims.size() && output_lengths.size() == dims.size(),
+      kMisused);
+  for (std::size_t i = 0; i < dims.size(); ++i) {
+    TORCH_CHECK(dims[i] >= 0 && dims[i] < input.dim() && std::ranges::count(dims, dims[i]) == 1,
+                kMisused);
+    TORCH_SYM_CHECK(lengths[i].sym_ge(1), kMisused);
+    TORCH_SYM_CHECK(input.sym_size(dims[i]).sym_le(whole_input_length(i)), kMisused);
+    TORCH_SYM_CHECK(output_lengths[i].sym_le(whole_output_length(i)), kMisused);
+  }
+}
+
+Transform Transform::adjoint(const at::Tensor& input) const {
+  Transform adjoint = *this;
+  for (std::size_t i = 0; i < dims.size(); ++i) adjoint.output_lengths[i] = input.sym_size(dims[i]);
+  adjoint.kind = transposed(kind);
+  adjoint.inverse = !inverse;
+  adjoint.swapped_weights = !swapped_weights;
+  return adjoint;
+}
+
+at::Tensor Transform::operator()(const at::Tensor& input) const {
+  static const auto handle =
+      c10::Dispatcher::singleton()
+          .findSchemaOrThrow("keel::_transform", "")
+          .typed<at::Tensor(const at::Tensor&, c10::IntArrayRef, c10::SymIntArrayRef,
+                            c10::SymIntArrayRef, std::int64_t, bool, std::int64_t, bool)>();
+  return handle.call(input, dims, lengths, output_lengths, static_cast<std::int64_t>(kind), inverse,
+                     static_cast<std::int64_t>(scaling), swapped_weights);
+}
+
+}  // namespace keel

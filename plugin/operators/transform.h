@@ -1,0 +1,68 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/util/DimVector.h>
+
+#include <cstdint>
+
+#include "ops/kernels/row_arguments.cuh"
+
+namespace keel {
+
+/// What the result is divided by, with n the product of the lengths.
+enum class Scaling { none, root_n, n };
+
+/// The one linear map behind every public operator: pad the input with zeros, transform it, scale
+/// it, and crop the result.
+///
+/// Its adjoint is another Transform, and that gives backward, double backward and forward mode. It
+/// is the private operator `keel::_transform`, and works in float32 or float64.
+struct Transform {
+  c10::DimVector dims;  ///< A one-sided kind halves the last of these.
+  c10::SymDimVector lengths;
+  c10::SymDimVector output_lengths;
+  Kind kind = Kind::complex_to_complex;
+  bool inverse = false;
+  Scaling scaling = Scaling::none;
+  /// A half spectrum's interior bins each stand for two. The inverse real transform counts them
+  /// twice and the forward one once; their adjoints, marked by this, do the opposite.
+  bool swapped_weights = false;
+
+  /// The size of the `i`th dimension before cropping the output, and after padding the input.
+  c10::SymInt whole_output_length(std::size_t i) const;
+  c10::SymInt whole_input_length(std::size_t i) const;
+
+  double scale() const;
+  /// The factor on the interior bins, against the usual transform of this kind.
+  double interior_gain() const;
+
+  /// Throws unless it can be applied to `input`, which the kernels rely on.
+  void check(const at::Tensor& input) const;
+  Transform adjoint(const at::Tensor& input) const;
+
+  /// Calls `keel::_transform` through the dispatcher.
+  at::Tensor operator()(const at::Tensor& input) const;
+};
+
+constexpr const char* kTransformSchema =
+    "_transform(Tensor self, int[] dims, SymInt[] lengths, SymInt[] output_lengths, int kind, "
+    "bool inverse, int scaling, bool swapped_weights) -> Tensor";
+
+/// Gives `Kernel` the signature of that schema.
+template <at::Tensor (*Kernel)(const at::Tensor&, const Transform&)>
+at::Tensor transform_kernel(const at::Tensor& input, c10::IntArrayRef dims,
+                            c10::SymIntArrayRef lengths, c10::SymIntArrayRef output_lengths,
+                            std::int64_t kind, bool inverse, std::int64_t scaling,
+                            bool swapped_weights) {
+  const Transform transform{{dims.begin(), dims.end()},
+                            {lengths.begin(), lengths.end()},
+                            {output_lengths.begin(), output_lengths.end()},
+                            static_cast<Kind>(kind),
+                            inverse,
+                            static_cast<Scaling>(scaling),
+                            swapped_weights};
+  transform.check(input);
+  return Kernel(input, transform);
+}
+
+}  // namespace keel

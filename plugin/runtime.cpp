@@ -1,0 +1,119 @@
+#include "plugin/runtime.h"
+
+#include <pthread.h>
+
+#include <cstdlib>
+
+#include "runtime/errors.h"
+
+namespace keel {
+namespace {
+
+std::int64_t plan_byte_limit(const Settings& settings, const DeviceProperties& card) {
+  if (!settings.plan_bytes) return PlanCache::kUnlimited;
+  return static_cast<std::int64_t>(settings.plan_bytes->on_card(card.total_memory));
+}
+
+// Loading the library is enough to apply the variables.
+[[maybe_unused]] const Runtime& loaded = Runtime::instance();
+
+}  // namespace
+
+Runtime::Device::Device(Runtime& runtime, DeviceId id)
+    : properties(runtime.driver().properties(id)),
+      events(runtime.driver(), id, runtime.log()),
+      plans(
+          [this, &runtime, id](const PlanKey& key) {
+            runtime.log().debug("planning ", to_string(key), " on device ", id);
+            return std::make_shared<SharedPlan>(runtime.cards_.build_plan(id, key),
+                                                runtime.driver(), events);
+          },
+          runtime.settings().plan_count, plan_byte_limit(runtime.settings(), properties)) {}
+
+Runtime& Runtime::instance() {
+  static auto* const runtime = new Runtime();
+  return *runtime;
+}
+
+Runtime::Runtime() {
+  try {
+    load();
+  } catch (const std::exception&) {
+    load_error_ = std::current_exception();
+  }
+  // A program that never calls Keel would not see the error, so the allocator stands in to raise
+  // it.
+  const bool undecided = strategy_ == Strategy::native && !settings_.allocator_options.empty();
+  if ((load_error_ || undecided) && !cuda_has_started()) use_keel_allocator(true);
+}
+
+void Runtime::load() {
+  settings_ = Settings::read([](const char* name) { return std::getenv(name); });
+  cards_ = connect_cards(settings_);
+  if (settings_.strategy) install(*settings_.strategy);
+}
+
+void Runtime::check_loaded() const {
+  if (load_error_) std::rethrow_exception(load_error_);
+}
+
+void Runtime::check_usable() const {
+  check_loaded();
+  settings_.check_suits(strategy_);
+}
+
+void Runtime::install(Strategy strategy) {
+  check_loaded();
+  settings_.check_suits(strategy);
+  const std::lock_guard lock(mutex_);
+  if (strategy == strategy_) return;
+  if (cuda_has_started()) {
+    throw Error("The ", to_string(strategy), " allocator cannot be installed: CUDA has already ",
+                "started with the ", to_string(strategy_), " one. Load Keel and choose before the ",
+                "first CUDA tensor is made.");
+  }
+  use_keel_allocator(strategy != Strategy::native);
+  strategy_ = strategy;
+  if (const char* reason = why_no_card()) {
+    std::call_once(warned_, [&] {
+      log().warning("the ", to_string(strategy), " allocator has nothing to do: ", reason, '.');
+    });
+  }
+  log().info("using the ", to_string(strategy), " allocator");
+}
+
+Driver& Runtime::driver() const {
+  if (!cards_.driver) throw Error("Keel was built without CUDA, so it has no devices.");
+  return *cards_.driver;
+}
+
+Runtime::Device& Runtime::device(DeviceId id) {
+  if (!cuda_is_usable()) {
+    throw Error("Keel cannot use CUDA in a forked child, or while the process exits. Start child ",
+                "processes with the 'spawn' method.");
+  }
+  if (id < 0 || id >= kMostDevices) throw InvalidArgument("There is no CUDA device ", id, '.');
+  if (Device* device = devices_[id]) return *device;
+
+  check_usable();
+  const std::lock_guard lock(mutex_);
+  if (devices_[id] == nullptr) {
+    devices_[id] = new Device(*this, id);
+    std::call_once(watching_, [this] { watch_for_fork_and_exit(); });
+  }
+  return *devices_[id];
+}
+
+/// Exit handlers run in reverse, and CUDA has set its own by now, so Keel stops before it does.
+void Runtime::watch_for_fork_and_exit() {
+  pthread_atfork(nullptr, nullptr, [] { instance().cuda_is_gone_ = true; });
+  std::atexit([] {
+    // A forked child has none of the threads, and their locks may be held for ever.
+    if (instance().cuda_is_gone_.exchange(true)) return;
+    for (Device* device : instance().devices_) {
+      if (device != nullptr) device->events.stop_threads();
+    }
+  });
+}
+
+}  // namespace keel

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <exception>
+#include <mutex>
+#include <string_view>
+
+#include "ops/plan_cache.h"
+#include "plugin/cuda_support.h"
+#include "plugin/settings.h"
+#include "runtime/event_manager.h"
+
+namespace keel {
+
+/// As many as PyTorch's device index can name.
+constexpr int kMostDevices = 128;
+
+/// Keel's state in this process: the settings, the chosen strategy and each device's services.
+///
+/// It is made when the library loads, without starting CUDA and without throwing. It is never
+/// destroyed, because tensors are freed until the very end.
+class Runtime {
+ public:
+  struct Device {
+    Device(Runtime& runtime, DeviceId id);
+
+    const DeviceProperties properties;
+    EventManager events;
+    PlanCache plans;
+  };
+
+  static Runtime& instance();
+
+  /// Throws what went wrong while the library loaded.
+  void check_loaded() const;
+  /// Throws that too, and if the settings were left waiting for an `install` that never came.
+  void check_usable() const;
+
+  /// Chooses the allocator. Once CUDA has started, only the one in use can be chosen.
+  void install(Strategy strategy);
+
+  const Settings& settings() const { return settings_; }
+  Strategy strategy() const { return strategy_; }
+  Log log() const { return Log(settings_.log_level); }
+  Driver& driver() const;
+  /// Made on first use, with no CUDA context.
+  Device& device(DeviceId id);
+
+  /// False in a forked child and once the process is exiting. No CUDA call may be made then.
+  bool cuda_is_usable() const { return !cuda_is_gone_.load(std::memory_order_relaxed); }
+
+ private:
+  Runtime();
+  void load();
+  void watch_for_fork_and_exit();
+
+  Settings settings_;
+  std::exception_ptr load_error_;
+  Cards cards_;
+  std::atomic<Strategy> strategy_ = Strategy::native;
+  std::atomic<bool> cuda_is_gone_ = false;
+
+  std::mutex mutex_;
+  std::once_flag warned_;
+  std::once_flag watching_;
+  std::array<std::atomic<Device*>, kMostDevices> devices_{};
+};
+
+}  // namespace keel

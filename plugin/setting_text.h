@@ -1,0 +1,31 @@
+// The words and numbers that settings are written in. Letter case and surrounding spaces never
+// matter. Each parser gives nothing for text that it cannot read.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace keel {
+
+/// A number of bytes, or a share of whichever card it is applied to.
+struct Size {
+  std::size_t bytes = 0;
+  std::optional<double> percent;
+
+  std::size_t on_card(std::size_t total) const {
+    return percent ? static_cast<std::size_t>(static_cast<double>(total) * *percent / 100) : bytes;
+  }
+};
+
+std::string_view trim(std::string_view text);
+/// Trimmed, and in lower case.
+std::string normalise(std::string_view text);
+
+std::optional<std::int64_t> parse_integer(std::string_view text);
+/// "4096", "512MiB", "1.5 G" or "80%". Every unit is binary.
+std::optional<Size> parse_size(std::string_view text);
+
+}  // namespace keel

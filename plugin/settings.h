@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "allocator/paged/paged_pool.h"
+#include "plugin/setting_text.h"
+#include "runtime/log.h"
+
+namespace keel {
+
+enum class Strategy { native, paged };
+
+const char* to_string(Strategy strategy);
+/// `given` is how the user wrote it, such as "KEEL_ALLOCATOR=pagd", for the error.
+Strategy parse_strategy(std::string_view name, std::string_view given);
+
+/// The environment's variables. What is wrong in them throws InvalidArgument, naming the variable,
+/// the value and the choices.
+struct Settings {
+  /// Gives a variable's value, or null.
+  using Environment = std::function<const char*(const char*)>;
+  static Settings read(const Environment& environment);
+
+  /// Throws unless the other settings, PyTorch's among them, make sense under `strategy`.
+  void check_suits(Strategy chosen) const;
+
+  std::optional<Strategy> strategy;  ///< Unset leaves the choice to `install`.
+  std::string allocator_options;     ///< KEEL_ALLOC_CONF, if it sets anything.
+  std::size_t page_size = PagedPool::kDefaultPageSize;
+  Size limit{0, 100};
+  /// A setting of PyTorch's that only its own allocator can honour, as it was written.
+  std::string native_only;
+
+  std::int64_t plan_count = 1024;
+  std::optional<Size> plan_bytes = Size{256_MiB, std::nullopt};  ///< Unset is no limit.
+  std::filesystem::path cache_folder;  ///< Empty where the user has no home.
+  Log::Level log_level = Log::Level::warning;
+};
+
+}  // namespace keel

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <c10/cuda/CUDAStream.h>
+
+#include "runtime/driver.h"
+
+namespace keel {
+
+/// PyTorch never destroys its own streams. It numbers an external one by its address.
+inline Stream to_keel(const c10::cuda::CUDAStream& stream) {
+  const auto address = reinterpret_cast<std::uintptr_t>(stream.stream());
+  const bool external = address != 0 && static_cast<std::uintptr_t>(stream.id()) == address;
+  return {stream.device_index(), StreamId{address}, !external};
+}
+
+}  // namespace keel

@@ -1,0 +1,49 @@
+"""Keel: a CUDA allocator and FFT operators for PyTorch.
+
+Importing this loads the library, which applies the `KEEL_` variables. It does not start CUDA.
+"""
+
+from typing import TypedDict
+
+import torch
+
+from torch_keel import _library, fft
+
+__version__ = "0.1.0"
+__all__ = ["__version__", "fft", "install", "library_path", "status"]
+
+
+class _Status(TypedDict):
+    version: str
+    allocator: str
+    cuda: bool
+    torch: str
+    library: str
+    kernel_cache: str
+
+
+def install(strategy: str) -> None:
+    """Choose the CUDA allocator, "paged" or "native", in place of `KEEL_ALLOCATOR`.
+
+    Call it before CUDA starts. Afterwards, naming any allocator but the one in use is an error.
+    """
+    if not isinstance(strategy, str):
+        raise TypeError(f'{strategy!r} is not a strategy. Choose "paged" or "native".')
+    _library.call("install", strategy)
+
+
+def status() -> _Status:
+    """The allocator in use, whether this build has CUDA, the versions, and where the files are."""
+    return {
+        "version": __version__,
+        "allocator": _library.call("strategy"),
+        "cuda": _library.BUILD["cuda"],
+        "torch": str(torch.__version__),
+        "library": library_path(),
+        "kernel_cache": _library.call("kernel_cache_folder"),
+    }
+
+
+def library_path() -> str:
+    """The path of libkeel.so, as `torch.ops.load_library` takes it."""
+    return str(_library.PATH)

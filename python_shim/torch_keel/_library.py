@@ -1,0 +1,55 @@
+"""Loads libkeel.so and calls its C API."""
+
+import ctypes
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+
+PATH = Path(__file__).with_name("libkeel.so")
+
+_REBUILD = "Rebuild it from Keel's source: pip install --no-build-isolation --no-deps ."
+_ERRORS = {1: ValueError, 2: torch.OutOfMemoryError, 3: RuntimeError}
+
+
+def _read_build() -> dict[str, Any]:
+    try:
+        build: dict[str, Any] = json.loads(PATH.with_name("build.json").read_text())
+    except FileNotFoundError:
+        raise ImportError(f"{PATH} has not been built. {_REBUILD}") from None
+    # The allocator's virtual table changes between versions, so loading would not fail cleanly.
+    if build["torch"] != str(torch.__version__):
+        raise ImportError(
+            f"Keel was built for PyTorch {build['torch']}, not {torch.__version__}. {_REBUILD}"
+        )
+    return build
+
+
+def _to_c(argument: object) -> object:
+    if isinstance(argument, str):
+        if "\0" in argument:
+            raise ValueError(f"{argument!r} contains a null character.")
+        return os.fsencode(argument)
+    if isinstance(argument, int):
+        if not -(2**63) <= argument < 2**63:
+            raise ValueError(f"{argument} does not fit in 64 bits.")
+        return ctypes.c_int64(argument)
+    return argument
+
+
+def call(name: str, *arguments: object) -> str:
+    """Call `keel_<name>` without the GIL, and return its answer or raise its error."""
+    result = getattr(_c_api, f"keel_{name}")(*map(_to_c, arguments))
+    text = os.fsdecode(_c_api.keel_last_text())
+    if result != 0:
+        raise _ERRORS[result](text)
+    return text
+
+
+BUILD = _read_build()
+torch.ops.load_library(str(PATH))
+_c_api = ctypes.CDLL(str(PATH))
+_c_api.keel_last_text.restype = ctypes.c_char_p
+call("check_loaded")

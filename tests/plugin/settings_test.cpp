@@ -1,0 +1,115 @@
+#include "plugin/settings.h"
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <map>
+
+#include "tests/support/expectations.h"
+
+namespace keel {
+namespace {
+
+using Variables = std::map<std::string, std::string>;
+
+Settings read(const Variables& variables) {
+  return Settings::read([&](const char* name) {
+    const auto found = variables.find(name);
+    return found == variables.end() ? nullptr : found->second.c_str();
+  });
+}
+
+TEST(SettingsTest, UnsetAndEmptyVariablesGiveTheDefaults) {
+  const Settings settings =
+      read({{"KEEL_ALLOCATOR", " "}, {"KEEL_ALLOC_CONF", ","}, {"KEEL_LOG", ""}});
+  EXPECT_FALSE(settings.strategy);
+  EXPECT_EQ(settings.page_size, 16_MiB);
+  EXPECT_EQ(settings.limit.on_card(80_GiB), 80_GiB);
+  EXPECT_EQ(settings.plan_count, 1024);
+  EXPECT_EQ(settings.plan_bytes->bytes, 256_MiB);
+  EXPECT_EQ(settings.log_level, Log::Level::warning);
+  EXPECT_NO_THROW(settings.check_suits(Strategy::native));
+}
+
+TEST(SettingsTest, CaseAndSpacesDoNotMatter) {
+  const Settings settings = read({{"KEEL_ALLOCATOR", " PAGED\r"},
+                                  {"KEEL_ALLOC_CONF", " Page_Size : 8 mb , LIMIT:50 % ,"},
+                                  {"KEEL_FFT", "False"},
+                                  {"KEEL_FFT_CACHE_SIZE", " -1 "},
+                                  {"KEEL_FFT_CACHE_MEMSIZE", "-1\n"},
+                                  {"KEEL_LOG", "\tDebug"}});
+  EXPECT_EQ(settings.strategy, Strategy::paged);
+  EXPECT_EQ(settings.page_size, 8_MiB);
+  EXPECT_EQ(settings.limit.on_card(80_GiB), 40_GiB);
+  EXPECT_EQ(settings.plan_count, -1);
+  EXPECT_FALSE(settings.plan_bytes);
+  EXPECT_EQ(settings.log_level, Log::Level::debug);
+}
+
+TEST(SettingsTest, EveryUnitIsBinary) {
+  for (const char* text :
+       {"1.5G", "1.5GB", "1.5 GiB", "1.5Gi", "1536m", "1572864K", "1610612736"}) {
+    EXPECT_EQ(parse_size(text).value().bytes, 1536_MiB) << text;
+  }
+  for (const char* text : {"", "G", "-1G", "0.8", "1,5G", "1e3", "8X", "8GG", "101%", "inf", "nanG",
+                           "99999999T", "0x10"}) {
+    EXPECT_FALSE(parse_size(text)) << text;
+  }
+}
+
+TEST(SettingsTest, AnErrorNamesTheVariableTheValueAndTheChoices) {
+  const std::vector<std::array<std::string, 3>> cases = {
+      {"KEEL_ALLOCATOR", "pagd", " is not a strategy. Choose paged or native."},
+      {"KEEL_ALLOCATOR", "guard", " is not built yet. Choose paged or native."},
+      {"KEEL_ALLOC_CONF", "limt:1G", ": limt is not an option. Choose limit or page_size."},
+      {"KEEL_ALLOC_CONF", "spill:1G", ": spill is not built yet."},
+      {"KEEL_ALLOC_CONF", "limit=1G", ": \"limit=1g\" is not key:value."},
+      {"KEEL_ALLOC_CONF", "limit:1,5G", ": limit must be at least 1MiB: a size such as"},
+      {"KEEL_ALLOC_CONF", "limit:40", ": limit must be at least 1MiB"},
+      {"KEEL_ALLOC_CONF", "limit:1G,limit:2G", ": limit is given twice."},
+      {"KEEL_ALLOC_CONF", "page_size:3M", ": page_size must be a multiple of 2MiB"},
+      {"KEEL_ALLOC_CONF", "page_size:1%", ": page_size must be a multiple of 2MiB"},
+      {"KEEL_FFT", "1", ": overriding torch.fft is not built yet."},
+      {"KEEL_FFT", "2", " is neither 0 nor 1."},
+      {"KEEL_FFT_CACHE_SIZE", "-2", " is not a number of plans. Choose"},
+      {"KEEL_FFT_CACHE_SIZE", "1k", " is not a number of plans. Choose"},
+      {"KEEL_FFT_CACHE_MEMSIZE", "lots", " is not a size. Choose"},
+      {"KEEL_LOG", "loud", " is not a level. Choose error, warning, info or debug."},
+  };
+  for (const auto& wrong : cases) {
+    EXPECT_TRUE(throws<InvalidArgument>(
+        [&] {
+          read({{wrong[0], wrong[1]}});
+        },
+        concat(wrong[0], '=', wrong[1], wrong[2])));
+  }
+}
+
+TEST(SettingsTest, SettingsThatCannotApplyAreRefused) {
+  const auto refuses = [](const Variables& variables, const char* part) {
+    return throws<InvalidArgument>([&] { read(variables); }, part);
+  };
+  EXPECT_TRUE(
+      refuses({{"KEEL_ALLOCATOR", "native"}, {"KEEL_ALLOC_CONF", "limit:1G"}}, "no effect"));
+  EXPECT_TRUE(refuses({{"KEEL_ALLOCATOR", "paged"}, {"PYTORCH_ALLOC_CONF", "a:b, backend:native"}},
+                      "backend in PYTORCH_ALLOC_CONF"));
+  EXPECT_TRUE(refuses({{"KEEL_ALLOCATOR", "paged"}, {"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"}},
+                      "PYTORCH_NO_CUDA_MEMORY_CACHING=1"));
+  EXPECT_NO_THROW(read({{"KEEL_ALLOCATOR", "paged"},
+                        {"PYTORCH_CUDA_ALLOC_CONF", "roundup_power2_divisions:[256:1,>:4]"}}));
+}
+
+TEST(SettingsTest, TheCacheFolderKeepsItsCaseAndFollowsXdg) {
+  Variables variables;
+  EXPECT_EQ(read(variables).cache_folder, "");
+  variables["HOME"] = "/home/a";
+  variables["XDG_CACHE_HOME"] = "relative";
+  EXPECT_EQ(read(variables).cache_folder, "/home/a/.cache/torch_keel");
+  variables["XDG_CACHE_HOME"] = "/xdg";
+  EXPECT_EQ(read(variables).cache_folder, "/xdg/torch_keel");
+  variables["KEEL_CACHE_DIR"] = " ~/My Kernels ";
+  EXPECT_EQ(read(variables).cache_folder, "/home/a/My Kernels");
+}
+
+}  // namespace
+}  // namespace keel

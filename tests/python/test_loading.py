@@ -1,0 +1,135 @@
+"""The three ways in. Each case needs a process of its own."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+import torch_keel
+from support import run_python
+
+HAS_CUDA = torch_keel.status()["cuda"]
+PRINT_STRATEGY = "import torch_keel; print(torch_keel.status()['allocator'])"
+LOAD_BARE = f"import torch; torch.ops.load_library({torch_keel.library_path()!r})\n"
+NO_AUTOLOAD = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+
+
+def last_line(text):
+    return text.strip().splitlines()[-1]
+
+
+def test_without_a_variable_torch_loads_nothing_of_keels():
+    program = (
+        "import sys, torch; print('torch_keel' in sys.modules, open('/proc/self/maps').read())"
+    )
+    output = run_python("-c", program, KEEL_ALLOCATOR=" ", KEEL_UNRELATED="1").stdout
+    assert output.startswith("False")
+    assert "libkeel" not in output
+
+
+def test_the_variable_alone_installs_the_allocator_and_leaves_cuda_unstarted():
+    program = f"""
+import os, torch
+assert not {HAS_CUDA} or torch.cuda.get_allocator_backend() == "keel"
+assert torch.ops.keel.fft(torch.ones(4))[0] == 4
+if os.fork() == 0:
+    os._exit(0 if not torch.cuda.is_available() or torch.ones(1, device="cuda").item() else 1)
+assert os.wait()[1] == 0
+{PRINT_STRATEGY}
+"""
+    assert run_python("-c", program, KEEL_ALLOCATOR=" Paged\r").stdout == "paged\n"
+
+
+def test_without_a_card_it_warns_once_and_goes_on():
+    program = "import torch_keel; torch_keel.install('paged');" + PRINT_STRATEGY
+    done = run_python("-c", program, KEEL_ALLOCATOR="paged", CUDA_VISIBLE_DEVICES="")
+    assert done.stdout == "paged\n"
+    assert done.stderr.count("has nothing to do") == 1
+
+
+def test_install_chooses_and_can_change_its_mind():
+    program = f"""
+import torch, torch_keel
+for strategy, backend in [("paged", "keel"), ("NATIVE", "native")]:
+    torch_keel.install(strategy)
+    assert torch_keel.status()["allocator"] == strategy.lower()
+    assert not {HAS_CUDA} or torch.cuda.get_allocator_backend() == backend
+"""
+    assert run_python("-c", program, **NO_AUTOLOAD).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("strategy", "error", "message"),
+    [
+        ("pagd", ValueError, '"pagd" is not a strategy. Choose paged or native'),
+        ("round", ValueError, "not built yet"),
+        ("paged\0", ValueError, "null character"),
+        (None, TypeError, "None is not a strategy"),
+    ],
+)
+def test_install_refuses_what_is_not_a_strategy(strategy, error, message):
+    with pytest.raises(error, match=message):
+        torch_keel.install(strategy)
+
+
+def test_a_wrong_setting_stops_the_import():
+    done = run_python("-c", "import torch", check=False, KEEL_ALLOCATOR="pagd")
+    assert done.returncode == 1
+    assert "ValueError: KEEL_ALLOCATOR=pagd is not a strategy. Choose" in done.stderr
+
+
+def test_options_wait_for_install_and_raise_without_it():
+    program = f"""
+import pytest, torch_keel
+with pytest.raises(ValueError, match="KEEL_ALLOC_CONF=limit:1G has no effect"):
+    torch_keel.status()
+torch_keel.install("paged")
+{PRINT_STRATEGY}
+"""
+    assert run_python("-c", program, KEEL_ALLOC_CONF="limit:1G").stdout == "paged\n"
+
+
+def test_load_library_alone_gives_operators_with_gradients():
+    program = """
+import sys
+data = torch.ones(8, requires_grad=True)
+torch.ops.keel.irfft(torch.ops.keel.rfft(data)).sum().backward()
+print(data.grad.sum().item(), "torch_keel" in sys.modules)
+"""
+    assert run_python("-c", LOAD_BARE + program).stdout == "8.0 False\n"
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        "torch.ops.keel.fft(torch.ones(4))",
+        pytest.param("torch.ones(4, device='cuda')", marks=pytest.mark.gpu),
+    ],
+)
+def test_under_load_library_a_wrong_setting_raises_at_first_use(action):
+    program = f"{LOAD_BARE}print('loaded')\n{action}"
+    done = run_python("-c", program, check=False, KEEL_LOG="loud", **NO_AUTOLOAD)
+    assert done.stdout == "loaded\n"
+    assert "KEEL_LOG=loud is not a level" in last_line(done.stderr)
+
+
+def test_a_library_built_for_another_torch_is_refused(tmp_path):
+    package = Path(torch_keel.library_path()).parent
+    shutil.copytree(package, tmp_path / "torch_keel", ignore=shutil.ignore_patterns("*.so"))
+    (tmp_path / "torch_keel" / "build.json").write_text(json.dumps({"torch": "2.0.1"}))
+    done = run_python("-c", "import torch_keel", check=False, PYTHONPATH=str(tmp_path))
+    assert f"built for PyTorch 2.0.1, not {torch.__version__}. Rebuild" in last_line(done.stderr)
+
+
+@pytest.mark.gpu
+def test_load_library_alone_installs_the_allocator():
+    program = LOAD_BARE + "torch.ones(4, device='cuda'); print(torch.cuda.get_allocator_backend())"
+    assert run_python("-c", program, KEEL_ALLOCATOR="paged", **NO_AUTOLOAD).stdout == "keel\n"
+
+
+@pytest.mark.gpu
+def test_install_after_cuda_has_started_is_refused():
+    program = "import torch, torch_keel; torch.ones(4, device='cuda'); torch_keel.install('paged')"
+    assert "CUDA has already started" in last_line(run_python("-c", program, check=False).stderr)

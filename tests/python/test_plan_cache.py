@@ -1,0 +1,135 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+from support import assert_matches_reference, reference, relative_error, run_python
+from torch_keel import fft
+
+gpu = pytest.mark.gpu
+
+
+@pytest.fixture
+def cache():
+    cache = fft.get_plan_cache()
+    limits = cache.get_size(), cache.get_memsize()
+    cache.clear()
+    yield cache
+    cache.set_size(limits[0])
+    cache.set_memsize(limits[1], strict=False)
+
+
+def signal(*shape):
+    return torch.randn(*shape, device="cuda")
+
+
+def test_the_cpu_has_no_plan_cache():
+    with pytest.raises(ValueError, match="only CUDA devices"):
+        fft.get_plan_cache("cpu")
+
+
+@gpu
+def test_a_transform_adds_one_plan_and_then_hits(cache):
+    before = cache.stats()
+    for _ in range(3):
+        fft.rfft(signal(4, 100))
+        fft.rfft2(signal(4, 12, 10))
+    after = cache.stats()
+    assert len(cache) == 2
+    assert (after["hits"] - before["hits"], after["misses"] - before["misses"]) == (4, 2)
+
+
+@gpu
+def test_keels_plans_serve_any_batch_and_both_directions(cache):
+    for rows in (1, 5, 300):
+        fft.ifft(fft.fft(signal(rows, 256).cfloat()))
+    assert len(cache) == 1
+
+
+@gpu
+def test_least_recently_used_plan_goes(cache, capsys):
+    cache.set_size(2)
+    for length in (10, 20, 10, 30):
+        fft.rfft(signal(length))
+    cache.show_info()
+    counts, sizes, _, newest, oldest = capsys.readouterr().out.splitlines()
+    assert counts == "2 / 2 (counts)"
+    assert sizes == f"{cache.get_curr_memsize()} / {cache.get_memsize()} (bytes)"
+    assert "float32 30," in newest
+    assert "float32 10," in oldest
+
+
+@gpu
+def test_byte_limit(cache):
+    fft.rfft(signal(5000))
+    size = cache.get_curr_memsize()
+    cache.set_memsize(size - 1)
+    assert len(cache) == 0
+    with pytest.raises(RuntimeError, match="memsize is too large"):
+        fft.rfft(signal(5000))
+    cache.set_memsize(size - 1, strict=False)
+    assert_matches_reference("rfft", signal(5000))
+    assert len(cache) == 0
+
+
+@gpu
+def test_bad_limits_and_devices_change_nothing(cache):
+    size = cache.get_size()
+    for limit in (-2, 2**64):
+        with pytest.raises(ValueError, match=str(limit)):
+            cache.set_size(limit)
+    with pytest.raises(TypeError):
+        cache.set_size(2.5)
+    with pytest.raises(ValueError, match="no CUDA device 99"):
+        fft.get_plan_cache(99)
+    assert cache.get_size() == size
+
+
+@gpu
+def test_limits_come_from_the_environment():
+    program = "import torch_keel; c = torch_keel.fft.get_plan_cache()"
+    program += "; print(c.get_size(), c.get_memsize())"
+    assert run_python("-c", program).stdout.split() == ["1024", str(256 * 2**20)]
+    done = run_python("-c", program, KEEL_FFT_CACHE_SIZE="7", KEEL_FFT_CACHE_MEMSIZE="1 gib")
+    assert done.stdout.split() == ["7", str(2**30)]
+
+
+@gpu
+def test_threads_and_streams_evict_each_others_plans(cache):
+    cache.set_size(2)
+
+    def work(offset):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            for step in range(12):
+                assert_matches_reference("rfft", signal(3, (64, 90, 131, 512)[(offset + step) % 4]))
+
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(work, range(6)))
+
+
+@gpu
+@pytest.mark.parametrize("length", [1024, 10007])
+def test_an_evicted_plan_finishes_its_queued_work(cache, length):
+    data = signal(8, length)
+    fft.rfft(data)
+    torch.cuda._sleep(200_000_000)
+    result = fft.rfft(data)
+    cache.clear()
+    assert not torch.cuda.current_stream().query()
+    assert relative_error(result, reference("rfft", data)) < 3e-6
+
+
+@gpu
+@pytest.mark.parametrize("length", [1024, 10007])
+def test_a_graph_keeps_its_evicted_plan(cache, length):
+    data, graph = signal(8, length), torch.cuda.CUDAGraph()
+    fft.rfft(data)
+    fft.rfft(signal(8, 4099))
+    with torch.cuda.graph(graph):
+        result = fft.rfft(data)
+        cache.clear()
+    for other in (2 * length, length + 2):
+        fft.rfft(signal(8, other))
+    data.normal_()
+    graph.replay()
+    assert relative_error(result, reference("rfft", data)) < 3e-6

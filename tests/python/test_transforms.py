@@ -1,0 +1,229 @@
+"""Values, types, layouts and refusals, on the CPU and on a card."""
+
+import inspect
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support import (
+    FAMILIES,
+    TRANSFORMS,
+    assert_matches_reference,
+    random_input,
+    reference,
+    relative_error,
+    takes_real,
+)
+from torch_keel import fft
+
+NORMS = (None, "backward", "forward", "ortho")
+
+
+@pytest.mark.parametrize("name", TRANSFORMS)
+@pytest.mark.parametrize("precision", [torch.float32, torch.float64])
+def test_every_transform_matches_torch(device, name, precision):
+    data = random_input(name, (3, 6, 10), device, precision)
+    saved = data.clone()
+    for norm in NORMS:
+        got = assert_matches_reference(name, data, norm=norm)
+        assert got.dtype.to_real() == precision
+        assert torch.equal(got, getattr(torch.ops.keel, name)(data, norm=norm))
+    assert torch.equal(data, saved)
+
+
+@st.composite
+def problems(draw):
+    """A transform, a strided view to apply it to, and its arguments."""
+    family = draw(st.sampled_from(FAMILIES))
+    rank = draw(st.integers(1, 5))
+    sizes = st.sampled_from([1, 2, 3, 4, 5, 8] if rank > 3 else [1, 2, 5, 8, 9, 16, 17, 32])
+    shape = draw(st.lists(sizes, min_size=rank, max_size=rank))
+    steps = draw(st.lists(st.sampled_from([1, 1, 1, 2]), min_size=rank, max_size=rank))
+    order = draw(st.permutations(range(rank)))
+    dims = draw(st.permutations(range(-rank, 0)))[: draw(st.integers(1, rank))]
+    options = {"s": [draw(sizes) for _ in dims], "dim": dims, "norm": draw(st.sampled_from(NORMS))}
+    real = takes_real(family) or draw(st.booleans())
+    offset = draw(st.integers(0, 1))
+
+    def make_input(device):
+        whole = torch.Size(size * step for size, step in zip(shape, steps, strict=True))
+        dtype = torch.float32 if real else torch.complex64
+        base = torch.randn(offset + whole.numel(), dtype=dtype, device=device)[offset:].view(whole)
+        return base[tuple(slice(None, None, step) for step in steps)].permute(order)
+
+    return family + "n", make_input, options
+
+
+@given(problem=problems())
+@settings(max_examples=400)
+def test_any_shape_stride_and_length_matches_torch(device, problem):
+    name, make_input, options = problem
+    data = make_input(device)
+    got = getattr(fft, name)(data, **options)
+    want = reference(name, data, **options)
+    # A result of one or two values can cancel to nearly nothing, so the input sets the scale.
+    torch.testing.assert_close(
+        got.cpu().to(want.dtype), want, rtol=1e-5, atol=1e-5 * max(1, want.abs().max())
+    )
+    shape_only = getattr(fft, name)(
+        torch.empty_strided(data.shape, data.stride(), dtype=data.dtype, device="meta"), **options
+    )
+    assert (got.shape, got.stride(), got.dtype) == (
+        shape_only.shape,
+        shape_only.stride(),
+        shape_only.dtype,
+    )
+
+
+@pytest.mark.parametrize("name", ["fft", "rfft", "irfft", "fft2", "rfft2", "irfftn"])
+def test_result_keeps_the_order_of_dimensions_in_memory(device, name):
+    data = random_input(name, (2, 6, 8, 4), device).permute(0, 3, 1, 2)
+    got = assert_matches_reference(name, data)
+    assert got.is_contiguous(memory_format=torch.channels_last)
+
+
+@pytest.mark.parametrize("length", [10, 16])
+def test_expanded_overlapping_and_lazy_views(device, length):
+    row = torch.randn(2 * length, device=device)
+    spectrum = torch.randn(3, length, dtype=torch.cfloat, device=device)
+    assert_matches_reference("rfft", row[:length].expand(4, length))
+    assert_matches_reference("rfft", row[:4, None].expand(4, length))
+    assert_matches_reference("rfft", row.unfold(0, length, 3))
+    assert_matches_reference("rfft", spectrum.conj().imag)
+    assert_matches_reference("fft", spectrum.conj())
+    assert_matches_reference("irfft", spectrum.conj(), n=length)
+
+
+@pytest.mark.parametrize("length", [6, 7, 64, 400, 16384])
+def test_imaginary_parts_of_the_end_bins_are_ignored(device, length):
+    spectrum = torch.zeros(length // 2 + 1, dtype=torch.cfloat, device=device)
+    spectrum[0] = 5j
+    spectrum[-1] += 3j if length % 2 == 0 else 0
+    assert not fft.irfft(spectrum, n=length).any()
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("length", [24, 64, 1024])
+def test_a_nan_stays_in_its_row(device, name, length):
+    data = random_input(name, (9, length), device)
+    clean = getattr(fft, name)(data, n=length)
+    data[4, 3] = torch.nan
+    got = getattr(fft, name)(data, n=length)
+    others = torch.arange(9) != 4
+    assert got[4].isnan().any()
+    assert torch.equal(got[others], clean[others])
+
+
+@pytest.mark.parametrize("length", [12, 16])
+def test_empty_batch_and_empty_signal(device, length):
+    assert fft.rfft(torch.empty(0, 5, length, device=device)).shape == (0, 5, length // 2 + 1)
+    padded = fft.fft(torch.empty(3, 0, device=device), n=length)
+    assert torch.equal(padded, torch.zeros(3, length, dtype=torch.cfloat, device=device))
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+@pytest.mark.parametrize(
+    ("given_type", "spectrum_type", "signal_type"),
+    [
+        (torch.bool, torch.complex64, torch.float32),
+        (torch.int64, torch.complex64, torch.float32),
+        (torch.bfloat16, torch.complex64, torch.float32),
+        (torch.float16, torch.complex32, torch.float16),
+        (torch.float64, torch.complex128, torch.float64),
+    ],
+)
+def test_types(device, given_type, spectrum_type, signal_type):
+    data = torch.randint(-3, 4, (2, 30), device=device).to(given_type)
+    spectrum = fft.rfft(data)
+    assert spectrum.dtype == spectrum_type
+    assert relative_error(spectrum, reference("rfft", data)) < 1e-3
+    assert fft.irfft(spectrum).dtype == fft.irfft(data).dtype == signal_type
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+def test_half_precision_is_scaled_before_it_can_overflow(device):
+    ones = torch.ones(2**17, dtype=torch.float16, device=device)
+    assert fft.rfft(ones, norm="forward").to(torch.cfloat)[0] == 1
+
+
+def test_no_dimensions_gives_a_complex_copy(device):
+    data = torch.randn(3, dtype=torch.cfloat, device=device)
+    got = fft.fftn(data, dim=())
+    assert torch.equal(got, data)
+    assert got.data_ptr() != data.data_ptr()
+
+
+def test_arguments_default_and_abbreviate_as_in_torch(device):
+    data = torch.randn(4, 5, 6, dtype=torch.cfloat, device=device)
+    for name in ("fftn", "irfftn", "hfftn"):
+        assert_matches_reference(name, data, s=(7, -1))
+        assert_matches_reference(name, data, dim=1)
+        assert_matches_reference(name, data, s=8, dim=0)
+        assert_matches_reference(name, data, dim=(2, 0))
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "options", "message"),
+    [
+        ("fft", (), {}, "tensor has no dimensions"),
+        ("fft", (4,), {"dim": 1}, "Dimension out of range"),
+        ("fft", (4,), {"n": 0}, r"Invalid number of data points \(0\)"),
+        ("fft", (4,), {"n": -1}, r"Invalid number of data points \(-1\)"),
+        ("fft", (4, 0), {}, r"Invalid number of data points \(0\)"),
+        ("irfft", (1,), {}, r"Invalid number of data points \(0\)"),
+        ("irfftn", (4, 1), {}, r"Invalid number of data points \(0\)"),
+        ("fft", (4,), {"norm": "Ortho"}, "Invalid normalization mode"),
+        ("fft2", (4,), {}, "Dimension out of range"),
+        ("fftn", (4, 4), {"dim": (0, -2)}, "dims must be unique"),
+        ("fftn", (4, 4), {"s": (1,), "dim": (0, 1)}, "same length"),
+        ("fftn", (4, 4), {"s": (1, 1, 1)}, "only has 2 dimensions"),
+        ("rfftn", (4, 4), {"dim": ()}, "at least one axis"),
+        ("irfftn", (4, 4), {"dim": ()}, "at least one axis"),
+    ],
+)
+def test_refusals_are_torchs(name, shape, options, message):
+    data = random_input(name, shape, "cpu")
+    with pytest.raises((RuntimeError, IndexError), match=message) as theirs:
+        getattr(torch.fft, name)(data, **options)
+    with pytest.raises(theirs.type, match=message):
+        getattr(fft, name)(data, **options)
+
+
+@pytest.mark.parametrize("name", [name for name in TRANSFORMS if takes_real(name)])
+def test_real_transforms_refuse_complex_input(name):
+    with pytest.raises(RuntimeError, match=f"{name} expects a real"):
+        getattr(fft, name)(torch.zeros(4, 4, dtype=torch.cfloat))
+
+
+def test_the_primitive_refuses_what_its_kernels_cannot_take(device):
+    data = torch.zeros(32, dtype=torch.cfloat, device=device)
+    for dims, lengths, output_lengths in [([0], [16], [16]), ([0], [32], [64]), ([1], [32], [32])]:
+        with pytest.raises(RuntimeError, match="do not fit"):
+            torch.ops.keel._transform(data, dims, lengths, output_lengths, 0, False, 0, False)
+
+
+def test_out(device):
+    data = torch.randn(3, 16, dtype=torch.cfloat, device=device)
+    want = fft.fft(data)
+    out = torch.empty(0, dtype=torch.cfloat, device=device)
+    assert fft.fft(data, out=out) is out
+    assert torch.equal(out, want)
+    assert torch.equal(fft.fft(data, out=data), want)
+    with pytest.warns(UserWarning, match="resized"):
+        fft.fftn(data, s=(2, 2), out=out)
+    with pytest.raises(RuntimeError, match="expects a floating point output"):
+        fft.irfft(data, out=out)
+    with pytest.raises(RuntimeError, match="no gradient"):
+        fft.fft(data.requires_grad_(), out=out)
+
+
+def test_all_of_torch_fft_is_there_with_its_signatures():
+    assert set(torch.fft.__all__) - {"Tensor"} <= set(fft.__all__)
+    for name in TRANSFORMS:
+        theirs = getattr(torch.ops.aten, f"fft_{name}").default._schema
+        ours = getattr(torch.ops.keel, name).default._schema
+        assert str(ours).partition("(")[2] == str(theirs).partition("(")[2]
+        keywords = [argument.name for argument in theirs.arguments[1:]]
+        assert list(inspect.signature(getattr(fft, name)).parameters) == ["input", *keywords, "out"]
