@@ -1,0 +1,73 @@
+# Each target does its own set-up. It uses the active environment if that has PyTorch, installing
+# nothing into it; otherwise it makes VENV. The package is staged in build/site.
+VENV ?= .venv
+JOBS ?= $(shell nproc)
+
+PYTHON ?= python3
+ifneq ($(shell $(PYTHON) -c "import importlib.util as u; print(bool(u.find_spec('torch')))"),True)
+  SYSTEM_PYTHON := $(PYTHON)
+  override PYTHON := $(VENV)/bin/python
+  ENVIRONMENT := venv
+endif
+
+export MAX_JOBS := $(JOBS)
+RUN := PYTHONPATH="$(CURDIR)/build/site$(if $(PYTHONPATH),:$(PYTHONPATH))" $(PYTHON)
+
+# $(call need,MODULE...) stops with the command to run if the environment lacks any of them.
+need = @$(PYTHON) -c "import importlib.util as u, sys; \
+  missing = ' '.join(name for name in sys.argv[1:] if not u.find_spec(name)); \
+  sys.exit(f'Missing Python packages. Run: {sys.executable} -m pip install {missing}' \
+           if missing else 0)" $(1)
+
+.PHONY: build demo test test-gpu bench lint sanitize venv clean
+
+build: $(ENVIRONMENT)
+	$(call need,setuptools)
+	@mkdir -p build/site
+	$(PYTHON) -W ignore setup.py --quiet egg_info --egg-base build/site build --build-lib build/site
+
+demo: build
+	$(RUN) examples/demo.py
+
+test: build
+	$(call need,pytest hypothesis)
+	cmake -S . -B build/cmake -DKEEL_TESTS=ON
+	cmake --build build/cmake --parallel $(JOBS)
+	ctest --test-dir build/cmake --output-on-failure --parallel $(JOBS) --progress
+	$(RUN) -m pytest $(PYTEST_FLAGS)
+
+# The same, but a test that would skip fails.
+test-gpu: export REQUIRE_GPU := 1
+test-gpu: test
+
+bench: build
+	$(call need,transformers)
+	$(RUN) benchmarks/transforms.py
+	$(RUN) benchmarks/llama_memory.py
+
+# Needs the compile commands of `make test`.
+lint: $(ENVIRONMENT)
+	$(call need,ruff mypy)
+	git ls-files '*.h' '*.cpp' '*.cuh' | xargs clang-format --dry-run --Werror
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m mypy
+	.ci/tidy build/cmake $(JOBS)
+
+# The layers that need no PyTorch, with the kernels in the emulator.
+sanitize: sanitize-address,undefined sanitize-thread
+sanitize-%:
+	cmake -S . -B build/$(subst $(comma),-,$*) -DKEEL_PLUGIN=OFF -DKEEL_TESTS=ON \
+	  -DKEEL_SANITIZE=$* -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG="-O1 -g1"
+	cmake --build build/$(subst $(comma),-,$*) --parallel $(JOBS)
+	ctest --test-dir build/$(subst $(comma),-,$*) --output-on-failure --parallel $(JOBS) --progress
+comma := ,
+
+venv:
+	@cmp -s requirements-dev.txt $(VENV)/requirements-dev.txt || { set -ex; \
+	  $(or $(SYSTEM_PYTHON),$(PYTHON)) -m venv $(VENV); \
+	  $(VENV)/bin/python -m pip install --quiet -r requirements-dev.txt; \
+	  cp requirements-dev.txt $(VENV)/; }
+
+clean:
+	rm -rf build
