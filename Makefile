@@ -10,6 +10,7 @@ ifneq ($(shell $(PYTHON) -c "import importlib.util as u; print(bool(u.find_spec(
   ENVIRONMENT := venv
 endif
 
+MAKEFLAGS += --no-print-directory
 export MAX_JOBS := $(JOBS)
 RUN := PYTHONPATH="$(CURDIR)/build/site$(if $(PYTHONPATH),:$(PYTHONPATH))" $(PYTHON)
 
@@ -30,7 +31,7 @@ demo: build
 	$(RUN) examples/demo.py
 
 test: build
-	$(call need,pytest hypothesis)
+	$(call need,pytest hypothesis numpy)
 	cmake -S . -B build/cmake -DKEEL_TESTS=ON
 	cmake --build build/cmake --parallel $(JOBS)
 	ctest --test-dir build/cmake --output-on-failure --parallel $(JOBS) --progress

@@ -1,6 +1,7 @@
 #include "allocator/card_allocator.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/errors.h"
 
@@ -43,6 +44,7 @@ Address CardAllocator::allocate(std::size_t size, Stream stream) {
 }
 
 std::optional<Address> CardAllocator::allocate_after_miss(std::size_t requested, Stream stream) {
+  release_parked();
   events_.poll();
   if (hooks_.on_miss) hooks_.on_miss();
   if (const auto block = try_pool(requested, stream)) return block;
@@ -57,6 +59,7 @@ std::optional<Address> CardAllocator::allocate_after_miss(std::size_t requested,
     if (const auto block = try_pool(requested, stream)) return block;
     {
       const std::lock_guard lock(mutex_);
+      if (!pool_->has_cached()) continue;
       pool_->release_cached();
     }
     if (const auto block = try_pool(requested, stream)) return block;
@@ -108,6 +111,12 @@ void CardAllocator::give_to_pool(Address block, std::size_t size, StreamId strea
 }
 
 void CardAllocator::release_after_uses(Address address, const LiveBlock& block) {
+  const auto is_capturing = [this](const Use& use) { return driver_.is_capturing(use.stream); };
+  if (std::ranges::any_of(block.uses, is_capturing)) {
+    const std::lock_guard lock(mutex_);
+    parked_.emplace(address, block);
+    return;
+  }
   // If a stream cannot be marked, the block is never reused, which is the safe way to fail.
   std::vector<EventManager::Mark> marks;
   marks.reserve(block.uses.size());
@@ -121,6 +130,13 @@ void CardAllocator::release_after_uses(Address address, const LiveBlock& block) 
   for (std::size_t i = 0; i < marks.size(); ++i) {
     block.uses[i].events->enqueue(std::move(marks[i]), owner);
   }
+}
+
+void CardAllocator::release_parked() {
+  std::unique_lock lock(mutex_);
+  const auto parked = std::exchange(parked_, {});
+  lock.unlock();
+  for (const auto& [address, block] : parked) release_after_uses(address, block);
 }
 
 void CardAllocator::record_stream(Address block, Stream stream, EventManager& events) {
@@ -138,11 +154,16 @@ void CardAllocator::record_stream(Address block, Stream stream, EventManager& ev
   if (stream.device == device_) fences_.watch(stream);
 }
 
+void CardAllocator::add_peer(DeviceId peer) {
+  const std::lock_guard lock(mutex_);
+  pool_->add_peer(peer);
+}
+
 void CardAllocator::empty_cache() {
+  release_parked();
   {
     const std::lock_guard lock(mutex_);
-    const bool waiting = statistics_.active_blocks.current() > statistics_.allocations.current();
-    if (!waiting && !pool_->has_cached()) return;
+    if (!any_block_waits() && !pool_->has_cached()) return;
   }
   wait_for_card();
   const std::lock_guard lock(mutex_);
@@ -153,7 +174,7 @@ void CardAllocator::empty_cache() {
 void CardAllocator::wait_for_card() {
   std::unique_lock lock(mutex_);
   ++statistics_.totals.device_waits;
-  const bool waiting = statistics_.active_blocks.current() > statistics_.allocations.current();
+  const bool waiting = any_block_waits();
   const auto using_devices = using_devices_;
   lock.unlock();
   // Blocks that come back now get new fences, so this has to precede the end of the epoch.
@@ -169,6 +190,10 @@ void CardAllocator::wait_for_card() {
   events_.flush();
   lock.lock();
   fences_.device_has_passed(epoch);
+}
+
+bool CardAllocator::any_block_waits() const {
+  return statistics_.active_blocks.current() > statistics_.allocations.current();
 }
 
 std::size_t CardAllocator::allowance() const {

@@ -44,6 +44,9 @@ class CardAllocator {
   /// finished. `events` is the manager of that stream's device. Ignores what is not a live block.
   void record_stream(Address block, Stream stream, EventManager& events);
 
+  /// Lets kernels on `peer` use every block, present and future.
+  void add_peer(DeviceId peer);
+
   /// Gives all unused memory to the driver. Waits for the card if there is any.
   void empty_cache();
 
@@ -75,7 +78,9 @@ class CardAllocator {
   Address admit(Address block, std::size_t requested, StreamId stream);
   void give_to_pool(Address block, std::size_t size, StreamId stream);
   void release_after_uses(Address address, const LiveBlock& block);
+  void release_parked();
   void wait_for_card();
+  bool any_block_waits() const;
   std::size_t allowance() const;
   [[noreturn]] void throw_out_of_memory(std::size_t requested);
 
@@ -90,6 +95,8 @@ class CardAllocator {
   StreamFences fences_;
   std::unique_ptr<Pool> pool_;
   std::unordered_map<Address, LiveBlock> live_;
+  /// Freed blocks with a recorded stream that was capturing, and so could not be marked yet.
+  std::unordered_map<Address, LiveBlock> parked_;
   /// This device and those whose streams its blocks were recorded on, with their managers.
   std::map<DeviceId, EventManager*> using_devices_;
 };

@@ -44,6 +44,9 @@ class Pool {
   /// Takes back a block, with the size and stream that it was allocated for. No driver call.
   virtual void free(Address block, std::size_t size, StreamId stream) = 0;
 
+  /// Lets kernels on `peer` use every block, present and future.
+  virtual void add_peer(DeviceId peer) = 0;
+
   /// Whether `release_cached` would have anything to do once all work had finished.
   virtual bool has_cached() const = 0;
   /// Gives the driver all unused memory whose fence has passed.

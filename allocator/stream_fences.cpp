@@ -8,7 +8,7 @@ void StreamFences::watch(Stream stream) {
   if (stream.permanent) {
     permanent_.try_emplace(stream.id);
   } else if (!external_ && !permanent_.contains(stream.id)) {
-    external_.emplace();
+    external_ = Progress();
   }
 }
 

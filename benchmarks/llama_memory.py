@@ -45,6 +45,8 @@ def main() -> None:
         )
     met = keel["taken_from_card"] <= MOST_HELD_OVER_PEAK * keel["peak"]
     print(f"Target, at most {MOST_HELD_OVER_PEAK} times the peak: {'met' if met else 'MISSED'}")
+    if not met or keel["losses"] != native["losses"]:
+        sys.exit(1)
 
 
 if __name__ == "__main__":

@@ -81,7 +81,8 @@ def main() -> None:
     print("Speed and error are Keel's over torch's.")
     print(f"{'':6}{'n':>6}{'floor':>8}{'torch':>8}{'Keel':>8}{'speed':>8}{'error':>8}   target")
     results = [measure(name, length, copy_rate) for name in NAMES for length in lengths]
-    print(f"Targets missed: {results.count(False)}")
+    if not all(results):
+        sys.exit(f"Targets missed: {results.count(False)}")
 
 
 if __name__ == "__main__":

@@ -82,7 +82,7 @@ def compare_without_card() -> None:
     from torch_keel import _replay, fft
 
     print("No GPU can be used here, so a smaller model trains on the CPU.")
-    size = {"steps": 16, "width": 16, "largest_batch": 64}
+    size = {"steps": 40, "width": 16, "largest_batch": 64}
     stock = describe(train(torch.fft, "cpu", **size))
     keel = describe(train(fft, "cpu", **size))
     os.environ["KINETO_LOG_LEVEL"] = "5"  # Or the profiler complains that there is no GPU.

@@ -5,19 +5,22 @@
 namespace keel {
 
 SharedPlan::~SharedPlan() {
-  if (last_uses_.empty()) return;
-  for (EventManager::Mark& use : last_uses_) events_.enqueue(std::move(use), plan_);
-  plan_.reset();
-  events_.poll();
+  // The last reference is handed over too: destroying a plan waits for the whole card.
+  if (last_uses_.empty()) {
+    events_.retire(std::move(plan_));
+    return;
+  }
+  for (std::size_t i = 1; i < last_uses_.size(); ++i)
+    events_.retire(std::move(last_uses_[i]), plan_);
+  events_.retire(std::move(last_uses_.front()), std::move(plan_));
 }
 
 void SharedPlan::launch(const Launch& launch, Stream stream) {
   const std::lock_guard lock(mutex_);
   plan_->launch(launch, stream);
   if (driver_.is_capturing(stream)) {
-    driver_.when_graph_is_gone(stream, [plan = plan_, &events = events_]() mutable {
-      events.release_at_next_poll(std::move(plan));
-    });
+    driver_.when_graph_is_gone(
+        stream, [plan = plan_, &events = events_]() mutable { events.retire(std::move(plan)); });
   } else {
     note_use(stream);
   }

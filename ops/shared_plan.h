@@ -12,7 +12,7 @@ namespace keel {
 /// A Plan that any number of threads and streams may use, and that may be dropped at any time.
 ///
 /// The plan inside lives on until its queued work has finished and every graph that captured it is
-/// gone. The event manager then destroys it.
+/// gone. The event manager then destroys it, on a thread where that holds nobody up.
 class SharedPlan {
  public:
   SharedPlan(std::unique_ptr<Plan> plan, Driver& driver, EventManager& events)

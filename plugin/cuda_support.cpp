@@ -10,9 +10,11 @@ Cards connect_cards(const Settings& settings) {
   CudaDriver& driver = *owned;
   const Log log(settings.log_level);
   const KernelCompiler compiler(DiskCache(settings.cache_folder, log), log);
-  return {std::move(owned), [&driver, compiler](DeviceId device, const PlanKey& key) {
+  return {std::move(owned),
+          [&driver, compiler](DeviceId device, const PlanKey& key) {
             return build_plan(driver, device, key, compiler);
-          }};
+          },
+          KernelCompiler::supports};
 }
 
 const char* why_no_card() { return card_seems_present() ? nullptr : "no CUDA device is visible"; }

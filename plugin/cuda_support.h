@@ -14,6 +14,7 @@ namespace keel {
 struct Cards {
   std::unique_ptr<Driver> driver;  ///< Null in a build without CUDA.
   std::function<std::unique_ptr<Plan>(DeviceId, const PlanKey&)> build_plan;
+  bool (*can_compile_for)(int architecture) = nullptr;
 };
 
 /// None of these starts CUDA.

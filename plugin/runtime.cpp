@@ -21,6 +21,7 @@ std::int64_t plan_byte_limit(const Settings& settings, const DeviceProperties& c
 
 Runtime::Device::Device(Runtime& runtime, DeviceId id)
     : properties(runtime.driver().properties(id)),
+      can_compile_kernels(runtime.cards_.can_compile_for(properties.architecture)),
       events(runtime.driver(), id, runtime.log()),
       plans(
           [this, &runtime, id](const PlanKey& key) {

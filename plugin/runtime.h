@@ -26,6 +26,7 @@ class Runtime {
     Device(Runtime& runtime, DeviceId id);
 
     const DeviceProperties properties;
+    const bool can_compile_kernels;
     EventManager events;
     PlanCache plans;
   };

@@ -53,9 +53,7 @@ void read_allocator_options(const Variable& variable, Settings& settings) {
     if (!seen.insert(key).second) throw wrong(key, " is given twice. Keep one.");
     const std::optional<Size> size = parse_size(*value);
     if (key == "limit") {
-      if (!size || size->on_card(1_GiB) < 1_MiB) {
-        throw wrong("limit must be at least 1MiB: ", kSizeForms, '.');
-      }
+      if (!size || size->percent == 0.0) throw wrong("limit must be ", kSizeForms, '.');
       settings.limit = *size;
     } else if (key == "page_size") {
       if (!size || size->bytes == 0 || size->bytes % 2_MiB != 0 || size->bytes > 1_GiB) {
@@ -69,6 +67,12 @@ void read_allocator_options(const Variable& variable, Settings& settings) {
                   ". Choose limit or page_size.");
     }
     settings.allocator_options = variable.given();
+  }
+  const std::size_t least = settings.page_size + 2_MiB;
+  if (!settings.limit.percent && settings.limit.bytes < least) {
+    throw wrong("limit is ", format_bytes(settings.limit.bytes),
+                ", but one page of each size takes ", format_bytes(least),
+                ". Raise it, or lower page_size.");
   }
 }
 

@@ -33,6 +33,8 @@ struct DeviceProperties {
   std::size_t page_granularity = 0;
   int architecture = 0;  ///< 90 for sm_90.
   std::size_t shared_memory_per_block = 0;
+  /// Its memory is the host's, so more can be had than `memory_info` reports as free.
+  bool integrated = false;
 };
 
 /// The one way from Keel to a card's memory, streams and events.
@@ -66,6 +68,8 @@ class Driver {
   /// False, with nothing changed, if the card has no room for the page table.
   [[nodiscard]] virtual bool map(DeviceId device, Address start, std::size_t size,
                                  PageHandle page) = 0;
+  /// Lets kernels on `peer` read and write one mapping too, until it is unmapped.
+  virtual void grant_access(DeviceId device, Address start, std::size_t size, DeviceId peer) = 0;
   /// Does not wait: queued work that uses the address faults.
   virtual void unmap(DeviceId device, Address start, std::size_t size) = 0;
 

@@ -17,21 +17,27 @@ EventManager::EventManager(Driver& driver, DeviceId device, Log log, Polling pol
                 poll();
                 return queued_count() > 0;
               }),
-      caller_("keel-callback", [this] {
-        run_due_callbacks();
+      caller_("keel-callback",
+              [this] {
+                run_due_callbacks();
+                return false;
+              }),
+      reaper_("keel-retire", [this] {
+        drop_retired();
         return false;
       }) {}
 
 EventManager::~EventManager() {
   stop_threads();
   // Owners and callbacks may queue more as they go.
-  while (!queues_.empty() || !due_owners_.empty() || !due_callbacks_.empty()) {
+  while (!queues_.empty() || !retired_.empty() || !due_callbacks_.empty()) {
     try {
       if (!queues_.empty()) driver_.wait_for_event(device_, *queues_.begin()->second.front().event);
     } catch (const DriverError& error) {
       log_.debug("device ", device_, " failed with entries queued: ", error.what());
     }
     poll();
+    drop_retired();
     run_due_callbacks();
   }
 }
@@ -48,11 +54,7 @@ EventManager::Mark EventManager::mark(Stream stream) {
 }
 
 void EventManager::enqueue(Mark mark, Owner owner, Callback callback) {
-  {
-    const std::lock_guard lock(mutex_);
-    queues_[mark.stream].push_back({std::move(mark.event), std::move(owner), std::move(callback)});
-  }
-  wake(poller_);
+  push(mark.stream, {std::move(mark.event), std::move(owner), std::move(callback)});
 }
 
 void EventManager::then_execute(Stream stream, Callback callback) {
@@ -64,34 +66,31 @@ void EventManager::then_release(Stream stream, Owner owner) {
   poll();
 }
 
-void EventManager::release_at_next_poll(Owner owner) {
-  {
-    const std::lock_guard lock(mutex_);
-    due_owners_.push_back(std::move(owner));
-  }
-  wake(poller_);
+void EventManager::retire(Mark mark, Owner owner) {
+  push(mark.stream, {std::move(mark.event), std::move(owner), {}, /*retired=*/true});
+}
+
+void EventManager::retire(Owner owner) {
+  const std::lock_guard lock(mutex_);
+  retired_.push_back(std::move(owner));
+  wake(reaper_);
 }
 
 void EventManager::poll() {
   std::unique_lock lock(mutex_);
   std::vector<Owner> owners = collect_finished();
   if (!due_callbacks_.empty()) wake(caller_);
-  if (owners.empty()) return;
-
-  const auto ticket = polls_dropping_.insert(++polls_begun_).first;
-  lock.unlock();
-  owners.clear();
-  lock.lock();
-  polls_dropping_.erase(ticket);
-  dropped_.notify_all();
+  if (!retired_.empty()) wake(reaper_);
+  drop(std::move(owners), lock);
 }
 
 void EventManager::flush() {
   poll();
+  drop_retired();
   {
     std::unique_lock lock(mutex_);
-    dropped_.wait(lock, [this, last = polls_begun_] {
-      return polls_dropping_.empty() || *polls_dropping_.begin() > last;
+    dropped_.wait(lock, [this, last = drops_begun_] {
+      return drops_under_way_.empty() || *drops_under_way_.begin() > last;
     });
   }
   if (polling_ == Polling::manual) run_due_callbacks();
@@ -100,6 +99,7 @@ void EventManager::flush() {
 void EventManager::stop_threads() {
   poller_.stop();
   caller_.stop();
+  reaper_.stop();
 }
 
 std::size_t EventManager::queued_count() const {
@@ -109,8 +109,16 @@ std::size_t EventManager::queued_count() const {
   return count;
 }
 
+void EventManager::push(StreamId stream, Entry entry) {
+  {
+    const std::lock_guard lock(mutex_);
+    queues_[stream].push_back(std::move(entry));
+  }
+  wake(poller_);
+}
+
 std::vector<EventManager::Owner> EventManager::collect_finished() {
-  std::vector<Owner> owners = std::exchange(due_owners_, {});
+  std::vector<Owner> owners;
   for (auto& [stream, queue] : queues_) {
     for (; !queue.empty(); queue.pop_front()) {
       Entry& entry = queue.front();
@@ -121,12 +129,28 @@ std::vector<EventManager::Owner> EventManager::collect_finished() {
         // The context is lost, and its work with it: nothing will use the owner again.
         error = std::current_exception();
       }
-      if (entry.owner) owners.push_back(std::move(entry.owner));
+      if (entry.owner) (entry.retired ? retired_ : owners).push_back(std::move(entry.owner));
       if (entry.callback) due_callbacks_.push_back({std::exchange(entry.callback, {}), error});
     }
   }
   std::erase_if(queues_, [](const auto& item) { return item.second.empty(); });
   return owners;
+}
+
+/// Unlocks meanwhile, leaving a ticket for `flush` to wait on.
+void EventManager::drop(std::vector<Owner> owners, std::unique_lock<std::mutex>& lock) {
+  if (owners.empty()) return;
+  const auto ticket = drops_under_way_.insert(++drops_begun_).first;
+  lock.unlock();
+  owners.clear();
+  lock.lock();
+  drops_under_way_.erase(ticket);
+  dropped_.notify_all();
+}
+
+void EventManager::drop_retired() {
+  std::unique_lock lock(mutex_);
+  drop(std::exchange(retired_, {}), lock);
 }
 
 void EventManager::run_due_callbacks() {

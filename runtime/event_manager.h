@@ -22,15 +22,16 @@ namespace keel {
 /// the streams.
 ///
 /// Each stream has its own queue, so a slow one delays no other. Owners are dropped by whichever
-/// thread polls. Callbacks run on a thread of their own, in order for each stream, so a slow one
-/// delays no release. Both happen outside the manager's lock, and may call it.
+/// thread polls. Callbacks, in order for each stream, and retired owners each have a thread of
+/// their own, so a slow one delays no release. All of it happens outside the manager's lock, and
+/// may call the manager.
 class EventManager {
  public:
   /// Anything that queued work needs. Its destructor must not wait for another host thread.
   using Owner = std::shared_ptr<void>;
   /// Given null, or the error that the device reported in place of finishing.
   using Callback = std::function<void(std::exception_ptr)>;
-  /// With `manual`, no thread starts and `flush` runs the callbacks.
+  /// With `manual`, no thread starts and `flush` runs the callbacks too.
   enum class Polling { background, manual };
 
   /// A place in a stream. It stays valid after the stream is destroyed.
@@ -52,12 +53,14 @@ class EventManager {
   void then_execute(Stream stream, Callback callback);
   /// Polls too, so that on a finished stream `owner` is dropped before this returns.
   void then_release(Stream stream, Owner owner);
-  /// Has `owner` dropped at the next poll. Makes no driver call.
-  void release_at_next_poll(Owner owner);
+  /// For an owner whose destructor may wait for the card, as freeing its memory does.
+  void retire(Mark mark, Owner owner);
+  /// The same with no work to wait for. Makes no driver call.
+  void retire(Owner owner);
 
   /// Settles every entry whose work has finished. Never waits.
   void poll();
-  /// Polls, and waits for the owners that other threads' polls are in the middle of dropping.
+  /// Polls, drops what is retired, and waits for the owners that other threads are dropping.
   void flush();
   /// Ends the threads without waiting for the device, as the process exits.
   void stop_threads();
@@ -70,13 +73,17 @@ class EventManager {
     Event event;
     Owner owner;
     Callback callback;
+    bool retired = false;
   };
   struct DueCallback {
     Callback callback;
     std::exception_ptr error;
   };
 
+  void push(StreamId stream, Entry entry);
   std::vector<Owner> collect_finished();
+  void drop(std::vector<Owner> owners, std::unique_lock<std::mutex>& lock);
+  void drop_retired();
   void run_due_callbacks();
   void wake(Worker& worker);
 
@@ -88,14 +95,15 @@ class EventManager {
 
   mutable std::mutex mutex_;
   std::map<StreamId, std::deque<Entry>> queues_;  ///< None is empty.
-  std::vector<Owner> due_owners_;
+  std::vector<Owner> retired_;
   std::deque<DueCallback> due_callbacks_;
-  std::uint64_t polls_begun_ = 0;
-  std::set<std::uint64_t> polls_dropping_;
+  std::uint64_t drops_begun_ = 0;
+  std::set<std::uint64_t> drops_under_way_;
   std::condition_variable dropped_;
 
   Worker poller_;
   Worker caller_;
+  Worker reaper_;
 };
 
 }  // namespace keel

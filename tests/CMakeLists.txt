@@ -28,7 +28,7 @@ keel_add_tests(ops keel_ops
 keel_add_tests(plugin keel_settings plugin/settings_test.cpp)
 
 if(KEEL_WITH_CUDA)
-  target_sources(runtime_tests PRIVATE runtime/cuda_contract_test.cpp)
-  target_link_libraries(runtime_tests PRIVATE ${KEEL_CUDART})
+  target_sources(runtime_tests PRIVATE runtime/cuda_alias_test.cpp runtime/cuda_contract_test.cpp)
+  target_link_libraries(runtime_tests PRIVATE ${KEEL_CUDART} ${KEEL_NVRTC})
   target_sources(ops_tests PRIVATE ops/kernel_compiler_test.cpp)
 endif()

@@ -16,6 +16,7 @@ PageTable::~PageTable() {
 
 bool PageTable::fill(std::span<const std::size_t> slots, std::span<Page* const> idle) {
   Driver& driver = context_.driver;
+  if (!card_may_have(slots.size() - idle.size())) return false;
   if (base_ == 0) base_ = driver.reserve_addresses(context_.device, capacity_ * page_size_);
 
   std::list<Page> created;
@@ -62,6 +63,14 @@ void PageTable::move_home(Page& page, std::size_t slot) {
   page.home = slot;
 }
 
+void PageTable::add_peer(DeviceId peer) {
+  peers_.insert(peer);
+  for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
+    if (at(slot) == nullptr) continue;
+    context_.driver.grant_access(context_.device, address(slot), page_size_, peer);
+  }
+}
+
 void PageTable::drop_aliases(std::size_t keep) {
   std::vector<std::size_t> ready;
   for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
@@ -83,8 +92,16 @@ void PageTable::release(std::list<Page>::iterator page) {
   context_.driver.release_page(context_.device, handle);
 }
 
+/// Finding out by trying would take all free memory from other processes for a moment.
+bool PageTable::card_may_have(std::size_t new_pages) const {
+  constexpr std::size_t kWorthAsking = 64_MiB;
+  const std::size_t bytes = new_pages * page_size_;
+  return bytes <= kWorthAsking || bytes <= context_.driver.memory_info(context_.device).free ||
+         context_.driver.properties(context_.device).integrated;
+}
+
 bool PageTable::map(std::size_t slot, Page& page) {
-  if (!context_.driver.map(context_.device, base_ + slot * page_size_, page_size_, page.handle)) {
+  if (!context_.driver.map(context_.device, address(slot), page_size_, page.handle)) {
     return false;
   }
   if (slot >= slots_.size()) slots_.resize(slot + 1);
@@ -92,11 +109,14 @@ bool PageTable::map(std::size_t slot, Page& page) {
   ++page.mappings;
   ++mapping_count_;
   ++context_.statistics.totals.maps;
+  for (const DeviceId peer : peers_) {
+    context_.driver.grant_access(context_.device, address(slot), page_size_, peer);
+  }
   return true;
 }
 
 void PageTable::unmap(std::size_t slot) {
-  context_.driver.unmap(context_.device, base_ + slot * page_size_, page_size_);
+  context_.driver.unmap(context_.device, address(slot), page_size_);
   --slots_[slot].page->mappings;
   slots_[slot] = {};
   --mapping_count_;

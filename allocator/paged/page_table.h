@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <list>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -54,6 +55,9 @@ class PageTable {
   /// Makes one of an idle page's aliases its home.
   void move_home(Page& page, std::size_t slot);
 
+  /// Opens every mapping, present and future, to kernels on `peer`.
+  void add_peer(DeviceId peer);
+
   /// Unmaps the aliases whose fence has passed, longest unused first, until `keep` are left.
   void drop_aliases(std::size_t keep);
   /// Returns an idle page whose fence has passed, and which has no alias, to the driver.
@@ -65,6 +69,8 @@ class PageTable {
     Fence left;  ///< For an alias, the page's fence when it moved away.
   };
 
+  Address address(std::size_t slot) const { return base_ + slot * page_size_; }
+  bool card_may_have(std::size_t new_pages) const;
   bool map(std::size_t slot, Page& page);
   void unmap(std::size_t slot);
 
@@ -76,6 +82,7 @@ class PageTable {
   std::list<Page> pages_;
   std::vector<Slot> slots_;
   std::size_t mapping_count_ = 0;
+  std::set<DeviceId> peers_;
 };
 
 }  // namespace keel

@@ -34,13 +34,13 @@ class PagedHeap {
   std::optional<Address> reuse(std::size_t size, Lane lane);
   std::optional<Address> allocate(std::size_t size, Lane lane, std::size_t allowance);
   void free(Address block, std::size_t size, Lane lane);
+  void add_peer(DeviceId peer) { table_.add_peer(peer); }
   bool has_cached() const;
   void release_cached();
 
+ private:
   /// Past this many aliases, the oldest go as their fences pass.
   std::size_t alias_cap() const;
-
- private:
   void catch_up_with_streams(StreamId stream);
   bool can_take(const Page& page, StreamId stream) const;
   std::vector<SlotSurvey> survey(Lane lane, std::size_t size);

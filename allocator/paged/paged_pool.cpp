@@ -45,6 +45,11 @@ void PagedPool::free(Address block, std::size_t size, StreamId stream) {
   heap_for(size).free(block, size, lane_for(size, stream));
 }
 
+void PagedPool::add_peer(DeviceId peer) {
+  small_.add_peer(peer);
+  large_.add_peer(peer);
+}
+
 bool PagedPool::has_cached() const { return small_.has_cached() || large_.has_cached(); }
 
 void PagedPool::release_cached() {

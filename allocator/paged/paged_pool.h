@@ -22,6 +22,7 @@ class PagedPool final : public Pool {
   std::optional<Address> allocate(std::size_t size, StreamId stream,
                                   std::size_t allowance) override;
   void free(Address block, std::size_t size, StreamId stream) override;
+  void add_peer(DeviceId peer) override;
   bool has_cached() const override;
   void release_cached() override;
 

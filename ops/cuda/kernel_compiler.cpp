@@ -2,6 +2,7 @@
 
 #include <nvrtc.h>
 
+#include <algorithm>
 #include <memory>
 #include <type_traits>
 #include <vector>
@@ -70,6 +71,14 @@ std::string run_nvrtc(const std::vector<std::string>& options) {
 }
 
 }  // namespace
+
+bool KernelCompiler::supports(int architecture) {
+  int count = 0;
+  check(nvrtcGetNumSupportedArchs(&count));
+  std::vector<int> supported(count);
+  check(nvrtcGetSupportedArchs(supported.data()));
+  return std::ranges::count(supported, architecture) > 0;
+}
 
 CompiledKernel KernelCompiler::compile(const PlanKey& key, int architecture) const {
   const std::string name = concat("keel_", to_string(key.kind), '_', key.lengths.front());

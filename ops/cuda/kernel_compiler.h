@@ -18,6 +18,9 @@ class KernelCompiler {
  public:
   KernelCompiler(DiskCache cache, Log log) : cache_(std::move(cache)), log_(log) {}
 
+  /// False for a card that is newer than the NVRTC which PyTorch brought.
+  static bool supports(int architecture);
+
   /// `key` is one of `plan_rows`'s, and `architecture` is 90 for sm_90.
   CompiledKernel compile(const PlanKey& key, int architecture) const;
 

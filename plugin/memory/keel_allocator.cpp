@@ -1,5 +1,7 @@
 #include "plugin/memory/keel_allocator.h"
 
+#include <c10/cuda/CUDAGuard.h>
+
 #include <algorithm>
 
 #include "allocator/paged/paged_pool.h"
@@ -166,6 +168,18 @@ torch_cuda::DeviceStats KeelAllocator::getDeviceStats(c10::DeviceIndex device) {
 void KeelAllocator::resetAccumulatedStats(c10::DeviceIndex device) { on(device).reset_totals(); }
 
 void KeelAllocator::resetPeakStats(c10::DeviceIndex device) { on(device).reset_peaks(); }
+
+void KeelAllocator::enablePeerAccess(c10::DeviceIndex device, c10::DeviceIndex owner) {
+  // This opens the owner's cudaMalloc memory, which other libraries' tensors may be in.
+  const c10::cuda::CUDAGuard on_device(device);
+  const cudaError_t result = cudaDeviceEnablePeerAccess(owner, 0);
+  if (result == cudaErrorPeerAccessAlreadyEnabled) {
+    static_cast<void>(cudaGetLastError());
+  } else {
+    C10_CUDA_CHECK(result);
+  }
+  on(owner).add_peer(device);
+}
 
 void KeelAllocator::copy_data(void* destination, const void* source, std::size_t size) const {
   // The new block is ready only in the order of the current stream.

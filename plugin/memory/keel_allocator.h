@@ -40,6 +40,7 @@ class KeelAllocator final : public UnbuiltFeatures {
   void resetAccumulatedStats(c10::DeviceIndex device) override;
   void resetPeakStats(c10::DeviceIndex device) override;
 
+  void enablePeerAccess(c10::DeviceIndex device, c10::DeviceIndex owner) override;
   void copy_data(void* destination, const void* source, std::size_t size) const override;
   cudaError_t memcpyAsync(void* destination, int destination_device, const void* source,
                           int source_device, std::size_t size, cudaStream_t stream,

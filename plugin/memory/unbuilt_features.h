@@ -48,7 +48,6 @@ class UnbuiltFeatures : public torch_cuda::CUDAAllocator {
   void* getBaseAllocation(void*, std::size_t*) override { refuse(kSharing); }
   torch_cuda::ShareableHandle shareIpcHandle(void*) override { refuse(kSharing); }
   std::shared_ptr<void> getIpcDevPtr(std::string) override { refuse(kSharing); }
-  void enablePeerAccess(Index, Index) override { refuse("peer access between cards"); }
 
   torch_cuda::SnapshotInfo snapshot(PoolId, bool) override { refuse(kHistory); }
   std::vector<torch_cuda::StreamSegmentSize> getExpandableSegmentSizes(Index) override {

@@ -103,10 +103,11 @@ bool is_innermost(std::int64_t dim, const OutputLayout& layout) { return layout.
 at::Tensor transform_on_card(const at::Tensor& input, const Transform& transform) {
   const c10::cuda::CUDAGuard on_device(input.device());
   const OutputLayout layout(input, transform);
-  if (transform.dims.size() == 1 && is_innermost(transform.dims.front(), layout)) {
-    const auto key =
-        plan_rows(transform.kind, precision_of(input), transform.lengths.front().expect_int(),
-                  Runtime::instance().device(input.get_device()).properties);
+  const Runtime::Device& device = Runtime::instance().device(input.get_device());
+  if (device.can_compile_kernels && transform.dims.size() == 1 &&
+      is_innermost(transform.dims.front(), layout)) {
+    const auto key = plan_rows(transform.kind, precision_of(input),
+                               transform.lengths.front().expect_int(), device.properties);
     if (key) return transform_rows(input, transform, layout, *key);
   }
   return staged_transform(input, transform, layout, cufft_engine);

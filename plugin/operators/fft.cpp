@@ -98,6 +98,7 @@ c10::DimVector chosen_dims(const at::Tensor& input, at::OptionalSymIntArrayRef s
 
 at::Tensor fft_1d(const Fft& fft, const at::Tensor& input, std::optional<c10::SymInt> n,
                   std::int64_t dim, Norm norm) {
+  TORCH_CHECK_TYPE(input.defined(), fft.name, " expects a tensor, but got None");
   Transform transform;
   dim = c10::maybe_wrap_dim(dim, input.dim(), /*wrap_scalar=*/false);
   transform.dims = {dim};
@@ -108,6 +109,7 @@ at::Tensor fft_1d(const Fft& fft, const at::Tensor& input, std::optional<c10::Sy
 
 at::Tensor fft_nd(const Fft& fft, const at::Tensor& input, at::OptionalSymIntArrayRef shape,
                   at::OptionalIntArrayRef dims, Norm norm) {
+  TORCH_CHECK_TYPE(input.defined(), fft.name, " expects a tensor, but got None");
   Transform transform;
   transform.dims = chosen_dims(input, shape, dims);
   for (std::size_t i = 0; i < transform.dims.size(); ++i) {

@@ -1,5 +1,6 @@
 #include "plugin/operators/staged_transform.h"
 
+#include <ATen/ScalarOps.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/imag.h>
@@ -136,7 +137,8 @@ at::Tensor finish_output(const at::Tensor& result, const Staging& staging,
   at::Tensor output = fits ? result.as_strided(sizes, wanted) : layout.allocate();
   if (scale != 1) {
     at::Tensor reals = as_reals(output);
-    at::mul_out(reals, as_reals(fits ? output : cropped), scale);
+    // With a plain number, mul_out would go through a temporary as large as the output.
+    at::mul_out(reals, as_reals(fits ? output : cropped), at::native::wrapped_scalar_tensor(scale));
   } else if (!fits) {
     output.copy_(cropped);
   }

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Protocol, TypeVar
 
 import torch
@@ -66,6 +67,10 @@ def _copy_to(out: Tensor, result: Tensor, name: str) -> Tensor:
     return out.copy_(result)
 
 
+def _as_sequence(value: _Ints) -> object:
+    return (value,) if isinstance(value, Integral | torch.SymInt) else value
+
+
 def _named(function: _Function, name: str) -> _Function:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"As `torch.fft.{name}`, keeping the input's order of dimensions in memory."
@@ -100,7 +105,7 @@ def _in_several_dimensions(name: str, default_dims: _Ints = None) -> _SeveralDim
         *,
         out: Tensor | None = None,
     ) -> Tensor:
-        result = operator(input, (s,) if isinstance(s, int) else s, dim, norm)
+        result = operator(input, _as_sequence(s), _as_sequence(dim), norm)
         return result if out is None else _copy_to(out, result, name)
 
     return _named(transform, name)

@@ -24,6 +24,14 @@ CUmemAllocationProp page_properties(const DriverApi& api, DeviceId device) {
   return properties;
 }
 
+CUmemAccessDesc full_access(DeviceId device) {
+  CUmemAccessDesc access{};
+  access.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  access.location.id = device;
+  access.flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+  return access;
+}
+
 /// Reads the answer of a query, for which "not ready" is no failure.
 bool is_ready(const CudaDriver::Scope& cuda, CUresult result, std::string_view call) {
   if (result == CUDA_ERROR_NOT_READY) return false;
@@ -90,6 +98,7 @@ DeviceProperties CudaDriver::properties(DeviceId device) {
                        attribute(api, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   found.shared_memory_per_block =
       attribute(api, device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  found.integrated = attribute(api, device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0;
   if (attribute(api, device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0) {
     const CUmemAllocationProp page = page_properties(api, device);
     api.check(api.cuMemGetAllocationGranularity(&found.page_granularity, &page,
@@ -143,16 +152,19 @@ bool CudaDriver::map(DeviceId device, Address start, std::size_t size, PageHandl
   CUresult result =
       cuda->cuMemMap(start, size, 0, static_cast<CUmemGenericAllocationHandle>(page), 0);
   if (result == CUDA_SUCCESS) {
-    CUmemAccessDesc access{};
-    access.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-    access.location.id = device;
-    access.flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+    const CUmemAccessDesc access = full_access(device);
     result = cuda->cuMemSetAccess(start, size, &access, 1);
     if (result != CUDA_SUCCESS) cuda->check(cuda->cuMemUnmap(start, size), "cuMemUnmap");
   }
   if (result == CUDA_ERROR_OUT_OF_MEMORY) return false;
   cuda->check(result, "cuMemMap or cuMemSetAccess");
   return true;
+}
+
+void CudaDriver::grant_access(DeviceId device, Address start, std::size_t size, DeviceId peer) {
+  const Scope cuda(*this, device);
+  const CUmemAccessDesc access = full_access(peer);
+  cuda->check(cuda->cuMemSetAccess(start, size, &access, 1), "cuMemSetAccess");
 }
 
 void CudaDriver::unmap(DeviceId device, Address start, std::size_t size) {

@@ -70,6 +70,7 @@ class CudaDriver final : public Driver {
   std::optional<PageHandle> create_page(DeviceId device, std::size_t size) override;
   void release_page(DeviceId device, PageHandle page) override;
   bool map(DeviceId device, Address start, std::size_t size, PageHandle page) override;
+  void grant_access(DeviceId device, Address start, std::size_t size, DeviceId peer) override;
   void unmap(DeviceId device, Address start, std::size_t size) override;
 
   EventHandle create_event(DeviceId device) override;

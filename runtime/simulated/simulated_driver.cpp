@@ -66,6 +66,11 @@ bool SimulatedDriver::map(DeviceId device, Address start, std::size_t size, Page
   });
 }
 
+void SimulatedDriver::grant_access(DeviceId device, Address start, std::size_t size,
+                                   DeviceId peer) {
+  call(Call::grant_access, device, [&](Card& card) { card.memory.grant({start, size}, peer); });
+}
+
 void SimulatedDriver::unmap(DeviceId device, Address start, std::size_t size) {
   call(Call::unmap, device, [&](Card& card) {
     require(!card.streams.any_work_uses({start, size}), "unmapped under queued work");
@@ -192,6 +197,10 @@ bool SimulatedDriver::share_memory(DeviceId device, Extent one, Extent other) {
   return on(device, [&](Card& card) {
     return overlap(card.memory.physical(one), card.memory.physical(other));
   });
+}
+
+bool SimulatedDriver::peer_can_access(DeviceId device, Extent addresses, DeviceId peer) {
+  return on(device, [&](Card& card) { return card.memory.is_granted(addresses, peer); });
 }
 
 std::vector<std::string> SimulatedDriver::misuses() const {

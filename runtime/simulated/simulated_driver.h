@@ -32,6 +32,7 @@ class SimulatedDriver final : public Driver {
     create_page,
     release_page,
     map,
+    grant_access,
     unmap,
     create_event,
     destroy_event,
@@ -53,6 +54,7 @@ class SimulatedDriver final : public Driver {
   std::optional<PageHandle> create_page(DeviceId device, std::size_t size) override;
   void release_page(DeviceId device, PageHandle page) override;
   bool map(DeviceId device, Address start, std::size_t size, PageHandle page) override;
+  void grant_access(DeviceId device, Address start, std::size_t size, DeviceId peer) override;
   void unmap(DeviceId device, Address start, std::size_t size) override;
   EventHandle create_event(DeviceId device) override;
   void destroy_event(DeviceId device, EventHandle event) override;
@@ -91,6 +93,7 @@ class SimulatedDriver final : public Driver {
   std::size_t count_all() const;
   std::size_t mapping_count(DeviceId device = 0);
   bool share_memory(DeviceId device, Extent one, Extent other);
+  bool peer_can_access(DeviceId device, Extent addresses, DeviceId peer);
   std::vector<std::string> misuses() const;
 
  private:

@@ -80,7 +80,7 @@ void SimulatedMemory::map(Extent addresses, PageHandle handle) {
               addresses.end() <= reserved->first + reserved->second.size,
           "mapped outside a reservation");
   require(find_overlap(mappings_, addresses) == nullptr, "mapped over a mapping");
-  mappings_[addresses.start] = {addresses.size, handle};
+  mappings_[addresses.start] = {addresses.size, handle, {}};
   ++page->second.mappings;
 }
 
@@ -90,6 +90,17 @@ void SimulatedMemory::unmap(Extent addresses) {
   const PageHandle handle = mappings_.extract(addresses.start).mapped().page;
   --pages_.at(handle).mappings;
   return_if_unused(handle);
+}
+
+void SimulatedMemory::grant(Extent addresses, DeviceId peer) {
+  require(contains_exactly(mappings_, addresses), "granted access to what is not one mapping");
+  mappings_.at(addresses.start).peers.insert(peer);
+}
+
+bool SimulatedMemory::is_granted(Extent addresses, DeviceId peer) const {
+  return std::ranges::all_of(mappings_, [&](const auto& item) {
+    return item.second.peers.contains(peer) || !addresses.overlaps({item.first, item.second.size});
+  });
 }
 
 std::vector<Extent> SimulatedMemory::physical(Extent addresses) const {

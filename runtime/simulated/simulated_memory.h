@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "runtime/driver.h"
@@ -34,6 +35,8 @@ class SimulatedMemory {
   void release(PageHandle handle);
   void map(Extent addresses, PageHandle handle);
   void unmap(Extent addresses);
+  void grant(Extent addresses, DeviceId peer);
+  bool is_granted(Extent addresses, DeviceId peer) const;
 
   /// The physical bytes behind `addresses`, all of which must be mapped.
   std::vector<Extent> physical(Extent addresses) const;
@@ -51,6 +54,7 @@ class SimulatedMemory {
   struct Mapping {
     std::size_t size = 0;
     PageHandle page{};
+    std::set<DeviceId> peers;
   };
   struct Span {
     std::size_t size = 0;

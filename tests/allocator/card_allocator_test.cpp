@@ -63,6 +63,16 @@ TEST_F(CardAllocatorTest, RecordingItsOwnStreamOrAForeignPointerDoesNothing) {
   EXPECT_EQ(events.queued_count(), 0);
 }
 
+TEST_F(CardAllocatorTest, ABlockFreedWhileItsRecordedStreamCapturesComesBackAfterwards) {
+  const Extent block = allocate(kPage);
+  allocator.record_stream(block.start, copy, events);
+  card.begin_capture(copy);
+  free(block);
+  EXPECT_FALSE(share_memory(block, allocate(kPage)));
+  card.end_capture(copy);
+  EXPECT_EQ(allocate(kPage).start, block.start);
+}
+
 TEST_F(CardAllocatorTest, ABlockMayBeRecordedOnAnotherDevicesStream) {
   EventManager other_events(card, 1, Log(), EventManager::Polling::manual);
   CardAllocator lender(card, 0, events, PagedPool::factory());

@@ -92,7 +92,8 @@ TEST_F(PagedPoolTest, AliasesStayNearTheirCap) {
 
 TEST_F(PagedPoolTest, AFailureHalfwayIsUndone) {
   make_holes(2);
-  for (const Call call : {Call::create_page, Call::map}) {
+  allocator.add_peer(1);
+  for (const Call call : {Call::create_page, Call::map, Call::grant_access}) {
     for (const std::size_t successes : {0, 1, 3}) {
       card.inject(call, Failure::error, successes);
       EXPECT_THROW(allocate(6 * kPage), DriverError);
@@ -102,6 +103,24 @@ TEST_F(PagedPoolTest, AFailureHalfwayIsUndone) {
   }
   allocate(6 * kPage);
   EXPECT_EQ(held(), 8 * kPage);
+}
+
+TEST_F(PagedPoolTest, ARequestThatCannotFitTakesNothingFromOthers) {
+  const PageHandle of_another_process = card.create_page(0, kCard / 2).value();
+  EXPECT_THROW(allocate(kCard / 2 + kPage), OutOfMemory);
+  EXPECT_EQ(card.count(Call::create_page), 1);
+  card.release_page(0, of_another_process);
+}
+
+TEST_F(PagedPoolTest, APeerReachesPresentAndFutureBlocksAtEveryAddress) {
+  make_holes(2);
+  const Extent joined = use_and_free(2 * kPage, compute);
+  const Extent small = allocate(1);
+  EXPECT_FALSE(card.peer_can_access(0, small, 1));
+  allocator.add_peer(1);
+  for (const Extent& block : {small, joined, allocate(5 * kPage), allocate(1_MiB)}) {
+    EXPECT_TRUE(card.peer_can_access(0, block, 1));
+  }
 }
 
 TEST_F(PagedPoolTest, RefusesACardOrPageSizeThatCannotWork) {

@@ -39,6 +39,11 @@ TEST_F(KernelCompilerTest, SavesOneFileForEachKernelAndArchitecture) {
   EXPECT_EQ(saved_count(), 2);
 }
 
+TEST_F(KernelCompilerTest, KnowsWhichCardsItCannotCompileFor) {
+  EXPECT_TRUE(KernelCompiler::supports(90));
+  EXPECT_FALSE(KernelCompiler::supports(990));
+}
+
 TEST_F(KernelCompilerTest, AFailureCarriesTheCompilersWords) {
   EXPECT_TRUE(throws<DriverError>([&] { compile(Kind::real_to_half, 16, 1); }, "architecture"));
 }

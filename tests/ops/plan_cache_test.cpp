@@ -33,11 +33,15 @@ class PlanCacheTest : public SimulatedTest {
   ~PlanCacheTest() override {
     cache.clear();
     card.wait_for_device(0);
-    events.flush();
-    EXPECT_EQ(alive, 0);
+    EXPECT_EQ(undestroyed(), 0);
   }
 
   std::shared_ptr<SharedPlan> get(std::int64_t length) { return cache.get({.lengths = {length}}); }
+
+  int undestroyed() {
+    events.flush();
+    return alive;
+  }
 
   /// Newest first.
   std::vector<int> cached() const {
@@ -72,7 +76,7 @@ TEST_F(PlanCacheTest, TheLeastRecentlyUsedGoesAtTheCountLimit) {
   for (const int length : {1, 2, 1, 3}) get(length);
   EXPECT_EQ(cached(), (std::vector{3, 1}));
   EXPECT_EQ(cache.status().evictions, 1);
-  EXPECT_EQ(alive, 2);
+  EXPECT_EQ(undestroyed(), 2);
 }
 
 TEST_F(PlanCacheTest, OldPlansGoUntilTheNewOneFitsAndAnExactFitFits) {
@@ -101,7 +105,7 @@ TEST_F(PlanCacheTest, LoweringALimitEvictsAtOnceAndZeroTurnsCachingOff) {
   EXPECT_EQ(cached(), (std::vector{4, 3}));
   cache.set_byte_limit(0, /*strict=*/true);
   EXPECT_NE(get(5), get(5));
-  EXPECT_EQ(alive, 0);
+  EXPECT_EQ(undestroyed(), 0);
 }
 
 TEST_F(PlanCacheTest, ALimitBelowMinusOneIsRefused) {
@@ -118,7 +122,7 @@ TEST_F(PlanCacheTest, BuildsOutsideItsLockAndKeepsTheFirstOfTwoBuilds) {
   };
   const auto second = get(10);
   EXPECT_EQ(second, first);
-  EXPECT_EQ(alive, 1);
+  EXPECT_EQ(undestroyed(), 1);
 }
 
 TEST_F(PlanCacheTest, AnEvictedPlanLivesUntilItsWorkOnEveryStreamHasFinished) {
@@ -129,11 +133,19 @@ TEST_F(PlanCacheTest, AnEvictedPlanLivesUntilItsWorkOnEveryStreamHasFinished) {
   card.destroy_stream(copy);
   cache.clear();
   card.finish(copy);
-  events.poll();
-  EXPECT_EQ(alive, 1);
+  EXPECT_EQ(undestroyed(), 1);
   card.finish(compute);
+  EXPECT_EQ(undestroyed(), 0);
+}
+
+TEST_F(PlanCacheTest, NeitherEvictingNorPollingDestroysAPlan) {
+  get(10)->launch({}, compute);
+  get(20);
+  card.finish(compute);
+  cache.clear();
   events.poll();
-  EXPECT_EQ(alive, 0);
+  EXPECT_EQ(alive, 2);
+  EXPECT_EQ(undestroyed(), 0);
 }
 
 TEST_F(PlanCacheTest, ACapturedPlanLivesAsLongAsItsGraph) {
@@ -141,13 +153,11 @@ TEST_F(PlanCacheTest, ACapturedPlanLivesAsLongAsItsGraph) {
   get(10)->launch({}, compute);
   cache.clear();
   const SimulatedDriver::Graph graph = card.end_capture(compute);
-  events.poll();
-  EXPECT_EQ(alive, 1);
+  EXPECT_EQ(undestroyed(), 1);
   const std::size_t calls = card.count_all();
   for (const auto& destroy : graph) destroy();
   EXPECT_EQ(card.count_all(), calls);
-  events.poll();
-  EXPECT_EQ(alive, 0);
+  EXPECT_EQ(undestroyed(), 0);
 }
 
 TEST_F(PlanCacheTest, FinishedStreamsDoNotKeepTheirEvents) {

@@ -1,6 +1,7 @@
 """The paged allocator under real PyTorch. tests/allocator covers its logic without a card."""
 
 import json
+import re
 
 import pytest
 import torch
@@ -24,6 +25,11 @@ def scenario_output():
 @pytest.mark.parametrize("name", allocator_scenarios.SCENARIOS)
 def test_scenario(scenario_output, name):
     assert f"passed {name}" in scenario_output.splitlines(), scenario_output
+
+
+@gpu
+def test_no_scenario_makes_keel_complain(scenario_output):
+    assert not re.findall("^keel (?:warning|error).*", scenario_output, re.MULTILINE)
 
 
 @gpu

@@ -2,6 +2,7 @@
 
 import inspect
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
@@ -84,6 +85,16 @@ def test_result_keeps_the_order_of_dimensions_in_memory(device, name):
     assert got.is_contiguous(memory_format=torch.channels_last)
 
 
+def test_scaling_takes_no_second_output(device):
+    data = torch.randn(100, 1000, dtype=torch.cfloat, device=device)
+    fft.ifft(data)
+    activities = [torch.profiler.ProfilerActivity.CPU]
+    with torch.profiler.profile(activities=activities, profile_memory=True, acc_events=True) as run:
+        result = fft.ifft(data)
+    sizes = [max(e.self_cpu_memory_usage, e.self_device_memory_usage) for e in run.events()]
+    assert sum(size >= result.nbytes for size in sizes) == 1
+
+
 @pytest.mark.parametrize("length", [10, 16])
 def test_expanded_overlapping_and_lazy_views(device, length):
     row = torch.randn(2 * length, device=device)
@@ -161,6 +172,7 @@ def test_arguments_default_and_abbreviate_as_in_torch(device):
         assert_matches_reference(name, data, s=(7, -1))
         assert_matches_reference(name, data, dim=1)
         assert_matches_reference(name, data, s=8, dim=0)
+        assert_matches_reference(name, data, s=np.int64(8), dim=np.int64(0))
         assert_matches_reference(name, data, dim=(2, 0))
 
 
@@ -195,6 +207,12 @@ def test_refusals_are_torchs(name, shape, options, message):
 def test_real_transforms_refuse_complex_input(name):
     with pytest.raises(RuntimeError, match=f"{name} expects a real"):
         getattr(fft, name)(torch.zeros(4, 4, dtype=torch.cfloat))
+
+
+@pytest.mark.parametrize("transform", [fft.fft, fft.fftn])
+def test_none_is_not_a_tensor(transform):
+    with pytest.raises(TypeError, match="expects a tensor"):
+        transform(None)
 
 
 def test_the_primitive_refuses_what_its_kernels_cannot_take(device):

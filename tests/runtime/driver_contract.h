@@ -4,11 +4,11 @@
 
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <functional>
 #include <memory>
 
 #include "runtime/driver.h"
+#include "tests/support/gpu.h"
 
 namespace keel {
 
@@ -34,10 +34,7 @@ using MakeCard = std::unique_ptr<TestCard> (*)();
 class DriverContract : public testing::TestWithParam<MakeCard> {
  protected:
   void SetUp() override {
-    if (card) return;
-    const char* required = std::getenv("REQUIRE_GPU");
-    ASSERT_FALSE(required != nullptr && *required == '1') << "REQUIRE_GPU forbids skipping";
-    GTEST_SKIP() << "needs a CUDA device";
+    if (!card) skip_without_card();
   }
 
   Driver& driver() { return card->driver(); }

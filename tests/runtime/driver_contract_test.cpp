@@ -49,6 +49,7 @@ TEST_P(DriverContract, APageHasSeveralAddressesAndOutlivesItsRelease) {
   ASSERT_TRUE(driver().map(0, base, 2_MiB, shared));
   ASSERT_TRUE(driver().map(0, base + 2_MiB, 2_MiB, other));
   ASSERT_TRUE(driver().map(0, base + 4_MiB, 2_MiB, shared));
+  driver().grant_access(0, base, 2_MiB, 0);
   driver().release_page(0, shared);
   driver().release_page(0, other);
 

@@ -122,6 +122,20 @@ TEST_F(EventManagerTest, ASlowStreamOrCallbackDelaysNoRelease) {
   EXPECT_TRUE(comes_true(after));
 }
 
+TEST_F(EventManagerTest, ARetiredOwnerThatBlocksDelaysNoRelease) {
+  std::promise<void> entered;
+  std::promise<void> released;
+  EventManager background(card, 0, Log());
+  background.retire(background.mark(compute), when_dropped([&] {
+                      entered.set_value();
+                      dropped += comes_true(released) ? 1 : 100;
+                    }));
+  ASSERT_TRUE(comes_true(entered));
+  background.enqueue(background.mark(compute), when_dropped([&] { released.set_value(); }));
+  background.flush();
+  EXPECT_EQ(dropped, 1);
+}
+
 TEST_F(EventManagerTest, ADeviceErrorReachesTheCallback) {
   std::exception_ptr seen;
   events.then_execute(compute, [&](std::exception_ptr error) { seen = std::move(error); });
