@@ -9,16 +9,18 @@ endif()
 # PyTorch's own CMake package insists on a CUDA compiler, which Keel has no use for.
 if(KEEL_PLUGIN)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+  string(CONCAT describe "import torch, torch.utils.cpp_extension as build; print(torch.__version__, "
+         "torch.version.cuda, build.library_paths()[0], *build.include_paths(), sep=';')")
   execute_process(
-    COMMAND ${CMAKE_COMMAND} -E env TORCH_DEVICE_BACKEND_AUTOLOAD=0 ${Python_EXECUTABLE} -c
-            "import torch; print(torch.__path__[0], torch.__version__, torch.version.cuda, sep=';')"
+    COMMAND ${CMAKE_COMMAND} -E env TORCH_DEVICE_BACKEND_AUTOLOAD=0 ${Python_EXECUTABLE} -c "${describe}"
     OUTPUT_VARIABLE found ERROR_VARIABLE problem RESULT_VARIABLE failed
     OUTPUT_STRIP_TRAILING_WHITESPACE)
   if(failed)
     message(FATAL_ERROR "${Python_EXECUTABLE} cannot import PyTorch. Install it (pip install "
                         "torch==2.11.0), then run: pip install --no-build-isolation .\n${problem}")
   endif()
-  list(POP_FRONT found KEEL_TORCH_ROOT KEEL_TORCH_VERSION KEEL_TORCH_CUDA)
+  list(POP_FRONT found KEEL_TORCH_VERSION KEEL_TORCH_CUDA KEEL_TORCH_LIBRARIES)
+  set(KEEL_TORCH_INCLUDES ${found})
   if(KEEL_TORCH_VERSION VERSION_LESS 2.11)
     message(FATAL_ERROR "Keel needs PyTorch 2.11 or later, and found ${KEEL_TORCH_VERSION}. "
                         "Run: pip install torch==2.11.0")

@@ -30,6 +30,8 @@ class SpectralLayer(nn.Module):
     def forward(self, field: Tensor) -> Tensor:
         modes = self.fft.rfft(field)[..., :MODES]
         mixed = torch.einsum("bim,iom->bom", modes, self.spectral).contiguous()
+        # A real field's mean is real. torch.fft on a card does not always ignore the other part.
+        mixed.imag[..., 0] = 0
         smooth = self.fft.irfft(mixed, n=field.shape[-1])
         return nn.functional.gelu(smooth + self.local.expand(len(field), -1, -1).bmm(field))
 

@@ -16,8 +16,8 @@ add_library(keel SHARED
   operators/staged_transform.cpp
   operators/transform.cpp
   runtime.cpp)
-target_include_directories(keel SYSTEM PRIVATE ${KEEL_TORCH_ROOT}/include)
-target_link_directories(keel PRIVATE ${KEEL_TORCH_ROOT}/lib)
+target_include_directories(keel SYSTEM PRIVATE ${KEEL_TORCH_INCLUDES})
+target_link_directories(keel PRIVATE ${KEEL_TORCH_LIBRARIES})
 target_link_libraries(keel PRIVATE keel_ops keel_settings c10 torch_cpu)
 # GCC mistakes the inline storage of every c10::SmallVector for an uninitialised read.
 target_compile_options(keel PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
