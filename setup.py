@@ -27,9 +27,12 @@ class BuildWithCMake(build_ext):
         cuda = os.environ.get("KEEL_CUDA", "").strip().upper() or "AUTO"
         jobs = os.environ.get("MAX_JOBS") or len(os.sched_getaffinity(0))
         site = Path(self.get_ext_fullpath("torch_keel.libkeel")).resolve().parent.parent
-        cmake(
-            "-S", ROOT, "-B", BUILD, f"-DPython_EXECUTABLE={sys.executable}", f"-DKEEL_CUDA={cuda}"
-        )
+        options = [
+            f"-DPython_EXECUTABLE={sys.executable}",
+            f"-DKEEL_CUDA={cuda}",
+            "-DKEEL_TESTS=OFF",
+        ]
+        cmake("-S", ROOT, "-B", BUILD, *options)
         cmake("--build", BUILD, "--target", "keel", "--parallel", jobs)
         cmake("--install", BUILD, "--prefix", site)
 

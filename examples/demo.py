@@ -85,7 +85,7 @@ def compare_without_card() -> None:
     size = {"steps": 40, "width": 16, "largest_batch": 64}
     stock = describe(train(torch.fft, "cpu", **size))
     keel = describe(train(fft, "cpu", **size))
-    os.environ["KINETO_LOG_LEVEL"] = "5"  # Or the profiler complains that there is no GPU.
+    os.environ["KINETO_LOG_LEVEL"] = "6"  # Or the profiler complains that there is no GPU.
     with torch.profiler.profile(
         activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True, acc_events=True
     ) as profile:

@@ -54,6 +54,16 @@ def test_function_transforms(device):
     torch.testing.assert_close(torch.func.grad(energy)(data), 2 * data)
 
 
+def test_the_functions_compile_without_a_graph_break():
+    def smooth(data):
+        return fft.irfftn(fft.rfft2(data)[..., :3], s=data.shape[-2:])
+
+    compiled = torch.compile(smooth, fullgraph=True, dynamic=True, backend="aot_eager")
+    for shape in [(3, 6, 8), (2, 10, 14)]:
+        data = torch.randn(shape)
+        torch.testing.assert_close(compiled(data), smooth(data))
+
+
 @pytest.mark.parametrize("name", ["fft", "rfft2", "irfftn"])
 def test_operators_pass_opcheck(device, name):
     data = random_input(name, (4, 6, 16), device).transpose(0, 1).requires_grad_()
