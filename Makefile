@@ -56,13 +56,14 @@ lint: $(ENVIRONMENT)
 	.ci/tidy build/cmake $(JOBS)
 
 # The layers that need no PyTorch, with the kernels in the emulator.
-sanitize: sanitize-address,undefined sanitize-thread
+sanitize: sanitize-address sanitize-thread
+sanitize-address: SANITIZERS := address,undefined
+sanitize-thread: SANITIZERS := thread
 sanitize-%:
-	cmake -S . -B build/$(subst $(comma),-,$*) -DKEEL_PLUGIN=OFF -DKEEL_TESTS=ON \
-	  -DKEEL_SANITIZE=$* -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG="-O1 -g1"
-	cmake --build build/$(subst $(comma),-,$*) --parallel $(JOBS)
-	ctest --test-dir build/$(subst $(comma),-,$*) --output-on-failure --parallel $(JOBS) --progress
-comma := ,
+	cmake -S . -B build/$* -DKEEL_PLUGIN=OFF -DKEEL_TESTS=ON \
+	  -DKEEL_SANITIZE=$(SANITIZERS) -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG="-O1 -g1"
+	cmake --build build/$* --parallel $(JOBS)
+	ctest --test-dir build/$* --output-on-failure --parallel $(JOBS) --progress
 
 venv:
 	@cmp -s requirements-dev.txt $(VENV)/requirements-dev.txt || { set -ex; \
