@@ -4,17 +4,17 @@
 #include <ATen/ops/_fft_r2c.h>
 #include <torch/library.h>
 
-#include <numeric>
+#include <iterator>
 
 #include "plugin/operators/staged_transform.h"
+#include "plugin/operators/types_and_dims.h"
 
 namespace keel {
 namespace {
 
 at::Tensor aten_engine(const at::Tensor& input, Kind kind, c10::IntArrayRef lengths, bool inverse) {
   constexpr std::int64_t kUnscaled = 0;
-  c10::DimVector dims(lengths.size());
-  std::iota(dims.begin(), dims.end(), input.dim() - static_cast<std::int64_t>(lengths.size()));
+  const c10::DimVector dims = dimension_range(input.dim() - std::ssize(lengths), lengths.size());
   if (kind == Kind::real_to_half) return at::_fft_r2c(input, dims, kUnscaled, /*onesided=*/true);
   if (kind == Kind::half_to_real) return at::_fft_c2r(input, dims, kUnscaled, lengths.back());
   return at::_fft_c2c(input, dims, kUnscaled, /*forward=*/!inverse);

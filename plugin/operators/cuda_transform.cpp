@@ -8,6 +8,7 @@
 
 #include "ops/planner.h"
 #include "plugin/operators/staged_transform.h"
+#include "plugin/operators/types_and_dims.h"
 #include "plugin/runtime.h"
 #include "plugin/torch_streams.h"
 
@@ -53,8 +54,7 @@ at::Tensor cufft_engine(const at::Tensor& input, Kind kind, c10::IntArrayRef len
                         bool inverse) {
   c10::DimVector sizes(input.sizes());
   sizes.back() = kind == Kind::real_to_half ? lengths.back() / 2 + 1 : lengths.back();
-  const at::ScalarType type = writes_real(kind) ? c10::toRealValueType(input.scalar_type())
-                                                : c10::toComplexType(input.scalar_type());
+  const at::ScalarType type = real_or_complex(input.scalar_type(), writes_real(kind));
   at::Tensor output = at::empty(sizes, input.options().dtype(type));
   const std::int64_t batch =
       c10::multiply_integers(input.sizes().slice(0, sizes.size() - lengths.size()));

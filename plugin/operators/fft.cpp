@@ -4,9 +4,9 @@
 #include <c10/core/WrapDimMinimal.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "plugin/operators/transform.h"
+#include "plugin/operators/types_and_dims.h"
 #include "plugin/runtime.h"
 
 namespace keel {
@@ -33,7 +33,7 @@ at::ScalarType result_precision(at::ScalarType type) {
 }
 
 at::Tensor convert(const at::Tensor& tensor, at::ScalarType precision, bool real) {
-  const at::ScalarType type = real ? precision : c10::toComplexType(precision);
+  const at::ScalarType type = real_or_complex(precision, real);
   return tensor.scalar_type() == type ? tensor : tensor.to(type);
 }
 
@@ -78,8 +78,8 @@ c10::DimVector chosen_dims(const at::Tensor& input, at::OptionalSymIntArrayRef s
     TORCH_CHECK(!dims || dims->size() == shape->size(),
                 "When given, dim and shape arguments must have the same length");
   }
-  c10::DimVector chosen;
   if (dims) {
+    c10::DimVector chosen;
     for (const std::int64_t dim : *dims) {
       chosen.push_back(c10::maybe_wrap_dim(dim, input.dim(), /*wrap_scalar=*/false));
       TORCH_CHECK(std::ranges::count(chosen, chosen.back()) == 1, "FFT dims must be unique");
@@ -89,9 +89,7 @@ c10::DimVector chosen_dims(const at::Tensor& input, at::OptionalSymIntArrayRef s
   const std::int64_t count = shape ? static_cast<std::int64_t>(shape->size()) : input.dim();
   TORCH_CHECK(count <= input.dim(), "Got shape with ", count, " values but input tensor only has ",
               input.dim(), " dimensions.");
-  chosen.resize(count);
-  std::iota(chosen.begin(), chosen.end(), input.dim() - count);
-  return chosen;
+  return dimension_range(input.dim() - count, count);
 }
 
 }  // namespace

@@ -3,7 +3,8 @@
 #include <ATen/ops/empty_strided.h>
 
 #include <algorithm>
-#include <numeric>
+
+#include "plugin/operators/types_and_dims.h"
 
 namespace keel {
 namespace {
@@ -20,8 +21,7 @@ c10::DimVector memory_order(const at::Tensor& tensor) {
   c10::DimVector sorted = places;
   if (!std::ranges::is_sorted(sorted, is_outer)) std::ranges::stable_sort(sorted, is_outer);
 
-  c10::DimVector order(tensor.dim());
-  std::iota(order.begin(), order.end(), 0);
+  c10::DimVector order = dimension_range(0, tensor.dim());
   for (std::size_t i = 0; i < places.size(); ++i) order[places[i]] = sorted[i];
   return order;
 }
@@ -40,9 +40,8 @@ OutputLayout::OutputLayout(const at::Tensor& input, const Transform& transform)
     strides[*dim] = stride;
     stride *= sizes[*dim].max(1);
   }
-  const at::ScalarType real_type = c10::toRealValueType(input.scalar_type());
-  options = input.options().dtype(writes_real(transform.kind) ? real_type
-                                                              : c10::toComplexType(real_type));
+  options =
+      input.options().dtype(real_or_complex(input.scalar_type(), writes_real(transform.kind)));
 }
 
 at::Tensor OutputLayout::allocate() const {

@@ -9,9 +9,9 @@
 #include <ATen/ops/view_as_real.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "ops/planner.h"
+#include "plugin/operators/types_and_dims.h"
 
 namespace keel {
 namespace {
@@ -41,12 +41,6 @@ Staging arrange(const at::Tensor& input, const Transform& transform, const Outpu
     }
   }
   return staging;
-}
-
-c10::DimVector dimension_range(std::int64_t first, std::size_t count) {
-  c10::DimVector dims(count);
-  std::iota(dims.begin(), dims.end(), first);
-  return dims;
 }
 
 at::Tensor leading_corner(const at::Tensor& tensor, c10::IntArrayRef sizes) {
@@ -105,7 +99,7 @@ at::Tensor transform_trailing(const at::Tensor& data, Kind kind, c10::IntArrayRe
 /// The input as the engine wants it: padded, contiguous, aligned, and a copy if it will be written.
 at::Tensor stage_input(const at::Tensor& permuted, const Staging& staging, Kind engine_kind) {
   const at::ScalarType complex_type = c10::toComplexType(permuted.scalar_type());
-  const at::ScalarType type = reads_real(engine_kind) ? permuted.scalar_type() : complex_type;
+  const at::ScalarType type = real_or_complex(permuted.scalar_type(), reads_real(engine_kind));
   const bool padded = permuted.sizes() != c10::IntArrayRef(staging.padded_sizes);
   const bool aligned = reinterpret_cast<std::uintptr_t>(permuted.const_data_ptr()) %
                            c10::elementSize(complex_type) ==

@@ -1,0 +1,24 @@
+// Small things that the operators' files share.
+#pragma once
+
+#include <c10/core/ScalarType.h>
+#include <c10/util/DimVector.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+
+namespace keel {
+
+/// The real or the complex type that has the precision of `type`.
+inline c10::ScalarType real_or_complex(c10::ScalarType type, bool real) {
+  return real ? c10::toRealValueType(type) : c10::toComplexType(type);
+}
+
+inline c10::DimVector dimension_range(std::int64_t first, std::size_t count) {
+  c10::DimVector dims(count);
+  std::iota(dims.begin(), dims.end(), first);
+  return dims;
+}
+
+}  // namespace keel
