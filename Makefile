@@ -32,7 +32,7 @@ demo: build
 
 test: build
 	$(call need,pytest hypothesis numpy)
-	cmake -S . -B build/cmake -DKEEL_TESTS=ON
+	cmake -S . -B build/cmake -DKEEL_TESTS=ON -DKEEL_BENCHMARKS=ON
 	cmake --build build/cmake --parallel $(JOBS)
 	ctest --test-dir build/cmake --output-on-failure --parallel $(JOBS) --progress
 	$(RUN) -m pytest $(PYTEST_FLAGS)
@@ -41,10 +41,15 @@ test: build
 test-gpu: export REQUIRE_GPU := 1
 test-gpu: test
 
+# TRACES=folder also replays the memory snapshots in it. A miss fails the target only at the end.
 bench: build
 	$(call need,transformers)
-	$(RUN) benchmarks/transforms.py
-	$(RUN) benchmarks/llama_memory.py
+	cmake -S . -B build/cmake -DKEEL_BENCHMARKS=ON
+	cmake --build build/cmake --parallel $(JOBS)
+	@failed=; run() { echo; echo "== $$*"; $(RUN) "$$@" || failed="$$failed $$1"; }; \
+	  for name in transforms call_cost patterns models; do run benchmarks/$$name.py; done; \
+	  $(if $(TRACES),run benchmarks/replay.py "$(TRACES)";) \
+	  test -z "$$failed" || { echo "Missed a target or failed:$$failed"; exit 1; }
 
 # Needs the compile commands of `make test`.
 lint: $(ENVIRONMENT)

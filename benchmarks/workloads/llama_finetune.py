@@ -1,13 +1,43 @@
-"""An ordinary Hugging Face fine-tuning loop that knows nothing of Keel. It prints its figures."""
+"""An ordinary Hugging Face fine-tuning loop. Run by itself, it prints its figures."""
 
 import argparse
 import json
 import os
 import random
-import time
 
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM
+
+
+class Workload:
+    def __init__(self, layers: int = 8, steps: int = 30) -> None:
+        config = LlamaConfig(
+            vocab_size=32000,
+            hidden_size=1024,
+            intermediate_size=2816,
+            num_hidden_layers=layers,
+            num_attention_heads=16,
+            num_key_value_heads=8,
+            use_cache=False,
+        )
+        with torch.device("cuda"):
+            self.model = LlamaForCausalLM(config).train()
+        self.optimizer = torch.optim.AdamW(self.model.parameters(), lr=1e-4)
+        lengths = random.Random(0)
+        self.batches = [torch.randint(1000, (8, lengths.randint(128, 1024))) for _ in range(steps)]
+
+    def run(self) -> list[float]:
+        """Train on every batch, and return the losses."""
+        losses = []
+        for batch in self.batches:
+            tokens = batch.to("cuda")
+            with torch.autocast("cuda", torch.bfloat16):
+                loss = self.model(input_ids=tokens, labels=tokens).loss
+            loss.backward()
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+            losses.append(loss.item())
+        return losses
 
 
 def main() -> None:
@@ -19,41 +49,12 @@ def main() -> None:
     os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
     torch.use_deterministic_algorithms(True)
     torch.manual_seed(0)
-    lengths = random.Random(0)
-    free_at_start, _ = torch.cuda.mem_get_info()
-
-    config = LlamaConfig(
-        vocab_size=32000,
-        hidden_size=1024,
-        intermediate_size=2816,
-        num_hidden_layers=arguments.layers,
-        num_attention_heads=16,
-        num_key_value_heads=8,
-        use_cache=False,
-    )
-    with torch.device("cuda"):
-        model = LlamaForCausalLM(config).train()
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
-
-    losses, least_free = [], free_at_start
-    began = time.perf_counter()
-    for _ in range(arguments.steps):
-        tokens = torch.randint(1000, (8, lengths.randint(128, 1024))).cuda()
-        with torch.autocast("cuda", torch.bfloat16):
-            loss = model(input_ids=tokens, labels=tokens).loss
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        losses.append(loss.item())
-        least_free = min(least_free, torch.cuda.mem_get_info()[0])
-
+    losses = Workload(arguments.layers, arguments.steps).run()
     figures = {
         "backend": torch.cuda.get_allocator_backend(),
         "losses": losses,
-        "seconds": time.perf_counter() - began,
         "peak": torch.cuda.memory_stats()["requested_bytes.all.peak"],
         "reserved": torch.cuda.max_memory_reserved(),
-        "taken_from_card": free_at_start - least_free,
     }
     print(json.dumps(figures))
 

@@ -1,0 +1,106 @@
+"""Time an allocation and a free, called from C++, under each allocator."""
+
+import argparse
+import statistics
+from ctypes import c_int64
+from functools import partial
+from typing import NamedTuple
+
+import torch
+
+import native_library
+from allocators import SETTINGS, Allocators
+from report import MIB, Targets, add_selection
+
+WARM_UP_ROUNDS, TIMED_ROUNDS = 2, 5
+
+
+class Load(NamedTuple):
+    """As `Load` in native/call_cost.cpp."""
+
+    threads: int = 1  # Each has its own stream and its own blocks.
+    pairs: int = 10_000  # For each thread in each round.
+    least_bytes: int = 512  # Sizes are log-uniform.
+    most_bytes: int = 16 * MIB
+    live_blocks: int = 64
+    random_order: bool = False  # Free any block, and not the oldest.
+    record_stream: bool = False  # Record each block on a second stream.
+
+
+# These share a process, so those with fewer streams come first.
+MIXED = {
+    "1-thread": Load(),
+    "record_stream": Load(record_stream=True),
+    "8-threads": Load(threads=8, pairs=3_000),
+}
+AGAINST_NATIVE = {
+    f"{row}-{sizes}": variant
+    for row, load in MIXED.items()
+    for sizes, variant in (
+        ("mixed", load),
+        ("1MiB", load._replace(least_bytes=MIB, most_bytes=MIB)),
+    )
+}
+MANY_BLOCKS = {
+    f"{count:,} live blocks": Load(
+        pairs=30_000, most_bytes=64 * 1024, live_blocks=count, random_order=True
+    )
+    for count in (10_000, 100_000)
+}
+
+
+def nanoseconds_per_pair(loads: dict[str, Load]) -> dict[str, float]:
+    native_library.start()
+    results = {}
+    for row, load in loads.items():
+        times = (c_int64 * (WARM_UP_ROUNDS + TIMED_ROUNDS))()
+        native_library.call("time_calls", (c_int64 * len(load))(*load), len(times), times)
+        results[row] = statistics.median(times[WARM_UP_ROUNDS:]) / (load.threads * load.pairs)
+        torch.cuda.synchronize()
+        torch.cuda.empty_cache()
+    return results
+
+
+def print_table(rows: dict[str, Load], results: dict[str, dict[str, float]]) -> None:
+    print(f"\n{'':22}" + "".join(f"  {name:>8}" for name in results))
+    for row in rows:
+        cells = (f"  {times[row]:{max(len(name), 8)}.0f}" for name, times in results.items())
+        print(f"  {row:20}" + "".join(cells))
+
+
+def compare_with_native(allocators: Allocators, targets: Targets, loads: dict[str, Load]) -> None:
+    results = allocators.run(partial(nanoseconds_per_pair, loads))
+    print_table(loads, results)
+    if "keel" in results and "native" in results:
+        for row in loads:
+            share = results["keel"][row] / results["native"][row]
+            targets.check(f"{row}, at most a third of native's", share <= 1 / 3, f"{share:.3f}")
+
+
+def compare_block_counts(allocators: Allocators, targets: Targets) -> None:
+    names = "native", "expandable_segments", "keel"
+    results = allocators.run(partial(nanoseconds_per_pair, MANY_BLOCKS), names)
+    print_table(MANY_BLOCKS, results)
+    if "keel" in results:
+        few, many = results["keel"].values()
+        targets.check("at most 1.5 x the time per call", many <= 1.5 * few, f"{many / few:.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_selection(parser, "--only", SETTINGS)
+    add_selection(parser, "--rows", [*AGAINST_NATIVE, "live-blocks"])
+    arguments = parser.parse_args()
+    allocators, targets = Allocators(arguments.only), Targets()
+    native_library.require()
+
+    print(f"Wall time in ns over all pairs of calls; the median of {TIMED_ROUNDS} rounds.")
+    if loads := {row: load for row, load in AGAINST_NATIVE.items() if row in arguments.rows}:
+        compare_with_native(allocators, targets, loads)
+    if "live-blocks" in arguments.rows:
+        compare_block_counts(allocators, targets)
+    targets.finish(allocators.failures)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,123 @@
+"""Run real models under each allocator, and compare their results, time and memory."""
+
+import argparse
+import gc
+import importlib
+import os
+import statistics
+import time
+from functools import partial
+from typing import NamedTuple
+
+import torch
+
+from allocators import Allocators
+from report import MIB, Targets, add_selection, positive
+
+MODULES = {
+    "llama": "workloads.llama_finetune",
+    "convnext": "workloads.convnext_training",
+    "bert": "workloads.bert_serving",
+}
+MOST_HELD_OVER_PEAK = {"llama": 1.10, "convnext": 1.10}
+
+
+class Run(NamedTuple):
+    results: list[float]
+    first_seconds: float
+    timed_seconds: list[float]
+    peak: int
+    reserved: int
+    held: int
+    streams_busy: float | None
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.timed_seconds)
+
+
+def make_repeatable() -> None:
+    os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+    torch.use_deterministic_algorithms(True)
+    # It would build a plan for every new shape.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    torch.manual_seed(0)
+
+
+def measure(module: str, passes: int) -> Run:
+    make_repeatable()
+    # The collector's walks over the imported modules would land in some passes and not in others.
+    gc.freeze()
+    workload = importlib.import_module(module).Workload()
+    results, times = [], []
+    for _ in range(1 + passes):
+        torch.cuda.synchronize()
+        began = time.perf_counter()
+        results += workload.run()
+        torch.cuda.synchronize()
+        times.append(time.perf_counter() - began)
+
+    # Held is what the driver gets back from the allocator, which leaves out the libraries' code,
+    # plus the allocator's own count of what it gave back earlier or still keeps.
+    stats, (free_at_end, _) = torch.cuda.memory_stats(), torch.cuda.mem_get_info()
+    streams_busy = getattr(workload, "streams_busy", None)
+    del workload
+    gc.collect()
+    torch.cuda.synchronize()
+    torch.cuda.empty_cache()
+    returned = torch.cuda.mem_get_info()[0] - free_at_end
+    peak, reserved = stats["requested_bytes.all.peak"], stats["reserved_bytes.all.peak"]
+    unseen = reserved - stats["reserved_bytes.all.current"] + torch.cuda.memory_reserved()
+    held = max(returned + unseen, reserved)
+    return Run(results, times[0], times[1:], peak, reserved, held, streams_busy)
+
+
+def print_table(row: str, runs: dict[str, Run]) -> None:
+    print(
+        f"\n{row:22}{'peak MiB':>9}{'reserved':>10}{'held':>8}{'/ peak':>8}"
+        f"{'first s':>9}{'median s':>10}{'spread':>8}"
+    )
+    for name, run in runs.items():
+        spread = (max(run.timed_seconds) - min(run.timed_seconds)) / run.seconds
+        print(
+            f"  {name:20}{run.peak / MIB:9.0f}{run.reserved / MIB:10.0f}{run.held / MIB:8.0f}"
+            f"{run.held / run.peak:8.3f}{run.first_seconds:9.2f}{run.seconds:10.3f}{spread:8.1%}"
+            + ("" if run.streams_busy is None else f"   {run.streams_busy:.1f} streams busy")
+        )
+
+
+def check(targets: Targets, row: str, runs: dict[str, Run]) -> None:
+    keel = runs["keel"]
+    if native := runs.get("native"):
+        same = sum(a == b for a, b in zip(keel.results, native.results, strict=True))
+        count = len(native.results)
+        targets.check("same results as native", same == count, f"{same} of {count}")
+        share = keel.seconds / native.seconds
+        targets.check("time within 1% of native or better", share <= 1.01, f"{share:.4f}")
+    if rival := runs.get("expandable_segments"):
+        found = f"{keel.held / MIB:.0f} against {rival.held / MIB:.0f} MiB"
+        targets.check("held no more than under expandable_segments", keel.held <= rival.held, found)
+    if row in MOST_HELD_OVER_PEAK:
+        targets.check_held(keel.held, keel.peak, MOST_HELD_OVER_PEAK[row])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_selection(parser, "--only", ["native", "expandable_segments", "keel"])
+    add_selection(parser, "--rows", MODULES)
+    parser.add_argument("--passes", type=positive, default=3, help="timed, after the first")
+    arguments = parser.parse_args()
+    allocators = Allocators(arguments.only, [MODULES[row] for row in arguments.rows])
+    targets = Targets()
+
+    print("Reserved is the allocator's count and held the driver's, without the libraries' code.")
+    for row in arguments.rows:
+        runs = allocators.run(partial(measure, MODULES[row], arguments.passes))
+        print_table(row, runs)
+        if "keel" in runs:
+            check(targets, row, runs)
+    targets.finish(allocators.failures)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+"""Calls the C++ half of the benchmarks, whose sources are in native/."""
+
+import ctypes
+import functools
+import sys
+from pathlib import Path
+
+import torch
+
+PATH = Path(__file__).resolve().parents[1] / "build/cmake/benchmarks/liballocator_bench.so"
+
+
+def require() -> None:
+    if not PATH.exists():
+        sys.exit(f"{PATH} has not been built. Run: make bench")
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL(str(PATH))
+
+
+def call(name: str, *arguments: object) -> None:
+    """Call `bench_<name>`, and raise its error."""
+    function = getattr(_library(), f"bench_{name}")
+    function.restype = ctypes.c_char_p
+    error = function(*(ctypes.c_int64(a) if isinstance(a, int) else a for a in arguments))
+    if error is not None:
+        text = error.decode(errors="replace")
+        raise (torch.OutOfMemoryError if "out of memory" in text.lower() else RuntimeError)(text)
+
+
+def start() -> None:
+    """Make the context and the streams, and leave the allocator cold."""
+    torch.cuda.init()
+    call("start")

@@ -1,0 +1,119 @@
+"""Check what is held, and what is asked of the driver, under patterns that strain an allocator."""
+
+import argparse
+import resource
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import torch
+
+from allocators import SETTINGS, Allocators
+from report import MIB, Targets, add_selection
+from workloads import synthetic
+
+HELD_PATTERNS = {
+    "long-lived": synthetic.long_lived,
+    "growing-tensor": synthetic.growing_tensor,
+    "growing-kv-cache": synthetic.growing_kv_cache,
+}
+DRIVER_CALLS = ("num_device_alloc", "num_device_free", "segment.all.allocated", "segment.all.freed")
+# What "bounded" allows the second 2,500 requests over the first. Steady growth would double.
+MAPPING_GROWTH, HOST_GROWTH_MIB = 1.25, 8
+
+
+def peak_and_held(pattern: Callable[[], Iterator[None]]) -> tuple[int, int]:
+    free_at_start, _ = torch.cuda.mem_get_info()
+    least_free = min(torch.cuda.mem_get_info()[0] for _ in pattern())
+    stats = torch.cuda.memory_stats()
+    # cudaMallocAsync does not count requested bytes.
+    peak = stats["requested_bytes.all.peak"] or stats["allocated_bytes.all.peak"]
+    # The allocator's own count covers what it gave back within a step.
+    return peak, max(free_at_start - least_free, stats["reserved_bytes.all.peak"])
+
+
+def mappings_and_host_memory() -> dict[int, tuple[int, int]]:
+    """The live mappings and the resident bytes after every 50 requests."""
+    readings = {}
+    for count, _ in enumerate(islice(synthetic.varying_requests(), 5000), start=1):
+        if count % 50 == 0:
+            stats = torch.cuda.memory_stats()
+            resident = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+            readings[count] = stats["num_device_alloc"] - stats["num_device_free"], resident
+    return readings
+
+
+def driver_calls_by_step() -> list[list[int]]:
+    readings = (torch.cuda.memory_stats() for _ in islice(synthetic.training_steps(), 30))
+    return [[stats[key] for key in DRIVER_CALLS] for stats in readings]
+
+
+def check_held(allocators: Allocators, targets: Targets, row: str) -> None:
+    print(f"\n{row:22}{'peak MiB':>9}{'held MiB':>10}{'/ peak':>8}")
+    results = allocators.run(partial(peak_and_held, HELD_PATTERNS[row]))
+    for name, (peak, held) in results.items():
+        print(f"  {name:20}{peak / MIB:9.0f}{held / MIB:10.0f}{held / peak:8.3f}")
+    if "keel" in results:
+        peak, held = results["keel"]
+        targets.check_held(held, peak, 1.10, 64)
+
+
+def check_requests(allocators: Allocators, targets: Targets) -> None:
+    readings = allocators.run(mappings_and_host_memory, ["keel"]).get("keel")
+    if readings is None:
+        return
+    print(f"\n{'requests, under keel':22}{'mappings':>9}{'host MiB':>10}")
+    for count in (1000, 2500, 5000):
+        mappings, resident = readings[count]
+        print(f"  {count:<20,}{mappings:9}{resident / MIB:10.1f}")
+    # The highest readings are compared, since mappings may be dropped in batches.
+    early = [reading for count, reading in readings.items() if count <= 2500]
+    early_mappings, early_host = map(max, zip(*early, strict=True))
+    most_mappings, most_host = map(max, zip(*readings.values(), strict=True))
+    targets.check(
+        f"aliases stay bounded (at most {MAPPING_GROWTH} x the most of the first half)",
+        most_mappings <= MAPPING_GROWTH * early_mappings,
+        f"{most_mappings} against {early_mappings}",
+    )
+    targets.check(
+        f"host memory stays bounded (at most {HOST_GROWTH_MIB} MiB over the first half)",
+        most_host - early_host <= HOST_GROWTH_MIB * MIB,
+        f"{(most_host - early_host) / MIB:.1f} MiB",
+    )
+
+
+def check_training(allocators: Allocators, targets: Targets) -> None:
+    calls = allocators.run(driver_calls_by_step, ["keel"]).get("keel")
+    if calls is None:
+        return
+    print(f"\n{'steps, under keel':22}{'maps':>9}{'unmaps':>9}{'creates':>9}{'releases':>9}")
+    for count in (1, 5, len(calls)):
+        print(f"  {count:<20}" + "".join(f"{total:9}" for total in calls[count - 1]))
+    targets.check(
+        "no create, map, unmap or release after the fifth repeat",
+        calls[4] == calls[-1],
+        f"the last was in step {calls.index(calls[-1]) + 1}",
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_selection(parser, "--only", SETTINGS)
+    add_selection(parser, "--rows", [*HELD_PATTERNS, "requests", "training"])
+    arguments = parser.parse_args()
+    allocators, targets = Allocators(arguments.only), Targets()
+
+    print("Held is the fall in the driver's free figure, or the most reserved if that is more.")
+    for row in arguments.rows:
+        if row == "requests":
+            check_requests(allocators, targets)
+        elif row == "training":
+            check_training(allocators, targets)
+        else:
+            check_held(allocators, targets, row)
+    targets.finish(allocators.failures)
+
+
+if __name__ == "__main__":
+    main()

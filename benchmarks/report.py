@@ -1,0 +1,51 @@
+"""The options and the verdicts that the allocator benchmarks share."""
+
+import argparse
+import io
+import sys
+from collections.abc import Iterable
+
+MIB = 2**20
+
+
+def add_selection(parser: argparse.ArgumentParser, option: str, choices: Iterable[str]) -> None:
+    """Add an option that takes some of the choices, separated by commas."""
+    known = list(choices)
+
+    def select(text: str) -> list[str]:
+        wanted = text.split(",")
+        for name in wanted:
+            if name not in known:
+                raise argparse.ArgumentTypeError(f"{name!r} is not one of {','.join(known)}")
+        return [name for name in known if name in wanted]
+
+    parser.add_argument(option, type=select, default=known, help=f"some of {','.join(known)}")
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+class Targets:
+    """Prints Keel's verdicts, and turns them into the exit status."""
+
+    def __init__(self) -> None:
+        self._missed = 0
+        # A run that is cut short should still show its rows, also through a pipe.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(line_buffering=True)
+
+    def check(self, target: str, met: bool, found: str = "") -> None:
+        self._missed += not met
+        print(f"  {'met' if met else 'MISSED':6} {target}{': ' if found else ''}{found}")
+
+    def check_held(self, held: int, peak: int, factor: float, extra_mib: int = 0) -> None:
+        limit = factor * peak + extra_mib * MIB
+        target = f"held at most {factor:.2f} x peak" + (f" + {extra_mib} MiB" if extra_mib else "")
+        self.check(target, held <= limit, f"{held / MIB:.0f} of {limit / MIB:.0f} MiB")
+
+    def finish(self, failures: int) -> None:
+        if self._missed or failures:
+            sys.exit(f"Targets missed: {self._missed}. Measurements that failed: {failures}.")
