@@ -42,11 +42,11 @@ def assert_matches_reference(name, data, **options):
     return got
 
 
-def run_python(*arguments, check=True, **variables):
+def run_python(*arguments, check=True, under=(), **variables):
     """A fresh process whose only Keel and PyTorch settings are `variables`."""
     clean = {k: v for k, v in os.environ.items() if not k.startswith(("KEEL_", "PYTORCH_"))}
     done = subprocess.run(
-        [sys.executable, *map(str, arguments)],
+        [*under, sys.executable, *map(str, arguments)],
         env=clean | variables,
         capture_output=True,
         text=True,

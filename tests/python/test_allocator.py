@@ -1,12 +1,13 @@
 """The paged allocator under real PyTorch. tests/allocator covers its logic without a card."""
 
 import json
-import re
+import shutil
 
 import pytest
 import torch
 
-import allocator_scenarios
+from scenario_reports import Report, complaints
+from scenarios.runner import FOLDER, SCENARIOS
 from support import ROOT, run_python
 from torch_keel._replay import Event, replay
 
@@ -15,21 +16,52 @@ gpu = pytest.mark.gpu
 
 
 @pytest.fixture(scope="module")
-def scenario_output():
-    torch.cuda.empty_cache()
-    done = run_python(allocator_scenarios.__file__, KEEL_ALLOCATOR="paged")
-    return done.stdout + done.stderr
+def report():
+    return Report()
 
 
 @gpu
-@pytest.mark.parametrize("name", allocator_scenarios.SCENARIOS)
-def test_scenario(scenario_output, name):
-    assert f"passed {name}" in scenario_output.splitlines(), scenario_output
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_scenario(report, name):
+    assert not complaints(report.output_of_passed(name))
 
 
 @gpu
-def test_no_scenario_makes_keel_complain(scenario_output):
-    assert not re.findall("^keel (?:warning|error).*", scenario_output, re.MULTILINE)
+def test_a_small_stress_is_clean_under_compute_sanitizer():
+    tool = shutil.which("compute-sanitizer") or shutil.which(
+        "/usr/local/cuda/bin/compute-sanitizer"
+    )
+    if tool is None:
+        pytest.skip("needs compute-sanitizer")
+    program = f"""
+import sys, torch
+sys.path.insert(0, {str(FOLDER.parent)!r})
+from scenarios.stress import stress
+stress(steps=40, largest=6 << 20, room=128 << 20)
+print("stressed", torch.cuda.get_allocator_backend())
+"""
+    # A driver call that fails for want of memory, or an event that is not ready, is no fault.
+    memcheck = (tool, "--tool", "memcheck", "--error-exitcode", "1", "--report-api-errors", "no")
+    done = run_python(
+        "-c", program, under=memcheck, KEEL_ALLOCATOR="paged", KEEL_ALLOC_CONF="page_size:4M"
+    )
+    assert "stressed keel" in done.stdout
+    assert "ERROR SUMMARY: 0 errors" in done.stdout
+    assert not complaints(done.stderr)
+
+
+@gpu
+def test_the_variable_that_turns_caching_off_is_honoured():
+    program = """
+import torch
+tensor = torch.ones(6 << 20, dtype=torch.uint8, device="cuda")
+print(torch.cuda.get_allocator_backend(), tensor.max().item())
+print(torch.cuda.memory_allocated() >> 20, torch.cuda.memory_reserved() >> 20)
+del tensor
+print(torch.cuda.memory_allocated(), torch.cuda.memory_reserved())
+"""
+    done = run_python("-c", program, KEEL_ALLOCATOR="paged", PYTORCH_NO_CUDA_MEMORY_CACHING="1")
+    assert done.stdout.splitlines() == ["keel 1", "6 6", "0 0"]
 
 
 @gpu
@@ -48,9 +80,16 @@ with pytest.raises(torch.OutOfMemoryError, match="limited to 64.00 MiB"):
 
 
 @gpu
-def test_exit_is_quiet_with_work_and_frees_pending():
+def test_exit_is_quiet_with_pools_graphs_work_and_frees_pending():
     program = """
 import torch
+torch.cuda.memory._record_memory_history(stacks="python")
+pool, graph = torch.cuda.MemPool(), torch.cuda.CUDAGraph()
+with torch.cuda.use_mem_pool(pool):
+    pooled = torch.ones(5 << 20, device="cuda")
+with torch.cuda.graph(graph):
+    captured = pooled * 2
+graph.replay()
 side, kept = torch.cuda.Stream(), torch.ones(1 << 20, device="cuda")
 with torch.cuda.stream(side):
     torch.ops.keel.rfft(kept), torch.ops.keel.rfft(kept[:64])

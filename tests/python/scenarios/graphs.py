@@ -1,0 +1,201 @@
+"""CUDA graphs that the program captures itself."""
+
+import gc
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+from scenarios.registry import scenario
+from scenarios.tools import (
+    MIB,
+    NO_POOL,
+    block,
+    filled,
+    held_by,
+    holds,
+    limit_to,
+    move_pages,
+    pool_of,
+    scribble,
+    stat,
+)
+
+
+def capture_doubling(data, **options):
+    """A graph with a temporary as large as `data`, and its small result."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, **options):
+        result = (data * 2)[-512:].clone()
+    return graph, result
+
+
+def replays_doubling(graph, data, result, value):
+    data.fill_(value)
+    graph.replay()
+    return holds(result, 2 * value)
+
+
+@scenario(fallback=True)
+def replays_survive_empty_cache_and_heavy_allocation():
+    data = block(64 * MIB)
+    graph, result = capture_doubling(data)
+    assert pool_of(result) == graph.pool() != NO_POOL
+    for value in (1, 2, 3):
+        torch.cuda.empty_cache()
+        move_pages()
+        bystanders = scribble()
+        with torch.cuda.stream(torch.cuda.graph.default_capture_stream):
+            bystanders += scribble()
+        torch.cuda.synchronize()
+        assert replays_doubling(graph, data, result, value)
+        assert all(holds(tensor, 0xEE) for tensor in bystanders)
+        bystanders.clear()
+
+
+@scenario(fallback=True)
+def a_deleted_graph_gives_its_memory_back():
+    data = block(64 * MIB)
+    graph, result = capture_doubling(data)
+    assert replays_doubling(graph, data, result, 4)
+    del data
+    torch.cuda.empty_cache()
+    assert held_by(graph.pool()) == 66 * MIB
+    del graph
+    torch.cuda.empty_cache()
+    assert torch.cuda.memory_reserved() == 2 * MIB
+    assert holds(result, 8)
+    del result
+    torch.cuda.empty_cache()
+    assert torch.cuda.memory_reserved() == 0
+
+
+@scenario
+def graphs_that_share_a_pool_share_their_temporaries():
+    data, pool = block(64 * MIB), torch.cuda.graph_pool_handle()
+    first, first_result = capture_doubling(data, pool=pool)
+    second, second_result = capture_doubling(data, pool=first.pool())
+    assert held_by(pool) == 66 * MIB
+    assert replays_doubling(first, data, first_result, 1)
+    assert replays_doubling(second, data, second_result, 2)
+    del first, first_result
+    torch.cuda.empty_cache()
+    assert held_by(pool) == 66 * MIB
+    assert replays_doubling(second, data, second_result, 3)
+
+
+@scenario(fallback=True)
+def a_capture_may_fork_streams_and_record_them():
+    data, outsider = block(32 * MIB), block(32 * MIB)
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    outsider.record_stream(torch.cuda.Stream())
+    with torch.cuda.graph(graph):
+        main, early = torch.cuda.current_stream(), data + 1
+        side.wait_stream(main)
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(50_000_000)
+            late = early * 2
+        early.record_stream(side)
+        del early, outsider
+        hundreds = filled(32 * MIB, 100)
+        main.wait_stream(side)
+        result = late + hundreds
+    for value in (1, 2):
+        data.fill_(value)
+        graph.replay()
+        assert holds(result, (value + 1) * 2 + 100)
+    del graph, data, late, hundreds, result
+    torch.cuda.empty_cache()
+    assert stat("active.all.current") == torch.cuda.memory_reserved() == 0
+
+
+@scenario
+def another_thread_may_allocate_during_a_capture():
+    data, graph = filled(32 * MIB, 3), torch.cuda.CUDAGraph()
+    own, recorded = torch.cuda.Stream(), torch.cuda.Stream()
+
+    def allocate():
+        with torch.cuda.stream(own):
+            for size in (512, 3 * MIB, 40 * MIB, 80 * MIB):
+                filled(size, 1).record_stream(recorded)
+            return filled(32 * MIB, 7)
+
+    with (
+        ThreadPoolExecutor(1) as thread,
+        torch.cuda.graph(graph, capture_error_mode="thread_local"),
+    ):
+        result = (data + 1) * 2
+        theirs = thread.submit(allocate).result()
+        result = result + data
+    torch.cuda.synchronize()
+    graph.replay()
+    assert (pool_of(result), pool_of(theirs)) == (graph.pool(), NO_POOL)
+    assert holds(result, 11)
+    assert holds(theirs, 7)
+
+
+@scenario
+def running_out_does_not_spoil_a_capture():
+    limit_to(256 * MIB)
+    data, graph = filled(32 * MIB, 3), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = (data + 1) * 2
+        with pytest.raises(torch.OutOfMemoryError):
+            block(240 * MIB)
+        result = result + data
+    graph.replay()
+    assert holds(result, 11)
+
+
+@scenario
+def a_failed_capture_leaves_the_allocator_usable():
+    data = block(32 * MIB)
+
+    def fail():
+        with torch.cuda.graph(torch.cuda.CUDAGraph()):
+            filled(MIB, 1)
+            torch.cuda.current_stream().synchronize()
+
+    # PyTorch does not restore the current stream when a capture fails.
+    with (
+        torch.cuda.stream(torch.cuda.current_stream()),
+        pytest.raises(RuntimeError, match="captur"),
+    ):
+        fail()
+    gc.collect()
+
+    for stream in (torch.cuda.current_stream(), torch.cuda.graph.default_capture_stream):
+        with torch.cuda.stream(stream):
+            tensor = filled(256 * MIB, 5)
+            assert holds(tensor, 5)
+        assert pool_of(tensor) == NO_POOL
+        tensor.record_stream(torch.cuda.Stream())
+        del tensor
+        torch.cuda.empty_cache()
+        assert torch.cuda.memory_reserved() < 64 * MIB
+    graph, result = capture_doubling(data)
+    assert pool_of(result) == graph.pool()
+    assert replays_doubling(graph, data, result, 6)
+
+
+@scenario(timeout=60)
+def keels_transforms_replay_in_a_graph():
+    from torch_keel import fft
+
+    # One length runs on Keel's own kernels, and the other on cuFFT with a workspace.
+    signals = [torch.randn(8, length, device="cuda") for length in (1024, 10007)]
+    for signal in signals:
+        fft.rfft(signal)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        spectra = [fft.rfft(signal) for signal in signals]
+    fft.get_plan_cache().clear()
+    torch.cuda.empty_cache()
+    bystanders = scribble()
+    for signal in signals:
+        signal.normal_()
+    graph.replay()
+    for signal, spectrum in zip(signals, spectra, strict=True):
+        want = torch.fft.rfft(signal.cpu())
+        torch.testing.assert_close(spectrum.cpu(), want, atol=1e-2, rtol=1e-3)
+    assert all(holds(tensor, 0xEE) for tensor in bystanders)

@@ -1,0 +1,34 @@
+"""The list of scenarios, which each topic adds to as it is imported."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+SCENARIOS = {}
+
+
+@dataclass(frozen=True)
+class Scenario:
+    function: Callable[[], None]
+    # It reads the card's free memory or races a kernel, which other processes would disturb.
+    alone: bool = False
+    # It also holds on a card without virtual memory.
+    fallback: bool = False
+    timeout: int = 45
+
+    @property
+    def name(self):
+        return self.function.__name__
+
+    @property
+    def labels(self):
+        topic = self.function.__module__.rpartition(".")[2]
+        return {self.name, topic} | ({"fallback"} if self.fallback else set())
+
+
+def scenario(function=None, **options):
+    def register(function):
+        assert function.__name__ not in SCENARIOS
+        SCENARIOS[function.__name__] = Scenario(function, **options)
+        return function
+
+    return register(function) if function else register

@@ -1,0 +1,135 @@
+"""Memory that passes between streams."""
+
+import ctypes
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+from scenarios.registry import scenario
+from scenarios.tools import GIB, MIB, block, filled, holds, keep_busy, limit_to, stat
+
+
+@scenario(alone=True, fallback=True)
+def recorded_stream_holds_a_freed_block_back():
+    source, copy, side = filled(8 * MIB, 1), block(8 * MIB), torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    keep_busy(side)
+    with torch.cuda.stream(side):
+        copy.copy_(source)
+    source[100:].record_stream(side)
+    del source
+    overwriters = [filled(8 * MIB, 9) for _ in range(4)]
+    assert stat("allocation.all.current") == len(overwriters) + 1
+    assert stat("active.all.current") == len(overwriters) + 2
+    torch.cuda.synchronize()
+    assert stat("active.all.current") == len(overwriters) + 1
+    assert holds(copy, 1)
+
+
+def hand_blocks_to_a_stalled_stream(size, count):
+    """Each must arrive whole, and the host must get through them all without waiting."""
+    samples, side = filled(count * 512, 255).view(count, 512), torch.cuda.Stream()
+    keep_busy(side)
+    for index in range(count):
+        tensor = filled(size, index)
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            samples[index].copy_(tensor[-512:])
+        tensor.record_stream(side)
+        del tensor
+    assert not side.query()
+    assert stat("num_alloc_retries") == stat("num_sync_all_streams") == 0
+    torch.cuda.synchronize()
+    assert samples.tolist() == [[index] * 512 for index in range(count)]
+
+
+@scenario(alone=True)
+def recorded_blocks_come_back_under_a_limit():
+    limit_to(GIB)
+    hand_blocks_to_a_stalled_stream(400 * MIB, 8)
+
+
+@scenario(alone=True)
+def a_host_that_runs_ahead_holds_a_bounded_amount():
+    hand_blocks_to_a_stalled_stream(256 * MIB, 40)
+    assert torch.cuda.max_memory_reserved() < 2 * GIB
+    torch.cuda.empty_cache()
+    assert torch.cuda.memory_reserved() == 0
+
+
+@scenario(alone=True)
+def memory_moves_to_another_stream_only_after_its_work():
+    first, second = torch.cuda.Stream(), torch.cuda.Stream()
+    with torch.cuda.stream(first):
+        ones, copy = filled(256 * MIB, 1), block(256 * MIB)
+        keep_busy(first)
+        copy.copy_(ones)
+        del ones
+    with torch.cuda.stream(second):
+        filled(256 * MIB, 9)
+    assert torch.cuda.memory_reserved() == 768 * MIB
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        block(512 * MIB)
+    assert torch.cuda.memory_reserved() == 768 * MIB
+    assert holds(copy, 1)
+
+
+@scenario(alone=True)
+def idle_streams_strand_nothing():
+    for value in range(12):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            filled(512 * MIB, value)
+        torch.cuda.synchronize()
+    assert torch.cuda.max_memory_reserved() == 512 * MIB
+
+
+@scenario
+def a_forgotten_record_stream_survives_other_streams():
+    source, reader = filled(64 * MIB, 1), torch.cuda.Stream()
+    reader.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(reader):
+        copy = block(64 * MIB)
+        keep_busy(reader)
+        copy.copy_(source)
+    del source
+    with torch.cuda.stream(torch.cuda.Stream()):
+        filled(64 * MIB, 9)
+    torch.cuda.synchronize()
+    assert holds(copy, 1)
+
+
+@scenario
+def an_external_stream_may_be_destroyed():
+    block(1)
+    driver, handle = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    assert driver.cuStreamCreate(ctypes.byref(handle), 1) == 0
+    with torch.cuda.stream(torch.cuda.ExternalStream(handle.value)):
+        tensor = filled(64 * MIB, 1)
+    assert driver.cuStreamDestroy_v2(handle) == 0
+    del tensor
+    assert holds(filled(64 * MIB, 2), 2)
+    torch.cuda.empty_cache()
+    assert torch.cuda.memory_reserved() == 0
+
+
+@scenario(fallback=True)
+def threads_and_streams_keep_their_own_data():
+    limit_to(4 * GIB)
+
+    def work(number):
+        sizes = torch.randint(1, 40 * MIB, (200,), generator=torch.Generator().manual_seed(number))
+        live = []
+        with torch.cuda.stream(torch.cuda.Stream()):
+            wrong = torch.zeros((), dtype=torch.bool, device="cuda")
+            for step, size in enumerate(sizes.tolist()):
+                live.append(filled(size >> step % 3 * 4 or 1, number))
+                if len(live) > 4:
+                    wrong |= (live.pop(step % 5) != number).any()
+                if step % 67 == number:
+                    torch.cuda.empty_cache()
+            return bool(wrong)
+
+    with ThreadPoolExecutor(6) as threads:
+        assert not any(threads.map(work, range(6)))
+    assert torch.cuda.memory_allocated() == 0
