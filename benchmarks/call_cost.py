@@ -39,6 +39,7 @@ AGAINST_NATIVE = {
     for sizes, variant in (
         ("mixed", load),
         ("1MiB", load._replace(least_bytes=MIB, most_bytes=MIB)),
+        ("8MiB", load._replace(least_bytes=8 * MIB, most_bytes=8 * MIB)),
     )
 }
 MANY_BLOCKS = {

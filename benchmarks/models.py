@@ -97,6 +97,8 @@ def check(targets: Targets, row: str, runs: dict[str, Run]) -> None:
     if rival := runs.get("expandable_segments"):
         found = f"{keel.held / MIB:.0f} against {rival.held / MIB:.0f} MiB"
         targets.check("held no more than under expandable_segments", keel.held <= rival.held, found)
+    if keel.streams_busy is not None:
+        targets.check("the streams overlap", keel.streams_busy >= 2, f"{keel.streams_busy:.1f}")
     if row in MOST_HELD_OVER_PEAK:
         targets.check_held(keel.held, keel.peak, MOST_HELD_OVER_PEAK[row])
 

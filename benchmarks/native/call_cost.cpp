@@ -25,6 +25,8 @@ struct Load {
   int64_t record_stream;
 };
 
+constexpr int64_t kLookAhead = 8;
+
 struct Step {
   uint32_t slot;
   uint32_t bytes;
@@ -37,7 +39,7 @@ std::vector<Step> draw_steps(const Load& load, int64_t rounds, int64_t seed) {
                                                   std::log2(load.most_bytes));
   std::uniform_int_distribution<int64_t> any_slot(0, load.live_blocks - 1);
   std::vector<Step> steps;
-  for (int64_t index = 0; index < load.live_blocks + rounds * load.pairs; ++index) {
+  for (int64_t index = 0; index < load.live_blocks + rounds * load.pairs + kLookAhead; ++index) {
     const bool in_turn = index < load.live_blocks || load.random_order == 0;
     const int64_t slot = in_turn ? index % load.live_blocks : any_slot(random);
     const int64_t bytes = std::llround(std::exp2(exponent(random)));
@@ -58,6 +60,8 @@ void run_thread(const Load& load, int64_t rounds, int64_t thread,
   auto step = steps.begin();
   const auto advance = [&](int64_t count) {
     for (const auto end = step + count; step != end; ++step) {
+      // The loop's own cache misses are no part of the calls' time.
+      __builtin_prefetch(&blocks[step[kLookAhead].slot]);
       auto& block = blocks[step->slot];
       block.clear();
       block = allocate(step->bytes);

@@ -1,7 +1,7 @@
 """BERT-base serving requests of varying shape on four streams.
 
-A request takes the card longer than it takes the host to launch, and the host waits only for a
-stream's previous request. So the streams overlap.
+In float32 a request takes the card longer than it takes the host to launch, and the host waits only
+for a stream's previous request. So the streams overlap.
 """
 
 import random
@@ -11,10 +11,10 @@ from transformers import BertConfig, BertModel
 
 
 class Workload:
-    def __init__(self, requests: int = 100, most_batch: int = 128) -> None:
+    def __init__(self, requests: int = 32, most_batch: int = 64) -> None:
         config = BertConfig()
         with torch.device("cuda"):
-            self.model = BertModel(config).to(torch.bfloat16).eval()
+            self.model = BertModel(config).eval()
         self.streams = [torch.cuda.Stream() for _ in range(4)]
         for stream in self.streams:
             stream.wait_stream(torch.cuda.current_stream())
@@ -34,7 +34,7 @@ class Workload:
             stream.synchronize()
             with torch.cuda.stream(stream), torch.inference_mode():
                 tokens = request.to("cuda", non_blocking=True)
-                sums.append(self.model(input_ids=tokens).last_hidden_state.sum(dtype=torch.float32))
+                sums.append(self.model(input_ids=tokens).last_hidden_state.sum())
             busy += sum(not stream.query() for stream in self.streams)
         torch.cuda.synchronize()
         self.streams_busy = busy / len(self.requests)
