@@ -1,35 +1,53 @@
 #pragma once
 
+#include <condition_variable>
 #include <cstddef>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
-#include "allocator/pool.h"
-#include "allocator/statistics.h"
-#include "allocator/stream_fences.h"
-#include "runtime/event_manager.h"
+#include "allocator/private_pools.h"
+#include "allocator/recorded_frees.h"
+#include "allocator/segment_pool.h"
+#include "allocator/snapshot.h"
 
 namespace keel {
 
 /// One device's allocator: all that is the same for every strategy. Any thread may call it.
 ///
-/// It keeps the live blocks and the statistics, holds back freed blocks for their recorded streams,
-/// and tries everything before it reports a full card. It never waits for the card, polls events or
-/// calls a hook while it holds its lock.
+/// It owns the lock, sends each block to its pool, and tries everything before it reports a full
+/// card. It never waits for the card or calls a hook while it holds the lock.
 class CardAllocator {
  public:
-  /// Ways for the layers above to give memory back. They may call `free`.
+  /// What it needs from the layers above. The first three may call `free`.
   struct Hooks {
-    /// Called before the pool is asked to do more than reuse. It should be cheap.
+    /// Called before more memory is taken from the driver. It should be cheap.
     std::function<void()> on_miss;
     /// Called when waiting for the card did not make room.
     std::function<void()> reclaim;
+    /// The memory that FFT plans hold, for an error message.
+    std::function<std::size_t()> plan_bytes;
+    std::function<History::Caller()> describe_caller;
   };
+
+  struct Checkpoint {
+    struct Block {
+      Address address = 0;
+      std::size_t requested = 0;
+      StreamIndex stream = 0;
+    };
+    PoolId pool;
+    /// A later pool with the same name does not have these addresses.
+    std::weak_ptr<Pool> identity;
+    std::vector<Block> blocks;
+  };
+
+  /// While the card has room, idle memory that awaits other streams may grow to this, or to the
+  /// peak of live bytes if that is more. Using it sooner would keep those streams from overlapping.
+  static constexpr std::size_t kLeastAwaitingBound = 1_GiB;
 
   CardAllocator(Driver& driver, DeviceId device, EventManager& events,
                 const Pool::Factory& make_pool, Hooks hooks = {});
@@ -38,67 +56,140 @@ class CardAllocator {
 
   /// Size 0 gives address 0. Throws OutOfMemory, and is as usable afterwards as before.
   Address allocate(std::size_t size, Stream stream);
-  /// The size that the block was rounded to, or nothing if it is not a live block of this device.
-  std::optional<std::size_t> free(Address block);
+  /// The size that the block was rounded to, or 0 if it is not a live block of this device.
+  std::size_t free(Address block);
   /// When the block is freed, keeps it from reuse until the work then queued on `stream` has
   /// finished. `events` is the manager of that stream's device. Ignores what is not a live block.
   void record_stream(Address block, Stream stream, EventManager& events);
 
   /// Lets kernels on `peer` use every block, present and future.
   void add_peer(DeviceId peer);
+  /// Nothing if it is not a live block of this device.
+  std::optional<Backing> backing(Address block);
+  /// What `make` returned the first time that this live block was shared. It is dropped at the
+  /// free.
+  std::shared_ptr<void> share(Address block, const std::function<std::shared_ptr<void>()>& make);
 
-  /// Gives all unused memory to the driver. Waits for the card if there is any.
-  void empty_cache();
+  /// Gives the driver the unused memory of the shared pool and of pools that have no user, or of
+  /// `only` one. Waits for the card if there is any, and so does nothing during a capture.
+  void empty_cache(std::optional<PoolId> only = std::nullopt);
+  /// Waits for the card, unless that would break a capture. Says whether it did.
+  [[nodiscard]] bool synchronize();
+  /// With caching off, each block outside a private pool is a segment that goes back at its free.
+  void set_caching(bool enabled);
 
   /// The most that is ever held from the driver: at first, the whole card.
   std::size_t limit() const;
   void set_limit(std::size_t bytes);
   /// About the largest block that could be allocated now.
-  std::size_t largest_available() const;
+  std::size_t largest_available();
 
+  // Private pools. A call that names one that does not exist throws InvalidArgument.
+
+  /// Adds a user, and makes the pool if it is new: from `source`, if that is given.
+  void retain_pool(PoolId pool, std::optional<SegmentPool::Source> source = std::nullopt);
+  void release_pool(PoolId pool);
+  int pool_users(PoolId pool);
+  /// Whether its free blocks serve allocations outside it, when those would otherwise fail.
+  void set_lends_when_full(PoolId pool, bool lends);
+  /// Gives each block a segment to itself. The pool must not have been used yet.
+  void set_one_block_a_segment(PoolId pool);
+  /// Retains the pool, and sends it what `filter` accepts until `end_routing`.
+  void begin_routing(PoolId pool, PrivatePools::Filter filter, Stream current);
+  void end_routing(PoolId pool);
+  /// By address.
+  std::vector<Checkpoint::Block> live_blocks(PoolId pool);
+  Checkpoint checkpoint(PoolId pool);
+  /// Frees the pool's live blocks and returns their addresses. Then allocates the checkpoint's.
+  std::vector<Address> restore(const Checkpoint& checkpoint);
+
+  // Watching.
+
+  /// As last seen, with no driver call.
   Statistics statistics() const;
+  /// Takes back the freed blocks whose recorded streams have caught up. Never waits.
+  void catch_up();
   void reset_peaks();
   void reset_totals();
+  Snapshot snapshot(std::optional<PoolId> only, bool with_history);
+  void configure_history(const History::Options& options);
+  void attach_tracker(History::Tracker tracker);
 
  private:
-  struct Use {
-    Stream stream;
-    EventManager* events = nullptr;
-  };
-  struct LiveBlock {
+  using Lock = std::unique_lock<SpinningMutex>;
+  struct Request {
     std::size_t requested = 0;
-    StreamId stream{};
-    std::vector<Use> uses;
+    StreamIndex stream = 0;
+    Pool& pool;
 
     std::size_t size() const { return round_up(requested, kAlignment); }
   };
+  /// For a scope, keeps PyTorch from starting a capture, which a device-wide call would break.
+  class NoCapture;
 
-  std::optional<Address> allocate_after_miss(std::size_t requested, Stream stream);
-  std::optional<Address> try_pool(std::size_t requested, Stream stream);
-  Address admit(Address block, std::size_t requested, StreamId stream);
-  void give_to_pool(Address block, std::size_t size, StreamId stream);
-  void release_after_uses(Address address, const LiveBlock& block);
-  void release_parked();
+  // All of these are called with the lock held, and most may let go of it meanwhile.
+
+  Address allocate_slowly(std::size_t requested, StreamIndex stream);
+  void free_with_notes(Address address, Ledger::Block& block);
+  // Those that return an address give 0 if they found no room.
+  Address find_block(const Request& request);
+  Address admit(Placed block, const Request& request);
+  Address adopt(const Request& request);
+  Address grow(const Request& request);
+  std::vector<StreamIndex> streams_holding_back(const Request& request, std::size_t bound);
+  Address follow_until(Address (CardAllocator::*attempt)(const Request&), const Request& request,
+                       std::span<const StreamIndex> leaders);
+  Address keep_awaiting_bounded(const Request& request);
+  Address take_from_other_streams(const Request& request);
+  Address scavenge(const Request& request);
+  Address recover(const Request& request);
+  [[noreturn]] void throw_out_of_memory(const Request& request);
   void wait_for_card();
+  std::vector<std::shared_ptr<Pool>> pools_to_empty(std::optional<PoolId> only);
+  void release_cached(std::optional<PoolId> only);
+  void release_own_unused(Pool& pool);
+  void poll_events();
   bool any_block_waits() const;
   std::size_t allowance() const;
-  [[noreturn]] void throw_out_of_memory(std::size_t requested);
+  std::vector<Checkpoint::Block> live_blocks(const Pool& pool) const;
+  std::size_t kept_for_pools();
 
   Driver& driver_;
   const DeviceId device_;
   EventManager& events_;
   const Hooks hooks_;
 
-  mutable std::mutex mutex_;
+  mutable SpinningMutex mutex_;
+  bool caching_ = true;
   std::size_t limit_;
   Statistics statistics_;
+  History history_;
   StreamFences fences_;
-  std::unique_ptr<Pool> pool_;
-  std::unordered_map<Address, LiveBlock> live_;
-  /// Freed blocks with a recorded stream that was capturing, and so could not be marked yet.
-  std::unordered_map<Address, LiveBlock> parked_;
+  const Pool::Context context_;
+  const std::shared_ptr<Pool> shared_;
+  const std::shared_ptr<Pool> uncached_;
+  PrivatePools pools_;
+  Ledger ledger_;
+  RecordedFrees recorded_;
   /// This device and those whose streams its blocks were recorded on, with their managers.
   std::map<DeviceId, EventManager*> using_devices_;
+  /// The streams that have ever held back much memory while there was too much of it.
+  std::vector<StreamIndex> leaders_;
+  int device_wide_calls_ = 0;
+  std::condition_variable_any device_wide_calls_ended_;
+};
+
+class CardAllocator::NoCapture {
+ public:
+  explicit NoCapture(CardAllocator& card) : card_(card) { ++card_.device_wide_calls_; }
+  NoCapture(const NoCapture&) = delete;
+  NoCapture& operator=(const NoCapture&) = delete;
+  ~NoCapture() {
+    if (--card_.device_wide_calls_ == 0) card_.device_wide_calls_ended_.notify_all();
+  }
+
+ private:
+  CardAllocator& card_;
 };
 
 }  // namespace keel

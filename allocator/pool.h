@@ -4,53 +4,104 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <vector>
 
+#include "allocator/free_ranges.h"
+#include "allocator/history.h"
 #include "allocator/statistics.h"
 #include "allocator/stream_fences.h"
 #include "runtime/driver.h"
+#include "runtime/spinning_mutex.h"
 
 namespace keel {
 
 /// Every block starts at a multiple of this, and its size is rounded up to one.
 constexpr std::size_t kAlignment = 512;
 
+/// A new block, or with address 0 none. It counts in the class of the memory that it lies in.
+struct Placed {
+  Address address = 0;
+  SizeClass size_class{};
+
+  explicit operator bool() const { return address != 0; }
+};
+
+/// Addresses that a pool holds for one stream: one allocation of the driver's, or a run of pages.
+struct Segment {
+  Range addresses;
+  StreamId stream{};
+  SizeClass size_class{};
+  /// Counts a pool's allocations, which ranks must register in one order. None for pages.
+  std::optional<int> serial;
+};
+
+/// What a block lies in: a segment, or if there are `pages`, just those.
+struct Backing {
+  Range addresses;
+  std::vector<PageHandle> pages;
+};
+
 /// A strategy for one device: where blocks go, and what is held from the driver for them.
 ///
-/// Sizes are positive multiples of kAlignment. No method waits for the card, and the caller
-/// provides the lock.
+/// In a private pool, free memory stays where it is and with its stream, because graphs go on using
+/// it. Sizes are positive multiples of kAlignment. The caller holds the lock, which `allocate` and
+/// `release_cached` may let go of meanwhile.
 class Pool {
  public:
   /// What a pool shares with the allocator that owns it.
   struct Context {
     Driver& driver;
     DeviceId device;
+    SpinningMutex& mutex;
     StreamFences& fences;
     Statistics& statistics;
+    History& history;
   };
   using Factory = std::function<std::unique_ptr<Pool>(const Context&)>;
 
-  Pool() = default;
+  explicit Pool(PoolId id) : id_(std::move(id)) {}
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   /// Gives everything back to the driver, so no work may be queued.
   virtual ~Pool() = default;
 
+  PoolId id() const { return id_; }
+  bool is_private() const { return id_ != PoolId(); }
+  /// Another pool of the same strategy.
+  virtual std::unique_ptr<Pool> make_private(PoolId id) = 0;
+
   /// A block from what is ready for `stream`. Makes no driver call.
-  virtual std::optional<Address> reuse(std::size_t size, StreamId stream) = 0;
+  virtual Placed reuse(std::size_t size, StreamIndex stream) = 0;
+  /// The same, or from other streams' idle memory. It may ask about them, but maps nothing.
+  virtual Placed adopt(std::size_t size, StreamIndex stream) = 0;
   /// A block by any means, taking at most `allowance` more bytes from the driver. When it fails,
   /// also by throwing, it has taken none.
-  virtual std::optional<Address> allocate(std::size_t size, StreamId stream,
-                                          std::size_t allowance) = 0;
-  /// Takes back a block, with the size and stream that it was allocated for. No driver call.
-  virtual void free(Address block, std::size_t size, StreamId stream) = 0;
+  virtual Placed allocate(std::size_t size, StreamIndex stream, std::size_t allowance) = 0;
+  /// A last resort: any of the stream's free memory, however badly it suits the block.
+  virtual Placed scavenge(std::size_t size, StreamIndex stream) = 0;
+  /// Allocates exactly these free addresses of a private pool.
+  virtual Placed claim(Range block) = 0;
+  /// Takes back a block whose last work was queued in `epoch` or before. No driver call.
+  virtual void free(Range block, Epoch epoch) = 0;
 
-  /// Lets kernels on `peer` use every block, present and future.
+  /// Adds up, by the stream that freed them, the bytes that only a fence keeps from `stream`.
+  virtual void count_awaiting(StreamIndex stream, std::span<std::size_t> by_owner) const = 0;
+
+  /// Lets kernels on `peer` use every block, present and future, also in the private pools.
   virtual void add_peer(DeviceId peer) = 0;
 
+  virtual std::size_t held() const = 0;
   /// Whether `release_cached` would have anything to do once all work had finished.
   virtual bool has_cached() const = 0;
-  /// Gives the driver all unused memory whose fence has passed.
+  /// Gives the driver all unused memory whose fence has passed. If that takes a wait for the card,
+  /// it does nothing during a capture.
   virtual void release_cached() = 0;
+
+  virtual std::vector<Segment> segments() const = 0;
+  virtual Backing backing(Range block) const = 0;
+
+ private:
+  const PoolId id_;
 };
 
 }  // namespace keel

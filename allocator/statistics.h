@@ -1,6 +1,6 @@
 #pragma once
 
-#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -9,42 +9,68 @@
 namespace keel {
 
 /// The division that PyTorch's statistics make.
-enum class SizeClass { small, large };
+enum class SizeClass : std::uint8_t { small, large };
 
 constexpr SizeClass size_class(std::size_t size) {
   return size <= 1_MiB ? SizeClass::small : SizeClass::large;
 }
 
-struct Counter {
-  std::int64_t current = 0;
-  std::int64_t peak = 0;
-  std::int64_t added = 0;
-  std::int64_t removed = 0;
+/// One quantity, for each size class and in all. Each allocation changes several, so it stores
+/// only what cannot be worked out.
+class Counters {
+ public:
+  struct Reading {
+    std::int64_t current = 0;
+    std::int64_t peak = 0;
+    std::int64_t added = 0;
+    std::int64_t removed = 0;
+  };
 
-  void change(std::int64_t amount) {
-    current += amount;
-    peak = std::max(peak, current);
-    (amount > 0 ? added : removed) += std::max(amount, -amount);
+  void add(SizeClass kind, std::size_t amount) {
+    Part& part = parts_[static_cast<std::size_t>(kind)];
+    part.current += amount;
+    part.added += amount;
+    if (part.current > part.peak) [[unlikely]]
+      part.peak = part.current;
+    if (current() > peak_) [[unlikely]]
+      peak_ = current();
   }
-};
+  void remove(SizeClass kind, std::size_t amount) {
+    parts_[static_cast<std::size_t>(kind)].current -= amount;
+  }
 
-/// One quantity, in all and for each size class.
-struct Counters {
-  Counter all;
-  Counter small;
-  Counter large;
+  std::size_t current() const { return parts_[0].current + parts_[1].current; }
+  std::size_t peak() const { return peak_; }
+  Reading of(SizeClass kind) const { return read(parts_[static_cast<std::size_t>(kind)]); }
+  Reading all() const {
+    return read({current(), peak_, parts_[0].added + parts_[1].added,
+                 parts_[0].at_reset + parts_[1].at_reset});
+  }
 
-  void change(SizeClass size_class, std::int64_t amount) {
-    all.change(amount);
-    (size_class == SizeClass::small ? small : large).change(amount);
+  void reset_peaks() {
+    for (Part& part : parts_) part.peak = part.current;
+    peak_ = current();
   }
-  void add(SizeClass size_class, std::size_t amount) {
-    change(size_class, static_cast<std::int64_t>(amount));
+  void reset_totals() {
+    for (Part& part : parts_) part = {part.current, part.peak, 0, part.current};
   }
-  void remove(SizeClass size_class, std::size_t amount) {
-    change(size_class, -static_cast<std::int64_t>(amount));
+
+ private:
+  struct Part {
+    std::size_t current = 0;
+    std::size_t peak = 0;
+    std::size_t added = 0;
+    std::size_t at_reset = 0;
+  };
+
+  static Reading read(const Part& part) {
+    const auto to_signed = [](std::size_t value) { return static_cast<std::int64_t>(value); };
+    return {to_signed(part.current), to_signed(part.peak), to_signed(part.added),
+            to_signed(part.at_reset + part.added - part.current)};
   }
-  std::size_t current() const { return static_cast<std::size_t>(all.current); }
+
+  std::array<Part, 2> parts_;
+  std::size_t peak_ = 0;
 };
 
 /// One device's figures. In bytes, requested <= allocated <= active <= reserved.
@@ -53,38 +79,70 @@ struct Statistics {
   Counters allocations, requested_bytes, allocated_bytes;
   /// The same, with the freed blocks that still wait for a recorded stream.
   Counters active_blocks, active_bytes;
-  /// What is held from the driver. A page counts once, however many addresses it has.
-  Counters pages, reserved_bytes;
-  /// Pages that are partly used, and their unused bytes, which `empty_cache` cannot return.
+  /// Pages and segments that are partly used, and their unused bytes, which cannot be returned.
   Counters split_pages, split_bytes;
+  /// The pages and segments held from the driver. A page counts once, whatever its addresses.
+  Counters pages, reserved_bytes;
+  /// What is being allocated outside the lock. It counts against the limit.
+  std::size_t ordered_bytes = 0;
 
   struct Totals {
-    std::int64_t maps = 0;
+    std::int64_t maps = 0;  ///< Segments count here too.
     std::int64_t unmaps = 0;
     std::int64_t device_waits = 0;
     std::int64_t retries = 0;
     std::int64_t out_of_memory_errors = 0;
   } totals;
 
-  void reset_peaks() {
-    for_each_counter([](Counter& counter) { counter.peak = counter.current; });
+  /// Counts in `ordered_bytes` for a scope.
+  class Order {
+   public:
+    Order(Statistics& statistics, std::size_t bytes) : statistics_(statistics), bytes_(bytes) {
+      statistics_.ordered_bytes += bytes_;
+    }
+    Order(const Order&) = delete;
+    Order& operator=(const Order&) = delete;
+    ~Order() { statistics_.ordered_bytes -= bytes_; }
+
+   private:
+    Statistics& statistics_;
+    const std::size_t bytes_;
+  };
+
+  // What happens to one page or segment.
+
+  void take(SizeClass kind, std::size_t size) {
+    pages.add(kind, 1);
+    reserved_bytes.add(kind, size);
+  }
+  void give_back(SizeClass kind, std::size_t size) {
+    pages.remove(kind, 1);
+    reserved_bytes.remove(kind, size);
+  }
+  void change_use(SizeClass kind, std::size_t size, std::size_t was_used, std::size_t used) {
+    const std::size_t before = was_used == 0 ? 0 : size - was_used;
+    const std::size_t after = used == 0 ? 0 : size - used;
+    if (after > before) {
+      split_bytes.add(kind, after - before);
+      if (before == 0) split_pages.add(kind, 1);
+    } else if (after < before) {
+      split_bytes.remove(kind, before - after);
+      if (after == 0) split_pages.remove(kind, 1);
+    }
   }
 
+  void reset_peaks() {
+    for (Counters* counters : all_counters()) counters->reset_peaks();
+  }
   void reset_totals() {
-    for_each_counter([](Counter& counter) { counter.added = counter.removed = 0; });
+    for (Counters* counters : all_counters()) counters->reset_totals();
     totals = {};
   }
 
  private:
-  template <typename Action>
-  void for_each_counter(Action action) {
-    for (Counters* counters :
-         {&allocations, &requested_bytes, &allocated_bytes, &active_blocks, &active_bytes, &pages,
-          &reserved_bytes, &split_pages, &split_bytes}) {
-      action(counters->all);
-      action(counters->small);
-      action(counters->large);
-    }
+  std::array<Counters*, 9> all_counters() {
+    return {&allocations, &requested_bytes, &allocated_bytes, &active_blocks, &active_bytes,
+            &split_pages, &split_bytes,     &pages,           &reserved_bytes};
   }
 };
 

@@ -2,19 +2,24 @@
 
 #include <chrono>
 #include <cstdint>
-#include <map>
+#include <functional>
 #include <optional>
+#include <span>
+#include <vector>
 
+#include "allocator/flat_map.h"
 #include "runtime/driver.h"
 #include "runtime/event_pool.h"
 
 namespace keel {
 
 using Epoch = std::uint64_t;
+/// A device's streams are numbered from zero, as they are first seen.
+using StreamIndex = std::uint32_t;
 
 /// When memory was freed, and by which stream.
 struct Fence {
-  StreamId owner{};
+  StreamIndex owner = 0;
   Epoch epoch = 0;
 };
 
@@ -27,50 +32,95 @@ struct Fence {
 class StreamFences {
  public:
   /// A stream that takes longer than this to pass an event, as under a persistent kernel, holds
-  /// back only the memory that it freed itself.
+  /// back only the memory that it freed itself or was recorded on.
   static constexpr std::chrono::seconds kPatience{5};
+  static constexpr unsigned kIndexBits = 20;
 
-  StreamFences(Driver& driver, DeviceId device)
-      : driver_(driver), device_(device), events_(driver, device) {}
+  /// What one stream may use, as of the last `advance` or `follow`.
+  class Horizon {
+   public:
+    bool admits(Fence fence) const {
+      return fence.owner == stream_ ||
+             (fence.epoch <= epoch_ && fences_.has_reached(fence.owner, fence.epoch, stream_));
+    }
 
-  void watch(Stream stream);
-  Fence fence(StreamId owner) const { return {owner, epoch_}; }
+   private:
+    friend StreamFences;
+    Horizon(const StreamFences& fences, std::optional<StreamIndex> stream);
+
+    const StreamFences& fences_;
+    const std::optional<StreamIndex> stream_;
+    Epoch epoch_;
+  };
+
+  /// While `may_be_capturing` says so, no stream is touched: another thread could draw any of them
+  /// into the capture between the question and the call, and the call would break it.
+  StreamFences(Driver& driver, DeviceId device, std::function<bool()> may_be_capturing);
+
+  StreamIndex watch(Stream stream) {
+    const StreamIndex* known = indices_.find(static_cast<std::uintptr_t>(stream.id));
+    if (known != nullptr && timelines_[*known].stream.permanent >= stream.permanent) return *known;
+    return add(stream);
+  }
+  Stream stream(StreamIndex index) const { return timelines_[index].stream; }
+  std::size_t stream_count() const { return timelines_.size(); }
+  bool may_be_capturing() const { return may_be_capturing_(); }
+  Epoch epoch() const { return epoch_; }
 
   /// Asks the driver how far the streams have come, and marks them again. Never waits.
   void advance();
+  /// The same for one permanent stream.
+  void advance(StreamIndex index);
 
-  /// Whether the memory may be unmapped, as of the last `advance`.
-  bool has_passed(Fence fence) const { return others_have_passed(fence, std::nullopt); }
-  /// Whether `stream` may use the memory. Its own earlier work comes first anyway.
-  bool admits(Fence fence, StreamId stream) const {
-    return fence.owner == stream || others_have_passed(fence, stream);
+  /// A stream's own earlier work comes first anyway. With no stream: what may be unmapped.
+  Horizon horizon(std::optional<StreamIndex> stream) const { return {*this, stream}; }
+  /// Whether a stream's work of that epoch has finished, or at least precedes the next work of
+  /// `follower`.
+  bool has_reached(StreamIndex index, Epoch epoch, std::optional<StreamIndex> follower) const {
+    return epoch <= reached(index, follower);
   }
+
+  /// False for a stream that is stuck or may have been destroyed.
+  bool can_lead(StreamIndex index) const;
+  /// Orders a stream after the oldest mark of the `leaders` that it does not follow yet. False once
+  /// it follows them all through `epoch`, or cannot. The host does not wait.
+  bool follow(StreamIndex follower, std::span<const StreamIndex> leaders, Epoch epoch);
 
   /// For a wait on the whole device: end the epoch before it, and report that epoch after it.
   Epoch end_epoch() { return epoch_++; }
   void device_has_passed(Epoch epoch);
+  Epoch device_passed() const { return device_passed_; }
 
  private:
-  struct Progress {
+  struct Mark {
+    Epoch epoch = 0;
+    Event event;  ///< Null if the driver could not record it. Only a wait gets past that.
+    Driver::Time time;
+  };
+  struct Timeline {
+    Stream stream;
     Epoch passed = 0;
-    Event event;  ///< Null unless a mark is outstanding.
-    Epoch marked = 0;
-    std::optional<Driver::Time> waiting_since;
+    std::vector<Mark> marks;     ///< Unfinished, oldest first.
+    std::vector<Epoch> follows;  ///< How far it is ordered after each other stream.
     bool stuck = false;
   };
 
-  bool others_have_passed(Fence fence, std::optional<StreamId> excused) const;
-  void advance(Progress& progress, std::optional<Stream> stream, Epoch epoch);
-  void collect(Progress& progress);
+  StreamIndex add(Stream stream);
+  Epoch reached(StreamIndex index, std::optional<StreamIndex> follower) const;
+  void advance(Timeline& timeline, Epoch epoch);
+  void mark(Timeline& timeline, Epoch epoch);
 
   Driver& driver_;
   const DeviceId device_;
+  const std::function<bool()> may_be_capturing_;
   EventPool events_;
   Epoch epoch_ = 1;
   Epoch device_passed_ = 0;
-  std::map<StreamId, Progress> permanent_;
+  FlatMap<StreamIndex> indices_;
+  std::vector<Timeline> timelines_;
+  std::vector<StreamIndex> permanent_;
   /// Stands for all the streams that may have been destroyed, and is marked device-wide.
-  std::optional<Progress> external_;
+  std::optional<Timeline> external_;
 };
 
 }  // namespace keel

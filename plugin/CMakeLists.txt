@@ -27,8 +27,14 @@ target_link_options(keel PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
 if(KEEL_WITH_CUDA)
   target_sources(keel PRIVATE
     cuda_support.cpp
+    memory/device_allocators.cpp
     memory/keel_allocator.cpp
-    memory/unbuilt_features.cpp
+    memory/peers.cpp
+    memory/pools.cpp
+    memory/process_sharing.cpp
+    memory/recording.cpp
+    memory/torch_records.cpp
+    memory/watching.cpp
     operators/cuda_transform.cpp)
   target_link_libraries(keel PRIVATE c10_cuda ${KEEL_CUDART})
   set(KEEL_HAS_CUDA true)

@@ -105,8 +105,8 @@ KEEL_API Result keel_replay(const TraceEvent* events, std::int64_t count, std::i
     const Statistics end = replay({events, static_cast<std::size_t>(count)},
                                   PagedPool::factory(usable_runtime().settings().page_size),
                                   static_cast<std::size_t>(card_size));
-    return concat(R"({"peak_bytes":)", end.requested_bytes.all.peak, R"(,"held_bytes":)",
-                  end.reserved_bytes.all.peak, R"(,"page_maps":)", end.totals.maps, '}');
+    return concat(R"({"peak_bytes":)", end.requested_bytes.peak(), R"(,"held_bytes":)",
+                  end.reserved_bytes.peak(), R"(,"page_maps":)", end.totals.maps, '}');
   });
 }
 

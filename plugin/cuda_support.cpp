@@ -19,13 +19,12 @@ Cards connect_cards(const Settings& settings) {
 
 const char* why_no_card() { return card_seems_present() ? nullptr : "no CUDA device is visible"; }
 
-bool cuda_has_started() { return c10::cuda::CUDACachingAllocator::get()->initialized(); }
+bool cuda_has_started() { return torch_cuda::get()->initialized(); }
 
 void use_keel_allocator(bool enabled) {
-  auto& current = c10::cuda::CUDACachingAllocator::allocator;
-  static auto* const native = current.load();
-  auto* const chosen = enabled ? &KeelAllocator::instance() : native;
-  current.store(chosen);
+  KeelAllocator& keel = KeelAllocator::instance();
+  auto* const chosen = enabled ? &keel : &keel.native();
+  torch_cuda::allocator.store(chosen);
   // torch.accelerator and empty storages find the allocator here instead.
   c10::SetAllocator(c10::DeviceType::CUDA, chosen);
 }

@@ -99,10 +99,17 @@ Runtime::Device& Runtime::device(DeviceId id) {
   check_usable();
   const std::lock_guard lock(mutex_);
   if (devices_[id] == nullptr) {
-    devices_[id] = new Device(*this, id);
+    auto* device = new Device(*this, id);
+    exit_actions_.emplace_back([device] { device->events.stop_threads(); });
+    devices_[id] = device;
     std::call_once(watching_, [this] { watch_for_fork_and_exit(); });
   }
   return *devices_[id];
+}
+
+void Runtime::at_exit(std::function<void()> action) {
+  const std::lock_guard lock(mutex_);
+  exit_actions_.push_back(std::move(action));
 }
 
 /// Exit handlers run in reverse, and CUDA has set its own by now, so Keel stops before it does.
@@ -111,9 +118,10 @@ void Runtime::watch_for_fork_and_exit() {
   std::atexit([] {
     // A forked child has none of the threads, and their locks may be held for ever.
     if (instance().cuda_is_gone_.exchange(true)) return;
-    for (Device* device : instance().devices_) {
-      if (device != nullptr) device->events.stop_threads();
-    }
+    std::unique_lock lock(instance().mutex_);
+    const auto actions = instance().exit_actions_;
+    lock.unlock();
+    for (const auto& action : actions) action();
   });
 }
 

@@ -3,8 +3,10 @@
 #include <array>
 #include <atomic>
 #include <exception>
+#include <functional>
 #include <mutex>
 #include <string_view>
+#include <vector>
 
 #include "ops/plan_cache.h"
 #include "plugin/cuda_support.h"
@@ -50,6 +52,8 @@ class Runtime {
 
   /// False in a forked child and once the process is exiting. No CUDA call may be made then.
   bool cuda_is_usable() const { return !cuda_is_gone_.load(std::memory_order_relaxed); }
+  /// Runs `action` as the process exits, before CUDA shuts down, but not in a forked child.
+  void at_exit(std::function<void()> action);
 
  private:
   Runtime();
@@ -63,6 +67,7 @@ class Runtime {
   std::atomic<bool> cuda_is_gone_ = false;
 
   std::mutex mutex_;
+  std::vector<std::function<void()>> exit_actions_;
   std::once_flag warned_;
   std::once_flag watching_;
   std::array<std::atomic<Device*>, kMostDevices> devices_{};

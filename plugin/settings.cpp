@@ -162,8 +162,12 @@ Settings Settings::read(const Environment& environment) {
       if (option.key == "backend") settings.native_only = concat("backend in ", set.given());
     }
   }
-  if (const Variable set = variable("PYTORCH_NO_CUDA_MEMORY_CACHING"); set.value == "1") {
-    settings.native_only = set.given();
+  settings.caching = variable("PYTORCH_NO_CUDA_MEMORY_CACHING").value != "1";
+  for (const Variable& set : {variable("NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK"),
+                              variable("TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK")}) {
+    if (set.value.empty()) continue;
+    const bool on = is_one_of(normalise(set.value), {"1", "y", "yes", "t", "true"});
+    settings.needs_segments = on ? set.given() : "";
   }
   if (settings.strategy) settings.check_suits(*settings.strategy);
   return settings;

@@ -35,6 +35,9 @@ struct Settings {
   Size limit{0, 100};
   /// A setting of PyTorch's that only its own allocator can honour, as it was written.
   std::string native_only;
+  /// The same for one that needs every block to lie in an allocation that never changes.
+  std::string needs_segments;
+  bool caching = true;
 
   std::int64_t plan_count = 1024;
   std::optional<Size> plan_bytes = Size{256_MiB, std::nullopt};  ///< Unset is no limit.

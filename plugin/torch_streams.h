@@ -13,4 +13,11 @@ inline Stream to_keel(const c10::cuda::CUDAStream& stream) {
   return {stream.device_index(), StreamId{address}, !external};
 }
 
+/// A bare handle of the current device's. Only the current stream is known to be PyTorch's.
+inline Stream to_keel(cudaStream_t stream) {
+  const c10::cuda::CUDAStream current = c10::cuda::getCurrentCUDAStream();
+  if (stream == current.stream()) return to_keel(current);
+  return to_keel(c10::cuda::getStreamFromExternal(stream, current.device_index()));
+}
+
 }  // namespace keel

@@ -1,4 +1,5 @@
 add_library(keel_runtime STATIC
+  descriptor_socket.cpp
   event_manager.cpp
   event_pool.cpp
   simulated/simulated_driver.cpp
@@ -10,6 +11,6 @@ target_include_directories(keel_runtime PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(keel_runtime PUBLIC Threads::Threads)
 
 if(KEEL_WITH_CUDA)
-  target_sources(keel_runtime PRIVATE cuda/cuda_driver.cpp cuda/driver_api.cpp)
+  target_sources(keel_runtime PRIVATE cuda/cuda_driver.cpp cuda/cuda_memory.cpp cuda/driver_api.cpp)
   target_link_libraries(keel_runtime PUBLIC keel_cuda_headers ${CMAKE_DL_LIBS})
 endif()

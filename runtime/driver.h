@@ -5,6 +5,9 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
+
+#include "runtime/descriptor.h"
 
 namespace keel {
 
@@ -20,6 +23,12 @@ struct Stream {
   /// False for a stream that its maker may destroy. Keel passes such a stream to the driver only
   /// during a call that was given it, or when freeing a block that it was recorded on.
   bool permanent = true;
+};
+
+/// An address, and the device whose memory is there.
+struct Location {
+  DeviceId device = 0;
+  Address address = 0;
 };
 
 struct MemoryInfo {
@@ -40,7 +49,8 @@ struct DeviceProperties {
 /// The one way from Keel to a card's memory, streams and events.
 ///
 /// Any thread may call any method, whatever its current device, and finds that unchanged
-/// afterwards. Only the `wait` methods block on the card. Failures throw DriverError.
+/// afterwards. Only `free_segment` and the `wait` methods block on the card. Failures throw
+/// DriverError.
 class Driver {
  public:
   using Time = std::chrono::steady_clock::time_point;
@@ -56,6 +66,11 @@ class Driver {
 
   virtual MemoryInfo memory_info(DeviceId device) = 0;
 
+  /// Memory with an address of its own, as from cudaMalloc, or nothing if the card is full.
+  virtual std::optional<Address> allocate_segment(DeviceId device, std::size_t size) = 0;
+  /// Waits for the card, so no capture may be under way on it.
+  virtual void free_segment(DeviceId device, Address start) = 0;
+
   virtual Address reserve_addresses(DeviceId device, std::size_t size) = 0;
   virtual void free_addresses(DeviceId device, Address start, std::size_t size) = 0;
 
@@ -63,15 +78,26 @@ class Driver {
   virtual std::optional<PageHandle> create_page(DeviceId device, std::size_t size) = 0;
   /// The memory goes back to the card once its last mapping is gone too.
   virtual void release_page(DeviceId device, PageHandle page) = 0;
+  /// A page's name for other processes, and one more handle on the page that has that name.
+  virtual Descriptor export_page(DeviceId device, PageHandle page) = 0;
+  virtual PageHandle import_page(DeviceId device, const Descriptor& page) = 0;
 
-  /// Makes the whole page readable and writable at `start`; it may have other addresses too.
+  /// Makes whole pages readable and writable, side by side from `start`. Each is one mapping, and
+  /// may have other addresses too.
   /// False, with nothing changed, if the card has no room for the page table.
-  [[nodiscard]] virtual bool map(DeviceId device, Address start, std::size_t size,
-                                 PageHandle page) = 0;
+  [[nodiscard]] virtual bool map(DeviceId device, Address start, std::size_t page_size,
+                                 std::span<const PageHandle> pages) = 0;
   /// Lets kernels on `peer` read and write one mapping too, until it is unmapped.
   virtual void grant_access(DeviceId device, Address start, std::size_t size, DeviceId peer) = 0;
   /// Does not wait: queued work that uses the address faults.
   virtual void unmap(DeviceId device, Address start, std::size_t size) = 0;
+
+  /// Lets kernels on `peer` read and write the device's segments, present and future.
+  virtual void open_segments(DeviceId device, DeviceId peer) = 0;
+  /// Queues a copy between addresses that the stream's device can both reach.
+  virtual void copy(Address to, Address from, std::size_t size, Stream stream) = 0;
+  /// The same where it cannot. The bytes may go by way of the host.
+  virtual void copy_between(Location to, Location from, std::size_t size, Stream stream) = 0;
 
   virtual EventHandle create_event(DeviceId device) = 0;
   virtual void destroy_event(DeviceId device, EventHandle event) = 0;
@@ -80,6 +106,8 @@ class Driver {
   /// The same for every stream of the device; no capture may be under way on it. False if this
   /// driver is too old to do that.
   [[nodiscard]] virtual bool record_device(EventHandle event, DeviceId device) = 0;
+  /// Work queued on `stream` from now on starts after `event`, as last recorded. The host goes on.
+  virtual void order_after(Stream stream, EventHandle event) = 0;
   virtual bool is_finished(DeviceId device, EventHandle event) = 0;
   virtual void wait_for_event(DeviceId device, EventHandle event) = 0;
   virtual void wait_for_device(DeviceId device) = 0;

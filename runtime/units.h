@@ -14,8 +14,9 @@ constexpr std::size_t divide_up(std::size_t value, std::size_t unit) {
   return value / unit + (value % unit == 0 ? 0 : 1);
 }
 
+/// The result must fit in a size_t.
 constexpr std::size_t round_up(std::size_t value, std::size_t unit) {
-  return divide_up(value, unit) * unit;
+  return (value + unit - 1) / unit * unit;
 }
 
 /// "512 bytes" or "1.50 GiB", for messages.

@@ -17,9 +17,15 @@ keel_add_tests(runtime keel_runtime
   runtime/simulated_driver_test.cpp)
 keel_add_tests(allocator keel_allocator
   allocator/card_allocator_test.cpp
+  allocator/free_ranges_test.cpp
+  allocator/frugality_test.cpp
   allocator/paged_pool_test.cpp
+  allocator/private_pools_test.cpp
   allocator/random_programs_test.cpp
-  allocator/stream_sharing_test.cpp)
+  allocator/segment_pool_test.cpp
+  allocator/sharing_test.cpp
+  allocator/stream_sharing_test.cpp
+  allocator/watching_test.cpp)
 keel_add_tests(ops keel_ops
   ops/disk_cache_test.cpp
   ops/plan_cache_test.cpp

@@ -6,90 +6,84 @@ namespace keel {
 
 PageTable::PageTable(const Pool::Context& context, SizeClass size_class, std::size_t page_size,
                      std::size_t capacity)
-    : context_(context), size_class_(size_class), page_size_(page_size), capacity_(capacity) {}
+    : zone_(context, page_size, capacity),
+      context_(context),
+      size_class_(size_class),
+      page_size_(page_size) {}
 
 PageTable::~PageTable() {
-  while (!slots_.empty()) unmap(slots_.size() - 1);
-  for (const Page& page : pages_) context_.driver.release_page(context_.device, page.handle);
-  if (base_ != 0) context_.driver.free_addresses(context_.device, base_, capacity_ * page_size_);
+  for (const Page& page : pages_) {
+    if (page.lane != nullptr) context_.driver.release_page(context_.device, page.handle);
+  }
 }
 
-bool PageTable::fill(std::span<const std::size_t> slots, std::span<Page* const> idle) {
-  Driver& driver = context_.driver;
-  if (!card_may_have(slots.size() - idle.size())) return false;
-  if (base_ == 0) base_ = driver.reserve_addresses(context_.device, capacity_ * page_size_);
-
-  std::list<Page> created;
+bool PageTable::create(std::span<const std::size_t> slots, Lane& lane) {
+  if (slots.empty()) return true;
+  if (!card_may_have(slots.size())) return false;
+  std::vector<PageHandle> handles;
   const auto try_all = [&] {
     // Creating is what fails on a full card, so it all comes before the dearer mapping.
-    for (const std::size_t slot : slots.subspan(idle.size())) {
-      const auto handle = driver.create_page(context_.device, page_size_);
+    while (handles.size() < slots.size()) {
+      const auto handle = context_.driver.create_page(context_.device, page_size_);
       if (!handle) return false;
-      created.emplace_back().handle = *handle;
-      created.back().home = slot;
+      handles.push_back(*handle);
     }
-    for (std::size_t i = 0; i < idle.size(); ++i) {
-      if (!map(slots[i], *idle[i])) return false;
-    }
-    return std::ranges::all_of(created, [this](Page& page) { return map(page.home, page); });
+    return zone_.map(slots, handles);
   };
-  // No work has seen these mappings, so they can go at once.
   const auto undo = [&] {
-    for (const std::size_t slot : slots) {
-      if (at(slot) != nullptr) unmap(slot);
-    }
-    for (const Page& page : created) driver.release_page(context_.device, page.handle);
+    for (const PageHandle handle : handles) context_.driver.release_page(context_.device, handle);
   };
-
-  bool filled = false;
+  bool created = false;
   try {
-    filled = try_all();
+    created = try_all();
   } catch (...) {
     undo();
     throw;
   }
-  if (!filled) {
+  if (!created) {
     undo();
     return false;
   }
-  context_.statistics.pages.add(size_class_, created.size());
-  context_.statistics.reserved_bytes.add(size_class_, created.size() * page_size_);
-  pages_.splice(pages_.end(), created);
+
+  pages_.resize(std::max(pages_.size(), slots.back() + 1));
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    pages_[slots[i]].handle = handles[i];
+    context_.statistics.take(size_class_, page_size_);
+  }
+  page_count_ += slots.size();
+  for (const Range& run : to_runs(slots)) join(run, lane);
   return true;
 }
 
-void PageTable::move_home(Page& page, std::size_t slot) {
-  slots_[page.home].left = page.fence;
-  page.home = slot;
-}
-
-void PageTable::add_peer(DeviceId peer) {
-  peers_.insert(peer);
-  for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
-    if (at(slot) == nullptr) continue;
-    context_.driver.grant_access(context_.device, address(slot), page_size_, peer);
-  }
-}
-
-void PageTable::drop_aliases(std::size_t keep) {
-  std::vector<std::size_t> ready;
-  for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
-    const auto& [page, left] = slots_[slot];
-    if (page != nullptr && page->home != slot && context_.fences.has_passed(left)) {
-      ready.push_back(slot);
+void PageTable::hand_over(std::vector<std::size_t> slots, Lane& lane) {
+  std::erase_if(slots, [&](std::size_t slot) { return pages_[slot].lane == &lane; });
+  std::ranges::sort(slots);
+  for (std::size_t i = 0; i < slots.size();) {
+    Lane& from = *pages_[slots[i]].lane;
+    Range run{slots[i], 0};
+    for (; i < slots.size() && slots[i] == run.end() && pages_[slots[i]].lane == &from; ++i) {
+      // The new stream may only be ordered after the old work, so its fence has to cover that too.
+      pages_[slots[i]].last_use = context_.fences.epoch();
+      ++run.size;
     }
+    leave(run, from);
+    join(run, lane);
   }
-  std::ranges::stable_sort(ready, {}, [this](std::size_t slot) { return slots_[slot].left.epoch; });
-  for (auto slot = ready.begin(); slot != ready.end() && alias_count() > keep; ++slot) unmap(*slot);
 }
 
-void PageTable::release(std::list<Page>::iterator page) {
-  const PageHandle handle = page->handle;
-  unmap(page->home);
-  pages_.erase(page);
-  context_.statistics.pages.remove(size_class_, 1);
-  context_.statistics.reserved_bytes.remove(size_class_, page_size_);
+void PageTable::release(std::size_t slot) {
+  zone_.unmap(slot);
+  leave({slot, 1}, *pages_[slot].lane);
+  const PageHandle handle = std::exchange(pages_[slot], {}).handle;
+  while (!pages_.empty() && pages_.back().lane == nullptr) pages_.pop_back();
+  --page_count_;
+  context_.statistics.give_back(size_class_, page_size_);
   context_.driver.release_page(context_.device, handle);
+}
+
+void PageTable::note(History::Action action, Range addresses, const Lane& lane) const {
+  context_.history.note(action, addresses.start, addresses.size,
+                        context_.fences.stream(lane.stream).id, lane.pool);
 }
 
 /// Finding out by trying would take all free memory from other processes for a moment.
@@ -100,28 +94,19 @@ bool PageTable::card_may_have(std::size_t new_pages) const {
          context_.driver.properties(context_.device).integrated;
 }
 
-bool PageTable::map(std::size_t slot, Page& page) {
-  if (!context_.driver.map(context_.device, address(slot), page_size_, page.handle)) {
-    return false;
-  }
-  if (slot >= slots_.size()) slots_.resize(slot + 1);
-  slots_[slot] = {&page, {}};
-  ++page.mappings;
-  ++mapping_count_;
-  ++context_.statistics.totals.maps;
-  for (const DeviceId peer : peers_) {
-    context_.driver.grant_access(context_.device, address(slot), page_size_, peer);
-  }
-  return true;
+void PageTable::join(Range slots, Lane& lane) {
+  for (Page& page : pages().subspan(slots.start, slots.size)) page.lane = &lane;
+  lane.pages += slots.size;
+  lane.ranges.set_open_end(pages_.size() * page_size_);
+  lane.ranges.add({slots.start * page_size_, slots.size * page_size_});
+  note(History::Action::pages_mapped, {zone_.address(slots.start), slots.size * page_size_}, lane);
 }
 
-void PageTable::unmap(std::size_t slot) {
-  context_.driver.unmap(context_.device, address(slot), page_size_);
-  --slots_[slot].page->mappings;
-  slots_[slot] = {};
-  --mapping_count_;
-  ++context_.statistics.totals.unmaps;
-  while (!slots_.empty() && slots_.back().page == nullptr) slots_.pop_back();
+void PageTable::leave(Range slots, Lane& lane) {
+  lane.pages -= slots.size;
+  lane.ranges.remove({slots.start * page_size_, slots.size * page_size_});
+  note(History::Action::pages_unmapped, {zone_.address(slots.start), slots.size * page_size_},
+       lane);
 }
 
 }  // namespace keel

@@ -1,201 +1,119 @@
+// What a PagedHeap does with the pages that it has.
 #include "allocator/paged/paged_heap.h"
 
 #include <algorithm>
-#include <unordered_map>
-#include <unordered_set>
 
 namespace keel {
 namespace {
 
-constexpr std::size_t kAliasesPerPage = 8;
-constexpr std::size_t kLeastAliasCap = 1024;
-/// Room for a full card's pages, all their aliases, and the gaps between them.
-constexpr std::size_t kSlotsPerPage = 4 * kAliasesPerPage;
+/// Addresses in multiples of the card's size: for pages and the gaps between them, and for aliases.
+constexpr std::size_t kCardsOfPages = 8;
+constexpr std::size_t kCardsOfAliases = 3 * AliasTable::kAliasesPerPage;
 
 }  // namespace
 
 PagedHeap::PagedHeap(const Pool::Context& context, SizeClass size_class, std::size_t page_size)
-    : context_(context),
+    : statistics_(context.statistics),
       size_class_(size_class),
       page_size_(page_size),
-      table_(context, size_class, page_size,
-             kSlotsPerPage *
-                 divide_up(context.driver.properties(context.device).total_memory, page_size)) {}
+      pages_on_card_(divide_up(context.driver.properties(context.device).total_memory, page_size)),
+      table_(context, size_class, page_size, kCardsOfPages * pages_on_card_),
+      aliases_(context, table_, page_size,
+               kCardsOfAliases * pages_on_card_ + AliasTable::kLeastCap),
+      fences_(context.fences) {}
 
-template <typename Action>
-void PagedHeap::for_each_page(std::size_t offset, std::size_t size, Action action) {
-  const std::size_t end = offset + size;
-  for (std::size_t slot = offset / page_size_; offset < end; ++slot) {
-    const std::size_t bytes = std::min(end, (slot + 1) * page_size_) - offset;
-    action(*table_.at(slot), bytes);
-    offset += bytes;
+void PagedHeap::claim(Range block) {
+  const Range offsets{block.start - table_.zone().base(), block.size};
+  table_.pages()[offsets.start / page_size_].lane->ranges.remove(offsets);
+  occupy(offsets);
+}
+
+void PagedHeap::free_aliased(Range block, Epoch epoch) {
+  const std::vector<Range> pieces = aliases_.pieces(block);
+  const Lane& lane = *table_.pages()[pieces[0].start / page_size_].lane;
+  aliases_.remove_block(block, {lane.stream, epoch});
+  table_.note(History::Action::pages_unmapped, block, lane);
+  for (const Range& piece : pieces) {
+    vacate(piece, epoch);
+    table_.note(History::Action::pages_mapped, {table_.zone().base() + piece.start, piece.size},
+                lane);
   }
 }
 
-std::optional<Address> PagedHeap::reuse(std::size_t size, Lane lane) {
-  const auto ranges = lanes_.find(lane);
-  if (ranges == lanes_.end()) return std::nullopt;
-  const auto offset = ranges->second.take_best_fit(size);
-  if (!offset) return std::nullopt;
-  return occupy(*offset, size);
-}
-
-std::optional<Address> PagedHeap::allocate(std::size_t size, Lane lane, std::size_t allowance) {
-  if (const auto block = reuse(size, lane)) return block;
-  catch_up_with_streams(lane.stream);
-  std::vector<Page*> spare = spare_pages(lane.stream);
-  const auto placement = place_block(survey(lane, size), page_size_, size, spare.size());
-  if (!placement || !gather_pages(*placement, std::move(spare), lane, allowance)) {
-    return std::nullopt;
+void PagedHeap::count_awaiting(StreamIndex stream, std::span<std::size_t> by_owner) const {
+  const StreamFences::Horizon horizon = fences_.horizon(stream);
+  for (const Page& page : table_.pages()) {
+    if (!page.is_idle() || page.lane->is_private() || horizon.admits(page.fence())) continue;
+    by_owner[page.lane->stream] += page_size_;
   }
-  lanes_[lane].remove(placement->offset, size);
-  return occupy(placement->offset, size);
 }
 
-void PagedHeap::free(Address block, std::size_t size, Lane lane) {
-  const std::size_t offset = block - table_.base();
-  lanes_[lane].add(offset, size);
-  const Fence fence = context_.fences.fence(lane.stream);
-  for_each_page(offset, size, [&](Page& page, std::size_t bytes) {
-    set_used(page, page.used - bytes);
-    page.fence = fence;
-  });
+void PagedHeap::add_peer(DeviceId peer) {
+  table_.zone().add_peer(peer);
+  aliases_.zone().add_peer(peer);
 }
 
-bool PagedHeap::has_cached() const {
-  return table_.alias_count() > 0 ||
-         std::ranges::any_of(table_.pages(), [](const Page& page) { return page.used == 0; });
-}
-
-void PagedHeap::release_cached() {
-  table_.drop_aliases(0);
-  std::list<Page>& pages = table_.pages();
-  for (auto next = pages.begin(); next != pages.end();) {
-    const auto page = next++;
-    if (page->used > 0 || page->mappings > 1 || !context_.fences.has_passed(page->fence)) continue;
-    FreeRanges& ranges = ranges_holding(*page);
-    const std::size_t slot = page->home;
-    ranges.remove(slot * page_size_, page_size_);
-    try {
-      table_.release(page);
-    } catch (...) {
-      if (table_.at(slot) != nullptr) ranges.add(slot * page_size_, page_size_);
-      throw;
-    }
-  }
-  std::erase_if(lanes_, [](const auto& lane) { return lane.second.ranges().empty(); });
-}
-
-std::size_t PagedHeap::alias_cap() const {
-  return std::max(kLeastAliasCap, kAliasesPerPage * table_.pages().size());
-}
-
-/// A program with one stream has nothing to learn here, and makes no event call.
-void PagedHeap::catch_up_with_streams(StreamId stream) {
-  const bool too_many_aliases = table_.alias_count() > alias_cap();
-  const auto is_waiting = [&](const Page& page) {
-    return page.used == 0 && !can_take(page, stream);
+bool PagedHeap::has_cached(PoolId pool) const {
+  const auto is_cached = [&](const Page& page) {
+    return page.is_idle() && page.lane->pool == pool;
   };
-  if (too_many_aliases || std::ranges::any_of(table_.pages(), is_waiting)) {
-    context_.fences.advance();
+  return std::ranges::any_of(table_.pages(), is_cached) ||
+         (pool == PoolId() && aliases_.any_unused());
+}
+
+void PagedHeap::release_cached(PoolId pool) {
+  if (pool == PoolId()) {
+    aliases_.trim(0);
+    peak_need_ = 0;
   }
-  if (too_many_aliases) table_.drop_aliases(alias_cap() * 3 / 4);
-}
-
-bool PagedHeap::can_take(const Page& page, StreamId stream) const {
-  return page.used == 0 && context_.fences.admits(page.fence, stream);
-}
-
-std::vector<SlotSurvey> PagedHeap::survey(Lane lane, std::size_t size) {
-  std::vector<SlotSurvey> slots(
-      std::min(table_.capacity(), table_.extent() + divide_up(size, page_size_)));
-  std::unordered_map<const Page*, std::size_t> after_last_slot;
-  for (std::size_t slot = 0; slot < table_.extent(); ++slot) {
-    const Page* page = table_.at(slot);
-    if (page == nullptr) continue;
-    const bool ready = can_take(*page, lane.stream);
-    slots[slot].state = ready ? SlotSurvey::State::ready : SlotSurvey::State::blocked;
-    if (ready && page->mappings > 1) {
-      slots[slot].earliest_start = std::exchange(after_last_slot[page], slot + 1);
+  const StreamFences::Horizon passed = fences_.horizon(std::nullopt);
+  for (std::size_t slot = 0; slot < table_.pages().size(); ++slot) {
+    const Page& page = table_.pages()[slot];
+    if (page.is_idle() && page.lane->pool == pool && page.aliases == 0 &&
+        passed.admits(page.fence())) {
+      table_.release(slot);
     }
   }
-  for (const auto& [start, length] : lanes_[lane].ranges()) {
-    const std::size_t end = start + length;
-    const std::size_t first_boundary = round_up(start, page_size_);
-    if (first_boundary > end) continue;
-    if (start < first_boundary) slots[start / page_size_].back_room = first_boundary - start;
-    if (end % page_size_ != 0) slots[end / page_size_].front_room = end % page_size_;
-  }
-  return slots;
 }
 
-/// Those in the shortest runs come first, since long runs serve large blocks without mapping.
-std::vector<Page*> PagedHeap::spare_pages(StreamId stream) {
-  std::vector<std::vector<Page*>> runs(1);
-  for (std::size_t slot = 0; slot < table_.extent(); ++slot) {
-    Page* page = table_.at(slot);
-    if (page != nullptr && page->home == slot && can_take(*page, stream)) {
-      runs.back().push_back(page);
-    } else if (!runs.back().empty()) {
-      runs.emplace_back();
-    }
-  }
-  std::ranges::stable_sort(runs, {}, &std::vector<Page*>::size);
-  std::vector<Page*> pages;
-  for (const auto& run : runs) pages.insert(pages.end(), run.begin(), run.end());
-  return pages;
-}
-
-bool PagedHeap::gather_pages(const Placement& placement, std::vector<Page*> spare, Lane lane,
-                             std::size_t allowance) {
-  const std::size_t end = placement.first_slot + placement.slot_count;
-  std::vector<std::size_t> empty;
-  std::unordered_set<Page*> taken;
-  for (std::size_t slot = placement.first_slot; slot < end; ++slot) {
-    if (Page* page = table_.at(slot)) {
-      taken.insert(page);
-    } else {
-      empty.push_back(slot);
-    }
-  }
-  std::erase_if(spare, [&](Page* page) { return taken.contains(page); });
-  spare.resize(std::min(spare.size(), empty.size()));
-  if (empty.size() - spare.size() > allowance / page_size_) return false;
-  if (!table_.fill(empty, spare)) return false;
-
-  taken.insert(spare.begin(), spare.end());
-  for (const Page* page : taken) ranges_holding(*page).remove(page->home * page_size_, page_size_);
-  for (std::size_t slot = placement.first_slot; slot < end; ++slot) {
-    Page& page = *table_.at(slot);
-    table_.move_home(page, slot);
-    page.fence = context_.fences.fence(lane.stream);
-    page.lane = lane.index;
-  }
-  lanes_[lane].add(placement.first_slot * page_size_, placement.slot_count * page_size_);
-  return true;
-}
-
-FreeRanges& PagedHeap::ranges_holding(const Page& page) {
-  return lanes_.at({page.fence.owner, page.lane});
-}
-
-Address PagedHeap::occupy(std::size_t offset, std::size_t size) {
-  for_each_page(offset, size,
-                [this](Page& page, std::size_t bytes) { set_used(page, page.used + bytes); });
-  return table_.base() + offset;
-}
-
-void PagedHeap::set_used(Page& page, std::size_t used) {
-  const auto stranded = [this](std::size_t bytes) {
-    return static_cast<std::int64_t>(bytes == 0 ? 0 : page_size_ - bytes);
+/// An aliased block is a segment to itself, and its bytes are left out at their own addresses.
+void PagedHeap::list_segments(PoolId pool, std::vector<Segment>& segments) const {
+  const std::span<const Page> pages = table_.pages();
+  const auto list = [&](Range addresses, const Lane& lane) {
+    if (addresses.size == 0 || lane.pool != pool) return;
+    segments.push_back({addresses, fences_.stream(lane.stream).id, size_class_, std::nullopt});
   };
-  const std::int64_t before = stranded(std::exchange(page.used, used));
-  const std::int64_t after = stranded(used);
-  if (before == after) return;
-  context_.statistics.split_bytes.change(size_class_, after - before);
-  if (before == 0 || after == 0) {
-    context_.statistics.split_pages.change(size_class_, before == 0 ? 1 : -1);
+  std::vector<Range> elsewhere;
+  for (const auto& [address, size] : aliases_.blocks()) {
+    for (const Range& piece : aliases_.pieces({address, size})) elsewhere.push_back(piece);
+    list({address, size}, *pages[elsewhere.back().start / page_size_].lane);
   }
+  std::ranges::sort(elsewhere, {}, &Range::start);
+
+  auto piece = elsewhere.begin();
+  for (std::size_t slot = 0; slot < pages.size();) {
+    const Lane* lane = pages[slot].lane;
+    std::size_t start = slot * page_size_;
+    while (slot < pages.size() && pages[slot].lane == lane) ++slot;
+    if (lane == nullptr) continue;
+    for (; piece != elsewhere.end() && piece->start < slot * page_size_; ++piece) {
+      list({table_.zone().base() + start, piece->start - start}, *lane);
+      start = piece->end();
+    }
+    list({table_.zone().base() + start, slot * page_size_ - start}, *lane);
+  }
+}
+
+Backing PagedHeap::backing(Range block) const {
+  const bool in_place = contains(block.start);
+  const AddressZone& zone = in_place ? table_.zone() : aliases_.zone();
+  const std::size_t first = (block.start - zone.base()) / page_size_;
+  const std::size_t end = divide_up(block.end() - zone.base(), page_size_);
+  Backing found{{zone.address(first), (end - first) * page_size_}, {}};
+  for (std::size_t slot = first; slot < end; ++slot) {
+    found.pages.push_back(table_.pages()[in_place ? slot : aliases_.aliases()[slot].page].handle);
+  }
+  return found;
 }
 
 }  // namespace keel

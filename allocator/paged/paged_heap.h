@@ -1,64 +1,136 @@
 #pragma once
 
-#include <map>
+#include <algorithm>
 #include <optional>
-#include <utility>
+#include <span>
 #include <vector>
 
-#include "allocator/paged/free_ranges.h"
+#include "allocator/paged/alias_table.h"
 #include "allocator/paged/page_table.h"
 #include "allocator/paged/placement.h"
 
 namespace keel {
 
-/// Blocks that may share a page: those of one stream and of similar size.
-struct Lane {
-  StreamId stream{};
-  int index = 0;
-
-  bool operator<(const Lane& other) const {
-    return std::pair(stream, index) < std::pair(other.stream, other.index);
-  }
-};
-
-/// Blocks on pages of one size.
+/// Blocks on pages of one size, for every pool of a device.
 ///
-/// Each page belongs to one lane, whose free ranges are exactly the unused bytes of its pages, at
-/// their homes. So a hit is a best fit among ranges that are already backed. A miss brings idle
-/// pages together from wherever they are, and creates only as many as it still lacks.
+/// Free memory is always kept at the pages' own addresses, and a hit is a best fit there. Only when
+/// no run of free bytes is long enough does a block get aliases of scattered pages, and its free
+/// puts the bytes back where they were. So a miss leaves no disorder behind, and where a block goes
+/// depends on the live blocks alone. That is why a step that repeats stops calling the driver.
 class PagedHeap {
  public:
   PagedHeap(const Pool::Context& context, SizeClass size_class, std::size_t page_size);
 
+  std::size_t page_size() const { return page_size_; }
+  std::size_t held() const { return table_.page_count() * page_size_; }
+  /// Whether it is one of the pages' own addresses.
+  bool contains(Address address) const { return table_.zone().contains(address); }
+
   // These keep the promises of Pool's methods of the same names.
-  std::optional<Address> reuse(std::size_t size, Lane lane);
-  std::optional<Address> allocate(std::size_t size, Lane lane, std::size_t allowance);
-  void free(Address block, std::size_t size, Lane lane);
-  void add_peer(DeviceId peer) { table_.add_peer(peer); }
-  bool has_cached() const;
-  void release_cached();
+  Address reuse(std::size_t size, Lane& lane);
+  Address adopt(std::size_t size, Lane& lane);
+  Address allocate(std::size_t size, Lane& lane, std::size_t allowance);
+  void claim(Range block);
+  void free(Range block, Epoch epoch);
+  void count_awaiting(StreamIndex stream, std::span<std::size_t> by_owner) const;
+  void add_peer(DeviceId peer);
+  bool has_cached(PoolId pool) const;
+  void release_cached(PoolId pool);
+  void list_segments(PoolId pool, std::vector<Segment>& segments) const;
+  Backing backing(Range block) const;
 
  private:
-  /// Past this many aliases, the oldest go as their fences pass.
-  std::size_t alias_cap() const;
-  void catch_up_with_streams(StreamId stream);
-  bool can_take(const Page& page, StreamId stream) const;
-  std::vector<SlotSurvey> survey(Lane lane, std::size_t size);
-  std::vector<Page*> spare_pages(StreamId stream);
-  bool gather_pages(const Placement& placement, std::vector<Page*> spare, Lane lane,
-                    std::size_t allowance);
-  FreeRanges& ranges_holding(const Page& page);
-  Address occupy(std::size_t offset, std::size_t size);
+  using Page = PageTable::Page;
+
+  /// Where a block could go.
+  struct Options {
+    std::optional<Placement> in_place;
+    std::optional<Placement> aliased;
+  };
+
+  Options find_options(std::size_t size, const Lane& lane);
+  void find_spares(const Lane& lane);
+  void survey_pages(std::size_t size, const Lane& lane);
+  void survey_aliases(std::size_t size);
+  std::optional<Placement> join_ends_of_pages(std::size_t size) const;
+  std::size_t new_pages_for(const Placement& aliased) const {
+    return aliased.slot_count - std::min(aliased.slot_count, spare_count_);
+  }
+  bool may_hold(std::size_t new_pages, std::size_t aliases_saved) const;
+  Address allocate_in_place(const Placement& place, std::size_t size, Lane& lane);
+  Address allocate_aliased(const Placement& place, std::size_t size, Lane& lane);
+  std::vector<std::size_t> spares_in_short_runs() const;
+
+  void occupy(Range offsets);
+  void vacate(Range offsets, Epoch epoch);
+  void free_aliased(Range block, Epoch epoch);
   void set_used(Page& page, std::size_t used);
-
   template <typename Action>
-  void for_each_page(std::size_t offset, std::size_t size, Action action);
+  void for_each_page(Range offsets, Action action);
 
-  const Pool::Context context_;
+  Statistics& statistics_;
   const SizeClass size_class_;
   const std::size_t page_size_;
+  const std::size_t pages_on_card_;
   PageTable table_;
-  std::map<Lane, FreeRanges> lanes_;
+  AliasTable aliases_;
+  StreamFences& fences_;
+  /// The most bytes that blocks have needed at a miss, since the cache was last emptied.
+  std::size_t peak_need_ = 0;
+
+  // Filled by each miss, and kept to save allocating them.
+  std::vector<char> is_spare_;  ///< By slot: an idle page that the lane may take.
+  std::size_t spare_count_ = 0;
+  std::size_t awaiting_count_ = 0;  ///< Idle pages that a fence keeps from it.
+  std::vector<Boundary> page_survey_;
+  std::vector<Boundary> alias_survey_;
 };
+
+template <typename Action>
+inline void PagedHeap::for_each_page(Range offsets, Action action) {
+  const std::size_t page_size = page_size_;
+  Page* page = &table_.pages()[offsets.start / page_size];
+  std::size_t room = page_size - offsets.start % page_size;
+  for (std::size_t left = offsets.size; left > 0; room = page_size) {
+    const std::size_t bytes = std::min(left, room);
+    action(*page++, bytes);
+    left -= bytes;
+  }
+}
+
+inline void PagedHeap::set_used(Page& page, std::size_t used) {
+  statistics_.change_use(size_class_, page_size_, page.used, used);
+  page.used = static_cast<std::uint32_t>(used);
+}
+
+inline void PagedHeap::occupy(Range offsets) {
+  for_each_page(offsets,
+                [this](Page& page, std::size_t bytes) { set_used(page, page.used + bytes); });
+}
+
+inline void PagedHeap::vacate(Range offsets, Epoch epoch) {
+  Lane* lane = nullptr;
+  for_each_page(offsets, [&](Page& page, std::size_t bytes) {
+    set_used(page, page.used - bytes);
+    page.last_use = std::max(page.last_use, epoch);
+    lane = page.lane;
+  });
+  lane->ranges.add(offsets);
+}
+
+inline Address PagedHeap::reuse(std::size_t size, Lane& lane) {
+  const std::size_t offset = lane.ranges.take_best_fit(size);
+  if (offset == FreeRanges::kNoFit) return 0;
+  occupy({offset, size});
+  return table_.zone().base() + offset;
+}
+
+inline void PagedHeap::free(Range block, Epoch epoch) {
+  if (contains(block.start)) [[likely]] {
+    vacate({block.start - table_.zone().base(), block.size}, epoch);
+  } else {
+    free_aliased(block, epoch);
+  }
+}
 
 }  // namespace keel

@@ -1,70 +1,160 @@
 #include "allocator/paged/paged_pool.h"
 
+#include <algorithm>
+
+#include "allocator/segment_pool.h"
 #include "runtime/errors.h"
 
 namespace keel {
-namespace {
 
-std::size_t checked_granularity(const Pool::Context& context, std::size_t page_size) {
-  const std::size_t granularity = context.driver.properties(context.device).page_granularity;
-  if (granularity == 0) {
-    throw InvalidArgument("KEEL_ALLOCATOR=paged needs CUDA virtual memory, which device ",
-                          context.device, " does not offer. Choose native.");
-  }
-  if (page_size % granularity != 0) {
-    throw InvalidArgument("KEEL_ALLOC_CONF has a page_size of ", format_bytes(page_size),
-                          ", but device ", context.device, " needs a multiple of ",
-                          format_bytes(granularity), '.');
-  }
-  return granularity;
-}
-
-}  // namespace
-
-PagedPool::PagedPool(const Context& context, std::size_t page_size)
-    : page_size_(page_size),
-      small_(context, SizeClass::small, checked_granularity(context, page_size)),
-      large_(context, SizeClass::large, page_size) {}
-
-Pool::Factory PagedPool::factory(std::size_t page_size) {
-  return [page_size](const Context& context) {
-    return std::make_unique<PagedPool>(context, page_size);
+Pool::Factory PagedPool::factory(std::size_t page_size, const std::function<void()>& on_fallback) {
+  return [page_size, on_fallback](const Context& context) -> std::unique_ptr<Pool> {
+    const std::size_t granularity = context.driver.properties(context.device).page_granularity;
+    if (granularity == 0) {
+      if (on_fallback) on_fallback();
+      return SegmentPool::factory()(context);
+    }
+    if (page_size % granularity != 0) {
+      throw InvalidArgument("KEEL_ALLOC_CONF has a page_size of ", format_bytes(page_size),
+                            ", but device ", context.device, " needs a multiple of ",
+                            format_bytes(granularity), '.');
+    }
+    return std::make_unique<PagedPool>(PoolId(),
+                                       std::make_shared<Heaps>(context, granularity, page_size));
   };
 }
 
-std::optional<Address> PagedPool::reuse(std::size_t size, StreamId stream) {
-  return heap_for(size).reuse(size, lane_for(size, stream));
+std::unique_ptr<Pool> PagedPool::make_private(PoolId id) {
+  return std::make_unique<PagedPool>(id, heaps_);
 }
 
-std::optional<Address> PagedPool::allocate(std::size_t size, StreamId stream,
-                                           std::size_t allowance) {
-  return heap_for(size).allocate(size, lane_for(size, stream), allowance);
+/// Puts a kept place before whatever `find` would give, and notes the block.
+template <typename Find>
+inline Placed PagedPool::place(std::size_t size, StreamIndex stream, Find find) {
+  const bool may_recur = size_class(size) == SizeClass::large && !is_private();
+  RecurringPlaces::Point point = 0;
+  Placed block{0, SizeClass::large};
+  if (may_recur) {
+    // Small blocks are left out, since some pile up, as logged losses do.
+    const std::size_t live = heaps_->statistics.allocated_bytes.of(SizeClass::large).current;
+    point = recurring_.point(stream, size, live);
+    block.address = recurring_.take(point, size);
+  }
+  if (!block) block = find();
+  if (!block) return {};
+  recurring_.tick(size);
+  if (may_recur) recurring_.note_allocated(point, block.address);
+  return block;
 }
 
-void PagedPool::free(Address block, std::size_t size, StreamId stream) {
-  heap_for(size).free(block, size, lane_for(size, stream));
+inline Placed PagedPool::best_fit(std::size_t size, StreamIndex stream) {
+  Lanes& lanes = lanes_of(stream);
+  if (size_class(size) == SizeClass::small) {
+    const Address block = heap(SizeClass::small).reuse(size, lanes.front());
+    if (block != 0 || !small_pages_are_full(lanes.front())) return {block, SizeClass::small};
+  }
+  return {heap(SizeClass::large).reuse(size, lanes.back()), SizeClass::large};
+}
+
+[[gnu::flatten]] Placed PagedPool::reuse(std::size_t size, StreamIndex stream) {
+  return place(size, stream, [&] { return best_fit(size, stream); });
+}
+
+Placed PagedPool::adopt(std::size_t size, StreamIndex stream) {
+  const auto adopt_in = [&](SizeClass kind) {
+    return Placed{heap(kind).adopt(size, lane(stream, kind)), kind};
+  };
+  give_up_places(/*all=*/false);
+  return place(size, stream, [&] {
+    if (const Placed block = best_fit(size, stream)) return block;
+    const Placed block = adopt_in(size_class(size));
+    return !block && overflows(size, stream) ? adopt_in(SizeClass::large) : block;
+  });
+}
+
+Placed PagedPool::allocate(std::size_t size, StreamIndex stream, std::size_t allowance) {
+  const auto allocate_in = [&](SizeClass kind) {
+    return Placed{heap(kind).allocate(size, lane(stream, kind), allowance), kind};
+  };
+  const auto find = [&] {
+    if (const Placed block = best_fit(size, stream)) return block;
+    const Placed block = overflows(size, stream) ? allocate_in(SizeClass::large) : Placed();
+    return block ? block : allocate_in(size_class(size));
+  };
+  const Placed block = place(size, stream, find);
+  return !block && give_up_places(/*all=*/true) ? place(size, stream, find) : block;
+}
+
+Placed PagedPool::scavenge(std::size_t size, StreamIndex stream) {
+  for (const SizeClass kind : {SizeClass::small, SizeClass::large}) {
+    if (const Address block = heap(kind).reuse(size, lane(stream, kind))) return {block, kind};
+  }
+  return {};
+}
+
+Placed PagedPool::claim(Range block) {
+  heap(class_at(block.start)).claim(block);
+  return {block.start, class_at(block.start)};
+}
+
+[[gnu::flatten]] void PagedPool::free(Range block, Epoch epoch) {
+  if (size_class(block.size) == SizeClass::large && recurring_.keep({block, epoch})) return;
+  heap(class_at(block.start)).free(block, epoch);
+}
+
+void PagedPool::count_awaiting(StreamIndex stream, std::span<std::size_t> by_owner) const {
+  if (is_private()) return;
+  for (const PagedHeap& heap : heaps_->by_class) heap.count_awaiting(stream, by_owner);
 }
 
 void PagedPool::add_peer(DeviceId peer) {
-  small_.add_peer(peer);
-  large_.add_peer(peer);
+  for (PagedHeap& heap : heaps_->by_class) heap.add_peer(peer);
 }
 
-bool PagedPool::has_cached() const { return small_.has_cached() || large_.has_cached(); }
+std::size_t PagedPool::held() const {
+  std::size_t bytes = 0;
+  for (const std::unique_ptr<Lanes>& lanes : lanes_) {
+    for (std::size_t kind = 0; lanes && kind < lanes->size(); ++kind) {
+      bytes += (*lanes)[kind].pages * heaps_->by_class[kind].page_size();
+    }
+  }
+  return bytes;
+}
+
+bool PagedPool::has_cached() const {
+  return recurring_.keeps_any() || heap(SizeClass::small).has_cached(id()) ||
+         heap(SizeClass::large).has_cached(id());
+}
 
 void PagedPool::release_cached() {
-  small_.release_cached();
-  large_.release_cached();
+  give_up_places(/*all=*/true);
+  for (PagedHeap& heap : heaps_->by_class) heap.release_cached(id());
+  for (std::unique_ptr<Lanes>& lanes : lanes_) {
+    if (lanes && lanes->front().pages + lanes->back().pages == 0) lanes = nullptr;
+  }
 }
 
-PagedHeap& PagedPool::heap_for(std::size_t size) {
-  return size_class(size) == SizeClass::small ? small_ : large_;
+std::vector<Segment> PagedPool::segments() const {
+  std::vector<Segment> all;
+  for (const PagedHeap& heap : heaps_->by_class) heap.list_segments(id(), all);
+  return all;
 }
 
-/// Blocks smaller than a page are kept together. Scattered among large temporaries, each one that
-/// lives long would pin a page of its own.
-Lane PagedPool::lane_for(std::size_t size, StreamId stream) const {
-  return {stream, size < page_size_ ? 0 : 1};
+/// Says whether there were any.
+bool PagedPool::give_up_places(bool all) {
+  const std::vector<RecurringPlaces::Place> places = recurring_.give_up(all);
+  for (const auto& [block, last_use] : places) heap(SizeClass::large).free(block, last_use);
+  return !places.empty();
+}
+
+[[gnu::noinline]] PagedPool::Lanes& PagedPool::add_stream(StreamIndex stream) {
+  lanes_.resize(std::max<std::size_t>(lanes_.size(), stream + 1));
+  lanes_[stream] = std::make_unique<Lanes>();
+  for (Lane& lane : *lanes_[stream]) {
+    lane.pool = id();
+    lane.stream = stream;
+  }
+  return *lanes_[stream];
 }
 
 }  // namespace keel

@@ -1,6 +1,11 @@
 #pragma once
 
+#include <array>
+#include <memory>
+#include <vector>
+
 #include "allocator/paged/paged_heap.h"
+#include "allocator/paged/recurring_places.h"
 #include "allocator/pool.h"
 
 namespace keel {
@@ -8,31 +13,79 @@ namespace keel {
 /// The `paged` strategy. Addresses are free and only physical pages cost, so a page that no block
 /// uses can serve any later block, of any size and on any stream.
 ///
-/// Small blocks have the driver's smallest pages, so that a small program holds little. The rest
-/// have larger ones, because the driver's cost follows the number of pages and not their size.
+/// Small blocks start on the driver's smallest pages, so that a small program holds little. The
+/// rest have larger ones, because the driver's cost follows the number of pages and not their size.
 class PagedPool final : public Pool {
+  struct Heaps;
+
  public:
   static constexpr std::size_t kDefaultPageSize = 16_MiB;
+  /// Small pages can never serve a large block. Past this much of them, small blocks go on large
+  /// pages too.
+  static constexpr std::size_t kMostInSmallPages = 32_MiB;
 
-  /// Throws InvalidArgument if the card has no virtual memory, or cannot make such pages.
-  PagedPool(const Context& context, std::size_t page_size);
-  static Factory factory(std::size_t page_size = kDefaultPageSize);
+  /// On a card without virtual memory, the factory calls `on_fallback` and makes a SegmentPool. It
+  /// throws InvalidArgument if the card cannot make pages of this size.
+  static Factory factory(std::size_t page_size = kDefaultPageSize,
+                         const std::function<void()>& on_fallback = {});
+  /// A private pool must hold nothing when it is destroyed, unless the shared one goes with it.
+  PagedPool(PoolId id, std::shared_ptr<Heaps> heaps) : Pool(id), heaps_(std::move(heaps)) {}
 
-  std::optional<Address> reuse(std::size_t size, StreamId stream) override;
-  std::optional<Address> allocate(std::size_t size, StreamId stream,
-                                  std::size_t allowance) override;
-  void free(Address block, std::size_t size, StreamId stream) override;
+  std::unique_ptr<Pool> make_private(PoolId id) override;
+  Placed reuse(std::size_t size, StreamIndex stream) override;
+  Placed adopt(std::size_t size, StreamIndex stream) override;
+  Placed allocate(std::size_t size, StreamIndex stream, std::size_t allowance) override;
+  Placed scavenge(std::size_t size, StreamIndex stream) override;
+  Placed claim(Range block) override;
+  void free(Range block, Epoch epoch) override;
+  void count_awaiting(StreamIndex stream, std::span<std::size_t> by_owner) const override;
   void add_peer(DeviceId peer) override;
+  std::size_t held() const override;
   bool has_cached() const override;
   void release_cached() override;
+  std::vector<Segment> segments() const override;
+  Backing backing(Range block) const override { return heap(class_at(block.start)).backing(block); }
 
  private:
-  PagedHeap& heap_for(std::size_t size);
-  Lane lane_for(std::size_t size, StreamId stream) const;
+  struct Heaps {
+    Heaps(const Context& context, std::size_t small_page_size, std::size_t page_size)
+        : statistics(context.statistics),
+          by_class{{{context, SizeClass::small, small_page_size},
+                    {context, SizeClass::large, page_size}}} {}
 
-  const std::size_t page_size_;
-  PagedHeap small_;
-  PagedHeap large_;
+    const Statistics& statistics;
+    std::array<PagedHeap, 2> by_class;
+  };
+  using Lanes = std::array<Lane, 2>;  ///< By size class.
+
+  PagedHeap& heap(SizeClass kind) const { return heaps_->by_class[static_cast<int>(kind)]; }
+  SizeClass class_at(Address address) const {
+    return heap(SizeClass::small).contains(address) ? SizeClass::small : SizeClass::large;
+  }
+  Lanes& lanes_of(StreamIndex stream) {
+    return stream < lanes_.size() && lanes_[stream] ? *lanes_[stream] : add_stream(stream);
+  }
+  Lanes& add_stream(StreamIndex stream);
+  Lane& lane(StreamIndex stream, SizeClass kind) {
+    return lanes_of(stream)[static_cast<int>(kind)];
+  }
+  /// A stream's first page is always small. Private pages could not pass on at either size.
+  bool small_pages_are_full(const Lane& small) const {
+    return heap(SizeClass::small).held() >= kMostInSmallPages && small.pages > 0 && !is_private();
+  }
+
+  bool overflows(std::size_t size, StreamIndex stream) {
+    return size_class(size) == SizeClass::small &&
+           small_pages_are_full(lane(stream, SizeClass::small));
+  }
+  Placed best_fit(std::size_t size, StreamIndex stream);
+  template <typename Find>
+  Placed place(std::size_t size, StreamIndex stream, Find find);
+  bool give_up_places(bool all);
+
+  const std::shared_ptr<Heaps> heaps_;
+  std::vector<std::unique_ptr<Lanes>> lanes_;  ///< By stream, made when needed.
+  RecurringPlaces recurring_;
 };
 
 }  // namespace keel

@@ -2,40 +2,30 @@
 
 #include <algorithm>
 #include <tuple>
-#include <vector>
 
 namespace keel {
 
-std::optional<Placement> place_block(std::span<const SlotSurvey> slots, std::size_t page_size,
-                                     std::size_t size, std::size_t spare_pages) {
-  // With these, any run of slots is judged in constant time.
-  struct Prefix {
-    std::size_t empty_slots = 0;
-    std::size_t earliest_start = 0;
-  };
-  std::vector<Prefix> before(slots.size() + 1);
-  for (std::size_t i = 0; i < slots.size(); ++i) {
-    const SlotSurvey& slot = slots[i];
-    const bool blocked = slot.state == SlotSurvey::State::blocked;
-    before[i + 1] = {before[i].empty_slots + (slot.state == SlotSurvey::State::empty ? 1 : 0),
-                     std::max(before[i].earliest_start, blocked ? i + 1 : slot.earliest_start)};
-  }
+std::optional<Placement> place_block(std::span<const Boundary> survey,
+                                     const PlacementRequest& request) {
+  const auto [size, page_size, spare_pages, headroom] = request;
+  const std::size_t last = survey.size() - 1;
+  const std::size_t whole_pages = size / page_size;
 
   std::optional<Placement> best;
-  std::tuple<std::size_t, std::size_t, std::size_t> best_cost;
-  for (std::size_t first = 0; first < slots.size(); ++first) {
-    if (slots[first].state == SlotSurvey::State::blocked) continue;
-    const std::size_t lead = first == 0 ? 0 : std::min(size, slots[first - 1].back_room);
-    const std::size_t overhang = (size - lead) % page_size;
-    std::size_t end = first + (size - lead) / page_size;
-    if (overhang > (end < slots.size() ? slots[end].front_room : 0)) ++end;
-    if (end > slots.size() || before[end].earliest_start > first) continue;
+  std::tuple<std::size_t, std::size_t, bool, std::size_t> best_cost;
+  for (std::size_t first = 0; first < last; ++first) {
+    const std::size_t lead = std::min<std::size_t>(size, survey[first].room_before);
+    std::size_t end = first + (lead == 0 ? whole_pages : (size - lead) / page_size);
+    if (end > last || survey[end].earliest_start > first) continue;
+    if (size - lead - (end - first) * page_size > survey[end].room_after) ++end;
+    if (end > last || survey[end].earliest_start > first) continue;
 
     const std::size_t count = end - first;
-    const std::tuple cost(count - std::min(count, spare_pages),
-                          before[end].empty_slots - before[first].empty_slots, count);
+    const std::size_t empty = survey[end].empty_slots - survey[first].empty_slots;
+    const bool cramped = survey[std::min(end + headroom, last)].earliest_start > first;
+    const std::tuple cost(count - std::min(count, spare_pages), empty, cramped, count);
     if (!best || cost < best_cost) {
-      best = {first * page_size - lead, first, count};
+      best = {first * page_size - lead, first, count, empty, {}, {}};
       best_cost = cost;
     }
   }

@@ -3,24 +3,32 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 
 namespace keel {
 
-/// One slot, as the lane that wants a block sees it.
-struct SlotSurvey {
-  enum class State {
-    empty,    ///< Maps nothing.
-    ready,    ///< Maps a page that the lane may take.
-    blocked,  ///< Maps a page that is in use, or that is waiting for its fence.
-  };
-  State state = State::empty;
-  /// A block that covers this slot starts no earlier, or it would cover one page twice.
-  std::size_t earliest_start = 0;
-  /// The lane's free bytes at each end of a page that it partly uses.
-  std::size_t front_room = 0;
-  std::size_t back_room = 0;
+/// The boundary before one slot, as the lane that wants a block sees it. From two of these, any run
+/// of slots is judged in constant time.
+struct Boundary {
+  /// How many slots before it map nothing.
+  std::uint32_t empty_slots = 0;
+  /// A run that ends here starts no earlier, or it would cover a page that the lane may not take,
+  /// or one page twice.
+  std::uint32_t earliest_start = 0;
+  /// The lane's free bytes on each side, where that page is partly used.
+  std::uint32_t room_before = 0;
+  std::uint32_t room_after = 0;
+};
+
+struct PlacementRequest {
+  std::size_t size = 0;
+  std::size_t page_size = 0;
+  /// Among aliases: the idle pages that the lane may take, wherever they are.
+  std::size_t spare_pages = ~std::size_t{0};
+  /// A lane whose pages cannot move wants this many slots after the block to grow into.
+  std::size_t headroom = 0;
 };
 
 struct Placement {
@@ -28,11 +36,15 @@ struct Placement {
   /// The slots that must become the lane's. The block may also reach into the room on either side.
   std::size_t first_slot = 0;
   std::size_t slot_count = 0;
+  std::size_t empty_slots = 0;
+  /// Pages that are still to be mapped on either side, for their room.
+  std::optional<std::size_t> page_before;
+  std::optional<std::size_t> page_after;
 };
 
-/// The place that needs the fewest new pages, beyond the `spare_pages` that the lane may take; then
-/// the fewest new mappings; then the fewest pages; then the lowest. Nothing if there is none.
-std::optional<Placement> place_block(std::span<const SlotSurvey> slots, std::size_t page_size,
-                                     std::size_t size, std::size_t spare_pages);
+/// The place that needs the fewest pages beyond the spare ones; then has the fewest empty slots;
+/// then has its headroom; then takes the fewest pages; then the lowest. Nothing if there is none.
+std::optional<Placement> place_block(std::span<const Boundary> survey,
+                                     const PlacementRequest& request);
 
 }  // namespace keel

@@ -1,26 +1,35 @@
 #pragma once
 
-#include <array>
+#include <c10/cuda/CUDACachingAllocator.h>
+
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
-#include "allocator/card_allocator.h"
-#include "plugin/memory/unbuilt_features.h"
-#include "plugin/runtime.h"
+#include "plugin/memory/device_allocators.h"
+#include "plugin/memory/process_sharing.h"
+#include "plugin/memory/recording.h"
 
 namespace keel {
 
+namespace torch_cuda = c10::cuda::CUDACachingAllocator;
+
 /// PyTorch's view of Keel's allocators. It translates, and leaves every decision to them.
-class KeelAllocator final : public UnbuiltFeatures {
+class KeelAllocator final : public torch_cuda::CUDAAllocator {
+  using Index = c10::DeviceIndex;
+
  public:
-  /// Never destroyed.
+  /// Never destroyed. The first call must come while PyTorch's own allocator is installed.
   static KeelAllocator& instance();
+  CUDAAllocator& native() const { return native_; }
+
+  // Blocks and limits, in keel_allocator.cpp.
 
   std::string name() override { return "keel"; }
   void init(int device_count) override;
-  bool initialized() override { return initialized_; }
+  bool initialized() override { return initialized_ || allocators_.bound() > 0; }
 
   c10::DataPtr allocate(std::size_t size) override;
   c10::DeleterFnPtr raw_deleter() const override { return &free_block; }
@@ -30,34 +39,83 @@ class KeelAllocator final : public UnbuiltFeatures {
   using CUDAAllocator::recordStream;
   void recordStream(const c10::DataPtr& pointer, c10::cuda::CUDAStream stream) override;
   void emptyCache(c10::MempoolId_t pool) override;
+  void enable(bool caching) override { allocators_.set_caching(caching); }
+  bool isEnabled() const override { return allocators_.is_caching(); }
 
-  double getMemoryFraction(c10::DeviceIndex device) override;
-  void setMemoryFraction(double fraction, c10::DeviceIndex device) override;
-  void cacheInfo(c10::DeviceIndex device, std::size_t* largest_block) override;
+  double getMemoryFraction(Index device) override;
+  void setMemoryFraction(double fraction, Index device) override;
+  void cacheInfo(Index device, std::size_t* largest_block) override;
   void attachOutOfMemoryObserver(torch_cuda::OutOfMemoryObserver observer) override;
 
-  torch_cuda::DeviceStats getDeviceStats(c10::DeviceIndex device) override;
-  void resetAccumulatedStats(c10::DeviceIndex device) override;
-  void resetPeakStats(c10::DeviceIndex device) override;
+  // Graphs and pools, in pools.cpp.
 
-  void enablePeerAccess(c10::DeviceIndex device, c10::DeviceIndex owner) override;
+  void createOrIncrefPool(Index device, c10::MempoolId_t pool,
+                          std::shared_ptr<CUDAAllocator> own_allocator) override;
+  void releasePool(Index device, c10::MempoolId_t pool) override;
+  int getPoolUseCount(Index device, c10::MempoolId_t pool) override;
+  void setUseOnOOM(Index device, c10::MempoolId_t pool, bool lends) override;
+  void setNoSplit(Index device, c10::MempoolId_t pool) override;
+  void beginAllocateToPool(Index device, c10::MempoolId_t pool,
+                           std::function<bool(cudaStream_t)> filter) override;
+  void endAllocateToPool(Index device, c10::MempoolId_t pool) override;
+  bool checkPoolLiveAllocations(Index device, c10::MempoolId_t pool,
+                                const std::unordered_set<void*>& expected) override;
+  std::shared_ptr<torch_cuda::AllocatorState> getCheckpointState(Index device,
+                                                                 c10::MempoolId_t pool) override;
+  torch_cuda::CheckpointDelta setCheckpointPoolState(
+      Index device, std::shared_ptr<torch_cuda::AllocatorState> state) override;
+
+  // Peers and processes, in peers.cpp.
+
+  void enablePeerAccess(Index device, Index owner) override;
   void copy_data(void* destination, const void* source, std::size_t size) const override;
   cudaError_t memcpyAsync(void* destination, int destination_device, const void* source,
                           int source_device, std::size_t size, cudaStream_t stream,
                           bool peer_access) override;
+  void* getBaseAllocation(void* pointer, std::size_t* size) override;
+  torch_cuda::ShareableHandle shareIpcHandle(void* pointer) override;
+  std::shared_ptr<void> getIpcDevPtr(std::string handle) override;
+
+  // Statistics, snapshots and history, in watching.cpp.
+
+  torch_cuda::DeviceStats getDeviceStats(Index device) override;
+  void resetAccumulatedStats(Index device) override;
+  void resetPeakStats(Index device) override;
+  std::vector<torch_cuda::StreamSegmentSize> getExpandableSegmentSizes(Index device) override;
+  torch_cuda::SnapshotInfo snapshot(c10::MempoolId_t pool, bool include_traces) override;
+  bool isHistoryEnabled() override { return recording_.is_on(); }
+  void recordHistory(bool enabled, torch_cuda::CreateContextFn gatherer, std::size_t most_entries,
+                     torch_cuda::RecordContext level, bool clear,
+                     const std::vector<std::string>& skipped) override;
+  void recordAnnotation(const std::vector<std::pair<std::string, std::string>>& fields) override;
+  void pushCompileContext(std::string& context) override;
+  void popCompileContext() override;
+  void setUserMetadata(const std::string& metadata) override;
+  std::string getUserMetadata() override;
+  void attachAllocatorTraceTracker(torch_cuda::AllocatorTraceTracker tracker) override;
 
  private:
   KeelAllocator() = default;
 
   /// The one deleter. Any thread may call it, with any current device.
   static void free_block(void* pointer) noexcept;
+  static c10::DataPtr to_data_ptr(void* pointer, Index device) {
+    return {pointer, pointer, &free_block, {c10::DeviceType::CUDA, device}};
+  }
   void* allocate_on(std::size_t size, Stream stream);
-  void report_out_of_memory(std::size_t size, DeviceId device);
-  CardAllocator& on(DeviceId device);
+  [[noreturn]] void report_out_of_memory(std::size_t size, DeviceId device, const char* message);
+  /// Throws unless a live block starts there.
+  std::pair<Location, Backing> locate(void* pointer);
 
+  CUDAAllocator& native_ = *torch_cuda::get();
+  std::once_flag native_started_;
   std::atomic<bool> initialized_ = false;
-  std::mutex mutex_;
-  std::array<std::atomic<CardAllocator*>, kMostDevices> devices_{};
+  std::atomic<bool> has_one_device_ = false;
+  Recording recording_;
+  DeviceAllocators allocators_;
+  ProcessSharing sharing_{allocators_};
+  c10::ApproximateClockToUnixTimeConverter clock_;
+  std::mutex observers_mutex_;
   std::vector<torch_cuda::OutOfMemoryObserver> observers_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -65,18 +66,27 @@ class CudaDriver final : public Driver {
   DeviceProperties properties(DeviceId device) override;
   MemoryInfo memory_info(DeviceId device) override;
 
+  std::optional<Address> allocate_segment(DeviceId device, std::size_t size) override;
+  void free_segment(DeviceId device, Address start) override;
   Address reserve_addresses(DeviceId device, std::size_t size) override;
   void free_addresses(DeviceId device, Address start, std::size_t size) override;
   std::optional<PageHandle> create_page(DeviceId device, std::size_t size) override;
   void release_page(DeviceId device, PageHandle page) override;
-  bool map(DeviceId device, Address start, std::size_t size, PageHandle page) override;
+  Descriptor export_page(DeviceId device, PageHandle page) override;
+  PageHandle import_page(DeviceId device, const Descriptor& page) override;
+  bool map(DeviceId device, Address start, std::size_t page_size,
+           std::span<const PageHandle> pages) override;
   void grant_access(DeviceId device, Address start, std::size_t size, DeviceId peer) override;
   void unmap(DeviceId device, Address start, std::size_t size) override;
+  void open_segments(DeviceId device, DeviceId peer) override;
+  void copy(Address to, Address from, std::size_t size, Stream stream) override;
+  void copy_between(Location to, Location from, std::size_t size, Stream stream) override;
 
   EventHandle create_event(DeviceId device) override;
   void destroy_event(DeviceId device, EventHandle event) override;
   void record(EventHandle event, Stream stream) override;
   bool record_device(EventHandle event, DeviceId device) override;
+  void order_after(Stream stream, EventHandle event) override;
   bool is_finished(DeviceId device, EventHandle event) override;
   void wait_for_event(DeviceId device, EventHandle event) override;
   void wait_for_device(DeviceId device) override;
@@ -90,7 +100,7 @@ class CudaDriver final : public Driver {
  private:
   struct Context {
     std::once_flag retained;
-    CUcontext handle = nullptr;
+    std::atomic<CUcontext> handle = nullptr;
   };
 
   /// The functions, once `device` is known to exist.
@@ -100,6 +110,7 @@ class CudaDriver final : public Driver {
   std::once_flag started_;
   std::unique_ptr<const DriverApi> api_;
   std::vector<Context> contexts_;
+  std::atomic<int> known_count_ = 0;  ///< Set last.
 };
 
 inline CUstream to_cuda(StreamId stream) { return reinterpret_cast<CUstream>(stream); }

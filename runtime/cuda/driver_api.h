@@ -9,6 +9,7 @@ namespace keel {
 
 // cuda.h renames some of these to their current version, and the members follow it.
 #define KEEL_DRIVER_FUNCTIONS(X)       \
+  X(cuCtxEnablePeerAccess)             \
   X(cuCtxGetCurrent)                   \
   X(cuCtxPopCurrent)                   \
   X(cuCtxPushCurrent)                  \
@@ -29,18 +30,25 @@ namespace keel {
   X(cuLaunchKernel)                    \
   X(cuMemAddressFree)                  \
   X(cuMemAddressReserve)               \
+  X(cuMemAlloc)                        \
   X(cuMemCreate)                       \
+  X(cuMemExportToShareableHandle)      \
+  X(cuMemFree)                         \
   X(cuMemGetAllocationGranularity)     \
   X(cuMemGetInfo)                      \
+  X(cuMemImportFromShareableHandle)    \
   X(cuMemMap)                          \
   X(cuMemRelease)                      \
   X(cuMemSetAccess)                    \
   X(cuMemUnmap)                        \
+  X(cuMemcpyAsync)                     \
+  X(cuMemcpyPeerAsync)                 \
   X(cuModuleGetFunction)               \
   X(cuModuleLoadData)                  \
   X(cuModuleUnload)                    \
   X(cuStreamIsCapturing)               \
   X(cuStreamQuery)                     \
+  X(cuStreamWaitEvent)                 \
   X(cuThreadExchangeStreamCaptureMode) \
   X(cuUserObjectCreate)
 

@@ -1,5 +1,7 @@
 #include "runtime/simulated/simulated_driver.h"
 
+#include <sys/eventfd.h>
+
 #include <utility>
 
 namespace keel {
@@ -43,6 +45,18 @@ MemoryInfo SimulatedDriver::memory_info(DeviceId device) {
   return call(Call::describe, device, [](Card& card) { return card.memory.info(); });
 }
 
+std::optional<Address> SimulatedDriver::allocate_segment(DeviceId device, std::size_t size) {
+  return call(Call::allocate_segment, device,
+              [&](Card& card) { return card.memory.allocate_segment(size); });
+}
+
+void SimulatedDriver::free_segment(DeviceId device, Address start) {
+  call(Call::free_segment, device, [&](Card& card) {
+    card.streams.finish_all();
+    card.memory.free_segment(start);
+  });
+}
+
 Address SimulatedDriver::reserve_addresses(DeviceId device, std::size_t size) {
   return call(Call::reserve, device, [&](Card& card) { return card.memory.reserve(size); });
 }
@@ -59,9 +73,30 @@ void SimulatedDriver::release_page(DeviceId device, PageHandle page) {
   call(Call::release_page, device, [&](Card& card) { card.memory.release(page); });
 }
 
-bool SimulatedDriver::map(DeviceId device, Address start, std::size_t size, PageHandle page) {
+/// A real descriptor, so that it can pass through a real socket. Its count is the handle.
+Descriptor SimulatedDriver::export_page(DeviceId device, PageHandle page) {
+  return call(Call::share_page, device, [&](Card& card) {
+    card.memory.require_handle(page);
+    Descriptor name(eventfd(0, EFD_CLOEXEC));
+    require(eventfd_write(name.number(), static_cast<eventfd_t>(page)) == 0, "out of descriptors");
+    return name;
+  });
+}
+
+PageHandle SimulatedDriver::import_page(DeviceId device, const Descriptor& page) {
+  return call(Call::share_page, device, [&](Card& card) {
+    eventfd_t handle = 0;
+    require(eventfd_read(page.number(), &handle) == 0, "imported what is not a page");
+    card.memory.retain(PageHandle{handle});
+    return PageHandle{handle};
+  });
+}
+
+bool SimulatedDriver::map(DeviceId device, Address start, std::size_t page_size,
+                          std::span<const PageHandle> pages) {
   return call(Call::map, device, [&](Card& card) {
-    card.memory.map({start, size}, page);
+    for (std::size_t i = 0; i < pages.size(); ++i)
+      card.memory.map({start + i * page_size, page_size}, pages[i]);
     return true;
   });
 }
@@ -73,9 +108,40 @@ void SimulatedDriver::grant_access(DeviceId device, Address start, std::size_t s
 
 void SimulatedDriver::unmap(DeviceId device, Address start, std::size_t size) {
   call(Call::unmap, device, [&](Card& card) {
-    require(!card.streams.any_work_uses({start, size}), "unmapped under queued work");
+    for (const Card& user : devices_) {
+      require(!user.streams.any_work_uses({start, size}), "unmapped under queued work");
+    }
     card.memory.unmap({start, size});
   });
+}
+
+void SimulatedDriver::open_segments(DeviceId device, DeviceId peer) {
+  on(device, [&](Card& card) { card.memory.open_segments(peer); });
+}
+
+void SimulatedDriver::copy(Address to, Address from, std::size_t size, Stream stream) {
+  call(Call::copy, stream.device, [&](Card&) {
+    for (const Address address : {to, from}) {
+      const DeviceId owner = SimulatedMemory::device_of(address);
+      touch(stream, {owner, address}, size);
+      require(owner == stream.device ||
+                  devices_[owner].memory.is_granted({address, size}, stream.device),
+              "copied directly to or from a peer without access to it");
+    }
+  });
+}
+
+void SimulatedDriver::copy_between(Location to, Location from, std::size_t size, Stream stream) {
+  call(Call::copy_between, stream.device, [&](Card&) {
+    for (const Location where : {to, from}) touch(stream, where, size);
+  });
+}
+
+void SimulatedDriver::touch(Stream stream, Location where, std::size_t size) {
+  require(where.device >= 0 && where.device < cards_.count, "there is no such device");
+  const Extent addresses{where.address, size};
+  devices_[stream.device].streams.launch(
+      stream.id, {addresses, devices_[where.device].memory.physical(addresses)});
 }
 
 EventHandle SimulatedDriver::create_event(DeviceId device) {
@@ -94,6 +160,11 @@ bool SimulatedDriver::record_device(EventHandle event, DeviceId device) {
   if (!cards_.can_record_device) return false;
   call(Call::record, device, [&](Card& card) { card.streams.record_all(event); });
   return true;
+}
+
+void SimulatedDriver::order_after(Stream stream, EventHandle event) {
+  call(Call::order_after, stream.device,
+       [&](Card& card) { card.streams.order_after(stream.id, event); });
 }
 
 bool SimulatedDriver::is_finished(DeviceId device, EventHandle event) {
@@ -137,13 +208,12 @@ void SimulatedDriver::destroy_stream(Stream stream) {
 }
 
 void SimulatedDriver::launch(Stream stream, Address start, std::size_t size) {
-  on(stream.device, [&](Card& card) {
-    card.streams.launch(stream.id, {{start, size}, card.memory.physical({start, size})});
-  });
+  on(stream.device, [&](Card&) { touch(stream, {stream.device, start}, size); });
 }
 
 void SimulatedDriver::finish(Stream stream) {
   on(stream.device, [&](Card& card) { card.streams.finish(stream.id); });
+  pass_time(std::chrono::microseconds(100));
 }
 
 void SimulatedDriver::begin_capture(Stream stream) {

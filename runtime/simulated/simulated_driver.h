@@ -28,19 +28,25 @@ class SimulatedDriver final : public Driver {
  public:
   enum class Call {
     describe,
+    allocate_segment,
+    free_segment,
     reserve,
     create_page,
     release_page,
+    share_page,
     map,
     grant_access,
     unmap,
+    copy,
+    copy_between,
     create_event,
     destroy_event,
     record,
+    order_after,
     query,
     wait
   };
-  /// `out_of_memory` applies to `create_page` and `map`.
+  /// `out_of_memory` applies to `allocate_segment`, `create_page` and `map`.
   enum class Failure { out_of_memory, error };
   using Graph = SimulatedStreams::Graph;
 
@@ -49,17 +55,26 @@ class SimulatedDriver final : public Driver {
   int device_count() override { return cards_.count; }
   DeviceProperties properties(DeviceId device) override;
   MemoryInfo memory_info(DeviceId device) override;
+  std::optional<Address> allocate_segment(DeviceId device, std::size_t size) override;
+  void free_segment(DeviceId device, Address start) override;
   Address reserve_addresses(DeviceId device, std::size_t size) override;
   void free_addresses(DeviceId device, Address start, std::size_t size) override;
   std::optional<PageHandle> create_page(DeviceId device, std::size_t size) override;
   void release_page(DeviceId device, PageHandle page) override;
-  bool map(DeviceId device, Address start, std::size_t size, PageHandle page) override;
+  Descriptor export_page(DeviceId device, PageHandle page) override;
+  PageHandle import_page(DeviceId device, const Descriptor& page) override;
+  bool map(DeviceId device, Address start, std::size_t page_size,
+           std::span<const PageHandle> pages) override;
   void grant_access(DeviceId device, Address start, std::size_t size, DeviceId peer) override;
   void unmap(DeviceId device, Address start, std::size_t size) override;
+  void open_segments(DeviceId device, DeviceId peer) override;
+  void copy(Address to, Address from, std::size_t size, Stream stream) override;
+  void copy_between(Location to, Location from, std::size_t size, Stream stream) override;
   EventHandle create_event(DeviceId device) override;
   void destroy_event(DeviceId device, EventHandle event) override;
   void record(EventHandle event, Stream stream) override;
   bool record_device(EventHandle event, DeviceId device) override;
+  void order_after(Stream stream, EventHandle event) override;
   bool is_finished(DeviceId device, EventHandle event) override;
   void wait_for_event(DeviceId device, EventHandle event) override;
   void wait_for_device(DeviceId device) override;
@@ -74,6 +89,7 @@ class SimulatedDriver final : public Driver {
   void destroy_stream(Stream stream);
   /// Queues a kernel that touches these addresses, or none.
   void launch(Stream stream, Address start = 0, std::size_t size = 0);
+  /// Also finishes the work of other streams that this one was ordered after. A moment passes.
   void finish(Stream stream);
   void begin_capture(Stream stream);
   /// Destroy the graph by calling each of its elements.
@@ -81,7 +97,7 @@ class SimulatedDriver final : public Driver {
   void pass_time(std::chrono::nanoseconds duration);
 
   /// Declares a block just handed to `stream`. Its bytes must be mapped, in no other live block,
-  /// and untouched by other streams' queued work.
+  /// and untouched by queued work that the stream is not ordered after.
   void claim(Stream stream, Address start, std::size_t size);
   void unclaim(DeviceId device, Address start);
 
@@ -112,6 +128,9 @@ class SimulatedDriver final : public Driver {
   /// The same for a driver call, which is counted and may have been told to fail.
   template <typename Action>
   auto call(Call kind, DeviceId device, Action action);
+
+  /// Queues work on `stream` that touches memory of any device.
+  void touch(Stream stream, Location where, std::size_t size);
 
   const SimulatedCards cards_;
   mutable std::mutex mutex_;

@@ -1,8 +1,10 @@
 #include "runtime/simulated/simulated_memory.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/simulated/misuse.h"
+#include "runtime/units.h"
 
 namespace keel {
 namespace {
@@ -38,11 +40,32 @@ SimulatedMemory::SimulatedMemory(DeviceId device, std::size_t total, std::size_t
       next_address_(static_cast<Address>(device + 1) << kBitsPerDevice),
       next_physical_(next_address_) {}
 
+DeviceId SimulatedMemory::device_of(Address address) {
+  return static_cast<DeviceId>(address >> kBitsPerDevice) - 1;
+}
+
+/// Segments follow each other with no gap, which exposes a block that lies in two.
+std::optional<Address> SimulatedMemory::allocate_segment(std::size_t size) {
+  const std::optional<PageHandle> handle = take(size);
+  if (!handle) return std::nullopt;
+  pages_.at(*handle) = {size, /*mappings=*/1, /*handles=*/0};
+  const Address start = std::exchange(next_address_, next_address_ + size);
+  mappings_[start] = {size, *handle, {}};
+  segments_.insert(start);
+  return start;
+}
+
+void SimulatedMemory::free_segment(Address start) {
+  require(segments_.erase(start) == 1, "freed a segment twice, or on the wrong device");
+  unmap({start, mappings_.at(start).size});
+}
+
 Address SimulatedMemory::reserve(std::size_t size) {
+  require(granularity_ > 0, "this card has no virtual memory");
   require(size > 0 && size % granularity_ == 0, "a reservation is not whole pages");
+  next_address_ = round_up(next_address_, granularity_);
   reservations_[next_address_] = {size};
-  next_address_ += size;
-  return next_address_ - size;
+  return std::exchange(next_address_, next_address_ + size);
 }
 
 void SimulatedMemory::unreserve(Extent addresses) {
@@ -52,7 +75,12 @@ void SimulatedMemory::unreserve(Extent addresses) {
 }
 
 std::optional<PageHandle> SimulatedMemory::create(std::size_t size) {
+  require(granularity_ > 0, "this card has no virtual memory");
   require(size > 0 && size % granularity_ == 0, "a page is not a multiple of the granularity");
+  return take(size);
+}
+
+std::optional<PageHandle> SimulatedMemory::take(std::size_t size) {
   if (size > total_ - used_) return std::nullopt;
   const PageHandle handle{next_physical_};
   next_physical_ += size;
@@ -61,18 +89,26 @@ std::optional<PageHandle> SimulatedMemory::create(std::size_t size) {
   return handle;
 }
 
-void SimulatedMemory::release(PageHandle handle) {
+void SimulatedMemory::require_handle(PageHandle handle) const {
   const auto page = pages_.find(handle);
-  require(page != pages_.end() && !page->second.released,
-          "released a page twice, or on the wrong device");
-  page->second.released = true;
+  require(page != pages_.end() && page->second.handles > 0,
+          "used a page that was released, or on the wrong device");
+}
+
+void SimulatedMemory::retain(PageHandle handle) {
+  require_handle(handle);
+  ++pages_.at(handle).handles;
+}
+
+void SimulatedMemory::release(PageHandle handle) {
+  require_handle(handle);
+  --pages_.at(handle).handles;
   return_if_unused(handle);
 }
 
 void SimulatedMemory::map(Extent addresses, PageHandle handle) {
+  require_handle(handle);
   const auto page = pages_.find(handle);
-  require(page != pages_.end() && !page->second.released,
-          "mapped a page that was released, or is on another device");
   require(addresses.size == page->second.size, "mapped part of a page");
   require(addresses.start % granularity_ == 0, "mapped at a misaligned address");
   const auto* reserved = find_overlap(reservations_, addresses);
@@ -99,7 +135,8 @@ void SimulatedMemory::grant(Extent addresses, DeviceId peer) {
 
 bool SimulatedMemory::is_granted(Extent addresses, DeviceId peer) const {
   return std::ranges::all_of(mappings_, [&](const auto& item) {
-    return item.second.peers.contains(peer) || !addresses.overlaps({item.first, item.second.size});
+    const auto& peers = segments_.contains(item.first) ? segment_peers_ : item.second.peers;
+    return peers.contains(peer) || !addresses.overlaps({item.first, item.second.size});
   });
 }
 
@@ -116,6 +153,9 @@ std::vector<Extent> SimulatedMemory::physical(Extent addresses) const {
 }
 
 void SimulatedMemory::claim(Extent addresses) {
+  const auto next_segment = segments_.upper_bound(addresses.start);
+  require(next_segment == segments_.end() || *next_segment >= addresses.end(),
+          "a block lies in two segments");
   for (const Extent& piece : physical(addresses)) {
     require(find_overlap(claimed_, piece) == nullptr, "two live blocks share a physical byte");
     claimed_[piece.start] = {piece.size};
@@ -131,7 +171,7 @@ void SimulatedMemory::unclaim(Address start) {
 
 void SimulatedMemory::return_if_unused(PageHandle handle) {
   const Page page = pages_.at(handle);
-  if (!page.released || page.mappings > 0) return;
+  if (page.handles > 0 || page.mappings > 0) return;
   used_ -= page.size;
   pages_.erase(handle);
 }

@@ -26,12 +26,20 @@ class SimulatedMemory {
  public:
   SimulatedMemory(DeviceId device, std::size_t total, std::size_t granularity);
 
+  static DeviceId device_of(Address address);
+
   MemoryInfo info() const { return {total_ - used_, total_}; }
   std::size_t mapping_count() const { return mappings_.size(); }
+
+  std::optional<Address> allocate_segment(std::size_t size);
+  void free_segment(Address start);
+  void open_segments(DeviceId peer) { segment_peers_.insert(peer); }
 
   Address reserve(std::size_t size);
   void unreserve(Extent addresses);
   std::optional<PageHandle> create(std::size_t size);
+  void require_handle(PageHandle handle) const;
+  void retain(PageHandle handle);
   void release(PageHandle handle);
   void map(Extent addresses, PageHandle handle);
   void unmap(Extent addresses);
@@ -49,7 +57,7 @@ class SimulatedMemory {
   struct Page {
     std::size_t size = 0;
     int mappings = 0;
-    bool released = false;
+    int handles = 1;
   };
   struct Mapping {
     std::size_t size = 0;
@@ -60,6 +68,7 @@ class SimulatedMemory {
     std::size_t size = 0;
   };
 
+  std::optional<PageHandle> take(std::size_t size);
   void return_if_unused(PageHandle handle);
 
   std::size_t total_;
@@ -70,6 +79,8 @@ class SimulatedMemory {
   std::map<PageHandle, Page> pages_;
   std::map<Address, Span> reservations_;
   std::map<Address, Mapping> mappings_;
+  std::set<Address> segments_;  ///< Each is a mapping too, of a page with no handle.
+  std::set<DeviceId> segment_peers_;
   std::map<Address, Span> blocks_;
   std::map<std::size_t, Span> claimed_;  ///< By physical address.
 };

@@ -23,9 +23,7 @@ void SimulatedStreams::launch(StreamId stream, Work work) {
   if (!queue.capture) queue.work.push_back(std::move(work));
 }
 
-void SimulatedStreams::finish(StreamId stream) {
-  finish_up_to({{stream, queues_.at(stream).launched()}});
-}
+void SimulatedStreams::finish(StreamId stream) { finish_up_to(end_of(stream)); }
 
 void SimulatedStreams::finish_all() { finish_up_to(ends_of_all_streams()); }
 
@@ -40,10 +38,12 @@ bool SimulatedStreams::any_work_uses(Extent addresses) const {
 
 bool SimulatedStreams::other_stream_touches(StreamId stream,
                                             const std::vector<Extent>& physical) const {
+  Positions ordered = end_of(stream);
   return std::ranges::any_of(queues_, [&](const auto& item) {
-    return item.first != stream && std::ranges::any_of(item.second.work, [&](const Work& work) {
-             return overlap(work.physical, physical);
-           });
+    const Queue& queue = item.second;
+    const std::uint64_t earlier = std::max(ordered[item.first], queue.finished) - queue.finished;
+    return std::any_of(queue.work.begin() + static_cast<std::ptrdiff_t>(earlier), queue.work.end(),
+                       [&](const Work& work) { return overlap(work.physical, physical); });
   });
 }
 
@@ -71,10 +71,19 @@ void SimulatedStreams::destroy_event(EventHandle event) {
 }
 
 void SimulatedStreams::record(EventHandle event, StreamId stream) {
-  positions(event) = {{stream, not_capturing(stream).launched()}};
+  not_capturing(stream);
+  positions(event) = end_of(stream);
 }
 
 void SimulatedStreams::record_all(EventHandle event) { positions(event) = ends_of_all_streams(); }
+
+void SimulatedStreams::order_after(StreamId stream, EventHandle event) {
+  Queue& queue = not_capturing(stream);
+  for (const auto& [other, position] : positions(event)) {
+    queue.after[other] = std::max(queue.after[other], position);
+  }
+  queue.work.emplace_back();
+}
 
 bool SimulatedStreams::is_finished(EventHandle event) {
   return std::ranges::all_of(positions(event), [this](const auto& position) {
@@ -100,6 +109,12 @@ SimulatedStreams::Positions& SimulatedStreams::positions(EventHandle event) {
   const auto found = events_.find(event);
   require(found != events_.end(), "used an event that was destroyed, or is on another device");
   return found->second;
+}
+
+SimulatedStreams::Positions SimulatedStreams::end_of(StreamId stream) const {
+  Positions end = queues_.at(stream).after;
+  end[stream] = queues_.at(stream).launched();
+  return end;
 }
 
 SimulatedStreams::Positions SimulatedStreams::ends_of_all_streams() const {

@@ -46,24 +46,28 @@ class SimulatedStreams {
   void destroy_event(EventHandle event);
   void record(EventHandle event, StreamId stream);
   void record_all(EventHandle event);
+  void order_after(StreamId stream, EventHandle event);
   bool is_finished(EventHandle event);
   void finish_up_to(EventHandle event);
 
  private:
+  /// How much of each stream's work has to finish first.
+  using Positions = std::map<StreamId, std::uint64_t>;
+
   struct Queue {
     std::deque<Work> work;
     std::uint64_t finished = 0;
+    Positions after;  ///< What its next work is ordered after, directly or through other streams.
     std::optional<Graph> capture;
     bool destroyed = false;
 
     std::uint64_t launched() const { return finished + work.size(); }
   };
-  /// How much of each stream's work has to finish first.
-  using Positions = std::map<StreamId, std::uint64_t>;
 
   Queue& usable(StreamId stream);
   Queue& not_capturing(StreamId stream);
   Positions& positions(EventHandle event);
+  Positions end_of(StreamId stream) const;
   Positions ends_of_all_streams() const;
   void finish_up_to(const Positions& positions);
 

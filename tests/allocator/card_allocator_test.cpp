@@ -16,26 +16,26 @@ TEST_F(CardAllocatorTest, KeepsRequestedRoundedAndReservedBytesApart) {
   const Extent small = allocate(3);
   allocate(kPage + 1);
   Statistics now = allocator.statistics();
-  EXPECT_EQ(now.requested_bytes.all.current, kPage + 4);
-  EXPECT_EQ(now.allocated_bytes.small.current, 512);
-  EXPECT_EQ(now.allocated_bytes.large.current, kPage + 512);
-  EXPECT_EQ(now.reserved_bytes.all.current, 2 * kPage + 2_MiB);
-  EXPECT_EQ(now.split_pages.all.current, 2);
-  EXPECT_EQ(now.split_bytes.large.current, kPage - 512);
+  EXPECT_EQ(now.requested_bytes.all().current, kPage + 4);
+  EXPECT_EQ(now.allocated_bytes.of(SizeClass::small).current, 512);
+  EXPECT_EQ(now.allocated_bytes.of(SizeClass::large).current, kPage + 512);
+  EXPECT_EQ(now.reserved_bytes.all().current, 2 * kPage + 2_MiB);
+  EXPECT_EQ(now.split_pages.all().current, 2);
+  EXPECT_EQ(now.split_bytes.of(SizeClass::large).current, kPage - 512);
 
   free(small);
-  EXPECT_EQ(allocator.statistics().allocations.all.peak, 2);
+  EXPECT_EQ(allocator.statistics().allocations.all().peak, 2);
   allocator.reset_peaks();
   allocator.reset_totals();
   now = allocator.statistics();
-  EXPECT_EQ(now.allocations.all.peak, 1);
-  EXPECT_EQ(now.allocations.all.added, 0);
-  EXPECT_EQ(now.split_bytes.small.current, 0);
+  EXPECT_EQ(now.allocations.all().peak, 1);
+  EXPECT_EQ(now.allocations.all().added, 0);
+  EXPECT_EQ(now.split_bytes.of(SizeClass::small).current, 0);
 }
 
 TEST_F(CardAllocatorTest, ADoubleFreeIsCaughtAndChangesNothing) {
   const Extent block = use_and_free(4_MiB, compute);
-  EXPECT_FALSE(allocator.free(block.start));
+  EXPECT_EQ(allocator.free(block.start), 0);
   EXPECT_NE(allocate(4_MiB).start, allocate(4_MiB).start);
 }
 
@@ -47,7 +47,6 @@ TEST_F(CardAllocatorTest, ARecordedBlockWaitsForEveryRecordedStream) {
     allocator.record_stream(block.start, stream, events);
   }
   free(block);
-  EXPECT_EQ(events.queued_count(), 2);
   card.finish(copy);
   EXPECT_FALSE(share_memory(block, allocate(kPage)));
   EXPECT_EQ(allocator.statistics().active_blocks.current(), 2);
@@ -60,7 +59,7 @@ TEST_F(CardAllocatorTest, RecordingItsOwnStreamOrAForeignPointerDoesNothing) {
   allocator.record_stream(block.start, compute, events);
   allocator.record_stream(12345, copy, events);
   free(block);
-  EXPECT_EQ(events.queued_count(), 0);
+  EXPECT_EQ(allocator.statistics().active_blocks.current(), 0);
 }
 
 TEST_F(CardAllocatorTest, ABlockFreedWhileItsRecordedStreamCapturesComesBackAfterwards) {
@@ -70,6 +69,7 @@ TEST_F(CardAllocatorTest, ABlockFreedWhileItsRecordedStreamCapturesComesBackAfte
   free(block);
   EXPECT_FALSE(share_memory(block, allocate(kPage)));
   card.end_capture(copy);
+  card.finish(copy);
   EXPECT_EQ(allocate(kPage).start, block.start);
 }
 
@@ -107,10 +107,12 @@ TEST_F(CardAllocatorTest, EmptyCacheDoesNotWaitWhenThereIsNothingToReturn) {
 
 TEST_F(CardAllocatorTest, OutOfMemorySaysWhatIsHeldAndLeavesNothingBehind) {
   allocate(600_MiB);
-  EXPECT_TRUE(throws<OutOfMemory>([&] { allocate(500_MiB); },
-                                  "CUDA out of memory. Tried to allocate 500.00 MiB. GPU 0 has a "
-                                  "total capacity of 1.00 GiB of which 416.00 MiB is free. Keel "
-                                  "holds 608.00 MiB: 600.00 MiB in live blocks"));
+  EXPECT_TRUE(throws<OutOfMemory>(
+      [&] { allocate(500_MiB); },
+      "CUDA out of memory. Tried to allocate 500.00 MiB. GPU 0 has a "
+      "total capacity of 1.00 GiB of which 416.00 MiB is free. Keel "
+      "holds 608.00 MiB: 600.00 MiB in live blocks, 0 bytes waiting on a "
+      "stream, 0 bytes kept for graphs and pools and 8.00 MiB cached. FFT plans hold 3.00 MiB."));
   EXPECT_EQ(allocator.statistics().totals.out_of_memory_errors, 1);
   EXPECT_EQ(allocator.largest_available(), 416_MiB);
   allocate(424_MiB);
@@ -130,26 +132,76 @@ TEST_F(CardAllocatorTest, ALimitCapsWhatIsHeld) {
   EXPECT_TRUE(throws<OutOfMemory>([&] { allocate(2 * kPage); }, "limited to 64.00 MiB"));
   free(block);
   allocate(4 * kPage);
-  EXPECT_EQ(allocator.statistics().reserved_bytes.all.peak, 4 * kPage);
+  EXPECT_EQ(allocator.statistics().reserved_bytes.all().peak, 4 * kPage);
 }
 
-TEST_F(CardAllocatorTest, WaitsForTheCardBeforeGivingUp) {
-  reclaim = [] { FAIL() << "waiting was enough"; };
+TEST_F(CardAllocatorTest, OnAFullCardTheStreamWaitsAndTheHostDoesNot) {
   use_and_free(400_MiB, copy);
   const Extent recorded = allocate(400_MiB);
   launch(copy, recorded);
   allocator.record_stream(recorded.start, copy, events);
   free(recorded);
+  allocate(kCard, card.create_stream());
+  EXPECT_FALSE(card.is_idle(copy));
+  EXPECT_EQ(allocator.statistics().totals.retries, 0);
+}
+
+TEST_F(CardAllocatorTest, SmallPagesAreGivenUpForLargeOnesAfterAWait) {
+  reclaim = [] { FAIL() << "waiting was enough"; };
+  use_and_free(1_MiB, compute);
   allocate(kCard);
+  EXPECT_EQ(allocator.statistics().pages.of(SizeClass::small).current, 0);
   EXPECT_EQ(allocator.statistics().totals.retries, 1);
 }
 
-TEST_F(CardAllocatorTest, SmallPagesAreGivenUpForLargeOnes) {
-  std::vector<Extent> blocks(700);
-  for (Extent& block : blocks) block = allocate(1_MiB);
-  for (const Extent& block : blocks) free(block);
-  allocate(kCard);
-  EXPECT_EQ(allocator.statistics().pages.small.current, 0);
+TEST_F(CardAllocatorTest, OnAFullCardASmallBlockTakesTheRestOfALargePage) {
+  allocate(kCard - 1_MiB);
+  allocate(1_KiB);
+  EXPECT_EQ(card.count(Call::wait), 0);
+}
+
+TEST_F(CardAllocatorTest, WhatTheMissHookFreesIsUsedBeforeTheCardIsAsked) {
+  const Extent lent = allocate(4 * kPage);
+  on_miss = [&] { free(lent); };
+  allocate(4 * kPage);
+  EXPECT_EQ(held(), 4 * kPage);
+}
+
+TEST_F(CardAllocatorTest, WithCachingOffEachBlockGoesBackAtItsFree) {
+  const Extent cached = allocate(kPage);
+  allocator.set_caching(false);
+  const Extent block = allocate(1000);
+  EXPECT_EQ(held(), kPage + 1024);
+  launch(copy, block);
+  allocator.record_stream(block.start, copy, events);
+  free(block);
+  free(cached);
+  EXPECT_EQ(held(), kPage);
+  allocator.set_caching(true);
+  EXPECT_EQ(allocate(kPage).start, cached.start);
+}
+
+TEST_F(CardAllocatorTest, ManyRecordedFreesShareOneQuestionToTheDriver) {
+  for (int i = 0; i < 3200; ++i) {
+    const Extent block = allocate(100_KiB);
+    allocator.record_stream(block.start, copy, events);
+    free(block);
+  }
+  EXPECT_LT(card.count(Call::query) + card.count(Call::record), 32);
+  EXPECT_LE(held(), 64_MiB);
+}
+
+TEST_F(CardAllocatorTest, ARecordedExternalStreamMayBeDestroyedAfterTheFree) {
+  Stream external = card.create_stream();
+  external.permanent = false;
+  const Extent block = allocate(kPage);
+  launch(external, block);
+  allocator.record_stream(block.start, external, events);
+  free(block);
+  card.destroy_stream(external);
+  EXPECT_FALSE(share_memory(block, allocate(kPage)));
+  card.finish(external);
+  EXPECT_EQ(allocate(kPage).start, block.start);
 }
 
 TEST_F(CardAllocatorTest, TheReclaimHookIsTheLastResortAndMayFree) {
@@ -162,8 +214,8 @@ TEST(ReplayTest, ReportsPeaksAndSkipsFreesFromBeforeTheTrace) {
   const std::vector<TraceEvent> trace = {
       {99, 0, 0}, {1, 32_MiB, 0}, {2, 16_MiB, 0}, {1, 0, 0}, {3, 32_MiB, 7}};
   const Statistics end = replay(trace, PagedPool::factory(), 1_GiB);
-  EXPECT_EQ(end.requested_bytes.all.peak, 48_MiB);
-  EXPECT_EQ(end.reserved_bytes.all.peak, 48_MiB);
+  EXPECT_EQ(end.requested_bytes.all().peak, 48_MiB);
+  EXPECT_EQ(end.reserved_bytes.all().peak, 48_MiB);
   EXPECT_THROW(replay(trace, PagedPool::factory(), 32_MiB), OutOfMemory);
 }
 

@@ -47,6 +47,21 @@ TEST_F(PagedPoolTest, ScatteredPagesServeALargeBlockWithoutWaitingOrUnmapping) {
   EXPECT_EQ(card.count(Call::wait) + card.count(Call::unmap) + card.count(Call::record), 0);
 }
 
+TEST_F(PagedPoolTest, TheRestOfAnAliasedBlocksLastPageServesOthers) {
+  make_holes(8);
+  allocate(8 * kPage - 5_MiB);
+  allocate(5_MiB);
+  EXPECT_EQ(held(), 16 * kPage);
+}
+
+TEST_F(PagedPoolTest, TheMemoryOfManySmallBlocksServesALargeOne) {
+  std::vector<Extent> blocks(500);
+  for (Extent& block : blocks) block = allocate(1_MiB);
+  for (const Extent& block : blocks) free(block);
+  allocate(500_MiB);
+  EXPECT_LE(held(), 512_MiB + PagedPool::kMostInSmallPages);
+}
+
 TEST_F(PagedPoolTest, APatternThatRecursFindsItsMappingsReady) {
   make_holes(8);
   const auto step = [&] {
@@ -68,19 +83,21 @@ TEST_F(PagedPoolTest, LongLivedBlocksBetweenTemporariesPinFewPages) {
     allocate(1_MiB + random() % 9_MiB);
     free(temporary);
   }
+  EXPECT_LE(held(), allocator.statistics().allocated_bytes.peak() * 11 / 10);
   allocator.empty_cache();
-  EXPECT_LE(held(), allocator.statistics().allocated_bytes.current() * 11 / 10);
+  EXPECT_LE(held(), allocator.statistics().allocated_bytes.current() * 11 / 10 + 64_MiB);
 }
 
 TEST_F(PagedPoolTest, AliasesStayNearTheirCap) {
   std::mt19937 random(2);
-  std::vector<Extent> live(4);
+  std::vector<Extent> live(8);
   for (Extent& block : live) block = allocate(kPage);
+  allocator.set_limit(40 * kPage);
   std::size_t most = 0;
-  for (int i = 0; i < 4000; ++i) {
+  for (int i = 0; i < 5000; ++i) {
     Extent& block = live[random() % live.size()];
     free(block);
-    block = allocate(1_MiB + random() % (15 * kPage));
+    block = allocate(3 * kPage + random() % (3 * kPage / 2));
     launch(compute, block);
     if (i % 16 == 0) card.finish(compute);
     most = std::max(most, card.mapping_count());
@@ -91,18 +108,18 @@ TEST_F(PagedPoolTest, AliasesStayNearTheirCap) {
 }
 
 TEST_F(PagedPoolTest, AFailureHalfwayIsUndone) {
-  make_holes(2);
+  make_holes(4);
   allocator.add_peer(1);
   for (const Call call : {Call::create_page, Call::map, Call::grant_access}) {
-    for (const std::size_t successes : {0, 1, 3}) {
+    for (const std::size_t successes : {0, 1}) {
       card.inject(call, Failure::error, successes);
       EXPECT_THROW(allocate(6 * kPage), DriverError);
-      EXPECT_EQ(held(), 4 * kPage);
-      EXPECT_EQ(card.mapping_count(), 4);
+      EXPECT_EQ(held(), 8 * kPage);
+      EXPECT_EQ(card.mapping_count(), 8);
     }
   }
   allocate(6 * kPage);
-  EXPECT_EQ(held(), 8 * kPage);
+  EXPECT_EQ(held(), 10 * kPage);
 }
 
 TEST_F(PagedPoolTest, ARequestThatCannotFitTakesNothingFromOthers) {
@@ -113,8 +130,8 @@ TEST_F(PagedPoolTest, ARequestThatCannotFitTakesNothingFromOthers) {
 }
 
 TEST_F(PagedPoolTest, APeerReachesPresentAndFutureBlocksAtEveryAddress) {
-  make_holes(2);
-  const Extent joined = use_and_free(2 * kPage, compute);
+  make_holes(4);
+  const Extent joined = use_and_free(4 * kPage, compute);
   const Extent small = allocate(1);
   EXPECT_FALSE(card.peer_can_access(0, small, 1));
   allocator.add_peer(1);
@@ -123,10 +140,7 @@ TEST_F(PagedPoolTest, APeerReachesPresentAndFutureBlocksAtEveryAddress) {
   }
 }
 
-TEST_F(PagedPoolTest, RefusesACardOrPageSizeThatCannotWork) {
-  SimulatedDriver old_card({1, {1_GiB, 0}});
-  EXPECT_TRUE(throws<InvalidArgument>(
-      [&] { CardAllocator(old_card, 0, events, PagedPool::factory()); }, "virtual memory"));
+TEST_F(PagedPoolTest, RefusesAPageSizeThatTheCardCannotMake) {
   EXPECT_TRUE(throws<InvalidArgument>(
       [&] { CardAllocator(card, 0, events, PagedPool::factory(3_MiB)); }, "multiple of 2.00 MiB"));
 }

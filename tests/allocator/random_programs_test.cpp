@@ -1,101 +1,69 @@
-// Seeded random programs. The simulated card does most of the checking.
-#include <cmath>
-#include <random>
+// Seeded random programs: 1.2 million operations, on pages and on segments.
 #include <thread>
 
 #include "tests/support/allocator_test.h"
+#include "tests/support/random_program.h"
 
 namespace keel {
 namespace {
 
-class RandomProgram {
- public:
-  RandomProgram(SimulatedDriver& card, CardAllocator& allocator, EventManager& events, int seed)
-      : card_(card), allocator_(allocator), events_(events), random_(seed) {
-    for (int i = 0; i < 4; ++i) streams_.push_back(card.create_stream());
-    streams_.back().permanent = false;
+constexpr int kSeeds = 8;
+constexpr int kSteps = 150000;
+
+class RandomProgramTest : public testing::WithParamInterface<int>, public AllocatorTest {
+ protected:
+  RandomProgramTest() : AllocatorTest(GetParam() % 4 == 3 ? kWithoutVirtualMemory : kUsual) {}
+
+  /// Follows the history, as PyTorch's viewer does, to the addresses that should be in segments.
+  void track_segments() {
+    allocator.attach_tracker([mapped = mapped_](const History::Entry& entry) {
+      using Action = History::Action;
+      if (entry.action == Action::pages_mapped || entry.action == Action::segment_allocated) {
+        mapped->add({entry.address, entry.size});
+      } else if (entry.action == Action::pages_unmapped || entry.action == Action::segment_freed) {
+        mapped->remove({entry.address, entry.size});
+      }
+    });
   }
 
-  void step(bool with_failures) {
-    const std::size_t choice = below(1000);
-    if (choice < 420 && live_.size() < 60) {
-      allocate();
-    } else if (choice < 780) {
-      if (!live_.empty()) free(below(live_.size()));
-    } else if (choice < 840) {
-      if (!live_.empty()) use_on_another_stream(live_[below(live_.size())]);
-    } else if (choice < 980) {
-      card_.finish(any_stream());
-    } else if (choice < 990) {
-      card_.pass_time(StreamFences::kPatience);
-    } else if (choice < 992) {
-      allocator_.empty_cache();
-    } else if (with_failures) {
-      inject_failure();
+  void expect_snapshot_to_match_history_and_statistics() {
+    const Snapshot snapshot = allocator.snapshot(std::nullopt, false);
+    FreeRanges listed;
+    Statistics sums;
+    for (const auto& [segment, pool, where, blocks] : snapshot.segments) {
+      listed.add(segment.addresses);
+      for (const Snapshot::Block& block : blocks) {
+        sums.reserved_bytes.add(segment.size_class, block.size);
+        if (block.state != Snapshot::Block::State::live) continue;
+        sums.requested_bytes.add(segment.size_class, block.requested);
+      }
     }
-  }
-
-  void free_everything() {
-    while (!live_.empty()) free(0);
+    const Statistics now = allocator.statistics();
+    for (const SizeClass kind : {SizeClass::small, SizeClass::large}) {
+      ASSERT_EQ(sums.reserved_bytes.of(kind).current, now.reserved_bytes.of(kind).current);
+      ASSERT_EQ(sums.requested_bytes.of(kind).current, now.requested_bytes.of(kind).current);
+    }
+    ASSERT_EQ(listed.at_least(1), mapped_->at_least(1));
   }
 
  private:
-  std::size_t below(std::size_t bound) { return random_() % bound; }
-  Stream any_stream() { return streams_[below(streams_.size())]; }
-
-  void allocate() {
-    const auto size =
-        static_cast<std::size_t>(std::exp2(8 + static_cast<double>(below(2000)) / 100));
-    const Stream stream = any_stream();
-    try {
-      live_.push_back({allocator_.allocate(size, stream), size});
-    } catch (const OutOfMemory&) {
-      return;
-    } catch (const DriverError&) {
-      return;
-    }
-    card_.claim(stream, live_.back().start, size);
-    card_.launch(stream, live_.back().start, size);
-  }
-
-  void use_on_another_stream(Extent block) {
-    const Stream stream = any_stream();
-    card_.launch(stream, block.start, block.size);
-    allocator_.record_stream(block.start, stream, events_);
-  }
-
-  void free(std::size_t index) {
-    card_.unclaim(0, live_[index].start);
-    EXPECT_TRUE(allocator_.free(live_[index].start));
-    live_[index] = live_.back();
-    live_.pop_back();
-  }
-
-  void inject_failure() {
-    using Driver = SimulatedDriver;
-    card_.inject(below(2) == 0 ? Driver::Call::create_page : Driver::Call::map,
-                 below(2) == 0 ? Driver::Failure::error : Driver::Failure::out_of_memory, below(4));
-  }
-
-  SimulatedDriver& card_;
-  CardAllocator& allocator_;
-  EventManager& events_;
-  std::mt19937_64 random_;
-  std::vector<Stream> streams_;
-  std::vector<Extent> live_;
+  const std::shared_ptr<FreeRanges> mapped_ = std::make_shared<FreeRanges>();
 };
 
-class RandomProgramTest : public AllocatorTest, public testing::WithParamInterface<int> {};
-
 TEST_P(RandomProgramTest, NeverMisusesTheCardAndGivesEverythingBack) {
-  RandomProgram program(card, allocator, events, GetParam());
-  for (int i = 0; i < 25000; ++i) {
-    program.step(/*with_failures=*/true);
+  track_segments();
+  RandomProgram program(card, allocator, events, GetParam(), /*is_alone=*/true);
+  for (int i = 0; i < kSteps && !HasFailure(); ++i) {
+    program.step();
+    if (i % 16 != 0) continue;
     const Statistics now = allocator.statistics();
     ASSERT_LE(now.allocated_bytes.current(), now.active_bytes.current());
     ASSERT_LE(now.active_bytes.current() + now.split_bytes.current(), held());
+    if (i % 512 == 0) expect_snapshot_to_match_history_and_statistics();
   }
   EXPECT_GT(allocator.statistics().totals.out_of_memory_errors, 0);
+  EXPECT_GT(card.count(Call::order_after), 0);
+  EXPECT_GT(program.restores(), 0);
   program.free_everything();
   allocator.empty_cache();
   EXPECT_EQ(held(), 0);
@@ -111,8 +79,8 @@ TEST_P(RandomProgramTest, ThreadsShareOneAllocatorWithThePoller) {
     threads.reserve(4);
     for (int thread = 0; thread < 4; ++thread) {
       threads.emplace_back([&, seed = 10 * GetParam() + thread] {
-        RandomProgram program(card, shared, background, seed);
-        for (int i = 0; i < 1500; ++i) program.step(/*with_failures=*/false);
+        RandomProgram program(card, shared, background, seed, /*is_alone=*/false);
+        for (int i = 0; i < 1500; ++i) program.step();
         program.free_everything();
       });
     }
@@ -121,7 +89,7 @@ TEST_P(RandomProgramTest, ThreadsShareOneAllocatorWithThePoller) {
   EXPECT_EQ(card.memory_info(0).free, kCard);
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, RandomProgramTest, testing::Range(0, 4));
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomProgramTest, testing::Range(0, kSeeds));
 
 }  // namespace
 }  // namespace keel

@@ -21,8 +21,51 @@ class StreamSharingTest : public AllocatorTest {
 
 class OldDriverTest : public StreamSharingTest {
  protected:
-  OldDriverTest() : StreamSharingTest(/*can_record_device=*/false) {}
+  OldDriverTest() : StreamSharingTest({2, {kCard, 2_MiB}, /*can_record_device=*/false}) {}
 };
+
+class LargeCardTest : public AllocatorTest {
+ protected:
+  static constexpr std::size_t kBound = CardAllocator::kLeastAwaitingBound;
+
+  LargeCardTest() : AllocatorTest({1, {80_GiB, 2_MiB}}) {}
+};
+
+TEST_F(LargeCardTest, StreamsOverlapFreelyUnderTheBound) {
+  for (int i = 0; i < 4; ++i) use_and_free(kBound / 4, card.create_stream());
+  EXPECT_EQ(card.count(Call::order_after), 0);
+}
+
+TEST_F(LargeCardTest, MemoryThatAwaitsLateStreamsIsBounded) {
+  for (int i = 0; i < 30; ++i) use_and_free(kBound / 2, card.create_stream());
+  EXPECT_LE(held(), 2 * kBound);
+  EXPECT_EQ(card.count(Call::wait), 0);
+}
+
+TEST_F(LargeCardTest, AHostFarAheadOfItsRecordedFreesWaitsForTheOldestOnly) {
+  std::vector<EventHandle> ends;
+  for (int i = 0; i < 30; ++i) {
+    const Extent block = allocate(kBound / 2);
+    launch(copy, block);
+    card.record(ends.emplace_back(card.create_event(0)), copy);
+    allocator.record_stream(block.start, copy, events);
+    free(block);
+  }
+  EXPECT_LE(held(), 2 * kBound);
+  card.finish(compute);
+  EXPECT_FALSE(card.is_finished(0, ends[ends.size() - 2]));
+}
+
+TEST_F(LargeCardTest, NoStreamIsMadeToWaitForABystanderWhileTheCardHasRoom) {
+  const Stream endless = card.create_stream();
+  launch(endless, allocate(1, endless));
+  for (int i = 0; i < 8; ++i) {
+    const Stream stream = card.create_stream();
+    use_and_free(kBound, stream);
+    card.finish(stream);
+  }
+  EXPECT_FALSE(card.is_idle(endless));
+}
 
 TEST_F(StreamSharingTest, BlockChangesStreamOnlyAfterItsWorkFinishes) {
   const Extent first = use_and_free(64_MiB, compute);
@@ -47,7 +90,7 @@ TEST_F(StreamSharingTest, IdleStreamsStrandNothing) {
     card.finish(stream);
   }
   EXPECT_EQ(held(), 256_MiB);
-  EXPECT_EQ(card.count(Call::map), 256_MiB / kPage);
+  EXPECT_EQ(card.mapping_count(), 256_MiB / kPage);
 }
 
 TEST_F(StreamSharingTest, AForgottenRecordStreamIsSurvived) {

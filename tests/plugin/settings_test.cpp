@@ -95,10 +95,16 @@ TEST(SettingsTest, SettingsThatCannotApplyAreRefused) {
       refuses({{"KEEL_ALLOCATOR", "native"}, {"KEEL_ALLOC_CONF", "limit:1G"}}, "no effect"));
   EXPECT_TRUE(refuses({{"KEEL_ALLOCATOR", "paged"}, {"PYTORCH_ALLOC_CONF", "a:b, backend:native"}},
                       "backend in PYTORCH_ALLOC_CONF"));
-  EXPECT_TRUE(refuses({{"KEEL_ALLOCATOR", "paged"}, {"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"}},
-                      "PYTORCH_NO_CUDA_MEMORY_CACHING=1"));
   EXPECT_NO_THROW(read({{"KEEL_ALLOCATOR", "paged"},
                         {"PYTORCH_CUDA_ALLOC_CONF", "roundup_power2_divisions:[256:1,>:4]"}}));
+}
+
+TEST(SettingsTest, PyTorchsOwnVariablesAreReadAsPyTorchReadsThem) {
+  EXPECT_FALSE(read({{"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"}}).caching);
+  EXPECT_TRUE(read({{"PYTORCH_NO_CUDA_MEMORY_CACHING", "0"}}).caching);
+  const std::string hook = "TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK";
+  EXPECT_EQ(read({{hook, "True"}}).needs_segments, hook + "=True");
+  EXPECT_EQ(read({{hook, "0"}}).needs_segments, "");
 }
 
 TEST(SettingsTest, TheCacheFolderKeepsItsCaseAndFollowsXdg) {

@@ -68,7 +68,8 @@ TEST_F(CudaAliasTest, APageChangesAddressBetweenKernelsThatOverlap) {
 
   const Address base = driver.reserve_addresses(0, 4_MiB);
   const PageHandle page = driver.create_page(0, 2_MiB).value();
-  ASSERT_TRUE(driver.map(0, base, 2_MiB, page) && driver.map(0, base + 2_MiB, 2_MiB, page));
+  ASSERT_TRUE(driver.map(0, base, 2_MiB, {&page, 1}) &&
+              driver.map(0, base + 2_MiB, 2_MiB, {&page, 1}));
   void* wrong = nullptr;
   cudaStream_t stream = nullptr;
   ASSERT_EQ(cudaMalloc(&wrong, sizeof(unsigned)), cudaSuccess);

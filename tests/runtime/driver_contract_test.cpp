@@ -1,5 +1,6 @@
 #include "tests/runtime/driver_contract.h"
 
+#include <array>
 #include <future>
 
 #include "runtime/simulated/simulated_driver.h"
@@ -46,9 +47,8 @@ TEST_P(DriverContract, APageHasSeveralAddressesAndOutlivesItsRelease) {
   const Address base = driver().reserve_addresses(0, 6_MiB);
   const PageHandle shared = driver().create_page(0, 2_MiB).value();
   const PageHandle other = driver().create_page(0, 2_MiB).value();
-  ASSERT_TRUE(driver().map(0, base, 2_MiB, shared));
-  ASSERT_TRUE(driver().map(0, base + 2_MiB, 2_MiB, other));
-  ASSERT_TRUE(driver().map(0, base + 4_MiB, 2_MiB, shared));
+  ASSERT_TRUE(driver().map(0, base, 2_MiB, std::array{shared, other}));
+  ASSERT_TRUE(driver().map(0, base + 4_MiB, 2_MiB, {&shared, 1}));
   driver().grant_access(0, base, 2_MiB, 0);
   driver().release_page(0, shared);
   driver().release_page(0, other);
@@ -62,14 +62,51 @@ TEST_P(DriverContract, APageHasSeveralAddressesAndOutlivesItsRelease) {
 TEST_P(DriverContract, RefusesToMapOverAMapping) {
   const Address base = driver().reserve_addresses(0, 2_MiB);
   const PageHandle page = driver().create_page(0, 2_MiB).value();
-  ASSERT_TRUE(driver().map(0, base, 2_MiB, page));
-  EXPECT_THROW(static_cast<void>(driver().map(0, base, 2_MiB, page)), Error);
+  ASSERT_TRUE(driver().map(0, base, 2_MiB, {&page, 1}));
+  EXPECT_THROW(static_cast<void>(driver().map(0, base, 2_MiB, {&page, 1})), Error);
 }
 
 TEST_P(DriverContract, AFullCardIsAnAnswerAndNotAnError) {
   const std::size_t too_much = round_up(driver().properties(0).total_memory + 1, 2_MiB);
   EXPECT_FALSE(driver().create_page(0, too_much));
+  EXPECT_FALSE(driver().allocate_segment(0, too_much));
   EXPECT_TRUE(driver().create_page(0, 2_MiB));
+}
+
+TEST_P(DriverContract, AnImportedPageIsTheExportedOne) {
+  const Address base = driver().reserve_addresses(0, 4_MiB);
+  const PageHandle page = driver().create_page(0, 2_MiB).value();
+  const PageHandle imported = driver().import_page(0, driver().export_page(0, page));
+  driver().release_page(0, imported);
+  const PageHandle again = driver().import_page(0, driver().export_page(0, page));
+  ASSERT_TRUE(driver().map(0, base, 2_MiB, std::array{page, again}));
+  EXPECT_TRUE(card->share_memory(base, base + 2_MiB));
+}
+
+TEST_P(DriverContract, CopiesBetweenASegmentAndPages) {
+  const Stream stream = card->create_stream();
+  const Address segment = driver().allocate_segment(0, 1_MiB).value();
+  const Address base = driver().reserve_addresses(0, 2_MiB);
+  ASSERT_TRUE(driver().map(0, base, 2_MiB, std::array{driver().create_page(0, 2_MiB).value()}));
+  EXPECT_FALSE(card->share_memory(segment, base));
+  driver().copy(base, segment, 1_MiB, stream);
+  driver().copy_between({0, segment}, {0, base}, 1_MiB, stream);
+  driver().wait_for_device(0);
+  driver().free_segment(0, segment);
+}
+
+TEST_P(DriverContract, AStreamOrderedAfterAnEventWaitsForItsMarkOfThatMoment) {
+  const Stream ahead = card->create_stream();
+  const Stream behind = card->create_stream();
+  const EventHandle event = driver().create_event(0);
+  card->hold(ahead);
+  driver().record(event, ahead);
+  driver().order_after(behind, event);
+  driver().record(event, behind);
+  EXPECT_FALSE(driver().is_finished(0, event));
+  card->let_finish(ahead);
+  driver().wait_for_event(0, event);
+  EXPECT_TRUE(driver().is_idle(ahead));
 }
 
 TEST_P(DriverContract, AnEventFinishesWithTheWorkBeforeIt) {

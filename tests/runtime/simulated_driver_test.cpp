@@ -12,7 +12,7 @@ namespace {
 class SimulatedDriverTest : public testing::Test {
  protected:
   SimulatedDriverTest() {
-    EXPECT_TRUE(card.map(0, first, 2_MiB, page) && card.map(0, alias, 2_MiB, page));
+    EXPECT_TRUE(card.map(0, first, 2_MiB, {&page, 1}) && card.map(0, alias, 2_MiB, {&page, 1}));
   }
 
   template <typename Action>
@@ -43,6 +43,24 @@ TEST_F(SimulatedDriverTest, CatchesReuseUnderAnotherStreamsWork) {
   card.claim(other, alias, 512);
 }
 
+TEST_F(SimulatedDriverTest, AllowsReuseOnlyOfTheWorkThatAStreamIsOrderedAfter) {
+  const EventHandle event = card.create_event(0);
+  card.launch(stream, first, 512);
+  card.record(event, stream);
+  card.launch(stream, first + 512, 512);
+  card.order_after(other, event);
+  card.claim(other, first, 512);
+  expect_misuse([&] { card.claim(other, first + 512, 512); }, "queued work");
+}
+
+TEST_F(SimulatedDriverTest, CatchesABlockInTwoSegmentsAndACopyWithoutPeerAccess) {
+  const Address segment = card.allocate_segment(0, 1_MiB).value();
+  ASSERT_EQ(card.allocate_segment(0, 1_MiB), segment + 1_MiB);
+  expect_misuse([&] { card.claim(stream, segment, 2_MiB); }, "two segments");
+  const Address elsewhere = card.allocate_segment(1, 1_MiB).value();
+  expect_misuse([&] { card.copy(elsewhere, first, 512, stream); }, "without access");
+}
+
 TEST_F(SimulatedDriverTest, CatchesUnmappingUnderWorkOrALiveBlock) {
   card.launch(stream, first, 512);
   card.claim(stream, alias, 512);
@@ -52,7 +70,7 @@ TEST_F(SimulatedDriverTest, CatchesUnmappingUnderWorkOrALiveBlock) {
 
 TEST_F(SimulatedDriverTest, CatchesDoubleFreesAndUnmappedAddresses) {
   card.release_page(0, page);
-  expect_misuse([&] { card.release_page(0, page); }, "twice");
+  expect_misuse([&] { card.release_page(0, page); }, "released");
   expect_misuse([&] { card.unclaim(0, first); }, "not live");
   expect_misuse([&] { card.launch(stream, alias, 2_MiB + 1); }, "not mapped");
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <set>
 
 #include "allocator/card_allocator.h"
@@ -14,8 +15,10 @@ class AllocatorTest : public SimulatedTest {
   static constexpr std::size_t kCard = 1_GiB;
   static constexpr std::size_t kPage = PagedPool::kDefaultPageSize;
 
-  explicit AllocatorTest(bool can_record_device = true)
-      : SimulatedTest({2, {kCard, 2_MiB}, can_record_device}) {}
+  static constexpr SimulatedCards kUsual{2, {kCard, 2_MiB}};
+  static constexpr SimulatedCards kWithoutVirtualMemory{2, {kCard, 0}};
+
+  explicit AllocatorTest(SimulatedCards cards = kUsual) : SimulatedTest(cards) {}
 
   ~AllocatorTest() override {
     for (const Address block : claimed_) card.unclaim(0, block);
@@ -42,16 +45,52 @@ class AllocatorTest : public SimulatedTest {
     return block;
   }
 
+  /// As PyTorch does it: the route comes first, and takes only what is allocated while capturing.
+  void begin_capture(PoolId pool, Stream stream) {
+    allocator.begin_routing(
+        pool,
+        [this](StreamId id) {
+          return card.is_capturing({0, id});
+        },
+        stream);
+    card.begin_capture(stream);
+  }
+  void end_capture(PoolId pool, Stream stream) {
+    card.end_capture(stream);
+    allocator.end_routing(pool);
+  }
+  /// As `use_mem_pool` does it.
+  template <typename Action>
+  auto in_pool(PoolId pool, Action action) {
+    allocator.begin_routing(
+        pool, [](StreamId) { return true; }, compute);
+    const std::shared_ptr<void> end(nullptr, [&](void*) {
+      allocator.end_routing(pool);
+      allocator.release_pool(pool);
+    });
+    return action();
+  }
+
   bool share_memory(Extent one, Extent other) { return card.share_memory(0, one, other); }
   /// By the card's count, which the allocator's must match.
   std::size_t held() {
-    const std::size_t bytes = kCard - card.memory_info(0).free;
+    const MemoryInfo memory = card.memory_info(0);
+    const std::size_t bytes = memory.total - memory.free;
     EXPECT_EQ(allocator.statistics().reserved_bytes.current(), bytes);
     return bytes;
   }
 
   std::function<void()> reclaim = [] {};
-  CardAllocator allocator{card, 0, events, PagedPool::factory(), {{}, [this] { reclaim(); }}};
+  std::function<void()> on_miss = [] {};
+  Stack stack;  ///< What the history takes for the caller's.
+  CardAllocator allocator{card,
+                          0,
+                          events,
+                          PagedPool::factory(),
+                          {[this] { on_miss(); }, [this] { reclaim(); }, [] { return 3_MiB; },
+                           [this] {
+                             return History::Caller{0, stack, "", ""};
+                           }}};
 
  private:
   std::set<Address> claimed_;

@@ -113,6 +113,7 @@ def a_recorded_free_completes_when_its_stream_catches_up():
     record_history()
     tensor, side = block(8 * MIB), torch.cuda.Stream()
     address = tensor.data_ptr()
+    history()  # The first snapshot with stacks takes longer than the stream stays busy.
     keep_busy(side)
     tensor.record_stream(side)
     del tensor

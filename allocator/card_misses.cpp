@@ -1,0 +1,198 @@
+// What a CardAllocator tries when the cache has no block ready, from the cheapest to the dearest.
+#include <algorithm>
+#include <numeric>
+
+#include "allocator/card_allocator.h"
+#include "runtime/errors.h"
+
+namespace keel {
+namespace {
+
+/// Other threads may take what a round of waiting has freed, so one round proves nothing.
+constexpr int kRecoveryRounds = 3;
+/// A stream that holds back less than this share of what the worst one does is not worth waiting
+/// for.
+constexpr std::size_t kWorthFollowing = 16;
+
+}  // namespace
+
+Address CardAllocator::allocate_slowly(std::size_t requested, StreamIndex stream) {
+  std::shared_ptr<Pool> private_pool;
+  if (pools_.has_routes()) private_pool = pools_.route(fences_.stream(stream).id);
+  const Request request{requested, stream,
+                        private_pool ? *private_pool : *(caching_ ? shared_ : uncached_)};
+  // What is cached can exceed a limit that was lowered.
+  if (requested <= std::max(limit_, statistics_.reserved_bytes.current())) {
+    if (const Address block = find_block(request)) return block;
+  }
+  throw_out_of_memory(request);
+}
+
+Address CardAllocator::find_block(const Request& request) {
+  // While there are routes, `allocate` leaves the hits to this too.
+  if (pools_.has_routes()) {
+    const Placed block = request.pool.reuse(request.size(), request.stream);
+    if (block) return admit(block, request);
+  }
+  recorded_.advance_unless_just_done();
+  if (const Address block = adopt(request)) return block;
+
+  poll_events();
+  if (hooks_.on_miss) {
+    const Unlocked unlocked(mutex_);
+    hooks_.on_miss();
+  }
+  if (const Address block = keep_awaiting_bounded(request)) return block;
+  if (const Address block = grow(request)) return block;
+
+  // The card is full.
+  if (const Address block = take_from_other_streams(request)) return block;
+  if (const Address block = scavenge(request)) return block;
+  return recover(request);
+}
+
+Address CardAllocator::admit(Placed block, const Request& request) {
+  return block ? ledger_.admit(block, request.requested, request.stream, request.pool) : 0;
+}
+
+Address CardAllocator::adopt(const Request& request) {
+  return admit(request.pool.adopt(request.size(), request.stream), request);
+}
+
+Address CardAllocator::grow(const Request& request) {
+  return admit(request.pool.allocate(request.size(), request.stream, allowance()), request);
+}
+
+/// If more than `bound` awaits other streams, those that hold back most of it. A bystander is not
+/// among them, since its work may never end.
+std::vector<StreamIndex> CardAllocator::streams_holding_back(const Request& request,
+                                                             std::size_t bound) {
+  std::vector<std::size_t> awaiting(fences_.stream_count());
+  if (awaiting.size() == 1) return {};
+  request.pool.count_awaiting(request.stream, awaiting);
+  recorded_.count_awaiting(request.stream, awaiting);
+  std::size_t total = 0;
+  std::size_t most = 0;
+  for (StreamIndex stream = 0; stream < awaiting.size(); ++stream) {
+    if (!fences_.can_lead(stream)) continue;
+    total += awaiting[stream];
+    most = std::max(most, awaiting[stream]);
+  }
+  std::vector<StreamIndex> leaders;
+  for (StreamIndex stream = 0; total > bound && stream < awaiting.size(); ++stream) {
+    if (awaiting[stream] > 0 && awaiting[stream] >= most / kWorthFollowing)
+      leaders.push_back(stream);
+  }
+  return leaders;
+}
+
+/// A stream stays among the leaders, or it would be a bystander as soon as its memory was taken.
+Address CardAllocator::keep_awaiting_bounded(const Request& request) {
+  const std::size_t bound = std::max(kLeastAwaitingBound, statistics_.allocated_bytes.peak());
+  const std::vector<StreamIndex> streams = streams_holding_back(request, bound);
+  if (streams.empty()) return 0;
+  for (const StreamIndex stream : streams) {
+    if (std::ranges::find(leaders_, stream) == leaders_.end()) leaders_.push_back(stream);
+  }
+  return follow_until(&CardAllocator::adopt, request, leaders_);
+}
+
+/// Oldest marks first, so that the stream gives up no more of its overlap than it must.
+Address CardAllocator::follow_until(Address (CardAllocator::*attempt)(const Request&),
+                                    const Request& request, std::span<const StreamIndex> leaders) {
+  if (leaders.empty()) return 0;
+  const Epoch now = fences_.epoch();
+  fences_.advance();
+  do {
+    recorded_.collect();
+    if (const Address block = (this->*attempt)(request)) return block;
+  } while (fences_.follow(request.stream, leaders, now));
+  return 0;
+}
+
+/// At last the stream waits for all others. The alternative is for the host to wait for them.
+Address CardAllocator::take_from_other_streams(const Request& request) {
+  std::vector<StreamIndex> leaders = streams_holding_back(request, 0);
+  if (leaders.empty() && !any_block_waits()) return 0;
+  if (const Address block = follow_until(&CardAllocator::grow, request, leaders)) return block;
+  recorded_.hurry();
+  leaders.resize(fences_.stream_count());
+  std::iota(leaders.begin(), leaders.end(), 0);
+  return follow_until(&CardAllocator::grow, request, leaders);
+}
+
+Address CardAllocator::scavenge(const Request& request) {
+  const Address block = admit(request.pool.scavenge(request.size(), request.stream), request);
+  if (block != 0 || request.pool.is_private()) return block;
+  for (const auto& [id, entry] : pools_.entries()) {
+    if (!entry.lends_when_full) continue;
+    if (const Address lent = scavenge({request.requested, request.stream, *entry.pool}))
+      return lent;
+  }
+  return 0;
+}
+
+Address CardAllocator::recover(const Request& request) {
+  ++statistics_.totals.retries;
+  if (pools_.may_be_capturing()) {
+    shared_->release_cached();
+    return grow(request);
+  }
+  const NoCapture no_capture(*this);
+  for (int round = 0; round < kRecoveryRounds; ++round) {
+    if (round == 1 && hooks_.reclaim) {
+      const Unlocked unlocked(mutex_);
+      hooks_.reclaim();
+    }
+    wait_for_card();
+    if (const Address block = grow(request)) return block;
+    release_cached(std::nullopt);
+    release_own_unused(request.pool);
+    if (const Address block = grow(request)) return block;
+  }
+  return scavenge(request);
+}
+
+void CardAllocator::throw_out_of_memory(const Request& request) {
+  std::size_t plans = 0;
+  if (hooks_.plan_bytes) {
+    const Unlocked unlocked(mutex_);
+    plans = hooks_.plan_bytes();
+  }
+  const MemoryInfo card = driver_.memory_info(device_);
+  ++statistics_.totals.out_of_memory_errors;
+  history_.note(History::Action::out_of_memory, card.free, request.requested,
+                fences_.stream(request.stream).id, request.pool.id());
+  const std::size_t held = statistics_.reserved_bytes.current();
+  const std::size_t live = statistics_.allocated_bytes.current();
+  const std::size_t active = statistics_.active_bytes.current();
+  const std::size_t kept = kept_for_pools();
+  const std::size_t in_use = card.total - card.free;
+  // Libraries recognise the first sentence and a half.
+  throw OutOfMemory(
+      "CUDA out of memory. Tried to allocate ", format_bytes(request.requested), ". GPU ", device_,
+      " has a total capacity of ", format_bytes(card.total), " of which ", format_bytes(card.free),
+      " is free. Keel holds ", format_bytes(held), ": ", format_bytes(live), " in live blocks, ",
+      format_bytes(active - live), " waiting on a stream, ", format_bytes(kept),
+      " kept for graphs and pools and ", format_bytes(held - active - kept),
+      " cached. FFT plans hold ", format_bytes(plans),
+      ". CUDA's libraries and other processes use ",
+      format_bytes(in_use - std::min(in_use, held + plans)), '.',
+      limit_ < card.total ? concat(" Keel is limited to ", format_bytes(limit_), '.') : "");
+}
+
+std::size_t CardAllocator::allowance() const {
+  return limit_ -
+         std::min(limit_, statistics_.reserved_bytes.current() + statistics_.ordered_bytes);
+}
+
+std::size_t CardAllocator::largest_available() {
+  const std::size_t free = driver_.memory_info(device_).free;
+  const Lock lock(mutex_);
+  const std::size_t unused =
+      statistics_.reserved_bytes.current() - statistics_.active_bytes.current();
+  const std::size_t out_of_reach = statistics_.split_bytes.current() + kept_for_pools();
+  return unused - std::min(unused, out_of_reach) + std::min(free, allowance());
+}
+
+}  // namespace keel

@@ -1,0 +1,136 @@
+// A CardAllocator's private pools and their checkpoints.
+#include <algorithm>
+
+#include "allocator/card_allocator.h"
+#include "runtime/errors.h"
+
+namespace keel {
+
+void CardAllocator::retain_pool(PoolId pool, std::optional<SegmentPool::Source> source) {
+  const Lock lock(mutex_);
+  if (!source) {
+    pools_.retain(pool, [&] { return shared_->make_private(pool); });
+    return;
+  }
+  PrivatePools::Entry& entry = pools_.retain(pool, [&] {
+    return std::make_unique<SegmentPool>(context_, pool, *source, SegmentPool::Cutting::shared);
+  });
+  entry.pinned = true;
+  entry.source = std::move(source);
+}
+
+void CardAllocator::release_pool(PoolId pool) {
+  const Lock lock(mutex_);
+  pools_.release(pool);
+}
+
+int CardAllocator::pool_users(PoolId pool) {
+  const Lock lock(mutex_);
+  pools_.end_failed_captures();
+  return pools_.at(pool).users;
+}
+
+void CardAllocator::set_lends_when_full(PoolId pool, bool lends) {
+  const Lock lock(mutex_);
+  pools_.at(pool).lends_when_full = lends;
+}
+
+void CardAllocator::set_one_block_a_segment(PoolId pool) {
+  const Lock lock(mutex_);
+  PrivatePools::Entry& entry = pools_.at(pool);
+  if (entry.pool->held() > 0 || entry.routes > 0) {
+    throw InvalidArgument("no_split must be chosen before the pool is used.");
+  }
+  entry.pool = std::make_shared<SegmentPool>(
+      context_, pool, entry.source.value_or(SegmentPool::Source::of_driver(driver_, device_)),
+      SegmentPool::Cutting::alone);
+}
+
+void CardAllocator::begin_routing(PoolId pool, PrivatePools::Filter filter, Stream current) {
+  Lock lock(mutex_);
+  pools_.end_failed_captures();
+  std::optional<Stream> capture;
+  if (pools_.announces_capture(filter, current)) {
+    capture = current;
+    device_wide_calls_ended_.wait(lock, [this] { return device_wide_calls_ == 0; });
+    // The last chance to learn which idle memory the capture may take.
+    recorded_.advance();
+    fences_.advance();
+  }
+  pools_.retain(pool, [&] { return shared_->make_private(pool); });
+  pools_.begin_route(pool, std::move(filter), capture);
+}
+
+void CardAllocator::end_routing(PoolId pool) {
+  const Lock lock(mutex_);
+  pools_.end_route(pool);
+  recorded_.mark_postponed();
+}
+
+std::vector<CardAllocator::Checkpoint::Block> CardAllocator::live_blocks(const Pool& pool) const {
+  std::vector<Checkpoint::Block> live;
+  ledger_.for_each_in(pool, [&](Address address, Ledger::Block block, const auto&) {
+    if (!block.freed) live.push_back({address, block.requested, StreamIndex(block.stream)});
+  });
+  std::ranges::sort(live, {}, &Checkpoint::Block::address);
+  return live;
+}
+
+std::vector<CardAllocator::Checkpoint::Block> CardAllocator::live_blocks(PoolId pool) {
+  const Lock lock(mutex_);
+  return live_blocks(*pools_.at(pool).pool);
+}
+
+CardAllocator::Checkpoint CardAllocator::checkpoint(PoolId pool) {
+  const Lock lock(mutex_);
+  PrivatePools::Entry& entry = pools_.at(pool);
+  entry.pinned = true;
+  return {pool, entry.pool, live_blocks(*entry.pool)};
+}
+
+std::vector<Address> CardAllocator::restore(const Checkpoint& checkpoint) {
+  const Lock lock(mutex_);
+  const std::shared_ptr<Pool> pool = checkpoint.identity.lock();
+  const auto any_block = [&](auto condition) {
+    if (!pool || pools_.at(checkpoint.pool).users == 0) {
+      throw InvalidArgument("The checkpoint's memory pool has been released.");
+    }
+    bool found = false;
+    ledger_.for_each_in(*pool, [&](Address, Ledger::Block block, const Ledger::Notes& notes) {
+      found = found || condition(block, notes);
+    });
+    return found;
+  };
+  // The restored blocks may lie over blocks that other streams still use.
+  if (any_block([](Ledger::Block, const Ledger::Notes& notes) { return !notes.uses.empty(); })) {
+    const bool can_wait = !pools_.may_be_capturing();
+    const NoCapture no_capture(*this);
+    if (can_wait) wait_for_card();
+    if (!can_wait || any_block([](Ledger::Block block, const auto&) { return block.freed; })) {
+      throw InvalidArgument("A checkpoint cannot be restored while other streams may be using ",
+                            "blocks of its pool. Restore it outside any capture.");
+    }
+  }
+
+  std::vector<Address> freed;
+  for (const Checkpoint::Block& block : live_blocks(*pool)) {
+    ledger_.release(freed.emplace_back(block.address));
+  }
+  for (const auto& [address, requested, stream] : checkpoint.blocks) {
+    ledger_.admit(pool->claim({address, round_up(requested, kAlignment)}), requested, stream,
+                  *pool);
+  }
+  return freed;
+}
+
+std::size_t CardAllocator::kept_for_pools() {
+  std::size_t bytes = 0;
+  for (const auto& [id, entry] : pools_.entries()) {
+    bytes += entry.pool->held();
+    ledger_.for_each_in(*entry.pool,
+                        [&](Address, Ledger::Block block, const auto&) { bytes -= block.size(); });
+  }
+  return bytes;
+}
+
+}  // namespace keel

@@ -1,0 +1,91 @@
+// How a CardAllocator waits for the card and gives memory back.
+#include <algorithm>
+
+#include "allocator/card_allocator.h"
+
+namespace keel {
+
+void CardAllocator::empty_cache(std::optional<PoolId> only) {
+  const Lock lock(mutex_);
+  pools_.end_failed_captures();
+  if (pools_.may_be_capturing()) return;
+  const NoCapture no_capture(*this);
+  const auto pools = pools_to_empty(only);
+  const auto has_cached = [](const std::shared_ptr<Pool>& pool) { return pool->has_cached(); };
+  if ((!pools.empty() && any_block_waits()) || std::ranges::any_of(pools, has_cached)) {
+    wait_for_card();
+  }
+  release_cached(only);
+}
+
+bool CardAllocator::synchronize() {
+  const Lock lock(mutex_);
+  if (pools_.may_be_capturing()) return false;
+  const NoCapture no_capture(*this);
+  wait_for_card();
+  return true;
+}
+
+/// Afterwards, everything that was freed before the call is back in its pool and past its fence.
+void CardAllocator::wait_for_card() {
+  ++statistics_.totals.device_waits;
+  recorded_.mark_postponed();
+  const bool waiting = any_block_waits();
+  const auto using_devices = using_devices_;
+  {
+    // Blocks that come back now get new fences, so this has to precede the end of the epoch.
+    const Unlocked unlocked(mutex_);
+    for (const auto& [device, events] : using_devices) {
+      if (waiting) driver_.wait_for_device(device);
+      events->flush();
+    }
+  }
+  const Epoch epoch = fences_.end_epoch();
+  {
+    const Unlocked unlocked(mutex_);
+    driver_.wait_for_device(device_);
+    events_.flush();
+  }
+  fences_.device_has_passed(epoch);
+  recorded_.collect();
+}
+
+std::vector<std::shared_ptr<Pool>> CardAllocator::pools_to_empty(std::optional<PoolId> only) {
+  std::vector<std::shared_ptr<Pool>> pools;
+  if (!only) pools = {shared_, uncached_};
+  for (const auto& [id, entry] : pools_.entries()) {
+    if ((!only || only == id) && entry.users == 0) pools.push_back(entry.pool);
+  }
+  return pools;
+}
+
+void CardAllocator::release_cached(std::optional<PoolId> only) {
+  for (const std::shared_ptr<Pool>& pool : pools_to_empty(only)) {
+    // Releasing an earlier pool may have let go of the lock.
+    if (!pool->is_private() || pools_.is_out_of_use(pool->id())) pool->release_cached();
+  }
+  std::erase_if(pools_.entries(), [](const auto& item) {
+    const PrivatePools::Entry& entry = item.second;
+    return entry.users == 0 && entry.routes == 0 && entry.pool->held() == 0;
+  });
+}
+
+/// A private pool may trade its unused memory for a block that fits none of it, if nothing counts
+/// on that memory. A tracker might: NCCL attaches one when it registers a pool.
+void CardAllocator::release_own_unused(Pool& pool) {
+  const auto found = pools_.entries().find(pool.id());
+  if (found == pools_.entries().end() || found->second.pinned || history_.has_trackers()) return;
+  pool.release_cached();
+}
+
+void CardAllocator::poll_events() {
+  recorded_.mark_postponed();
+  const Unlocked unlocked(mutex_);
+  events_.poll();
+}
+
+bool CardAllocator::any_block_waits() const {
+  return statistics_.active_blocks.current() > statistics_.allocations.current();
+}
+
+}  // namespace keel

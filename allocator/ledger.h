@@ -1,0 +1,150 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "allocator/flat_map.h"
+#include "allocator/pool.h"
+#include "runtime/event_manager.h"
+
+namespace keel {
+
+/// The blocks that a device's pools have handed out and not yet got back. Every change of a block's
+/// state passes through here, and from here into the statistics and the history. The caller
+/// provides the lock.
+class Ledger {
+ public:
+  /// Eight bytes, so that the table of many blocks still fits the processor's cache.
+  struct Block {
+    static constexpr std::size_t kLargest = (std::size_t{1} << 41U) - kAlignment;
+
+    std::uint64_t requested : 41 = 0;
+    std::uint64_t stream : StreamFences::kIndexBits = 0;
+    std::uint64_t large : 1 = 0;
+    std::uint64_t has_notes : 1 = 0;
+    std::uint64_t freed : 1 = 0;  ///< It still waits for a recorded stream.
+
+    std::size_t size() const { return round_up(requested, kAlignment); }
+    SizeClass size_class() const { return static_cast<SizeClass>(large); }
+  };
+
+  /// A stream that a block was recorded on, and the manager of that stream's device.
+  struct Use {
+    Stream stream;
+    EventManager* events = nullptr;
+  };
+  /// What most blocks do without.
+  struct Notes {
+    Pool* pool = nullptr;  ///< Null for the shared pool.
+    std::vector<Use> uses;
+    std::shared_ptr<void> sharing;  ///< Lets other processes open the block, until it is freed.
+    int waits = 0;                  ///< Once it is freed: what still has to catch up.
+    Epoch last_use = 0;
+  };
+
+  Ledger(const Pool::Context& context, Pool& shared) : context_(context), shared_(shared) {}
+
+  /// Null unless a block starts here and has not been freed. Any change invalidates the pointer.
+  Block* find_live(Address address) {
+    Block* block = find(address);
+    return block == nullptr || block->freed ? nullptr : block;
+  }
+  /// Makes them if the block has none. They stay where they are until it is recycled.
+  Notes& notes(Address address);
+  Pool& pool_of(Address address) const;
+
+  Address admit(Placed placed, std::size_t requested, StreamIndex stream, Pool& pool) {
+    const auto [address, kind] = placed;
+    const Block block{requested, stream, kind == SizeClass::large};
+    if (newest_address_ != 0) blocks_[newest_address_] = newest_;
+    newest_address_ = address;
+    newest_ = block;
+    blocks_.prefetch(address);
+    if (&pool != &shared_) notes(address).pool = &pool;
+    Statistics& statistics = context_.statistics;
+    statistics.allocations.add(kind, 1);
+    statistics.requested_bytes.add(kind, requested);
+    statistics.allocated_bytes.add(kind, block.size());
+    statistics.active_blocks.add(kind, 1);
+    statistics.active_bytes.add(kind, block.size());
+    note(History::Action::allocated, address, block);
+    return address;
+  }
+
+  /// Frees a live block that has no uses, and gives it back to its pool.
+  void release(Address address) {
+    const Block block = take(address);
+    count_as_freed(address, block);
+    give_back(address, block, context_.fences.epoch());
+  }
+  /// The same in two steps, for one that has to wait in between.
+  void mark_freed(Address address, Block& block) {
+    block.freed = 1;
+    count_as_freed(address, block);
+  }
+  void recycle(Address address, Epoch last_use) { give_back(address, take(address), last_use); }
+
+  /// Calls `action(address, block)` for each, in no order.
+  template <typename Action>
+  void for_each(Action action) const {
+    blocks_.for_each(action);
+    if (newest_address_ != 0) action(newest_address_, newest_);
+  }
+  /// The same for those of a private pool, with their notes too.
+  template <typename Action>
+  void for_each_in(const Pool& pool, Action action) const {
+    notes_.for_each([&](Address address, const Notes* notes) {
+      if (notes->pool == &pool) action(address, *find(address), *notes);
+    });
+  }
+
+ private:
+  const Block* find(Address address) const {
+    return address == newest_address_ && address != 0 ? &newest_ : blocks_.find(address);
+  }
+  Block* find(Address address) { return const_cast<Block*>(std::as_const(*this).find(address)); }
+  Block take(Address address) {
+    if (address != newest_address_) return blocks_.take(address);
+    newest_address_ = 0;
+    return newest_;
+  }
+
+  void count_as_freed(Address address, Block block) {
+    Statistics& statistics = context_.statistics;
+    statistics.allocations.remove(block.size_class(), 1);
+    statistics.requested_bytes.remove(block.size_class(), block.requested);
+    statistics.allocated_bytes.remove(block.size_class(), block.size());
+    note(History::Action::freed, address, block);
+  }
+
+  void give_back(Address address, Block block, Epoch last_use) {
+    context_.statistics.active_blocks.remove(block.size_class(), 1);
+    context_.statistics.active_bytes.remove(block.size_class(), block.size());
+    note(History::Action::reusable, address, block);
+    (block.has_notes ? drop_notes(address) : shared_).free({address, block.size()}, last_use);
+  }
+
+  void note(History::Action action, Address address, Block block) {
+    if (context_.history.is_wanted()) [[unlikely]]
+      tell_history(action, address, block);
+  }
+  void tell_history(History::Action action, Address address, Block block);
+  /// Returns the block's pool.
+  Pool& drop_notes(Address address);
+
+  const Pool::Context context_;
+  Pool& shared_;
+  /// The last block to be allocated stays out of the table until the next one is. By then its place
+  /// there is in the processor's cache, or it has been freed.
+  Address newest_address_ = 0;
+  Block newest_;
+  FlatMap<Block> blocks_;
+  FlatMap<Notes*> notes_;
+  std::deque<Notes> all_notes_;
+  std::vector<Notes*> spare_notes_;
+};
+
+}  // namespace keel

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "allocator/flat_map.h"
+#include "allocator/free_ranges.h"
+#include "allocator/stream_fences.h"
+
+namespace keel {
+
+/// Keeps the places of blocks that last from one step of a loop into the next.
+///
+/// In `out = model(x)`, the last output is alive while the next step runs, and that step's blocks
+/// go around it. So the next output lands somewhere new, no two steps have the same layout, and the
+/// mapping never ends. Here such a block's place is kept for its successor's successor instead, and
+/// the rest of the step stays as it was.
+///
+/// A point in a step is known by the stream, the sizes asked for lately and the bytes that are
+/// live. The caller provides the lock.
+class RecurringPlaces {
+ public:
+  using Point = std::uint64_t;
+  struct Place {
+    Range block;
+    Epoch last_use = 0;
+  };
+
+  Point point(StreamIndex stream, std::size_t size, std::size_t live_bytes) const {
+    const std::uint64_t mixed = ((trail_ * kMixer + live_bytes) * kMixer + size) * kMixer;
+    // The stream is in it exactly, since a place must not pass to another.
+    return (mixed >> (StreamFences::kIndexBits + 1) << StreamFences::kIndexBits) | stream;
+  }
+
+  /// For every allocation, small ones too. Their number is the clock.
+  void tick(std::size_t size) {
+    trail_ = trail_ << 8U ^ size * kMixer >> 56U;
+    ++now_;
+  }
+  /// A place kept for this point, or 0.
+  Address take(Point point, std::size_t size) {
+    return loops_.empty() ? 0 : take_kept(point, size);
+  }
+  void note_allocated(Point point, Address block) {
+    points_[block] = point;
+    Latest& latest = latest_[point];
+    if (latest.block != 0 && now_ - latest.time >= kShortestStep) {
+      note_loop(point, now_ - latest.time);
+    }
+    latest = {block, now_};
+  }
+  /// Whether the freed block's place is kept. If so, the caller treats it as still allocated.
+  bool keep(Place place) {
+    if (points_.find(place.block.start) == nullptr) return false;
+    const Point point = points_.take(place.block.start);
+    if (const Latest* latest = latest_.find(point); latest && latest->block == place.block.start) {
+      latest_.take(point);
+    }
+    return !loops_.empty() && keep_for(point, place);
+  }
+
+  bool keeps_any() const;
+  /// Gives up the places of loops that have missed a step, or all.
+  std::vector<Place> give_up(bool all);
+
+ private:
+  static constexpr std::uint64_t kMixer = 0x9E3779B97F4A7C15ULL;
+  /// In allocations. A shorter cycle is more likely a model's layer than a whole step.
+  static constexpr std::uint64_t kShortestStep = 48;
+
+  struct Latest {
+    Address block = 0;
+    std::uint64_t time = 0;
+  };
+  struct Loop {
+    std::uint64_t ends = 0;  ///< Unless its point comes again before then.
+    std::vector<Place> kept;
+  };
+
+  Address take_kept(Point point, std::size_t size);
+  void note_loop(Point point, std::uint64_t period);
+  bool keep_for(Point point, Place place);
+
+  std::uint64_t now_ = 0;
+  std::uint64_t trail_ = 0;  ///< A hash of the last eight sizes.
+  FlatMap<Point> points_;    ///< Of the live blocks.
+  FlatMap<Latest> latest_;   ///< Each point's newest block, while that is live.
+  std::map<Point, Loop> loops_;
+};
+
+}  // namespace keel

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "allocator/segment_pool.h"
+
+namespace keel {
+
+/// One device's private pools: who uses each, which allocations go to it, and whether that is for a
+/// capture. The caller provides the lock.
+class PrivatePools {
+ public:
+  /// Whether this thread's allocation on a stream belongs in the pool.
+  using Filter = std::function<bool(StreamId)>;
+
+  struct Entry {
+    /// Shared, since a call on it may let go of the lock.
+    std::shared_ptr<Pool> pool;
+    int users = 0;
+    int routes = 0;
+    /// Users that were captures, and failed. PyTorch may or may not come to release them.
+    int failed_captures = 0;
+    /// When the last user went. A replay may be queued on any stream until the device passes this.
+    Epoch retired = 0;
+    /// A graph, a checkpoint or the pool's own allocator counts on even its free memory.
+    bool pinned = false;
+    bool lends_when_full = false;
+    std::optional<SegmentPool::Source> source;  ///< Its own allocator.
+  };
+
+  PrivatePools(Driver& driver, StreamFences& fences) : driver_(driver), fences_(fences) {}
+
+  std::map<PoolId, Entry>& entries() { return entries_; }
+  /// Throws InvalidArgument if there is none.
+  Entry& at(PoolId id);
+
+  /// Adds a user. `make` is called if the pool is new.
+  Entry& retain(PoolId id, const std::function<std::unique_ptr<Pool>()>& make);
+  void release(PoolId id);
+  /// Whether it has no user, and no replay of its graphs can still be queued.
+  bool is_out_of_use(PoolId id) const;
+
+  /// PyTorch does not say whether a route is for a capture. But it makes such a route just before
+  /// the current stream starts to capture, with a filter that accepts only capturing streams.
+  bool announces_capture(const Filter& filter, Stream current);
+  /// The newest route that accepts an allocation gets it.
+  void begin_route(PoolId id, Filter filter, std::optional<Stream> capture);
+  void end_route(PoolId id);
+  bool has_routes() const { return !routes_.empty(); }
+  /// Null if the allocation belongs in the shared pool.
+  std::shared_ptr<Pool> route(StreamId stream);
+
+  bool may_be_capturing();
+  /// When a capture fails, PyTorch can leave its route in place, and destroy what the filter reads.
+  void end_failed_captures();
+
+ private:
+  struct Route {
+    PoolId pool;
+    Filter filter;
+    std::optional<Stream> capture;  ///< The stream on which it starts.
+    std::thread::id thread;
+    Driver::Time began;
+    bool seen_capturing = false;
+  };
+
+  bool is_capturing(Route& route);
+
+  Driver& driver_;
+  StreamFences& fences_;
+  std::map<PoolId, Entry> entries_;
+  std::vector<Route> routes_;
+};
+
+}  // namespace keel

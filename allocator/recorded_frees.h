@@ -1,0 +1,74 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "allocator/ledger.h"
+
+namespace keel {
+
+/// Freed blocks that wait for the streams that they were recorded on.
+///
+/// For the device's own permanent streams, a free just joins a queue, and one of the fences' events
+/// covers many. Any other stream may be gone later or is out of the fences' sight, so it is marked
+/// at the free, through its event manager. The caller holds the lock, which `hold_back` and
+/// `mark_postponed` may let go of meanwhile.
+class RecordedFrees {
+ public:
+  RecordedFrees(const Pool::Context& context, Ledger& ledger)
+      : context_(context), ledger_(ledger) {}
+
+  /// For a block that has just been freed and has uses.
+  void hold_back(Address address, Ledger::Block block);
+  /// Marks the streams that could not be marked at the free, because of a capture.
+  void mark_postponed();
+
+  /// Asks about the streams that blocks wait for, and recycles what it can. Never waits.
+  void advance();
+  /// The same for a miss, unless it has only just asked and little memory waits. A tight loop then
+  /// gets that much more memory, and stops paying for a question on every turn.
+  void advance_unless_just_done();
+  /// Recycles the blocks whose own streams are known to come after their recorded ones.
+  void collect();
+
+  /// Adds up the bytes of `owner`'s blocks, by the stream that they wait for.
+  void count_awaiting(StreamIndex owner, std::span<std::size_t> by_stream) const;
+  /// Orders every block's own stream after its recorded ones, and recycles those blocks.
+  void hurry();
+
+ private:
+  struct Entry {
+    Address address = 0;
+    std::size_t size = 0;
+    Epoch epoch = 0;
+  };
+  struct Queue {
+    std::deque<Entry> entries;
+    std::size_t bytes = 0;
+    std::size_t unmarked_bytes = 0;
+  };
+  struct Streams {
+    StreamIndex recorded = 0;
+    StreamIndex owner = 0;
+
+    auto operator<=>(const Streams&) const = default;
+  };
+
+  bool is_foreign(Stream stream) const {
+    return !stream.permanent || stream.device != context_.device;
+  }
+  void mark_foreign_uses(Address address);
+  void collect(Streams streams, Queue& queue);
+  void end_one_wait(Address address, Epoch last_use);
+
+  const Pool::Context context_;
+  Ledger& ledger_;
+  std::map<Streams, Queue> queues_;
+  std::vector<Address> postponed_;
+  std::optional<Driver::Time> last_miss_;
+};
+
+}  // namespace keel

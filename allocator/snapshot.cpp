@@ -1,0 +1,42 @@
+#include "allocator/snapshot.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace keel {
+
+std::vector<Snapshot::Part> describe_segments(std::span<const Pool* const> pools,
+                                              const Ledger& ledger, const History& history) {
+  using State = Snapshot::Block::State;
+  using Placed = std::pair<Address, Ledger::Block>;
+  std::vector<Placed> blocks;
+  ledger.for_each(
+      [&](Address address, Ledger::Block block) { blocks.emplace_back(address, block); });
+  std::ranges::sort(blocks, {}, &Placed::first);
+
+  std::vector<Snapshot::Part> parts;
+  for (const Pool* pool : pools) {
+    for (const Segment& segment : pool->segments()) {
+      Snapshot::Part part{
+          segment, pool->id(), history.stack_of_segment(segment.addresses.start), {}};
+      Address covered = segment.addresses.start;
+      const auto unused_until = [&](Address end) {
+        if (covered < end) part.blocks.push_back({State::unused, end - covered, 0, nullptr});
+      };
+      auto next = std::ranges::lower_bound(blocks, covered, {}, &Placed::first);
+      for (; next != blocks.end() && next->first < segment.addresses.end(); ++next) {
+        const auto& [address, block] = *next;
+        unused_until(address);
+        part.blocks.push_back({block.freed ? State::waiting : State::live, block.size(),
+                               block.requested, history.stack_of_block(address)});
+        covered = address + block.size();
+      }
+      unused_until(segment.addresses.end());
+      parts.push_back(std::move(part));
+    }
+  }
+  std::ranges::sort(parts, {}, [](const auto& part) { return part.segment.addresses.start; });
+  return parts;
+}
+
+}  // namespace keel

@@ -1,0 +1,106 @@
+#include "plugin/memory/device_allocators.h"
+
+#include <c10/cuda/CUDACachingAllocator.h>
+
+#include <algorithm>
+
+#include "allocator/paged/paged_pool.h"
+#include "plugin/memory/recording.h"
+
+namespace keel {
+namespace {
+
+std::size_t limit_for(double fraction, DeviceId device) {
+  Runtime& runtime = Runtime::instance();
+  const std::size_t total = runtime.device(device).properties.total_memory;
+  return std::min(runtime.settings().limit.on_card(total),
+                  static_cast<std::size_t>(fraction * static_cast<double>(total)));
+}
+
+void run_free_memory_callbacks() {
+  auto* registry = c10::FreeCudaMemoryCallbacksRegistry();
+  for (const std::string& name : registry->Keys()) registry->Create(name)->Execute();
+}
+
+}  // namespace
+
+CardAllocator& DeviceAllocators::make(DeviceId device) {
+  Runtime& runtime = Runtime::instance();
+  Runtime::Device& services = runtime.device(device);
+  const std::lock_guard lock(mutex_);
+  if (CardAllocator* made = find(device)) return *made;
+
+  auto* allocator =
+      new CardAllocator(runtime.driver(), device, services.events, pool_factory(device),
+                        {.on_miss = run_free_memory_callbacks,
+                         .reclaim = [&services] { services.plans.clear(); },
+                         .plan_bytes = [&services] { return services.plans.status().bytes; },
+                         .describe_caller = Recording::describe_caller});
+  allocator->set_limit(limit_for(
+      c10::cuda::CUDACachingAllocator::CUDAAllocatorConfig::per_process_memory_fraction(), device));
+  allocator->set_caching(is_caching());
+  allocator->configure_history(history_);
+  for (std::size_t tracker = 0; tracker < trackers_.size(); ++tracker) {
+    attach(device, *allocator, tracker);
+  }
+  if (bound_ == 0) runtime_ = &runtime;
+  allocators_[device] = allocator;
+  bound_ = std::max(bound_.load(), device + 1);
+  return *allocator;
+}
+
+Pool::Factory DeviceAllocators::pool_factory(DeviceId device) {
+  const Runtime& runtime = Runtime::instance();
+  const auto say_why = [this, &runtime](const std::string& reason) {
+    std::call_once(said_fallback_, [&] {
+      runtime.log().warning(reason, ", so memory comes in cudaMalloc segments, which strand more.");
+    });
+  };
+  if (!runtime.settings().needs_segments.empty()) {
+    say_why(runtime.settings().needs_segments + " registers whole allocations");
+    return SegmentPool::factory();
+  }
+  return PagedPool::factory(runtime.settings().page_size, [say_why, device] {
+    say_why(concat("device ", device, " does not offer CUDA virtual memory"));
+  });
+}
+
+void DeviceAllocators::set_fraction(DeviceId device, double fraction) {
+  on(device).set_limit(limit_for(fraction, device));
+}
+
+bool DeviceAllocators::is_caching() const {
+  return caching_ && Runtime::instance().settings().caching;
+}
+
+void DeviceAllocators::set_caching(bool enabled) {
+  const std::lock_guard lock(mutex_);
+  caching_ = enabled;
+  for (CardAllocator* allocator : allocators_) {
+    if (allocator != nullptr) allocator->set_caching(is_caching());
+  }
+}
+
+void DeviceAllocators::configure_history(const History::Options& options) {
+  const std::lock_guard lock(mutex_);
+  history_ = options;
+  for (CardAllocator* allocator : allocators_) {
+    if (allocator != nullptr) allocator->configure_history(options);
+  }
+}
+
+void DeviceAllocators::attach_tracker(
+    std::function<void(DeviceId, const History::Entry&)> tracker) {
+  const std::lock_guard lock(mutex_);
+  trackers_.push_back(std::move(tracker));
+  for (DeviceId device = 0; device < bound_; ++device) {
+    if (CardAllocator* allocator = find(device)) attach(device, *allocator, trackers_.size() - 1);
+  }
+}
+
+void DeviceAllocators::attach(DeviceId device, CardAllocator& allocator, std::size_t tracker) {
+  allocator.attach_tracker(
+      [device, track = trackers_[tracker]](const History::Entry& entry) { track(device, entry); });
+}
+
+}  // namespace keel

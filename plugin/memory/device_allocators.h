@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <vector>
+
+#include "allocator/card_allocator.h"
+#include "plugin/runtime.h"
+
+namespace keel {
+
+/// Each device's allocator, made at its first use, so that a process touches only its own cards.
+/// What is set for all devices also reaches those that come later. None is ever destroyed.
+class DeviceAllocators {
+ public:
+  CardAllocator& on(DeviceId device) {
+    CardAllocator* made = device >= 0 && device < bound_ ? allocators_[device].load() : nullptr;
+    return made != nullptr && cuda_is_usable() ? *made : make(device);
+  }
+  /// Null if the device has not been used.
+  CardAllocator* find(DeviceId device) const { return allocators_[device]; }
+  /// Devices from this one on have not been used.
+  DeviceId bound() const { return bound_; }
+  bool cuda_is_usable() const { return bound_ == 0 || runtime_->cuda_is_usable(); }
+
+  /// PyTorch's memory fraction can lower KEEL_ALLOC_CONF's limit, but not raise it.
+  void set_fraction(DeviceId device, double fraction);
+
+  bool is_caching() const;
+  void set_caching(bool enabled);
+  void configure_history(const History::Options& options);
+  void attach_tracker(std::function<void(DeviceId, const History::Entry&)> tracker);
+
+ private:
+  CardAllocator& make(DeviceId device);
+  Pool::Factory pool_factory(DeviceId device);
+  void attach(DeviceId device, CardAllocator& allocator, std::size_t tracker);
+
+  std::atomic<DeviceId> bound_ = 0;
+  Runtime* runtime_ = nullptr;  ///< Set before the first allocator is.
+  std::array<std::atomic<CardAllocator*>, kMostDevices> allocators_{};
+
+  std::mutex mutex_;
+  std::once_flag said_fallback_;
+  std::atomic<bool> caching_ = true;
+  History::Options history_;
+  std::vector<std::function<void(DeviceId, const History::Entry&)>> trackers_;
+};
+
+}  // namespace keel

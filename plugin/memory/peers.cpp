@@ -1,0 +1,68 @@
+// KeelAllocator's calls for other devices and other processes.
+#include <c10/cuda/CUDAGuard.h>
+
+#include "allocator/copy.h"
+#include "plugin/memory/keel_allocator.h"
+#include "plugin/torch_streams.h"
+
+namespace keel {
+
+void KeelAllocator::enablePeerAccess(Index device, Index owner) {
+  allocators_.on(owner).add_peer(device);
+  sharing_.add_peer(owner, device);
+}
+
+void KeelAllocator::copy_data(void* destination, const void* source, std::size_t size) const {
+  // The new block is ready only in the order of the current stream.
+  C10_CUDA_CHECK(cudaMemcpyAsync(destination, source, size, cudaMemcpyDeviceToDevice,
+                                 c10::cuda::getCurrentCUDAStream()));
+}
+
+cudaError_t KeelAllocator::memcpyAsync(void* destination, int destination_device,
+                                       const void* source, int source_device, std::size_t size,
+                                       cudaStream_t stream, bool peer_access) {
+  // The profiler attributes a copy to its operator only if it is made through the runtime.
+  if (destination_device == source_device) {
+    return cudaMemcpyAsync(destination, source, size, cudaMemcpyDeviceToDevice, stream);
+  }
+  copy_across(
+      Runtime::instance().driver(), {destination_device, reinterpret_cast<Address>(destination)},
+      {source_device, reinterpret_cast<Address>(source)}, size, to_keel(stream), peer_access);
+  return cudaSuccess;
+}
+
+std::pair<Location, Backing> KeelAllocator::locate(void* pointer) {
+  const auto block = reinterpret_cast<Address>(pointer);
+  for (DeviceId device = 0; device < allocators_.bound(); ++device) {
+    if (allocators_.find(device) == nullptr) continue;
+    if (auto backing = allocators_.on(device).backing(block)) return {{device, block}, *backing};
+  }
+  TORCH_CHECK(false, "invalid device pointer: ", pointer,
+              ". No live block of Keel's starts there. If it is another library's, clone it.");
+}
+
+void* KeelAllocator::getBaseAllocation(void* pointer, std::size_t* size) {
+  const Range addresses = locate(pointer).second.addresses;
+  if (size != nullptr) *size = addresses.size;
+  return reinterpret_cast<void*>(addresses.start);
+}
+
+torch_cuda::ShareableHandle KeelAllocator::shareIpcHandle(void* pointer) {
+  const auto [block, backing] = locate(pointer);
+  const auto offset = static_cast<std::ptrdiff_t>(block.address - backing.addresses.start);
+  if (!backing.pages.empty()) return {offset, sharing_.handle_for(block, backing)};
+  // A process under PyTorch's own allocator can open a bare CUDA handle too.
+  const c10::cuda::CUDAGuard on_device(static_cast<Index>(block.device));
+  cudaIpcMemHandle_t handle{};
+  C10_CUDA_CHECK(cudaIpcGetMemHandle(&handle, reinterpret_cast<void*>(backing.addresses.start)));
+  return {offset, std::string(handle.reserved, sizeof handle.reserved)};
+}
+
+std::shared_ptr<void> KeelAllocator::getIpcDevPtr(std::string handle) {
+  if (ImportedPages::recognises(handle)) return sharing_.open(c10::cuda::current_device(), handle);
+  // The handle is CUDA's or PyTorch's own. Its allocator opens both, and holds no memory for that.
+  std::call_once(native_started_, [this] { native_.init(c10::cuda::device_count()); });
+  return native_.getIpcDevPtr(std::move(handle));
+}
+
+}  // namespace keel

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <c10/core/CachingDeviceAllocator.h>
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "allocator/history.h"
+
+namespace keel {
+
+/// PyTorch's side of the memory history: call stacks, each thread's labels, and annotations.
+class Recording {
+ public:
+  using Level = c10::CachingDeviceAllocator::RecordContext;
+  using Annotation = c10::CachingDeviceAllocator::AnnotationEntry;
+  using Gatherer = c10::CachingDeviceAllocator::CreateContextFn;
+
+  /// Gathers this thread's stack, if the level calls for it, before any lock is taken. Until the
+  /// end of the scope, `describe_caller` gives that stack.
+  class Call {
+   public:
+    Call(const Recording& recording, Level least) {
+      if (recording.level_.load(std::memory_order_relaxed) >= least) [[unlikely]] {
+        gather(recording.gatherer_);
+      }
+    }
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+    ~Call() {
+      if (gathered_) [[unlikely]]
+        restore();
+    }
+
+   private:
+    void gather(Gatherer gatherer);
+    void restore();
+
+    bool gathered_ = false;
+    Stack outer_;
+  };
+
+  static History::Caller describe_caller();
+  /// These two are this thread's.
+  static std::vector<std::string>& compile_contexts();
+  static std::string& user_metadata();
+
+  void configure(const History::Options& options, Gatherer gatherer, Level level);
+  bool is_on() const { return capacity_ > 0; }
+
+  void annotate(Annotation annotation);
+  /// Oldest first.
+  std::vector<Annotation> annotations() const;
+
+ private:
+  std::atomic<Level> level_ = Level::NEVER;
+  std::atomic<Gatherer> gatherer_ = nullptr;
+  std::atomic<std::size_t> capacity_ = 0;
+  mutable std::mutex mutex_;
+  std::deque<Annotation> annotations_;
+};
+
+}  // namespace keel

@@ -1,0 +1,182 @@
+// CudaDriver's description of a card, and its calls on memory.
+#include "runtime/cuda/cuda_driver.h"
+#include "runtime/errors.h"
+
+namespace keel {
+namespace {
+
+int attribute(const DriverApi& api, DeviceId device, CUdevice_attribute name) {
+  int value = 0;
+  api.check(api.cuDeviceGetAttribute(&value, name, device), "cuDeviceGetAttribute");
+  return value;
+}
+
+CUmemAllocationProp page_properties(const DriverApi& api, DeviceId device) {
+  CUmemAllocationProp properties{};
+  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  properties.location.id = device;
+  // Network cards can read cudaMalloc's memory, and collectives count on that.
+  properties.allocFlags.gpuDirectRDMACapable = static_cast<unsigned char>(
+      attribute(api, device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED));
+  // A tensor may be sent to another process long after its pages were made.
+  if (attribute(api, device, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) !=
+      0) {
+    properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+  }
+  return properties;
+}
+
+CUmemAccessDesc full_access(DeviceId device) {
+  CUmemAccessDesc access{};
+  access.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  access.location.id = device;
+  access.flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+  return access;
+}
+
+}  // namespace
+
+DeviceProperties CudaDriver::properties(DeviceId device) {
+  const DriverApi& api = api_for(device);
+  DeviceProperties found;
+  api.check(api.cuDeviceTotalMem(&found.total_memory, device), "cuDeviceTotalMem");
+  found.architecture = 10 * attribute(api, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                       attribute(api, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  found.shared_memory_per_block =
+      attribute(api, device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  found.integrated = attribute(api, device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0;
+  if (attribute(api, device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0) {
+    const CUmemAllocationProp page = page_properties(api, device);
+    api.check(api.cuMemGetAllocationGranularity(&found.page_granularity, &page,
+                                                CU_MEM_ALLOC_GRANULARITY_MINIMUM),
+              "cuMemGetAllocationGranularity");
+  }
+  return found;
+}
+
+MemoryInfo CudaDriver::memory_info(DeviceId device) {
+  const Scope cuda(*this, device);
+  MemoryInfo info;
+  cuda->check(cuda->cuMemGetInfo(&info.free, &info.total), "cuMemGetInfo");
+  return info;
+}
+
+std::optional<Address> CudaDriver::allocate_segment(DeviceId device, std::size_t size) {
+  const Scope cuda(*this, device);
+  CUdeviceptr start = 0;
+  const CUresult result = cuda->cuMemAlloc(&start, size);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) return std::nullopt;
+  cuda->check(result, "cuMemAlloc");
+  return start;
+}
+
+void CudaDriver::free_segment(DeviceId device, Address start) {
+  const Scope cuda(*this, device);
+  cuda->check(cuda->cuMemFree(start), "cuMemFree");
+}
+
+Address CudaDriver::reserve_addresses(DeviceId device, std::size_t size) {
+  const Scope cuda(*this, device);
+  CUdeviceptr start = 0;
+  const CUresult result = cuda->cuMemAddressReserve(&start, size, 0, 0, 0);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    throw DriverError("The process has no room for ", size >> 30U, " GiB of addresses. They take ",
+                      "no memory, but count against `ulimit -v`: lift that limit.");
+  }
+  cuda->check(result, "cuMemAddressReserve");
+  return start;
+}
+
+void CudaDriver::free_addresses(DeviceId device, Address start, std::size_t size) {
+  const Scope cuda(*this, device);
+  cuda->check(cuda->cuMemAddressFree(start, size), "cuMemAddressFree");
+}
+
+std::optional<PageHandle> CudaDriver::create_page(DeviceId device, std::size_t size) {
+  const Scope cuda(*this, device);
+  const CUmemAllocationProp properties = page_properties(*api_, device);
+  CUmemGenericAllocationHandle page = 0;
+  const CUresult result = cuda->cuMemCreate(&page, size, &properties, 0);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) return std::nullopt;
+  cuda->check(result, "cuMemCreate");
+  return PageHandle{page};
+}
+
+void CudaDriver::release_page(DeviceId device, PageHandle page) {
+  const Scope cuda(*this, device);
+  cuda->check(cuda->cuMemRelease(static_cast<CUmemGenericAllocationHandle>(page)), "cuMemRelease");
+}
+
+Descriptor CudaDriver::export_page(DeviceId device, PageHandle page) {
+  const Scope cuda(*this, device);
+  int number = -1;
+  cuda->check(
+      cuda->cuMemExportToShareableHandle(&number, static_cast<CUmemGenericAllocationHandle>(page),
+                                         CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0),
+      "cuMemExportToShareableHandle");
+  return Descriptor(number);
+}
+
+PageHandle CudaDriver::import_page(DeviceId device, const Descriptor& page) {
+  const Scope cuda(*this, device);
+  CUmemGenericAllocationHandle handle = 0;
+  cuda->check(cuda->cuMemImportFromShareableHandle(
+                  &handle, reinterpret_cast<void*>(static_cast<std::intptr_t>(page.number())),
+                  CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
+              "cuMemImportFromShareableHandle");
+  return PageHandle{handle};
+}
+
+bool CudaDriver::map(DeviceId device, Address start, std::size_t page_size,
+                     std::span<const PageHandle> pages) {
+  const Scope cuda(*this, device);
+  CUresult result = CUDA_SUCCESS;
+  std::size_t mapped = 0;
+  for (const PageHandle page : pages) {
+    result = cuda->cuMemMap(start + mapped, page_size, 0,
+                            static_cast<CUmemGenericAllocationHandle>(page), 0);
+    if (result != CUDA_SUCCESS) break;
+    mapped += page_size;
+  }
+  // This is the dear part, and a sixth cheaper for a run of pages than for each alone.
+  const CUmemAccessDesc access = full_access(device);
+  if (result == CUDA_SUCCESS) result = cuda->cuMemSetAccess(start, mapped, &access, 1);
+  if (result != CUDA_SUCCESS && mapped > 0)
+    cuda->check(cuda->cuMemUnmap(start, mapped), "cuMemUnmap");
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) return false;
+  cuda->check(result, "cuMemMap or cuMemSetAccess");
+  return true;
+}
+
+void CudaDriver::grant_access(DeviceId device, Address start, std::size_t size, DeviceId peer) {
+  const Scope cuda(*this, device);
+  const CUmemAccessDesc access = full_access(peer);
+  cuda->check(cuda->cuMemSetAccess(start, size, &access, 1), "cuMemSetAccess");
+}
+
+void CudaDriver::unmap(DeviceId device, Address start, std::size_t size) {
+  const Scope cuda(*this, device);
+  cuda->check(cuda->cuMemUnmap(start, size), "cuMemUnmap");
+}
+
+void CudaDriver::open_segments(DeviceId device, DeviceId peer) {
+  const Scope cuda(*this, peer);
+  const CUresult result = cuda->cuCtxEnablePeerAccess(context(device), 0);
+  if (result != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
+    cuda->check(result, "cuCtxEnablePeerAccess");
+}
+
+void CudaDriver::copy(Address to, Address from, std::size_t size, Stream stream) {
+  const Scope cuda(*this, stream.device);
+  cuda->check(cuda->cuMemcpyAsync(to, from, size, to_cuda(stream.id)), "cuMemcpyAsync");
+}
+
+void CudaDriver::copy_between(Location to, Location from, std::size_t size, Stream stream) {
+  const Scope cuda(*this, stream.device);
+  cuda->check(cuda->cuMemcpyPeerAsync(to.address, context(to.device), from.address,
+                                      context(from.device), size, to_cuda(stream.id)),
+              "cuMemcpyPeerAsync");
+}
+
+}  // namespace keel

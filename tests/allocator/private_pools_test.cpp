@@ -1,0 +1,211 @@
+// Graphs, pools and checkpoints, on pages and on segments.
+#include <future>
+
+#include "tests/support/allocator_test.h"
+#include "tests/support/expectations.h"
+
+namespace keel {
+namespace {
+
+constexpr PoolId kGraph{1, 0};
+constexpr PoolId kPool{0, 1};
+
+class PrivatePoolTest : public testing::WithParamInterface<bool>, public AllocatorTest {
+ protected:
+  PrivatePoolTest() : AllocatorTest(GetParam() ? kUsual : kWithoutVirtualMemory) {}
+
+  /// Returns a temporary that the graph's replays go on using.
+  Extent capture_temporary(std::size_t size) {
+    begin_capture(kGraph, copy);
+    const Extent temporary = use_and_free(size, copy);
+    end_capture(kGraph, copy);
+    return temporary;
+  }
+  void restore(const CardAllocator::Checkpoint& checkpoint, std::vector<Address> expect_freed) {
+    std::ranges::sort(expect_freed);
+    EXPECT_EQ(allocator.restore(checkpoint), expect_freed);
+  }
+};
+
+TEST_P(PrivatePoolTest, AGraphsFreeMemoryIsNeitherLentNorReturned) {
+  const Extent temporary = capture_temporary(512_MiB);
+  allocator.empty_cache();
+  EXPECT_FALSE(share_memory(temporary, allocate(256_MiB, copy)));
+  EXPECT_TRUE(throws<OutOfMemory>([&] { allocate(512_MiB); }, "512.00 MiB kept for graphs"));
+  EXPECT_EQ(allocator.largest_available(), 256_MiB);
+  launch(compute, temporary);
+}
+
+TEST_P(PrivatePoolTest, ASecondCaptureSharesThePoolUntilBothAreReleased) {
+  const Extent first = capture_temporary(64_MiB);
+  EXPECT_EQ(capture_temporary(64_MiB).start, first.start);
+  EXPECT_EQ(allocator.pool_users(kGraph), 2);
+  allocator.release_pool(kGraph);
+  allocator.empty_cache();
+  EXPECT_EQ(held(), 64_MiB);
+  launch(card.create_stream(), first);  // A replay, on a stream that Keel has never seen.
+  allocator.release_pool(kGraph);
+  allocate(kCard);
+  EXPECT_THROW(allocator.pool_users(kGraph), InvalidArgument);
+}
+
+TEST_P(PrivatePoolTest, ABlockOutlivesItsPool) {
+  const Extent block = in_pool(kPool, [&] { return allocate(64_MiB); });
+  allocator.empty_cache(kPool);
+  launch(compute, block);
+  free(block);
+  allocator.empty_cache();
+  EXPECT_EQ(held(), 0);
+}
+
+TEST_P(PrivatePoolTest, NothingThatACaptureForbidsIsDoneDuringIt) {
+  use_and_free(64_MiB, compute);
+  const Extent recorded = allocate(64_MiB);
+  allocator.record_stream(recorded.start, copy, events);
+  begin_capture(kGraph, copy);
+  free(recorded);
+  const Extent outside = allocate(128_MiB);
+  allocator.empty_cache();
+  allocator.catch_up();
+  EXPECT_THROW(allocate(kCard, copy), OutOfMemory);
+  EXPECT_FALSE(allocator.synchronize());
+  end_capture(kGraph, copy);
+  free(outside);
+  allocator.empty_cache();
+  EXPECT_EQ(held(), 0);
+}
+
+TEST_P(PrivatePoolTest, OtherThreadsLeaveStreamsAloneFromJustBeforeACapture) {
+  use_and_free(64_MiB, copy);
+  allocator.begin_routing(
+      kGraph, [](StreamId) { return false; }, copy);
+  const std::size_t calls = card.count(Call::query) + card.count(Call::wait);
+  std::async(std::launch::async, [&] {
+    allocate(64_MiB);
+    allocator.empty_cache();
+  }).get();
+  EXPECT_EQ(card.count(Call::query) + card.count(Call::wait), calls);
+  allocator.end_routing(kGraph);
+}
+
+TEST_P(PrivatePoolTest, ARouteThatPyTorchAbandonsWithAFailedCaptureEnds) {
+  begin_capture(kGraph, copy);
+  use_and_free(64_MiB, copy);
+  card.end_capture(copy);
+  allocator.empty_cache();
+  EXPECT_EQ(held(), 0);
+}
+
+TEST_P(PrivatePoolTest, AFailedCaptureThatIsEndedLateIsReleasedOnlyOnce) {
+  capture_temporary(64_MiB);
+  begin_capture(kGraph, copy);
+  use_and_free(1, copy);
+  card.end_capture(copy);
+  EXPECT_EQ(allocator.pool_users(kGraph), 1);
+  allocator.end_routing(kGraph);
+  allocator.release_pool(kGraph);
+  EXPECT_EQ(allocator.pool_users(kGraph), 1);
+}
+
+TEST_P(PrivatePoolTest, RoutingIsNotCapturingSoAFullCardIsStillRecovered) {
+  use_and_free(800_MiB, compute);
+  allocator.retain_pool(kPool);
+  in_pool(kPool, [&] {
+    use_and_free(600_MiB, copy);
+    allocate(700_MiB);
+  });
+  EXPECT_EQ(allocator.live_blocks(kPool).size(), 1);
+}
+
+TEST_P(PrivatePoolTest, TheNewestRouteWins) {
+  in_pool(kGraph, [&] {
+    in_pool(kPool, [&] { allocate(1); });
+    EXPECT_EQ(allocator.live_blocks(kGraph).size(), 0);
+    allocate(1);
+  });
+  EXPECT_EQ(allocator.live_blocks(kPool).size(), 1);
+  EXPECT_EQ(allocator.live_blocks(kGraph).size(), 1);
+}
+
+TEST_P(PrivatePoolTest, OnlyAPoolThatOffersItLendsOnAFullCard) {
+  allocator.retain_pool(kPool);
+  const Extent idle = in_pool(kPool, [&] { return use_and_free(800_MiB, compute); });
+  EXPECT_THROW(allocate(400_MiB), OutOfMemory);
+  allocator.set_lends_when_full(kPool, true);
+  EXPECT_FALSE(share_memory(idle, allocate(64_MiB)));
+  EXPECT_TRUE(share_memory(idle, allocate(400_MiB)));
+}
+
+TEST_P(PrivatePoolTest, ACheckpointComesBackAtTheSameAddressesAnyNumberOfTimes) {
+  allocator.retain_pool(kPool);
+  const auto make = [&](std::size_t size) {
+    return in_pool(kPool, [&] { return allocator.allocate(size, compute); });
+  };
+  const Address gap = make(3_MiB);
+  const std::vector<Address> saved = {make(5_MiB), make(1000), make(40_MiB)};
+  allocator.free(gap);
+  const CardAllocator::Checkpoint checkpoint = allocator.checkpoint(kPool);
+  restore(checkpoint, saved);
+  for (std::size_t round = 1; round <= 3; ++round) {
+    for (const Address block : saved) EXPECT_GT(allocator.free(block), 0);
+    const Address other = make(round * 20_MiB);
+    card.launch(copy, other, 1);
+    allocator.record_stream(other, copy, events);
+    allocator.empty_cache();
+    restore(checkpoint, {other});
+    EXPECT_TRUE(card.is_idle(copy));
+    EXPECT_EQ(allocator.statistics().requested_bytes.current(), 45_MiB + 1000);
+  }
+  allocator.release_pool(kPool);
+  EXPECT_TRUE(throws<InvalidArgument>([&] { allocator.restore(checkpoint); }, "released"));
+}
+
+TEST_P(PrivatePoolTest, APoolsOwnAllocatorGivesItsSegmentsAndMayCallKeel) {
+  std::vector<std::size_t> sizes;
+  SegmentPool::Source source = SegmentPool::Source::of_driver(card, 0);
+  source.allocate = [&, inner = source.allocate](std::size_t size, Stream stream) {
+    allocator.statistics();
+    sizes.push_back(size);
+    return inner(size, stream);
+  };
+  allocator.retain_pool(kPool, source);
+  in_pool(kPool, [&] {
+    for (const std::size_t size : {1_KiB, 2_KiB, 3_MiB, 41_MiB}) use_and_free(size, compute);
+  });
+  EXPECT_EQ(sizes, (std::vector{2_MiB, 20_MiB, 42_MiB}));
+  EXPECT_THROW(in_pool(kPool, [&] { allocate(kCard - 2_MiB); }), OutOfMemory);
+  allocator.empty_cache();
+  EXPECT_EQ(held(), 64_MiB);
+  allocator.release_pool(kPool);
+  allocator.empty_cache(kPool);
+  EXPECT_EQ(held(), 0);
+}
+
+TEST_P(PrivatePoolTest, WithNoSplitEachBlockHasItsOwnSegment) {
+  allocator.retain_pool(kPool);
+  allocator.set_one_block_a_segment(kPool);
+  in_pool(kPool, [&] {
+    allocate(4_MiB);
+    use_and_free(4_MiB, compute);
+    allocate(2_MiB);
+  });
+  EXPECT_EQ(held(), 40_MiB);
+  EXPECT_THROW(allocator.set_one_block_a_segment(kPool), InvalidArgument);
+}
+
+INSTANTIATE_TEST_SUITE_P(VirtualMemory, PrivatePoolTest, testing::Bool());
+
+using PagedPrivatePoolTest = AllocatorTest;
+
+TEST_F(PagedPrivatePoolTest, ACaptureGrowsInPlaceAndTakesWhatTheSharedPoolHasCached) {
+  use_and_free(800_MiB, compute);
+  card.finish(compute);
+  begin_capture(kGraph, copy);
+  const Address first = use_and_free(600_MiB, copy).start;
+  EXPECT_EQ(allocate(704_MiB, copy).start, first);
+  end_capture(kGraph, copy);
+  EXPECT_EQ(held(), 704_MiB);
+}
+
+}  // namespace
+}  // namespace keel

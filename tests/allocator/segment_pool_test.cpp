@@ -1,0 +1,52 @@
+// The fallback for a card without virtual memory.
+#include "tests/support/allocator_test.h"
+
+namespace keel {
+namespace {
+
+class SegmentPoolTest : public AllocatorTest {
+ protected:
+  SegmentPoolTest() : AllocatorTest(kWithoutVirtualMemory) {}
+};
+
+TEST_F(SegmentPoolTest, IsChosenAndAnnouncedOnlyWhereVirtualMemoryIsMissing) {
+  int announced = 0;
+  const Pool::Factory factory = PagedPool::factory(kPage, [&] { ++announced; });
+  SimulatedDriver usual(kUsual);
+  CardAllocator(usual, 0, events, factory).allocate(1, {});
+  EXPECT_EQ(announced + usual.count(Call::allocate_segment), 0);
+  CardAllocator(card, 0, events, factory).allocate(1, compute);
+  EXPECT_EQ(announced, 1);
+  EXPECT_EQ(card.count(Call::allocate_segment), 1);
+}
+
+TEST_F(SegmentPoolTest, BlocksShareASegmentButNeverLieInTwo) {
+  const std::vector<Extent> blocks = {allocate(8_MiB), allocate(8_MiB), allocate(8_MiB)};
+  EXPECT_EQ(held(), 40_MiB);
+  for (const Extent& block : blocks) free(block);
+  allocate(30_MiB);
+  EXPECT_EQ(held(), 70_MiB);
+}
+
+TEST_F(SegmentPoolTest, SmallBlocksDoNotPinAHugeSegment) {
+  use_and_free(600_MiB, compute);
+  for (int i = 0; i < 10; ++i) allocate(16_MiB);
+  allocate(600_MiB);
+  EXPECT_EQ(allocator.statistics().totals.retries, 0);
+}
+
+TEST_F(SegmentPoolTest, ASegmentChangesStreamOnlyAfterItsWorkFinishes) {
+  const Extent first = use_and_free(64_MiB, compute);
+  EXPECT_FALSE(share_memory(first, allocate(64_MiB, copy)));
+  card.finish(compute);
+  EXPECT_EQ(allocate(64_MiB, copy).start, first.start);
+}
+
+TEST_F(SegmentPoolTest, UnusedSegmentsAreTradedForALargerOne) {
+  use_and_free(600_MiB, compute);
+  allocate(700_MiB);
+  EXPECT_EQ(held(), 700_MiB);
+}
+
+}  // namespace
+}  // namespace keel

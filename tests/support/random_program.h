@@ -1,0 +1,183 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <map>
+#include <random>
+#include <vector>
+
+#include "allocator/card_allocator.h"
+#include "runtime/simulated/simulated_driver.h"
+
+namespace keel {
+
+/// A seeded program that allocates, frees, records, captures, replays and restores at random. The
+/// simulated card checks each block that it gets, and each address that it launches on.
+class RandomProgram {
+ public:
+  /// Captures and injected failures concern the whole card, so they are for a program that is
+  /// alone.
+  RandomProgram(SimulatedDriver& card, CardAllocator& allocator, EventManager& events, int seed,
+                bool is_alone)
+      : card_(card),
+        allocator_(allocator),
+        events_(events),
+        random_(seed),
+        is_alone_(is_alone),
+        pool_(seed + 1, 0) {
+    for (int i = 0; i < 4; ++i) streams_.push_back(card.create_stream());
+    streams_.back().permanent = false;
+  }
+
+  void step() {
+    const std::size_t choice = below(1000);
+    if (choice < 400) {
+      if (live_.size() < 50) allocate();
+    } else if (choice < 760) {
+      if (!live_.empty()) free(below(live_.size()));
+    } else if (choice < 820) {
+      if (!live_.empty()) use_on_another_stream(live_[below(live_.size())]);
+    } else if (choice < 960) {
+      card_.finish(any_stream());
+    } else if (choice < 966) {
+      card_.pass_time(StreamFences::kPatience);
+    } else if (choice < 968) {
+      allocator_.empty_cache();
+    } else if (choice < 972) {
+      allocator_.catch_up();
+    } else if (is_alone_) {
+      choice < 980 ? inject_failure() : work_on_graphs();
+    }
+  }
+
+  void free_everything() {
+    if (capturing_) end_capture();
+    while (!live_.empty()) free(0);
+    release_graphs();
+  }
+
+  int restores() const { return restores_; }
+
+ private:
+  struct Block {
+    Extent extent;
+    bool in_pool = false;
+  };
+
+  std::size_t below(std::size_t bound) { return random_() % bound; }
+  Stream any_stream() { return streams_[below(streams_.size())]; }
+  Stream graph_stream() const { return streams_[0]; }
+
+  void allocate() {
+    const auto size =
+        static_cast<std::size_t>(std::exp2(8 + static_cast<double>(below(2000)) / 100));
+    const Stream stream = capturing_ && below(2) == 0 ? graph_stream() : any_stream();
+    Block block{{0, size}, capturing_ && stream.id == graph_stream().id};
+    try {
+      block.extent.start = allocator_.allocate(size, stream);
+    } catch (const OutOfMemory&) {
+      return;
+    } catch (const DriverError&) {
+      return;
+    }
+    card_.claim(stream, block.extent.start, size);
+    card_.launch(stream, block.extent.start, size);
+    live_.push_back(block);
+    if (block.in_pool) {
+      captured_.push_back(block.extent);
+    } else {
+      for (const Extent& of_graph : captured_) {
+        ASSERT_FALSE(card_.share_memory(0, block.extent, of_graph)) << "a graph's memory was lent";
+      }
+    }
+  }
+
+  void use_on_another_stream(const Block& block) {
+    const Stream stream = any_stream();
+    card_.launch(stream, block.extent.start, block.extent.size);
+    allocator_.record_stream(block.extent.start, stream, events_);
+  }
+
+  void free(std::size_t index) {
+    card_.unclaim(0, live_[index].extent.start);
+    EXPECT_GT(allocator_.free(live_[index].extent.start), 0);
+    live_[index] = live_.back();
+    live_.pop_back();
+  }
+
+  void work_on_graphs() {
+    const std::size_t choice = below(12);
+    if (capturing_) {
+      end_capture();
+    } else if (choice < 3) {
+      const auto filter = [this](StreamId id) { return id == graph_stream().id && capturing_; };
+      allocator_.begin_routing(pool_, filter, graph_stream());
+      card_.begin_capture(graph_stream());
+      capturing_ = true;
+      ++graphs_;
+    } else if (choice < 6) {
+      for (const Extent& used : captured_) card_.launch(graph_stream(), used.start, used.size);
+    } else if (choice < 9) {
+      if (!checkpoints_.empty()) restore(checkpoints_[below(checkpoints_.size())]);
+    } else {
+      release_graphs();
+    }
+  }
+
+  void end_capture() {
+    card_.end_capture(graph_stream());
+    capturing_ = false;
+    allocator_.end_routing(pool_);
+    checkpoints_.push_back(allocator_.checkpoint(pool_));
+  }
+
+  void restore(const CardAllocator::Checkpoint& checkpoint) {
+    const std::vector<Address> freed = allocator_.restore(checkpoint);
+    for (const Address start : freed) card_.unclaim(0, start);
+    EXPECT_EQ(std::erase_if(live_, [](const Block& block) { return block.in_pool; }), freed.size());
+    for (const auto& block : checkpoint.blocks) {
+      card_.claim(graph_stream(), block.address, block.requested);
+      live_.push_back({{block.address, block.requested}, true});
+    }
+    ++restores_;
+  }
+
+  /// The blocks of the old pool live on, and the next capture makes a new one.
+  void release_graphs() {
+    for (; graphs_ > 0; --graphs_) allocator_.release_pool(pool_);
+    for (Block& block : live_) block.in_pool = false;
+    captured_.clear();
+    checkpoints_.clear();
+    ++pool_.second;
+  }
+
+  void inject_failure() {
+    using Call = SimulatedDriver::Call;
+    using Failure = SimulatedDriver::Failure;
+    constexpr std::array kCalls = {Call::create_page, Call::map, Call::allocate_segment};
+    if (below(4) == 0) {
+      card_.inject(Call::order_after, Failure::error, below(4));
+    } else {
+      card_.inject(kCalls[below(3)], below(2) == 0 ? Failure::error : Failure::out_of_memory,
+                   below(4));
+    }
+  }
+
+  SimulatedDriver& card_;
+  CardAllocator& allocator_;
+  EventManager& events_;
+  std::mt19937_64 random_;
+  const bool is_alone_;
+  std::vector<Stream> streams_;
+  std::vector<Block> live_;
+
+  PoolId pool_;
+  int graphs_ = 0;
+  bool capturing_ = false;
+  std::vector<Extent> captured_;
+  std::vector<CardAllocator::Checkpoint> checkpoints_;
+  int restores_ = 0;
+};
+
+}  // namespace keel
