@@ -37,15 +37,19 @@ CardAllocator::~CardAllocator() {
   const std::lock_guard lock(mutex_);
   const StreamIndex index = fences_.watch(stream);
   if (caching_ && !pools_.has_routes() && size <= Ledger::Block::kLargest) [[likely]] {
-    if (const Placed block = shared_->reuse(round_up(size, kAlignment), index)) [[likely]] {
+    const std::size_t rounded = round_up(size, kAlignment);
+    Placed block = ledger_.take_last_freed(rounded, index);
+    if (!block) block = shared_->reuse(rounded, index);
+    if (block) [[likely]]
       return ledger_.admit(block, size, index, *shared_);
-    }
   }
   return allocate_slowly(size, index);
 }
 
 [[gnu::flatten]] std::size_t CardAllocator::free(Address block) {
   const std::lock_guard lock(mutex_);
+  ledger_.prefetch(block);
+  ledger_.settle();
   Ledger::Block* live = ledger_.find_live(block);
   if (live == nullptr) return 0;
   const std::size_t size = live->size();
@@ -130,8 +134,9 @@ void CardAllocator::set_limit(std::size_t bytes) {
   limit_ = std::min(bytes, total);
 }
 
-Statistics CardAllocator::statistics() const {
+Statistics CardAllocator::statistics() {
   const Lock lock(mutex_);
+  ledger_.settle();
   return statistics_;
 }
 
@@ -144,6 +149,7 @@ void CardAllocator::catch_up() {
 
 void CardAllocator::reset_peaks() {
   const Lock lock(mutex_);
+  ledger_.settle();
   statistics_.reset_peaks();
 }
 

@@ -40,8 +40,8 @@ class CardAllocator {
       StreamIndex stream = 0;
     };
     PoolId pool;
-    /// A later pool with the same name does not have these addresses.
-    std::weak_ptr<Pool> identity;
+    /// Ends with the pool's last user, since its free memory may go then.
+    std::weak_ptr<void> tenure;
     std::vector<Block> blocks;
   };
 
@@ -59,7 +59,8 @@ class CardAllocator {
   /// The size that the block was rounded to, or 0 if it is not a live block of this device.
   std::size_t free(Address block);
   /// When the block is freed, keeps it from reuse until the work then queued on `stream` has
-  /// finished. `events` is the manager of that stream's device. Ignores what is not a live block.
+  /// finished. `events` is the manager of that stream's device, and must outlive this. Ignores what
+  /// is not a live block.
   void record_stream(Address block, Stream stream, EventManager& events);
 
   /// Lets kernels on `peer` use every block, present and future.
@@ -106,7 +107,7 @@ class CardAllocator {
   // Watching.
 
   /// As last seen, with no driver call.
-  Statistics statistics() const;
+  Statistics statistics();
   /// Takes back the freed blocks whose recorded streams have caught up. Never waits.
   void catch_up();
   void reset_peaks();
@@ -173,8 +174,8 @@ class CardAllocator {
   RecordedFrees recorded_;
   /// This device and those whose streams its blocks were recorded on, with their managers.
   std::map<DeviceId, EventManager*> using_devices_;
-  /// The streams that have ever held back much memory while there was too much of it.
-  std::vector<StreamIndex> leaders_;
+  /// The streams that have held back much memory while there was too much of it, and when last.
+  std::map<StreamIndex, Epoch> leaders_;
   int device_wide_calls_ = 0;
   std::condition_variable_any device_wide_calls_ended_;
 };

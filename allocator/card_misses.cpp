@@ -56,10 +56,12 @@ Address CardAllocator::admit(Placed block, const Request& request) {
 }
 
 Address CardAllocator::adopt(const Request& request) {
+  ledger_.settle();
   return admit(request.pool.adopt(request.size(), request.stream), request);
 }
 
 Address CardAllocator::grow(const Request& request) {
+  ledger_.settle();
   return admit(request.pool.allocate(request.size(), request.stream, allowance()), request);
 }
 
@@ -86,15 +88,19 @@ std::vector<StreamIndex> CardAllocator::streams_holding_back(const Request& requ
   return leaders;
 }
 
-/// A stream stays among the leaders, or it would be a bystander as soon as its memory was taken.
+/// A stream stays a leader until it has caught up. Otherwise it would be a bystander, and hold
+/// everything back, as soon as its own memory had been taken.
 Address CardAllocator::keep_awaiting_bounded(const Request& request) {
   const std::size_t bound = std::max(kLeastAwaitingBound, statistics_.allocated_bytes.peak());
-  const std::vector<StreamIndex> streams = streams_holding_back(request, bound);
+  std::vector<StreamIndex> streams = streams_holding_back(request, bound);
   if (streams.empty()) return 0;
-  for (const StreamIndex stream : streams) {
-    if (std::ranges::find(leaders_, stream) == leaders_.end()) leaders_.push_back(stream);
-  }
-  return follow_until(&CardAllocator::adopt, request, leaders_);
+  for (const StreamIndex stream : streams) leaders_[stream] = fences_.epoch();
+  std::erase_if(leaders_, [this](const auto& leader) {
+    return fences_.has_reached(leader.first, leader.second, std::nullopt);
+  });
+  streams.clear();
+  for (const auto& [stream, epoch] : leaders_) streams.push_back(stream);
+  return follow_until(&CardAllocator::adopt, request, streams);
 }
 
 /// Oldest marks first, so that the stream gives up no more of its overlap than it must.
@@ -125,7 +131,7 @@ Address CardAllocator::scavenge(const Request& request) {
   const Address block = admit(request.pool.scavenge(request.size(), request.stream), request);
   if (block != 0 || request.pool.is_private()) return block;
   for (const auto& [id, entry] : pools_.entries()) {
-    if (!entry.lends_when_full) continue;
+    if (!entry.lends_when_full || entry.captured) continue;
     if (const Address lent = scavenge({request.requested, request.stream, *entry.pool}))
       return lent;
   }
@@ -189,6 +195,7 @@ std::size_t CardAllocator::allowance() const {
 std::size_t CardAllocator::largest_available() {
   const std::size_t free = driver_.memory_info(device_).free;
   const Lock lock(mutex_);
+  ledger_.settle();
   const std::size_t unused =
       statistics_.reserved_bytes.current() - statistics_.active_bytes.current();
   const std::size_t out_of_reach = statistics_.split_bytes.current() + kept_for_pools();

@@ -85,16 +85,17 @@ CardAllocator::Checkpoint CardAllocator::checkpoint(PoolId pool) {
   const Lock lock(mutex_);
   PrivatePools::Entry& entry = pools_.at(pool);
   entry.pinned = true;
-  return {pool, entry.pool, live_blocks(*entry.pool)};
+  return {pool, entry.tenure, live_blocks(*entry.pool)};
 }
 
 std::vector<Address> CardAllocator::restore(const Checkpoint& checkpoint) {
   const Lock lock(mutex_);
-  const std::shared_ptr<Pool> pool = checkpoint.identity.lock();
+  std::shared_ptr<Pool> pool;
   const auto any_block = [&](auto condition) {
-    if (!pool || pools_.at(checkpoint.pool).users == 0) {
+    if (checkpoint.tenure.expired()) {
       throw InvalidArgument("The checkpoint's memory pool has been released.");
     }
+    pool = pools_.at(checkpoint.pool).pool;
     bool found = false;
     ledger_.for_each_in(*pool, [&](Address, Ledger::Block block, const Ledger::Notes& notes) {
       found = found || condition(block, notes);

@@ -7,14 +7,16 @@ namespace keel {
 
 void CardAllocator::empty_cache(std::optional<PoolId> only) {
   const Lock lock(mutex_);
+  ledger_.settle();
   pools_.end_failed_captures();
   if (pools_.may_be_capturing()) return;
   const NoCapture no_capture(*this);
-  const auto pools = pools_to_empty(only);
+  auto pools = pools_to_empty(only);
   const auto has_cached = [](const std::shared_ptr<Pool>& pool) { return pool->has_cached(); };
   if ((!pools.empty() && any_block_waits()) || std::ranges::any_of(pools, has_cached)) {
     wait_for_card();
   }
+  pools.clear();
   release_cached(only);
 }
 
@@ -36,7 +38,7 @@ void CardAllocator::wait_for_card() {
     // Blocks that come back now get new fences, so this has to precede the end of the epoch.
     const Unlocked unlocked(mutex_);
     for (const auto& [device, events] : using_devices) {
-      if (waiting) driver_.wait_for_device(device);
+      if (waiting) events->wait_for_entries();
       events->flush();
     }
   }
@@ -60,13 +62,16 @@ std::vector<std::shared_ptr<Pool>> CardAllocator::pools_to_empty(std::optional<P
 }
 
 void CardAllocator::release_cached(std::optional<PoolId> only) {
+  ledger_.settle();
   for (const std::shared_ptr<Pool>& pool : pools_to_empty(only)) {
     // Releasing an earlier pool may have let go of the lock.
     if (!pool->is_private() || pools_.is_out_of_use(pool->id())) pool->release_cached();
   }
   std::erase_if(pools_.entries(), [](const auto& item) {
     const PrivatePools::Entry& entry = item.second;
-    return entry.users == 0 && entry.routes == 0 && entry.pool->held() == 0;
+    // Another reference is an allocation that has let go of the lock.
+    return entry.users == 0 && entry.pool.use_count() == 1 && entry.routes == 0 &&
+           entry.pool->held() == 0;
   });
 }
 

@@ -58,6 +58,7 @@ class FlatMap {
 
  private:
   static constexpr Key kNone = ~Key{0};
+  static constexpr int kAlignmentBits = 9;
   static constexpr std::size_t kFirstCapacity = 64;
   static constexpr std::size_t kSmallBytes = 32 << 10U;
 
@@ -73,8 +74,10 @@ class FlatMap {
     return capacity / (capacity * sizeof(Entry) <= kSmallBytes ? 16 : 2);
   }
 
-  /// The top bits of this product depend on every bit of the key.
-  std::size_t home_of(Key key) const { return key * 0x9E3779B97F4A7C15ULL >> shift_; }
+  /// The product spreads consecutive numbers evenly, which addresses are once their zeros are gone.
+  std::size_t home_of(Key key) const {
+    return std::rotr(key, kAlignmentBits) * 0x9E3779B97F4A7C15ULL >> shift_;
+  }
   std::size_t next(std::size_t at) const { return (at + 1) & mask_; }
 
   std::size_t place_of(Key key) const {

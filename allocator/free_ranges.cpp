@@ -96,6 +96,8 @@ inline FreeRanges::Node* FreeRanges::new_node() {
 }
 
 inline void FreeRanges::remove_front(Node* node, std::size_t size) {
+  edges_.prefetch(node->range.start);
+  edges_.prefetch(node->range.start + size);
   unlink(node);
   edges_.take(node->range.start);
   node->range = {node->range.start + size, node->range.size - size};
@@ -112,9 +114,11 @@ inline void FreeRanges::remove_front(Node* node, std::size_t size) {
   Node* joined = nullptr;
   std::size_t start = range.start;
   std::size_t end = range.end();
+  edges_.prefetch(start);
   if (Node* after = edges_.take(end)) {
-    unlink(after);
     end = after->range.end();
+    edges_.prefetch(end);
+    unlink(after);
     joined = after;
   }
   if (Node* before = edges_.take(start)) {

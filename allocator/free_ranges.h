@@ -34,6 +34,11 @@ class FreeRanges {
 
   /// The range must not be in the set.
   void add(Range range);
+  /// Starts to load what adding it will read.
+  void prefetch(Range range) const {
+    edges_.prefetch(range.start);
+    edges_.prefetch(range.end());
+  }
   /// The range must be in the set. Unless it starts one of the set's, all larger ones are searched.
   void remove(Range range);
   /// The smallest range of at least this size, the lowest such.

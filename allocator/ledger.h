@@ -74,11 +74,37 @@ class Ledger {
     return address;
   }
 
+  /// Starts to load what `find_live` will read.
+  void prefetch(Address address) const { blocks_.prefetch(address); }
+
+  // The last small block to be freed is kept from the shared pool until the next free, or `settle`.
+  // A request of the same size then costs the pool nothing, and otherwise the pool's work fills the
+  // time that the next free spends waiting for the table.
+
+  Placed take_last_freed(std::size_t size, StreamIndex stream) {
+    if (last_freed_.block.size != size || last_freed_.stream != stream) return {};
+    last_freed_.block.size = 0;
+    return {last_freed_.block.start, last_freed_.size_class};
+  }
+  void settle() {
+    const Range block = last_freed_.block;
+    last_freed_.block.size = 0;
+    if (block.size != 0) shared_.free(block, last_freed_.epoch);
+  }
+
   /// Frees a live block that has no uses, and gives it back to its pool.
   void release(Address address) {
     const Block block = take(address);
     count_as_freed(address, block);
-    give_back(address, block, context_.fences.epoch());
+    const Epoch now = context_.fences.epoch();
+    if (block.has_notes || size_class(block.size()) == SizeClass::large) {
+      give_back(address, block, now);
+    } else {
+      count_as_reusable(address, block);
+      settle();
+      last_freed_ = {{address, block.size()}, now, StreamIndex(block.stream), block.size_class()};
+      shared_.expect_free(last_freed_.block, last_freed_.stream);
+    }
   }
   /// The same in two steps, for one that has to wait in between.
   void mark_freed(Address address, Block& block) {
@@ -120,10 +146,14 @@ class Ledger {
     note(History::Action::freed, address, block);
   }
 
-  void give_back(Address address, Block block, Epoch last_use) {
+  void count_as_reusable(Address address, Block block) {
     context_.statistics.active_blocks.remove(block.size_class(), 1);
     context_.statistics.active_bytes.remove(block.size_class(), block.size());
     note(History::Action::reusable, address, block);
+  }
+
+  void give_back(Address address, Block block, Epoch last_use) {
+    count_as_reusable(address, block);
     (block.has_notes ? drop_notes(address) : shared_).free({address, block.size()}, last_use);
   }
 
@@ -141,6 +171,12 @@ class Ledger {
   /// there is in the processor's cache, or it has been freed.
   Address newest_address_ = 0;
   Block newest_;
+  struct {
+    Range block;  ///< Of size 0 if there is none.
+    Epoch epoch = 0;
+    StreamIndex stream = 0;
+    SizeClass size_class{};
+  } last_freed_;
   FlatMap<Block> blocks_;
   FlatMap<Notes*> notes_;
   std::deque<Notes> all_notes_;

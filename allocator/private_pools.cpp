@@ -25,7 +25,7 @@ PrivatePools::Entry& PrivatePools::retain(PoolId id,
   if (id == PoolId()) throw InvalidArgument("(0, 0) does not name a private memory pool.");
   if (!entries_.contains(id)) entries_[id].pool = make();
   Entry& entry = at(id);
-  ++entry.users;
+  if (entry.users++ == 0) entry.tenure = std::make_shared<char>();
   return entry;
 }
 
@@ -33,7 +33,9 @@ PrivatePools::Entry& PrivatePools::retain(PoolId id,
 void PrivatePools::release(PoolId id) {
   const auto found = entries_.find(id);
   if (found == entries_.end() || found->second.users == 0) return;
-  if (--found->second.users == 0) found->second.retired = fences_.epoch();
+  if (--found->second.users > 0) return;
+  found->second.retired = fences_.epoch();
+  found->second.tenure = nullptr;
 }
 
 bool PrivatePools::is_out_of_use(PoolId id) const {
@@ -47,7 +49,7 @@ bool PrivatePools::announces_capture(const Filter& filter, Stream current) {
 }
 
 void PrivatePools::begin_route(PoolId id, Filter filter, std::optional<Stream> capture) {
-  if (capture) at(id).pinned = true;
+  if (capture) at(id).pinned = at(id).captured = true;
   ++at(id).routes;
   routes_.push_back({id, std::move(filter), capture, std::this_thread::get_id(), driver_.now()});
 }
@@ -62,7 +64,7 @@ void PrivatePools::end_route(PoolId id) {
     if (const auto pool = entries_.find(id);
         pool != entries_.end() && pool->second.failed_captures > 0) {
       --pool->second.failed_captures;
-      ++pool->second.users;
+      retain(id, nullptr);
       return;
     }
     found = std::find_if(routes_.rbegin(), routes_.rend(), to_pool);
@@ -75,7 +77,10 @@ void PrivatePools::end_route(PoolId id) {
 std::shared_ptr<Pool> PrivatePools::route(StreamId stream) {
   end_failed_captures();
   for (auto route = routes_.rbegin(); route != routes_.rend(); ++route) {
-    if (route->filter(stream)) return at(route->pool).pool;
+    if (!route->filter(stream)) continue;
+    // Then it only looked like a capture's, and must not be ended as a failed one.
+    if (route->capture && !route->seen_capturing) route->capture = std::nullopt;
+    return at(route->pool).pool;
   }
   return nullptr;
 }
@@ -93,7 +98,8 @@ bool PrivatePools::may_be_capturing() {
 /// A capture that succeeds also stops before its route ends, so only its own thread can tell.
 void PrivatePools::end_failed_captures() {
   for (auto route = routes_.begin(); route != routes_.end();) {
-    const bool failed = route->capture && !is_capturing(*route) && route->seen_capturing &&
+    const bool failed = route->capture && !is_capturing(*route) &&
+                        (route->seen_capturing || driver_.now() - route->began >= kTimeToStart) &&
                         route->thread == std::this_thread::get_id();
     if (!failed) {
       ++route;

@@ -29,7 +29,9 @@ class PrivatePools {
     Epoch retired = 0;
     /// A graph, a checkpoint or the pool's own allocator counts on even its free memory.
     bool pinned = false;
+    bool captured = false;
     bool lends_when_full = false;
+    std::shared_ptr<void> tenure;               ///< Lasts as long as it has users.
     std::optional<SegmentPool::Source> source;  ///< Its own allocator.
   };
 

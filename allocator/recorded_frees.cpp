@@ -39,20 +39,24 @@ void RecordedFrees::mark_postponed() {
   for (const Address address : std::exchange(postponed_, {})) mark_foreign_uses(address);
 }
 
-/// If a stream cannot be marked, the block is never reused, which is the safe way to fail.
 void RecordedFrees::mark_foreign_uses(Address address) {
   std::vector<Ledger::Use> uses = ledger_.notes(address).uses;
   std::erase_if(uses, [this](const Ledger::Use& use) { return !is_foreign(use.stream); });
   const auto is_capturing = [this](const Ledger::Use& use) {
     return context_.driver.is_capturing(use.stream);
   };
-  if (context_.fences.may_be_capturing() || std::ranges::any_of(uses, is_capturing)) {
+  std::vector<EventManager::Mark> marks;
+  try {
+    if (!context_.fences.may_be_capturing() && std::ranges::none_of(uses, is_capturing)) {
+      for (const Ledger::Use& use : uses) marks.push_back(use.events->mark(use.stream));
+    }
+  } catch (const Error&) {
+    // A free cannot fail. If the card is lost, the program's next launch will say so.
+  }
+  if (marks.size() < uses.size()) {
     postponed_.push_back(address);
     return;
   }
-  std::vector<EventManager::Mark> marks;
-  marks.reserve(uses.size());
-  for (const Ledger::Use& use : uses) marks.push_back(use.events->mark(use.stream));
 
   // This thread may turn out to hold the last reference.
   const Unlocked unlocked(context_.mutex);

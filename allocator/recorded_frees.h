@@ -23,7 +23,7 @@ class RecordedFrees {
 
   /// For a block that has just been freed and has uses.
   void hold_back(Address address, Ledger::Block block);
-  /// Marks the streams that could not be marked at the free, because of a capture.
+  /// Marks the streams that could not be marked at the free, because of a capture or a failure.
   void mark_postponed();
 
   /// Asks about the streams that blocks wait for, and recycles what it can. Never waits.

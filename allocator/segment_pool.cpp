@@ -1,6 +1,7 @@
 #include "allocator/segment_pool.h"
 
 #include <algorithm>
+#include <exception>
 
 namespace keel {
 namespace {
@@ -126,7 +127,15 @@ void SegmentPool::release_cached() {
     note(History::Action::segment_freed, piece);
   }
   const Unlocked unlocked(context_.mutex);
-  for (const Address start : unused) source_.free(start);
+  std::exception_ptr failure;
+  for (const Address start : unused) {
+    try {
+      source_.free(start);
+    } catch (...) {
+      failure = std::current_exception();  // It must not cost the other segments too.
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
 }
 
 std::vector<Segment> SegmentPool::segments() const {

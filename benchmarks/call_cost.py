@@ -23,7 +23,7 @@ class Load(NamedTuple):
     least_bytes: int = 512  # Sizes are log-uniform.
     most_bytes: int = 16 * MIB
     live_blocks: int = 64
-    random_order: bool = False  # Free any block, and not the oldest.
+    random_order: bool = False  # Free any block, and not the first 64 in turn.
     record_stream: bool = False  # Record each block on a second stream.
 
 
@@ -42,10 +42,13 @@ AGAINST_NATIVE = {
         ("8MiB", load._replace(least_bytes=8 * MIB, most_bytes=8 * MIB)),
     )
 }
+# Which of the live blocks are replaced: 64 in turn, or any, whose record is then not in the cache.
+ORDERS = ("64", "any")
 MANY_BLOCKS = {
-    f"{count:,} live blocks": Load(
-        pairs=30_000, most_bytes=64 * 1024, live_blocks=count, random_order=True
+    f"{order} of {count:,}": Load(
+        pairs=30_000, most_bytes=64 * 1024, live_blocks=count, random_order=order == "any"
     )
+    for order in ORDERS
     for count in (10_000, 100_000)
 }
 
@@ -82,9 +85,9 @@ def compare_block_counts(allocators: Allocators, targets: Targets) -> None:
     names = "native", "expandable_segments", "keel"
     results = allocators.run(partial(nanoseconds_per_pair, MANY_BLOCKS), names)
     print_table(MANY_BLOCKS, results)
-    if "keel" in results:
-        few, many = results["keel"].values()
-        targets.check("at most 1.5 x the time per call", many <= 1.5 * few, f"{many / few:.2f}")
+    for order in ORDERS if "keel" in results else ():
+        growth = results["keel"][f"{order} of 100,000"] / results["keel"][f"{order} of 10,000"]
+        targets.check(f"{order}, at most 1.5 x the time per call", growth <= 1.5, f"{growth:.2f}")
 
 
 def main() -> None:

@@ -131,6 +131,8 @@ void DescriptorServer::serve() {
     } catch (const Error&) {
       // The client has gone or is another user's, and so there is nobody to tell.
     }
+    // Closing would not end the answer if a child had been forked meanwhile.
+    shutdown(client.number(), SHUT_RDWR);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/event_manager.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/errors.h"
@@ -84,13 +85,26 @@ void EventManager::poll() {
   drop(std::move(owners), lock);
 }
 
+void EventManager::wait_for_entries() {
+  // An event that is reused meanwhile only makes the wait longer.
+  std::vector<EventHandle> last_events;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [stream, queue] : queues_) last_events.push_back(*queue.back().event);
+  }
+  for (const EventHandle event : last_events) driver_.wait_for_event(device_, event);
+}
+
 void EventManager::flush() {
   poll();
   drop_retired();
   {
     std::unique_lock lock(mutex_);
-    dropped_.wait(lock, [this, last = drops_begun_] {
-      return drops_under_way_.empty() || *drops_under_way_.begin() > last;
+    const bool is_dropping = std::ranges::any_of(drops_under_way_, [](const auto& drop) {
+      return drop.second == std::this_thread::get_id();
+    });
+    dropped_.wait(lock, [&, last = drops_begun_] {
+      return is_dropping || drops_under_way_.empty() || drops_under_way_.begin()->first > last;
     });
   }
   if (polling_ == Polling::manual) run_due_callbacks();
@@ -140,7 +154,7 @@ std::vector<EventManager::Owner> EventManager::collect_finished() {
 /// Unlocks meanwhile, leaving a ticket for `flush` to wait on.
 void EventManager::drop(std::vector<Owner> owners, std::unique_lock<std::mutex>& lock) {
   if (owners.empty()) return;
-  const auto ticket = drops_under_way_.insert(++drops_begun_).first;
+  const auto ticket = drops_under_way_.emplace(++drops_begun_, std::this_thread::get_id()).first;
   lock.unlock();
   owners.clear();
   lock.lock();

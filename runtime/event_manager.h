@@ -8,7 +8,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <set>
+#include <thread>
 #include <vector>
 
 #include "runtime/driver.h"
@@ -60,7 +60,11 @@ class EventManager {
 
   /// Settles every entry whose work has finished. Never waits.
   void poll();
-  /// Polls, drops what is retired, and waits for the owners that other threads are dropping.
+  /// Waits for the work of every entry now queued. Unlike a wait for the device, it breaks no
+  /// capture.
+  void wait_for_entries();
+  /// Polls, drops what is retired, and waits for the owners that other threads are dropping. Called
+  /// by an owner that is being dropped, it leaves out that wait, which might never end.
   void flush();
   /// Ends the threads without waiting for the device, as the process exits.
   void stop_threads();
@@ -98,7 +102,7 @@ class EventManager {
   std::vector<Owner> retired_;
   std::deque<DueCallback> due_callbacks_;
   std::uint64_t drops_begun_ = 0;
-  std::set<std::uint64_t> drops_under_way_;
+  std::map<std::uint64_t, std::thread::id> drops_under_way_;
   std::condition_variable dropped_;
 
   Worker poller_;

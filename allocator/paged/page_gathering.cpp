@@ -161,10 +161,12 @@ void PagedHeap::survey_aliases(std::size_t size) {
   }
 }
 
-/// Pages that await other streams are left out of the account, since they have a bound of their
-/// own.
+/// Where overlapping streams hold far more than the peak anyway, the pages that await them are left
+/// out of the account. They have a bound of their own.
 bool PagedHeap::may_hold(std::size_t new_pages, std::size_t aliases_saved) const {
-  const std::size_t held = statistics_.reserved_bytes.current() - awaiting_count_ * page_size_;
+  const std::size_t awaiting = awaiting_count_ * page_size_;
+  const bool streams_overlap = statistics_.reserved_bytes.current() > peak_need_ + peak_need_ / 4;
+  const std::size_t held = statistics_.reserved_bytes.current() - (streams_overlap ? awaiting : 0);
   const std::size_t earned = (aliases_.count() + aliases_saved) / kAliasesPerSlackPage * page_size_;
   return held + new_pages * page_size_ <=
          peak_need_ + kSlack + std::min(earned, peak_need_ / kMostSlackShare);

@@ -26,6 +26,8 @@ struct Load {
 };
 
 constexpr int64_t kLookAhead = 8;
+/// Unless the order is random, this many blocks are replaced in turn and the others stay.
+constexpr int64_t kRing = 64;
 
 struct Step {
   uint32_t slot;
@@ -40,8 +42,8 @@ std::vector<Step> draw_steps(const Load& load, int64_t rounds, int64_t seed) {
   std::uniform_int_distribution<int64_t> any_slot(0, load.live_blocks - 1);
   std::vector<Step> steps;
   for (int64_t index = 0; index < load.live_blocks + rounds * load.pairs + kLookAhead; ++index) {
-    const bool in_turn = index < load.live_blocks || load.random_order == 0;
-    const int64_t slot = in_turn ? index % load.live_blocks : any_slot(random);
+    const int64_t later_slot = load.random_order == 0 ? index % kRing : any_slot(random);
+    const int64_t slot = index < load.live_blocks ? index : later_slot;
     const int64_t bytes = std::llround(std::exp2(exponent(random)));
     steps.push_back({static_cast<uint32_t>(slot), static_cast<uint32_t>(bytes)});
   }

@@ -11,8 +11,8 @@ c10::Device torch_device(DeviceId device) {
   return {c10::DeviceType::CUDA, static_cast<c10::DeviceIndex>(device)};
 }
 
-[[gnu::noinline]] void tell_profiler(void* pointer, std::int64_t change,
-                                     const CardAllocator& allocator, DeviceId device) {
+[[gnu::noinline]] void tell_profiler(void* pointer, std::int64_t change, CardAllocator& allocator,
+                                     DeviceId device) {
   const Statistics now = allocator.statistics();
   c10::reportMemoryUsageToProfiler(pointer, change, now.allocated_bytes.current(),
                                    now.reserved_bytes.current(), torch_device(device));

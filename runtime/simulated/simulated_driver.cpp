@@ -246,6 +246,11 @@ void SimulatedDriver::inject(Call call, Failure failure, std::size_t successes) 
   injections_[call] = {failure, counts_[call] + successes};
 }
 
+void SimulatedDriver::cancel_injections() {
+  const std::lock_guard lock(mutex_);
+  injections_.clear();
+}
+
 std::size_t SimulatedDriver::count(Call call) const {
   const std::lock_guard lock(mutex_);
   const auto found = counts_.find(call);

@@ -105,6 +105,7 @@ class SimulatedDriver final : public Driver {
 
   /// Fails one call of this kind, after letting `successes` through.
   void inject(Call call, Failure failure, std::size_t successes = 0);
+  void cancel_injections();
   std::size_t count(Call call) const;
   std::size_t count_all() const;
   std::size_t mapping_count(DeviceId device = 0);

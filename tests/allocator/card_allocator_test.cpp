@@ -74,7 +74,6 @@ TEST_F(CardAllocatorTest, ABlockFreedWhileItsRecordedStreamCapturesComesBackAfte
 }
 
 TEST_F(CardAllocatorTest, ABlockMayBeRecordedOnAnotherDevicesStream) {
-  EventManager other_events(card, 1, Log(), EventManager::Polling::manual);
   CardAllocator lender(card, 0, events, PagedPool::factory());
   const Stream elsewhere = card.create_stream(1);
   const Address block = lender.allocate(kPage, compute);
@@ -179,6 +178,13 @@ TEST_F(CardAllocatorTest, WithCachingOffEachBlockGoesBackAtItsFree) {
   EXPECT_EQ(held(), kPage);
   allocator.set_caching(true);
   EXPECT_EQ(allocate(kPage).start, cached.start);
+}
+
+TEST_F(CardAllocatorTest, AnOwnerOfTheEventManagersMayFreeABlockThatGoesBackAtOnce) {
+  allocator.set_caching(false);
+  const Extent block = allocate(1_MiB);
+  events.then_release(compute, EventManager::Owner(&card, [&](void*) { free(block); }));
+  EXPECT_EQ(held(), 0);
 }
 
 TEST_F(CardAllocatorTest, ManyRecordedFreesShareOneQuestionToTheDriver) {

@@ -29,9 +29,10 @@ class PrivatePoolTest : public testing::WithParamInterface<bool>, public Allocat
 
 TEST_P(PrivatePoolTest, AGraphsFreeMemoryIsNeitherLentNorReturned) {
   const Extent temporary = capture_temporary(512_MiB);
+  allocator.set_lends_when_full(kGraph, true);
   allocator.empty_cache();
   EXPECT_FALSE(share_memory(temporary, allocate(256_MiB, copy)));
-  EXPECT_TRUE(throws<OutOfMemory>([&] { allocate(512_MiB); }, "512.00 MiB kept for graphs"));
+  EXPECT_TRUE(throws<OutOfMemory>([&] { allocate(512_MiB, copy); }, "512.00 MiB kept for graphs"));
   EXPECT_EQ(allocator.largest_available(), 256_MiB);
   launch(compute, temporary);
 }
@@ -92,6 +93,30 @@ TEST_P(PrivatePoolTest, ARouteThatPyTorchAbandonsWithAFailedCaptureEnds) {
   begin_capture(kGraph, copy);
   use_and_free(64_MiB, copy);
   card.end_capture(copy);
+  allocator.empty_cache();
+  EXPECT_EQ(held(), 0);
+}
+
+TEST_P(PrivatePoolTest, ARouteWhoseCaptureFailedAtOnceEndsButOneForAnotherStreamDoesNot) {
+  allocator.begin_routing(
+      kPool, [&](StreamId id) { return id == copy.id; }, compute);
+  allocate(1, copy);
+  begin_capture(kGraph, copy);
+  card.end_capture(copy);
+  card.pass_time(std::chrono::minutes(1));
+  EXPECT_EQ(allocator.pool_users(kGraph), 0);
+  EXPECT_EQ(allocator.pool_users(kPool), 1);
+}
+
+TEST_P(PrivatePoolTest, APoolThatIsReleasedUnderAnAllocationStaysForItsBlock) {
+  allocator.begin_routing(
+      kPool, [](StreamId) { return true; }, compute);
+  on_miss = [&] {
+    allocator.end_routing(kPool);
+    allocator.release_pool(kPool);
+    allocator.empty_cache();
+  };
+  use_and_free(64_MiB, compute);
   allocator.empty_cache();
   EXPECT_EQ(held(), 0);
 }
@@ -157,6 +182,7 @@ TEST_P(PrivatePoolTest, ACheckpointComesBackAtTheSameAddressesAnyNumberOfTimes) 
     EXPECT_EQ(allocator.statistics().requested_bytes.current(), 45_MiB + 1000);
   }
   allocator.release_pool(kPool);
+  allocator.retain_pool(kPool);
   EXPECT_TRUE(throws<InvalidArgument>([&] { allocator.restore(checkpoint); }, "released"));
 }
 

@@ -27,6 +27,7 @@ class RandomProgramTest : public testing::WithParamInterface<int>, public Alloca
   }
 
   void expect_snapshot_to_match_history_and_statistics() {
+    card.cancel_injections();
     const Snapshot snapshot = allocator.snapshot(std::nullopt, false);
     FreeRanges listed;
     Statistics sums;
@@ -69,6 +70,15 @@ TEST_P(RandomProgramTest, NeverMisusesTheCardAndGivesEverythingBack) {
   EXPECT_EQ(held(), 0);
   EXPECT_EQ(card.mapping_count(), 0);
   EXPECT_EQ(allocator.statistics().split_pages.current(), 0);
+}
+
+TEST_P(RandomProgramTest, MemoryThatCannotBeGivenBackIsLostButNeverMisused) {
+  RandomProgram program(card, allocator, events, GetParam(), /*is_alone=*/true);
+  program.fail_releases_too();
+  for (int i = 0; i < kSteps / 10; ++i) program.step();
+  program.free_everything();
+  allocator.empty_cache();
+  EXPECT_EQ(allocator.statistics().reserved_bytes.current(), 0);
 }
 
 TEST_P(RandomProgramTest, ThreadsShareOneAllocatorWithThePoller) {

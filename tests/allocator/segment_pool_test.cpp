@@ -42,6 +42,13 @@ TEST_F(SegmentPoolTest, ASegmentChangesStreamOnlyAfterItsWorkFinishes) {
   EXPECT_EQ(allocate(64_MiB, copy).start, first.start);
 }
 
+TEST_F(SegmentPoolTest, OneSegmentThatCannotBeFreedKeepsNoOther) {
+  for (const Extent& block : {allocate(64_MiB), allocate(64_MiB), allocate(64_MiB)}) free(block);
+  card.inject(Call::free_segment, Failure::error);
+  EXPECT_THROW(allocator.empty_cache(), DriverError);
+  EXPECT_EQ(card.memory_info(0).free, kCard - 64_MiB);
+}
+
 TEST_F(SegmentPoolTest, UnusedSegmentsAreTradedForALargerOne) {
   use_and_free(600_MiB, compute);
   allocate(700_MiB);

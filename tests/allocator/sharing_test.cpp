@@ -1,4 +1,6 @@
 // Blocks as other devices and other processes reach them.
+#include <fcntl.h>
+
 #include <filesystem>
 
 #include "allocator/copy.h"
@@ -13,7 +15,6 @@ class PeerTest : public testing::WithParamInterface<bool>, public AllocatorTest 
  protected:
   PeerTest() : AllocatorTest(GetParam() ? kUsual : kWithoutVirtualMemory) {}
 
-  EventManager other_events{card, 1, Log(), EventManager::Polling::manual};
   CardAllocator other{card, 1, other_events, PagedPool::factory()};
   const Stream elsewhere = card.create_stream(1);
 };
@@ -43,6 +44,18 @@ TEST_P(PeerTest, ATargetRecordedOnTheCopyingStreamIsNotReturnedUnderTheCopy) {
   other.empty_cache();
   EXPECT_TRUE(card.is_idle(compute));
   EXPECT_EQ(card.memory_info(1).free, kCard);
+}
+
+TEST_P(PeerTest, EmptyingOneDevicesCacheBreaksNoCaptureOnAnother) {
+  const Extent block = allocate(64_MiB);
+  card.launch(elsewhere);
+  allocator.record_stream(block.start, elsewhere, other_events);
+  free(block);
+  const Stream capturing = card.create_stream(1);
+  card.begin_capture(capturing);
+  allocator.empty_cache();
+  card.end_capture(capturing);
+  EXPECT_EQ(held(), 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(VirtualMemory, PeerTest, testing::Bool());
@@ -112,6 +125,17 @@ TEST_F(ProcessSharingTest, AFailedImportSaysWhyAndLeavesNothingBehind) {
   free(block);
   allocator.empty_cache();
   EXPECT_EQ(held(), 0);
+}
+
+TEST(DescriptorSocketTest, AnAnswerEndsEvenIfItsSocketWasInherited) {
+  const std::string name = concat("keel-test-", getpid());
+  std::vector<Descriptor> inherited;
+  const DescriptorServer server(name, [&](std::string_view, std::size_t) {
+    // As a fork would, this keeps every socket of the server's open.
+    for (int number = 3; number < 64; ++number) inherited.emplace_back(fcntl(number, F_DUPFD, 64));
+    return Descriptor();
+  });
+  EXPECT_NO_THROW(request_descriptors(name, "anything", [](const Descriptor&) { FAIL(); }));
 }
 
 }  // namespace

@@ -67,6 +67,21 @@ TEST_F(LargeCardTest, NoStreamIsMadeToWaitForABystanderWhileTheCardHasRoom) {
   EXPECT_FALSE(card.is_idle(endless));
 }
 
+TEST_F(LargeCardTest, AStreamThatOnceHeldMuchBackIsABystanderAgainWhenItHasCaughtUp) {
+  for (const Stream stream : {copy, card.create_stream()}) {
+    card.launch(copy);  // The second time, a receive that is still pending.
+    for (int i = 0; i < 8; ++i) {
+      const Extent block = allocate(kBound / 2);
+      launch(stream, block);
+      allocator.record_stream(block.start, stream, events);
+      free(block);
+    }
+    card.finish(compute);
+    EXPECT_FALSE(card.is_idle(copy));
+    allocator.empty_cache();
+  }
+}
+
 TEST_F(StreamSharingTest, BlockChangesStreamOnlyAfterItsWorkFinishes) {
   const Extent first = use_and_free(64_MiB, compute);
   EXPECT_FALSE(share_memory(first, allocate(64_MiB, copy)));

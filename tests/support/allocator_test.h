@@ -80,6 +80,7 @@ class AllocatorTest : public SimulatedTest {
     return bytes;
   }
 
+  EventManager other_events{card, 1, Log(), EventManager::Polling::manual};
   std::function<void()> reclaim = [] {};
   std::function<void()> on_miss = [] {};
   Stack stack;  ///< What the history takes for the caller's.

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cmath>
 #include <map>
 #include <random>
@@ -30,7 +31,33 @@ class RandomProgram {
     streams_.back().permanent = false;
   }
 
+  /// Also fails the calls that give memory back, which may cost that memory.
+  void fail_releases_too() { fail_releases_ = true; }
+
   void step() {
+    try {
+      try_step();
+    } catch (const DriverError&) {
+      // It was injected, and the program goes on.
+    }
+  }
+
+  void free_everything() {
+    card_.cancel_injections();
+    if (capturing_) end_capture();
+    while (!live_.empty()) free(0);
+    release_graphs();
+  }
+
+  int restores() const { return restores_; }
+
+ private:
+  struct Block {
+    Extent extent;
+    bool in_pool = false;
+  };
+
+  void try_step() {
     const std::size_t choice = below(1000);
     if (choice < 400) {
       if (live_.size() < 50) allocate();
@@ -51,20 +78,6 @@ class RandomProgram {
     }
   }
 
-  void free_everything() {
-    if (capturing_) end_capture();
-    while (!live_.empty()) free(0);
-    release_graphs();
-  }
-
-  int restores() const { return restores_; }
-
- private:
-  struct Block {
-    Extent extent;
-    bool in_pool = false;
-  };
-
   std::size_t below(std::size_t bound) { return random_() % bound; }
   Stream any_stream() { return streams_[below(streams_.size())]; }
   Stream graph_stream() const { return streams_[0]; }
@@ -77,8 +90,6 @@ class RandomProgram {
     try {
       block.extent.start = allocator_.allocate(size, stream);
     } catch (const OutOfMemory&) {
-      return;
-    } catch (const DriverError&) {
       return;
     }
     card_.claim(stream, block.extent.start, size);
@@ -100,16 +111,16 @@ class RandomProgram {
   }
 
   void free(std::size_t index) {
-    card_.unclaim(0, live_[index].extent.start);
-    EXPECT_GT(allocator_.free(live_[index].extent.start), 0);
-    live_[index] = live_.back();
+    const Address start = std::exchange(live_[index], live_.back()).extent.start;
     live_.pop_back();
+    card_.unclaim(0, start);
+    EXPECT_GT(allocator_.free(start), 0);
   }
 
   void work_on_graphs() {
     const std::size_t choice = below(12);
     if (capturing_) {
-      end_capture();
+      choice == 0 ? abandon_capture() : end_capture();
     } else if (choice < 3) {
       const auto filter = [this](StreamId id) { return id == graph_stream().id && capturing_; };
       allocator_.begin_routing(pool_, filter, graph_stream());
@@ -130,6 +141,16 @@ class RandomProgram {
     capturing_ = false;
     allocator_.end_routing(pool_);
     checkpoints_.push_back(allocator_.checkpoint(pool_));
+  }
+
+  /// As PyTorch leaves a capture that fails: with its route in place, and never released.
+  void abandon_capture() {
+    card_.end_capture(graph_stream());
+    capturing_ = false;
+    --graphs_;
+    card_.pass_time(std::chrono::minutes(1));
+    EXPECT_EQ(allocator_.pool_users(pool_), graphs_);
+    release_graphs();
   }
 
   void restore(const CardAllocator::Checkpoint& checkpoint) {
@@ -156,8 +177,11 @@ class RandomProgram {
     using Call = SimulatedDriver::Call;
     using Failure = SimulatedDriver::Failure;
     constexpr std::array kCalls = {Call::create_page, Call::map, Call::allocate_segment};
-    if (below(4) == 0) {
-      card_.inject(Call::order_after, Failure::error, below(4));
+    constexpr std::array kOthers = {Call::order_after, Call::record, Call::create_event,
+                                    Call::wait,        Call::unmap,  Call::release_page,
+                                    Call::free_segment};
+    if (below(2) == 0) {
+      card_.inject(kOthers[below(fail_releases_ ? 7 : 5)], Failure::error, below(4));
     } else {
       card_.inject(kCalls[below(3)], below(2) == 0 ? Failure::error : Failure::out_of_memory,
                    below(4));
@@ -169,6 +193,7 @@ class RandomProgram {
   EventManager& events_;
   std::mt19937_64 random_;
   const bool is_alone_;
+  bool fail_releases_ = false;
   std::vector<Stream> streams_;
   std::vector<Block> live_;
 

@@ -1,0 +1,81 @@
+// The methods of PyTorch's allocator interface that no Python call reaches on one card.
+#include <c10/cuda/CUDACachingAllocator.h>
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <numeric>
+#include <vector>
+
+#include "runtime/units.h"
+#include "tests/support/gpu.h"
+
+namespace keel {
+namespace {
+
+namespace torch_cuda = c10::cuda::CUDACachingAllocator;
+
+class TorchInterfaceTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    int count = 0;
+    if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0) return skip_without_card();
+    setenv("KEEL_ALLOCATOR", "paged", /*replace=*/1);
+    ASSERT_NE(dlopen(KEEL_LIBRARY, RTLD_NOW), nullptr) << dlerror();
+    ASSERT_EQ(torch_cuda::name(), "keel");
+    torch_cuda::init(count);
+    torch_cuda::emptyCache();
+  }
+
+  static c10::DataPtr allocate(std::size_t size) { return torch_cuda::get()->allocate(size); }
+};
+
+TEST_F(TorchInterfaceTest, ATrackerSeesABlocksLifeWithHistoryOff) {
+  using Entry = torch_cuda::TraceEntry;
+  const auto seen = std::make_shared<std::vector<Entry::Action>>();
+  torch_cuda::attachAllocatorTraceTracker(
+      [seen](const Entry& entry) { seen->push_back(entry.action_); });
+  allocate(16_MiB);
+  torch_cuda::emptyCache();
+  EXPECT_FALSE(torch_cuda::isHistoryEnabled());
+  EXPECT_EQ(*seen, (std::vector{Entry::SEGMENT_MAP, Entry::ALLOC, Entry::FREE_REQUESTED,
+                                Entry::FREE_COMPLETED, Entry::SEGMENT_UNMAP}));
+}
+
+TEST_F(TorchInterfaceTest, ABlocksBaseAllocationIsItsPages) {
+  const c10::DataPtr first = allocate(10_MiB);
+  const c10::DataPtr second = allocate(10_MiB);
+  std::size_t size = 0;
+  EXPECT_EQ(torch_cuda::getBaseAllocation(second.get(), &size), first.get());
+  EXPECT_EQ(size, 32_MiB);
+  EXPECT_THROW(torch_cuda::getBaseAllocation(&size, nullptr), c10::Error);
+
+  const auto sizes = torch_cuda::getExpandableSegmentSizes(0);
+  ASSERT_EQ(sizes.size(), 1);
+  EXPECT_EQ(sizes[0].total_size, 32_MiB);
+}
+
+TEST_F(TorchInterfaceTest, CacheInfoCountsCachedAndFreeMemoryWithinTheLimit) {
+  const auto total = static_cast<double>(torch_cuda::get()->getMemoryInfo(0).second);
+  torch_cuda::setMemoryFraction((1_GiB + 0.5) / total, 0);
+  const c10::DataPtr live = allocate(256_MiB);
+  allocate(512_MiB);
+  std::size_t largest = 0;
+  torch_cuda::cacheInfo(0, &largest);
+  EXPECT_EQ(largest, 768_MiB);
+  torch_cuda::setMemoryFraction(1, 0);
+}
+
+TEST_F(TorchInterfaceTest, ACloneHasTheSameBytes) {
+  std::vector<int> numbers(1000);
+  std::iota(numbers.begin(), numbers.end(), 1);
+  const std::size_t size = numbers.size() * sizeof(int);
+  const c10::DataPtr original = allocate(size);
+  ASSERT_EQ(cudaMemcpy(original.get(), numbers.data(), size, cudaMemcpyDefault), cudaSuccess);
+  const c10::DataPtr clone = torch_cuda::get()->clone(original.get(), size);
+  std::vector<int> copied(numbers.size());
+  ASSERT_EQ(cudaMemcpy(copied.data(), clone.get(), size, cudaMemcpyDefault), cudaSuccess);
+  EXPECT_EQ(copied, numbers);
+}
+
+}  // namespace
+}  // namespace keel
