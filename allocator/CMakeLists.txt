@@ -14,6 +14,7 @@ add_library(keel_allocator STATIC
   paged/paged_pool.cpp
   paged/placement.cpp
   paged/recurring_places.cpp
+  paged/survey.cpp
   private_pools.cpp
   recorded_frees.cpp
   replay.cpp

@@ -21,6 +21,7 @@ bool AddressZone::map(std::span<const std::size_t> slots, std::span<const PageHa
       if (mapped_.contains(slot)) unmap(slot);
     }
   };
+  undo();  // An earlier one may itself have failed.
   try {
     for (const Range& run : to_runs(slots)) {
       if (!map_run(run, pages.first(run.size))) {

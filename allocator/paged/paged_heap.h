@@ -7,7 +7,7 @@
 
 #include "allocator/paged/alias_table.h"
 #include "allocator/paged/page_table.h"
-#include "allocator/paged/placement.h"
+#include "allocator/paged/survey.h"
 
 namespace keel {
 
@@ -52,17 +52,10 @@ class PagedHeap {
   };
 
   Options find_options(std::size_t size, const Lane& lane);
-  void find_spares(const Lane& lane);
-  void survey_pages(std::size_t size, const Lane& lane);
-  void survey_aliases(std::size_t size);
-  std::optional<Placement> join_ends_of_pages(std::size_t size) const;
-  std::size_t new_pages_for(const Placement& aliased) const {
-    return aliased.slot_count - std::min(aliased.slot_count, spare_count_);
-  }
-  bool may_hold(std::size_t new_pages, std::size_t aliases_saved) const;
+  std::size_t peak_need_with(std::size_t size) const;
+  bool may_hold(std::size_t size, std::size_t new_pages, std::size_t aliases_saved) const;
   Address allocate_in_place(const Placement& place, std::size_t size, Lane& lane);
   Address allocate_aliased(const Placement& place, std::size_t size, Lane& lane);
-  std::vector<std::size_t> spares_in_short_runs() const;
 
   void occupy(Range offsets);
   void vacate(Range offsets, Epoch epoch);
@@ -77,16 +70,10 @@ class PagedHeap {
   const std::size_t pages_on_card_;
   PageTable table_;
   AliasTable aliases_;
+  Survey survey_{table_, aliases_, page_size_};
   StreamFences& fences_;
-  /// The most bytes that blocks have needed at a miss, since the cache was last emptied.
+  /// The most bytes that blocks have taken at a miss, since the cache was last emptied.
   std::size_t peak_need_ = 0;
-
-  // Filled by each miss, and kept to save allocating them.
-  std::vector<char> is_spare_;  ///< By slot: an idle page that the lane may take.
-  std::size_t spare_count_ = 0;
-  std::size_t awaiting_count_ = 0;  ///< Idle pages that a fence keeps from it.
-  std::vector<Boundary> page_survey_;
-  std::vector<Boundary> alias_survey_;
 };
 
 template <typename Action>

@@ -47,6 +47,14 @@ TEST_F(PagedPoolTest, ScatteredPagesServeALargeBlockWithoutWaitingOrUnmapping) {
   EXPECT_EQ(card.count(Call::wait) + card.count(Call::unmap) + card.count(Call::record), 0);
 }
 
+TEST_F(PagedPoolTest, ARequestThatFailedIsNoReasonToHoldMore) {
+  allocate(kPage);
+  EXPECT_THROW(allocate(kCard), OutOfMemory);
+  make_holes(8);
+  allocate(8 * kPage);
+  EXPECT_EQ(held(), 17 * kPage);
+}
+
 TEST_F(PagedPoolTest, TheRestOfAnAliasedBlocksLastPageServesOthers) {
   make_holes(8);
   allocate(8 * kPage - 5_MiB);

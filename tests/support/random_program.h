@@ -181,7 +181,7 @@ class RandomProgram {
                                     Call::wait,        Call::unmap,  Call::release_page,
                                     Call::free_segment};
     if (below(2) == 0) {
-      card_.inject(kOthers[below(fail_releases_ ? 7 : 5)], Failure::error, below(4));
+      card_.inject(kOthers[below(fail_releases_ ? 7 : 4)], Failure::error, below(4));
     } else {
       card_.inject(kCalls[below(3)], below(2) == 0 ? Failure::error : Failure::out_of_memory,
                    below(4));

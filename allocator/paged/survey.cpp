@@ -1,0 +1,110 @@
+#include "allocator/paged/survey.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace keel {
+namespace {
+
+/// Smaller ranges are not worth looking through for room at the ends of pages.
+constexpr std::size_t kRoomsPerPage = 64;
+
+}  // namespace
+
+void Survey::find_spares(const Lane& lane, const StreamFences::Horizon& horizon) {
+  const std::span<const PageTable::Page> pages = table_.pages();
+  is_spare_.assign(pages.size(), 0);
+  spare_count_ = awaiting_count_ = 0;
+  for (std::size_t slot = 0; slot < pages.size(); ++slot) {
+    const PageTable::Page& page = pages[slot];
+    if (!page.is_idle()) continue;
+    if (page.lane != &lane && (lane.is_private() || page.lane->is_private())) continue;
+    is_spare_[slot] = horizon.admits(page.fence()) ? 1 : 0;
+    ++(is_spare_[slot] != 0 ? spare_count_ : awaiting_count_);
+  }
+}
+
+std::optional<Placement> Survey::in_place(std::size_t size, const Lane& lane,
+                                          std::size_t headroom) {
+  const std::size_t slots = table_.pages().size() + divide_up(size, page_size_);
+  page_survey_.resize(std::min(table_.zone().capacity(), slots) + 1);
+  Boundary next = page_survey_[0] = {};
+  for (std::uint32_t after = 1; after < page_survey_.size(); ++after) {
+    if (table_.is_empty(after - 1)) {
+      ++next.empty_slots;
+    } else if (is_spare_[after - 1] == 0) {
+      next.earliest_start = after;
+    }
+    page_survey_[after] = next;
+  }
+  for (const Range& range : lane.ranges.at_least(page_size_ / kRoomsPerPage)) {
+    const std::size_t first = divide_up(range.start, page_size_);
+    if (first * page_size_ > range.end()) continue;
+    page_survey_[first].room_before = static_cast<std::uint32_t>(first * page_size_ - range.start);
+    page_survey_[range.end() / page_size_].room_after = range.end() % page_size_;
+  }
+  return place_block(page_survey_, {.size = size, .page_size = page_size_, .headroom = headroom});
+}
+
+std::optional<Placement> Survey::among_aliases(std::size_t size) {
+  const std::size_t slots = aliases_.aliases().size() + divide_up(size, page_size_);
+  alias_survey_.resize(std::min(aliases_.zone().capacity(), slots) + 1);
+  std::vector<std::uint32_t> last_seen(table_.pages().size());
+  Boundary next = alias_survey_[0] = {};
+  for (std::uint32_t after = 1; after < alias_survey_.size(); ++after) {
+    next.room_before = 0;
+    if (aliases_.is_empty(after - 1)) {
+      ++next.empty_slots;
+    } else if (const std::size_t page = aliases_.aliases()[after - 1].page; is_spare_[page] != 0) {
+      next.earliest_start = std::max(next.earliest_start, std::exchange(last_seen[page], after));
+    } else {
+      next.earliest_start = after;
+      next.room_before = page_survey_[page + 1].room_before;
+      alias_survey_[after - 1].room_after = page_survey_[page].room_after;
+    }
+    alias_survey_[after] = next;
+  }
+  return place_block(alias_survey_,
+                     {.size = size, .page_size = page_size_, .spare_pages = spare_count_});
+}
+
+std::optional<Placement> Survey::joining_ends(std::size_t size) const {
+  Placement place;
+  const auto head = std::ranges::max_element(page_survey_, {}, &Boundary::room_before);
+  const std::size_t lead = std::min<std::size_t>(size, head->room_before);
+  if (lead > 0) place.page_before = head - page_survey_.begin() - 1;
+  const std::size_t rest = (size - lead) % page_size_;
+  for (std::size_t page = 0, least = page_size_; rest > 0 && page < page_survey_.size(); ++page) {
+    const std::size_t room = page_survey_[page].room_after;
+    if (room < rest || room >= least) continue;
+    least = room;
+    place.page_after = page;
+  }
+  place.slot_count = (size - lead) / page_size_ + (rest > 0 && !place.page_after ? 1 : 0);
+  place.empty_slots = place.slot_count;
+  const std::optional<std::size_t> gap = aliases_.find_gap(place.slot_count + 2);
+  if (!gap) return std::nullopt;
+  place.first_slot = *gap + 1;
+  place.offset = place.first_slot * page_size_ - lead;
+  return place;
+}
+
+/// Shortest runs first, since long ones serve large blocks in place.
+std::vector<std::size_t> Survey::take_spares(std::span<const std::size_t> except,
+                                             std::size_t most) {
+  for (const std::size_t slot : except) is_spare_[slot] = 0;
+  std::vector<std::size_t> slots;
+  for (std::size_t slot = 0; slot < is_spare_.size(); ++slot) {
+    if (is_spare_[slot] != 0) slots.push_back(slot);
+  }
+  std::vector<Range> runs = to_runs(slots);
+  std::ranges::stable_sort(runs, {}, &Range::size);
+  slots.clear();
+  for (const Range& run : runs) {
+    for (std::size_t slot = run.start; slot < run.end(); ++slot) slots.push_back(slot);
+  }
+  slots.resize(std::min(slots.size(), most));
+  return slots;
+}
+
+}  // namespace keel

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "allocator/paged/alias_table.h"
+#include "allocator/paged/page_table.h"
+#include "allocator/paged/placement.h"
+
+namespace keel {
+
+/// The places that one lane could give a block, as the tables stand. It changes neither table.
+///
+/// For each miss, the methods are called in the order below, as far as they are needed. The object
+/// lasts only to save allocating its arrays.
+class Survey {
+ public:
+  Survey(const PageTable& table, const AliasTable& aliases, std::size_t page_size)
+      : table_(table), aliases_(aliases), page_size_(page_size) {}
+
+  /// A spare page is an idle one that the lane may take. A private lane has only its own.
+  void find_spares(const Lane& lane, const StreamFences::Horizon& horizon);
+  /// The idle pages that only a fence keeps from being spare.
+  std::size_t awaiting_count() const { return awaiting_count_; }
+
+  /// At the pages' own addresses, where each empty slot needs a new page.
+  std::optional<Placement> in_place(std::size_t size, const Lane& lane, std::size_t headroom);
+  /// On aliases that exist, as far as possible.
+  std::optional<Placement> among_aliases(std::size_t size);
+  /// On new aliases, starting in the largest free end of a partly used page, and ending in the free
+  /// start of another if one is large enough.
+  std::optional<Placement> joining_ends(std::size_t size) const;
+  /// For either of those two.
+  std::size_t new_pages_for(const Placement& aliased) const {
+    return aliased.slot_count - std::min(aliased.slot_count, spare_count_);
+  }
+  /// Spare pages to map at their empty slots.
+  std::vector<std::size_t> take_spares(std::span<const std::size_t> except, std::size_t most);
+
+ private:
+  const PageTable& table_;
+  const AliasTable& aliases_;
+  const std::size_t page_size_;
+  std::vector<char> is_spare_;  ///< By slot.
+  std::size_t spare_count_ = 0;
+  std::size_t awaiting_count_ = 0;
+  std::vector<Boundary> page_survey_;
+  std::vector<Boundary> alias_survey_;
+};
+
+}  // namespace keel
