@@ -54,7 +54,9 @@ class RecordedFrees {
     StreamIndex recorded = 0;
     StreamIndex owner = 0;
 
-    auto operator<=>(const Streams&) const = default;
+    bool operator<(const Streams& other) const {
+      return std::pair(recorded, owner) < std::pair(other.recorded, other.owner);
+    }
   };
 
   bool is_foreign(Stream stream) const {

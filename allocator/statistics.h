@@ -122,13 +122,14 @@ struct Statistics {
   void change_use(SizeClass kind, std::size_t size, std::size_t was_used, std::size_t used) {
     const std::size_t before = was_used == 0 ? 0 : size - was_used;
     const std::size_t after = used == 0 ? 0 : size - used;
+    if (after == before) return;
     if (after > before) {
       split_bytes.add(kind, after - before);
       if (before == 0) split_pages.add(kind, 1);
-    } else if (after < before) {
-      split_bytes.remove(kind, before - after);
-      if (after == 0) split_pages.remove(kind, 1);
+      return;
     }
+    split_bytes.remove(kind, before - after);
+    if (after == 0) split_pages.remove(kind, 1);
   }
 
   void reset_peaks() {

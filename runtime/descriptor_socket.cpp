@@ -141,7 +141,9 @@ void DescriptorServer::answer(const Descriptor& client) {
   set_patience(client, kServerPatience);
   const std::string request = receive(client).text;
   try {
-    for (std::size_t index = 0; Descriptor next = source_(request, index); ++index) {
+    for (std::size_t index = 0;; ++index) {
+      Descriptor next = source_(request, index);
+      if (!next) return;
       send(client, {"+", std::move(next)});
     }
   } catch (const std::exception& error) {

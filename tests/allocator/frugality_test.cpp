@@ -27,7 +27,9 @@ class FrugalityTest : public AllocatorTest, public testing::WithParamInterface<i
   /// Forward, keeping each layer's activation, and backward, leaving each layer's gradient. As in a
   /// Python loop, the last step's batch and output live until this one's replace them.
   void train(const std::vector<std::size_t>& layers, double scale) {
-    const auto sized = [&](std::size_t size) { return static_cast<std::size_t>(scale * size) + 1; };
+    const auto sized = [&](std::size_t size) {
+      return static_cast<std::size_t>(scale * static_cast<double>(size)) + 1;
+    };
     replace(batch, sized(layers.front()));
     std::vector<Extent> kept;
     for (const std::size_t size : layers) {
