@@ -55,8 +55,10 @@ TEST_F(TorchInterfaceTest, ABlocksBaseAllocationIsItsPages) {
 }
 
 TEST_F(TorchInterfaceTest, CacheInfoCountsCachedAndFreeMemoryWithinTheLimit) {
-  const auto total = static_cast<double>(torch_cuda::get()->getMemoryInfo(0).second);
-  torch_cuda::setMemoryFraction((1_GiB + 0.5) / total, 0);
+  std::size_t free = 0;
+  std::size_t total = 0;
+  ASSERT_EQ(cudaMemGetInfo(&free, &total), cudaSuccess);
+  torch_cuda::setMemoryFraction((1_GiB + 0.5) / static_cast<double>(total), 0);
   const c10::DataPtr live = allocate(256_MiB);
   allocate(512_MiB);
   std::size_t largest = 0;
