@@ -42,6 +42,8 @@ print("stressed", torch.cuda.get_allocator_backend())
 """
     # A driver call that fails for want of memory, or an event that is not ready, is no fault.
     memcheck = (tool, "--tool", "memcheck", "--error-exitcode", "1", "--report-api-errors", "no")
+    # With host backtraces on, the tool keeps tensors of this program alive, under any allocator.
+    memcheck += ("--show-backtrace", "device")
     done = run_python(
         "-c", program, under=memcheck, KEEL_ALLOCATOR="paged", KEEL_ALLOC_CONF="page_size:4M"
     )
