@@ -1,6 +1,7 @@
 """The statistics, through torch.cuda and torch.accelerator."""
 
 import re
+from importlib.util import find_spec
 
 import pytest
 import torch
@@ -88,3 +89,28 @@ def pinned_memory_is_counted_apart():
     assert torch.cuda.host_memory_stats()["allocated_bytes.current"] >= 4 * MIB
     assert stat("allocated_bytes.all.peak") == MIB
     assert tensor.cpu().equal(pinned[:MIB])
+
+
+@scenario
+def pinned_peaks_and_totals_can_be_reset():
+    def held():
+        return torch.cuda.host_memory_stats_as_nested_dict()["allocated_bytes"]
+
+    block(MIB)
+    kept = torch.empty(4 * MIB, dtype=torch.uint8, pin_memory=True)
+    torch.empty(64 * MIB, dtype=torch.uint8, pin_memory=True)
+    torch._C._host_emptyCache()
+    size = kept.numel()
+    assert held() == {"current": size, "peak": 68 * MIB, "allocated": 68 * MIB, "freed": 64 * MIB}
+    torch.cuda.reset_peak_host_memory_stats()
+    assert held() == {"current": size, "peak": size, "allocated": 68 * MIB, "freed": 64 * MIB}
+    torch.cuda.reset_accumulated_host_memory_stats()
+    assert held() == {"current": size, "peak": size, "allocated": 0, "freed": 0}
+
+
+@scenario
+def the_cards_processes_are_listed():
+    tensor = block(64 * MIB)
+    # PyTorch asks NVML, and says so where its bindings are missing.
+    assert torch.cuda.list_gpu_processes().startswith("GPU:" if find_spec("pynvml") else "pynvml")
+    assert stat("allocated_bytes.all.current") == tensor.numel()

@@ -25,8 +25,10 @@ class Sleeper:
         with tempfile.TemporaryDirectory() as folder:
             path = compile_library("sleeper", folder)
             library = ctypes.CDLL(path)
-            plugged = torch.cuda.CUDAPluggableAllocator(path, "sleeper_allocate", "sleeper_free")
-        self.allocator = plugged.allocator()
+            self.plugged = torch.cuda.CUDAPluggableAllocator(
+                path, "sleeper_allocate", "sleeper_free"
+            )
+        self.allocator = self.plugged.allocator()
         self.allocate = ALLOCATE(("sleeper_allocate", library))
         self.free = FREE(("sleeper_free", library))
         self.back = ctypes.CFUNCTYPE(c_int, c_void_p, c_size_t, c_int)(("sleeper_back", library))
@@ -132,3 +134,22 @@ def an_allocator_that_refuses_is_out_of_memory():
         block(32 * MIB)
     assert pool.snapshot() == []
     assert holds(filled(32 * MIB, 1), 1)
+
+
+@scenario
+def another_allocator_can_replace_keels_before_cuda_starts():
+    sleeper = Sleeper()
+    torch.cuda.change_current_allocator(sleeper.plugged)
+    tensor = filled(4 * MIB, 7)
+    assert torch.cuda.get_allocator_backend() == "pluggable"
+    assert sleeper.lent() > 0
+    assert tensor.cpu().eq(7).all()
+
+
+@scenario
+def no_allocator_can_replace_keels_once_cuda_has_started():
+    tensor = filled(MIB, 7)
+    with pytest.raises(RuntimeError, match="already initialized"):
+        torch.cuda.change_current_allocator(Sleeper().plugged)
+    assert torch.cuda.get_allocator_backend() == "keel"
+    assert holds(tensor, 7)
