@@ -48,9 +48,7 @@ CardAllocator::~CardAllocator() {
 
 [[gnu::flatten]] std::size_t CardAllocator::free(Address block) {
   const std::lock_guard lock(mutex_);
-  ledger_.prefetch(block);
-  ledger_.settle();
-  Ledger::Block* live = ledger_.find_live(block);
+  Ledger::Block* live = ledger_.find_to_free(block);
   if (live == nullptr) return 0;
   const std::size_t size = live->size();
   if (live->has_notes) {
@@ -71,11 +69,7 @@ CardAllocator::~CardAllocator() {
     ledger_.mark_freed(address, block);
     recorded_.hold_back(address, block);
   }
-  if (uncached && !pools_.may_be_capturing()) {
-    const NoCapture no_capture(*this);
-    wait_for_card();
-    uncached_->release_cached();
-  }
+  if (uncached) wait_unless_capturing([this] { uncached_->release_cached(); });
 }
 
 void CardAllocator::record_stream(Address block, Stream stream, EventManager& events) {

@@ -145,6 +145,8 @@ class CardAllocator {
   Address scavenge(const Request& request);
   Address recover(const Request& request);
   [[noreturn]] void throw_out_of_memory(const Request& request);
+  /// Says whether it waited. If so, it also called `then` before any capture could start.
+  bool wait_unless_capturing(const std::function<void()>& then = [] {});
   void wait_for_card();
   std::vector<std::shared_ptr<Pool>> pools_to_empty(std::optional<PoolId> only);
   void release_cached(std::optional<PoolId> only);

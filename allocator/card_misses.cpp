@@ -16,7 +16,8 @@ constexpr std::size_t kWorthFollowing = 16;
 
 }  // namespace
 
-Address CardAllocator::allocate_slowly(std::size_t requested, StreamIndex stream) {
+[[gnu::noinline]] Address CardAllocator::allocate_slowly(std::size_t requested,
+                                                         StreamIndex stream) {
   std::shared_ptr<Pool> private_pool;
   if (pools_.has_routes()) private_pool = pools_.route(fences_.stream(stream).id);
   const Request request{requested, stream,

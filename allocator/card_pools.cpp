@@ -38,7 +38,7 @@ void CardAllocator::set_lends_when_full(PoolId pool, bool lends) {
 void CardAllocator::set_one_block_a_segment(PoolId pool) {
   const Lock lock(mutex_);
   PrivatePools::Entry& entry = pools_.at(pool);
-  if (entry.pool->held() > 0 || entry.routes > 0) {
+  if (entry.pool->held() > 0 || pools_.has_route_to(pool)) {
     throw InvalidArgument("no_split must be chosen before the pool is used.");
   }
   entry.pool = std::make_shared<SegmentPool>(
@@ -104,10 +104,8 @@ std::vector<Address> CardAllocator::restore(const Checkpoint& checkpoint) {
   };
   // The restored blocks may lie over blocks that other streams still use.
   if (any_block([](Ledger::Block, const Ledger::Notes& notes) { return !notes.uses.empty(); })) {
-    const bool can_wait = !pools_.may_be_capturing();
-    const NoCapture no_capture(*this);
-    if (can_wait) wait_for_card();
-    if (!can_wait || any_block([](Ledger::Block block, const auto&) { return block.freed; })) {
+    if (!wait_unless_capturing() ||
+        any_block([](Ledger::Block block, const auto&) { return block.freed; })) {
       throw InvalidArgument("A checkpoint cannot be restored while other streams may be using ",
                             "blocks of its pool. Restore it outside any capture.");
     }

@@ -22,9 +22,14 @@ void CardAllocator::empty_cache(std::optional<PoolId> only) {
 
 bool CardAllocator::synchronize() {
   const Lock lock(mutex_);
+  return wait_unless_capturing();
+}
+
+bool CardAllocator::wait_unless_capturing(const std::function<void()>& then) {
   if (pools_.may_be_capturing()) return false;
   const NoCapture no_capture(*this);
   wait_for_card();
+  then();
   return true;
 }
 
@@ -67,10 +72,10 @@ void CardAllocator::release_cached(std::optional<PoolId> only) {
     // Releasing an earlier pool may have let go of the lock.
     if (!pool->is_private() || pools_.is_out_of_use(pool->id())) pool->release_cached();
   }
-  std::erase_if(pools_.entries(), [](const auto& item) {
-    const PrivatePools::Entry& entry = item.second;
+  std::erase_if(pools_.entries(), [this](const auto& item) {
+    const auto& [id, entry] = item;
     // Another reference is an allocation that has let go of the lock.
-    return entry.users == 0 && entry.pool.use_count() == 1 && entry.routes == 0 &&
+    return entry.users == 0 && entry.pool.use_count() == 1 && !pools_.has_route_to(id) &&
            entry.pool->held() == 0;
   });
 }

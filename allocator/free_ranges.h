@@ -8,16 +8,9 @@
 #include <vector>
 
 #include "allocator/flat_map.h"
+#include "runtime/range.h"
 
 namespace keel {
-
-struct Range {
-  std::size_t start = 0;
-  std::size_t size = 0;
-
-  std::size_t end() const { return start + size; }
-  bool operator==(const Range&) const = default;
-};
 
 /// A set of offsets, kept as ranges that neither overlap nor touch.
 ///
@@ -34,11 +27,6 @@ class FreeRanges {
 
   /// The range must not be in the set.
   void add(Range range);
-  /// Starts to load what adding it will read.
-  void prefetch(Range range) const {
-    edges_.prefetch(range.start);
-    edges_.prefetch(range.end());
-  }
   /// The range must be in the set. Unless it starts one of the set's, all larger ones are searched.
   void remove(Range range);
   /// The smallest range of at least this size, the lowest such.

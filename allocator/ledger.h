@@ -74,9 +74,6 @@ class Ledger {
     return address;
   }
 
-  /// Starts to load what `find_live` will read.
-  void prefetch(Address address) const { blocks_.prefetch(address); }
-
   // The last small block to be freed is kept from the shared pool until the next free, or `settle`.
   // A request of the same size then costs the pool nothing, and otherwise the pool's work fills the
   // time that the next free spends waiting for the table.
@@ -92,7 +89,14 @@ class Ledger {
     if (block.size != 0) shared_.free(block, last_freed_.epoch);
   }
 
-  /// Frees a live block that has no uses, and gives it back to its pool.
+  /// `find_live`, for a block that is about to be freed.
+  Block* find_to_free(Address address) {
+    blocks_.prefetch(address);
+    settle();
+    return find_live(address);
+  }
+  /// Frees a live block that has no uses, and gives it back to its pool. Unless it has notes, it
+  /// must just have been found by `find_to_free`.
   void release(Address address) {
     const Block block = take(address);
     count_as_freed(address, block);
@@ -101,9 +105,7 @@ class Ledger {
       give_back(address, block, now);
     } else {
       count_as_reusable(address, block);
-      settle();
       last_freed_ = {{address, block.size()}, now, StreamIndex(block.stream), block.size_class()};
-      shared_.expect_free(last_freed_.block, last_freed_.stream);
     }
   }
   /// The same in two steps, for one that has to wait in between.

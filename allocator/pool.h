@@ -81,8 +81,6 @@ class Pool {
   virtual Placed scavenge(std::size_t size, StreamIndex stream) = 0;
   /// Allocates exactly these free addresses of a private pool.
   virtual Placed claim(Range block) = 0;
-  /// A hint that this block will soon be taken back.
-  virtual void expect_free(Range /*block*/, StreamIndex /*stream*/) {}
   /// Takes back a block whose last work was queued in `epoch` or before. No driver call.
   virtual void free(Range block, Epoch epoch) = 0;
 

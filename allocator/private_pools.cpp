@@ -50,7 +50,6 @@ bool PrivatePools::announces_capture(const Filter& filter, Stream current) {
 
 void PrivatePools::begin_route(PoolId id, Filter filter, std::optional<Stream> capture) {
   if (capture) at(id).pinned = at(id).captured = true;
-  ++at(id).routes;
   routes_.push_back({id, std::move(filter), capture, std::this_thread::get_id(), driver_.now()});
 }
 
@@ -70,8 +69,11 @@ void PrivatePools::end_route(PoolId id) {
     found = std::find_if(routes_.rbegin(), routes_.rend(), to_pool);
   }
   if (found == routes_.rend()) return;
-  --at(id).routes;
   routes_.erase(std::next(found).base());
+}
+
+bool PrivatePools::has_route_to(PoolId id) const {
+  return std::ranges::find(routes_, id, &Route::pool) != routes_.end();
 }
 
 std::shared_ptr<Pool> PrivatePools::route(StreamId stream) {
@@ -107,7 +109,6 @@ void PrivatePools::end_failed_captures() {
     }
     const PoolId id = route->pool;
     route = routes_.erase(route);
-    --at(id).routes;
     ++at(id).failed_captures;
     release(id);
   }

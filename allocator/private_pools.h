@@ -22,7 +22,6 @@ class PrivatePools {
     /// Shared, since a call on it may let go of the lock.
     std::shared_ptr<Pool> pool;
     int users = 0;
-    int routes = 0;
     /// Users that were captures, and failed. PyTorch may or may not come to release them.
     int failed_captures = 0;
     /// When the last user went. A replay may be queued on any stream until the device passes this.
@@ -54,6 +53,7 @@ class PrivatePools {
   void begin_route(PoolId id, Filter filter, std::optional<Stream> capture);
   void end_route(PoolId id);
   bool has_routes() const { return !routes_.empty(); }
+  bool has_route_to(PoolId id) const;
   /// Null if the allocation belongs in the shared pool.
   std::shared_ptr<Pool> route(StreamId stream);
 

@@ -31,9 +31,6 @@ class PagedHeap {
   Address adopt(std::size_t size, Lane& lane);
   Address allocate(std::size_t size, Lane& lane, std::size_t allowance);
   void claim(Range block);
-  void expect_free(Range block, const Lane& lane) const {
-    lane.ranges.prefetch({block.start - table_.zone().base(), block.size});
-  }
   void free(Range block, Epoch epoch);
   void count_awaiting(StreamIndex stream, std::span<std::size_t> by_owner) const;
   void add_peer(DeviceId peer);

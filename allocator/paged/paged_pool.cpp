@@ -97,11 +97,6 @@ Placed PagedPool::claim(Range block) {
   return {block.start, class_at(block.start)};
 }
 
-void PagedPool::expect_free(Range block, StreamIndex stream) {
-  const SizeClass kind = class_at(block.start);
-  heap(kind).expect_free(block, lane(stream, kind));
-}
-
 [[gnu::flatten]] void PagedPool::free(Range block, Epoch epoch) {
   if (size_class(block.size) == SizeClass::large && recurring_.keep({block, epoch})) return;
   heap(class_at(block.start)).free(block, epoch);

@@ -37,7 +37,6 @@ class PagedPool final : public Pool {
   Placed allocate(std::size_t size, StreamIndex stream, std::size_t allowance) override;
   Placed scavenge(std::size_t size, StreamIndex stream) override;
   Placed claim(Range block) override;
-  void expect_free(Range block, StreamIndex stream) override;
   void free(Range block, Epoch epoch) override;
   void count_awaiting(StreamIndex stream, std::span<std::size_t> by_owner) const override;
   void add_peer(DeviceId peer) override;

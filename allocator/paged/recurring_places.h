@@ -21,7 +21,7 @@ namespace keel {
 /// live. The caller provides the lock.
 class RecurringPlaces {
  public:
-  using Point = std::uint64_t;
+  using Point = std::uint64_t;  ///< Never 0.
   struct Place {
     Range block;
     Epoch last_use = 0;
@@ -30,7 +30,7 @@ class RecurringPlaces {
   Point point(StreamIndex stream, std::size_t size, std::size_t live_bytes) const {
     const std::uint64_t mixed = ((trail_ * kMixer + live_bytes) * kMixer + size) * kMixer;
     // The stream is in it exactly, since a place must not pass to another.
-    return (mixed >> (StreamFences::kIndexBits + 1) << StreamFences::kIndexBits) | stream;
+    return (mixed >> (StreamFences::kIndexBits + 1) | 1U) << StreamFences::kIndexBits | stream;
   }
 
   /// For every allocation, small ones too. Their number is the clock.
@@ -52,8 +52,8 @@ class RecurringPlaces {
   }
   /// Whether the freed block's place is kept. If so, the caller treats it as still allocated.
   bool keep(Place place) {
-    if (points_.find(place.block.start) == nullptr) return false;
     const Point point = points_.take(place.block.start);
+    if (point == 0) return false;
     if (const Latest* latest = latest_.find(point); latest && latest->block == place.block.start) {
       latest_.take(point);
     }

@@ -139,7 +139,7 @@ void SimulatedDriver::copy_between(Location to, Location from, std::size_t size,
 
 void SimulatedDriver::touch(Stream stream, Location where, std::size_t size) {
   require(where.device >= 0 && where.device < cards_.count, "there is no such device");
-  const Extent addresses{where.address, size};
+  const Range addresses{where.address, size};
   devices_[stream.device].streams.launch(
       stream.id, {addresses, devices_[where.device].memory.physical(addresses)});
 }
@@ -268,13 +268,13 @@ std::size_t SimulatedDriver::mapping_count(DeviceId device) {
   return on(device, [](Card& card) { return card.memory.mapping_count(); });
 }
 
-bool SimulatedDriver::share_memory(DeviceId device, Extent one, Extent other) {
+bool SimulatedDriver::share_memory(DeviceId device, Range one, Range other) {
   return on(device, [&](Card& card) {
     return overlap(card.memory.physical(one), card.memory.physical(other));
   });
 }
 
-bool SimulatedDriver::peer_can_access(DeviceId device, Extent addresses, DeviceId peer) {
+bool SimulatedDriver::peer_can_access(DeviceId device, Range addresses, DeviceId peer) {
   return on(device, [&](Card& card) { return card.memory.is_granted(addresses, peer); });
 }
 

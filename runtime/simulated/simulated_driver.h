@@ -109,8 +109,8 @@ class SimulatedDriver final : public Driver {
   std::size_t count(Call call) const;
   std::size_t count_all() const;
   std::size_t mapping_count(DeviceId device = 0);
-  bool share_memory(DeviceId device, Extent one, Extent other);
-  bool peer_can_access(DeviceId device, Extent addresses, DeviceId peer);
+  bool share_memory(DeviceId device, Range one, Range other);
+  bool peer_can_access(DeviceId device, Range addresses, DeviceId peer);
   std::vector<std::string> misuses() const;
 
  private:

@@ -11,26 +11,26 @@ namespace {
 
 constexpr unsigned kBitsPerDevice = 56;
 
-/// The last of a map's disjoint spans that overlaps `extent`, or null.
+/// The last of a map's disjoint spans that overlaps `range`, or null.
 template <typename Spans>
-const typename Spans::value_type* find_overlap(const Spans& spans, Extent extent) {
-  auto found = spans.lower_bound(extent.end());
+const typename Spans::value_type* find_overlap(const Spans& spans, Range range) {
+  auto found = spans.lower_bound(range.end());
   if (found == spans.begin()) return nullptr;
   --found;
-  return extent.overlaps({found->first, found->second.size}) ? &*found : nullptr;
+  return range.overlaps({found->first, found->second.size}) ? &*found : nullptr;
 }
 
 template <typename Spans>
-bool contains_exactly(const Spans& spans, Extent extent) {
-  const auto found = spans.find(extent.start);
-  return found != spans.end() && found->second.size == extent.size;
+bool contains_exactly(const Spans& spans, Range range) {
+  const auto found = spans.find(range.start);
+  return found != spans.end() && found->second.size == range.size;
 }
 
 }  // namespace
 
-bool overlap(const std::vector<Extent>& some, const std::vector<Extent>& others) {
-  return std::ranges::any_of(some, [&](const Extent& one) {
-    return std::ranges::any_of(others, [&](const Extent& other) { return one.overlaps(other); });
+bool overlap(const std::vector<Range>& some, const std::vector<Range>& others) {
+  return std::ranges::any_of(some, [&](const Range& one) {
+    return std::ranges::any_of(others, [&](const Range& other) { return one.overlaps(other); });
   });
 }
 
@@ -68,7 +68,7 @@ Address SimulatedMemory::reserve(std::size_t size) {
   return std::exchange(next_address_, next_address_ + size);
 }
 
-void SimulatedMemory::unreserve(Extent addresses) {
+void SimulatedMemory::unreserve(Range addresses) {
   require(contains_exactly(reservations_, addresses), "freed addresses that are not reserved");
   require(find_overlap(mappings_, addresses) == nullptr, "freed addresses that are still mapped");
   reservations_.erase(addresses.start);
@@ -106,7 +106,7 @@ void SimulatedMemory::release(PageHandle handle) {
   return_if_unused(handle);
 }
 
-void SimulatedMemory::map(Extent addresses, PageHandle handle) {
+void SimulatedMemory::map(Range addresses, PageHandle handle) {
   require_handle(handle);
   const auto page = pages_.find(handle);
   require(addresses.size == page->second.size, "mapped part of a page");
@@ -120,7 +120,7 @@ void SimulatedMemory::map(Extent addresses, PageHandle handle) {
   ++page->second.mappings;
 }
 
-void SimulatedMemory::unmap(Extent addresses) {
+void SimulatedMemory::unmap(Range addresses) {
   require(contains_exactly(mappings_, addresses), "unmapped something that is not one mapping");
   require(find_overlap(blocks_, addresses) == nullptr, "unmapped a live block");
   const PageHandle handle = mappings_.extract(addresses.start).mapped().page;
@@ -128,20 +128,20 @@ void SimulatedMemory::unmap(Extent addresses) {
   return_if_unused(handle);
 }
 
-void SimulatedMemory::grant(Extent addresses, DeviceId peer) {
+void SimulatedMemory::grant(Range addresses, DeviceId peer) {
   require(contains_exactly(mappings_, addresses), "granted access to what is not one mapping");
   mappings_.at(addresses.start).peers.insert(peer);
 }
 
-bool SimulatedMemory::is_granted(Extent addresses, DeviceId peer) const {
+bool SimulatedMemory::is_granted(Range addresses, DeviceId peer) const {
   return std::ranges::all_of(mappings_, [&](const auto& item) {
     const auto& peers = segments_.contains(item.first) ? segment_peers_ : item.second.peers;
     return peers.contains(peer) || !addresses.overlaps({item.first, item.second.size});
   });
 }
 
-std::vector<Extent> SimulatedMemory::physical(Extent addresses) const {
-  std::vector<Extent> pieces;
+std::vector<Range> SimulatedMemory::physical(Range addresses) const {
+  std::vector<Range> pieces;
   for (Address at = addresses.start; at < addresses.end(); at += pieces.back().size) {
     const auto* found = find_overlap(mappings_, {at, 1});
     require(found != nullptr, "used an address that is not mapped on this device");
@@ -152,11 +152,11 @@ std::vector<Extent> SimulatedMemory::physical(Extent addresses) const {
   return pieces;
 }
 
-void SimulatedMemory::claim(Extent addresses) {
+void SimulatedMemory::claim(Range addresses) {
   const auto next_segment = segments_.upper_bound(addresses.start);
   require(next_segment == segments_.end() || *next_segment >= addresses.end(),
           "a block lies in two segments");
-  for (const Extent& piece : physical(addresses)) {
+  for (const Range& piece : physical(addresses)) {
     require(find_overlap(claimed_, piece) == nullptr, "two live blocks share a physical byte");
     claimed_[piece.start] = {piece.size};
   }
@@ -166,7 +166,7 @@ void SimulatedMemory::claim(Extent addresses) {
 void SimulatedMemory::unclaim(Address start) {
   const auto block = blocks_.extract(start);
   require(!block.empty(), "freed a block that is not live");
-  for (const Extent& piece : physical({start, block.mapped().size})) claimed_.erase(piece.start);
+  for (const Range& piece : physical({start, block.mapped().size})) claimed_.erase(piece.start);
 }
 
 void SimulatedMemory::return_if_unused(PageHandle handle) {

@@ -6,19 +6,11 @@
 #include <vector>
 
 #include "runtime/driver.h"
+#include "runtime/range.h"
 
 namespace keel {
 
-/// A run of bytes, virtual or physical.
-struct Extent {
-  std::size_t start = 0;
-  std::size_t size = 0;
-
-  std::size_t end() const { return start + size; }
-  bool overlaps(const Extent& other) const { return start < other.end() && other.start < end(); }
-};
-
-bool overlap(const std::vector<Extent>& some, const std::vector<Extent>& others);
+bool overlap(const std::vector<Range>& some, const std::vector<Range>& others);
 
 /// One simulated card's pages and page table, and the blocks that are said to live in them. No
 /// bytes are stored. Addresses and handles differ between devices, which exposes a wrong device.
@@ -36,20 +28,20 @@ class SimulatedMemory {
   void open_segments(DeviceId peer) { segment_peers_.insert(peer); }
 
   Address reserve(std::size_t size);
-  void unreserve(Extent addresses);
+  void unreserve(Range addresses);
   std::optional<PageHandle> create(std::size_t size);
   void require_handle(PageHandle handle) const;
   void retain(PageHandle handle);
   void release(PageHandle handle);
-  void map(Extent addresses, PageHandle handle);
-  void unmap(Extent addresses);
-  void grant(Extent addresses, DeviceId peer);
-  bool is_granted(Extent addresses, DeviceId peer) const;
+  void map(Range addresses, PageHandle handle);
+  void unmap(Range addresses);
+  void grant(Range addresses, DeviceId peer);
+  bool is_granted(Range addresses, DeviceId peer) const;
 
   /// The physical bytes behind `addresses`, all of which must be mapped.
-  std::vector<Extent> physical(Extent addresses) const;
+  std::vector<Range> physical(Range addresses) const;
 
-  void claim(Extent addresses);
+  void claim(Range addresses);
   void unclaim(Address start);
 
  private:

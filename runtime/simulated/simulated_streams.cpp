@@ -29,7 +29,7 @@ void SimulatedStreams::finish_all() { finish_up_to(ends_of_all_streams()); }
 
 bool SimulatedStreams::is_idle(StreamId stream) { return not_capturing(stream).work.empty(); }
 
-bool SimulatedStreams::any_work_uses(Extent addresses) const {
+bool SimulatedStreams::any_work_uses(Range addresses) const {
   return std::ranges::any_of(queues_, [&](const auto& item) {
     return std::ranges::any_of(
         item.second.work, [&](const Work& work) { return work.addresses.overlaps(addresses); });
@@ -37,7 +37,7 @@ bool SimulatedStreams::any_work_uses(Extent addresses) const {
 }
 
 bool SimulatedStreams::other_stream_touches(StreamId stream,
-                                            const std::vector<Extent>& physical) const {
+                                            const std::vector<Range>& physical) const {
   Positions ordered = end_of(stream);
   return std::ranges::any_of(queues_, [&](const auto& item) {
     const Queue& queue = item.second;

@@ -20,8 +20,8 @@ class SimulatedStreams {
 
   /// A kernel, known by the bytes that it touches.
   struct Work {
-    Extent addresses;
-    std::vector<Extent> physical;
+    Range addresses;
+    std::vector<Range> physical;
   };
 
   explicit SimulatedStreams(DeviceId device);
@@ -34,8 +34,8 @@ class SimulatedStreams {
   void finish_all();
   bool is_idle(StreamId stream);
 
-  bool any_work_uses(Extent addresses) const;
-  bool other_stream_touches(StreamId stream, const std::vector<Extent>& physical) const;
+  bool any_work_uses(Range addresses) const;
+  bool other_stream_touches(StreamId stream, const std::vector<Range>& physical) const;
 
   void begin_capture(StreamId stream);
   Graph end_capture(StreamId stream);

@@ -13,7 +13,7 @@ TEST_F(CardAllocatorTest, SizeZeroIsNullAndTakesNothing) {
 }
 
 TEST_F(CardAllocatorTest, KeepsRequestedRoundedAndReservedBytesApart) {
-  const Extent small = allocate(3);
+  const Range small = allocate(3);
   allocate(kPage + 1);
   Statistics now = allocator.statistics();
   EXPECT_EQ(now.requested_bytes.all().current, kPage + 4);
@@ -34,14 +34,14 @@ TEST_F(CardAllocatorTest, KeepsRequestedRoundedAndReservedBytesApart) {
 }
 
 TEST_F(CardAllocatorTest, ADoubleFreeIsCaughtAndChangesNothing) {
-  const Extent block = use_and_free(4_MiB, compute);
+  const Range block = use_and_free(4_MiB, compute);
   EXPECT_EQ(allocator.free(block.start), 0);
   EXPECT_NE(allocate(4_MiB).start, allocate(4_MiB).start);
 }
 
 TEST_F(CardAllocatorTest, ARecordedBlockWaitsForEveryRecordedStream) {
   const Stream third = card.create_stream();
-  const Extent block = allocate(kPage);
+  const Range block = allocate(kPage);
   for (const Stream stream : {copy, third, copy}) {
     launch(stream, block);
     allocator.record_stream(block.start, stream, events);
@@ -55,7 +55,7 @@ TEST_F(CardAllocatorTest, ARecordedBlockWaitsForEveryRecordedStream) {
 }
 
 TEST_F(CardAllocatorTest, RecordingItsOwnStreamOrAForeignPointerDoesNothing) {
-  const Extent block = allocate(kPage);
+  const Range block = allocate(kPage);
   allocator.record_stream(block.start, compute, events);
   allocator.record_stream(12345, copy, events);
   free(block);
@@ -63,7 +63,7 @@ TEST_F(CardAllocatorTest, RecordingItsOwnStreamOrAForeignPointerDoesNothing) {
 }
 
 TEST_F(CardAllocatorTest, ABlockFreedWhileItsRecordedStreamCapturesComesBackAfterwards) {
-  const Extent block = allocate(kPage);
+  const Range block = allocate(kPage);
   allocator.record_stream(block.start, copy, events);
   card.begin_capture(copy);
   free(block);
@@ -89,7 +89,7 @@ TEST_F(CardAllocatorTest, ABlockMayBeRecordedOnAnotherDevicesStream) {
 TEST_F(CardAllocatorTest, EmptyCacheReturnsAllThatIsUnusedAfterItsWork) {
   allocate(1);
   use_and_free(100_MiB, compute);
-  const Extent recorded = allocate(50_MiB, copy);
+  const Range recorded = allocate(50_MiB, copy);
   launch(compute, recorded);
   allocator.record_stream(recorded.start, compute, events);
   free(recorded);
@@ -127,7 +127,7 @@ TEST_F(CardAllocatorTest, AnImpossibleRequestFailsWithoutWaiting) {
 
 TEST_F(CardAllocatorTest, ALimitCapsWhatIsHeld) {
   allocator.set_limit(4 * kPage);
-  const Extent block = allocate(3 * kPage);
+  const Range block = allocate(3 * kPage);
   EXPECT_TRUE(throws<OutOfMemory>([&] { allocate(2 * kPage); }, "limited to 64.00 MiB"));
   free(block);
   allocate(4 * kPage);
@@ -136,7 +136,7 @@ TEST_F(CardAllocatorTest, ALimitCapsWhatIsHeld) {
 
 TEST_F(CardAllocatorTest, OnAFullCardTheStreamWaitsAndTheHostDoesNot) {
   use_and_free(400_MiB, copy);
-  const Extent recorded = allocate(400_MiB);
+  const Range recorded = allocate(400_MiB);
   launch(copy, recorded);
   allocator.record_stream(recorded.start, copy, events);
   free(recorded);
@@ -160,16 +160,16 @@ TEST_F(CardAllocatorTest, OnAFullCardASmallBlockTakesTheRestOfALargePage) {
 }
 
 TEST_F(CardAllocatorTest, WhatTheMissHookFreesIsUsedBeforeTheCardIsAsked) {
-  const Extent lent = allocate(4 * kPage);
+  const Range lent = allocate(4 * kPage);
   on_miss = [&] { free(lent); };
   allocate(4 * kPage);
   EXPECT_EQ(held(), 4 * kPage);
 }
 
 TEST_F(CardAllocatorTest, WithCachingOffEachBlockGoesBackAtItsFree) {
-  const Extent cached = allocate(kPage);
+  const Range cached = allocate(kPage);
   allocator.set_caching(false);
-  const Extent block = allocate(1000);
+  const Range block = allocate(1000);
   EXPECT_EQ(held(), kPage + 1024);
   launch(copy, block);
   allocator.record_stream(block.start, copy, events);
@@ -182,14 +182,14 @@ TEST_F(CardAllocatorTest, WithCachingOffEachBlockGoesBackAtItsFree) {
 
 TEST_F(CardAllocatorTest, AnOwnerOfTheEventManagersMayFreeABlockThatGoesBackAtOnce) {
   allocator.set_caching(false);
-  const Extent block = allocate(1_MiB);
+  const Range block = allocate(1_MiB);
   events.then_release(compute, EventManager::Owner(&card, [&](void*) { free(block); }));
   EXPECT_EQ(held(), 0);
 }
 
 TEST_F(CardAllocatorTest, ManyRecordedFreesShareOneQuestionToTheDriver) {
   for (int i = 0; i < 3200; ++i) {
-    const Extent block = allocate(100_KiB);
+    const Range block = allocate(100_KiB);
     allocator.record_stream(block.start, copy, events);
     free(block);
   }
@@ -200,7 +200,7 @@ TEST_F(CardAllocatorTest, ManyRecordedFreesShareOneQuestionToTheDriver) {
 TEST_F(CardAllocatorTest, ARecordedExternalStreamMayBeDestroyedAfterTheFree) {
   Stream external = card.create_stream();
   external.permanent = false;
-  const Extent block = allocate(kPage);
+  const Range block = allocate(kPage);
   launch(external, block);
   allocator.record_stream(block.start, external, events);
   free(block);
@@ -211,7 +211,7 @@ TEST_F(CardAllocatorTest, ARecordedExternalStreamMayBeDestroyedAfterTheFree) {
 }
 
 TEST_F(CardAllocatorTest, TheReclaimHookIsTheLastResortAndMayFree) {
-  const Extent plans = allocate(600_MiB);
+  const Range plans = allocate(600_MiB);
   reclaim = [&] { free(plans); };
   EXPECT_TRUE(share_memory(plans, allocate(600_MiB)));
 }

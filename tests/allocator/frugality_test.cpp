@@ -31,33 +31,33 @@ class FrugalityTest : public AllocatorTest, public testing::WithParamInterface<i
       return static_cast<std::size_t>(scale * static_cast<double>(size)) + 1;
     };
     replace(batch, sized(layers.front()));
-    std::vector<Extent> kept;
+    std::vector<Range> kept;
     for (const std::size_t size : layers) {
-      const Extent temporary = allocate(sized(3 * size));
+      const Range temporary = allocate(sized(3 * size));
       kept.push_back(allocate(sized(size)));
       free(temporary);
     }
     replace(output, sized(4 * layers.back()));
     for (std::size_t layer = layers.size(); layer-- > 0;) {
-      const Extent temporary = allocate(sized(2 * layers[layer]));
+      const Range temporary = allocate(sized(2 * layers[layer]));
       replace(kept[layer], layers[layer] / 8);
       free(temporary);
     }
-    for (const Extent& gradient : kept) free(gradient);
+    for (const Range& gradient : kept) free(gradient);
   }
   std::vector<std::size_t> draw_layers() {
     std::vector<std::size_t> layers(60);
     for (std::size_t& size : layers) size = between(100_KiB, 400_MiB);
     return layers;
   }
-  void replace(Extent& block, std::size_t size) {
-    const Extent old = std::exchange(block, allocate(size));
+  void replace(Range& block, std::size_t size) {
+    const Range old = std::exchange(block, allocate(size));
     if (old.size > 0) free(old);
   }
 
   std::mt19937 random{static_cast<unsigned>(GetParam())};
-  Extent batch;
-  Extent output;
+  Range batch;
+  Range output;
 };
 
 TEST_P(FrugalityTest, AStepThatRepeatsStopsCallingTheDriver) {
@@ -88,7 +88,7 @@ TEST_P(FrugalityTest, StepsOfVaryingShapeHoldLittleMoreThanTheirPeak) {
 
 TEST_P(FrugalityTest, LongLivedBlocksBetweenTemporariesPinFewPages) {
   for (int i = 0; i < 400; ++i) {
-    const Extent before = allocate(between(20_MiB, 300_MiB));
+    const Range before = allocate(between(20_MiB, 300_MiB));
     allocate(1_MiB + random() % 9_MiB);
     free(allocate(between(20_MiB, 300_MiB)));
     free(before);
@@ -97,10 +97,10 @@ TEST_P(FrugalityTest, LongLivedBlocksBetweenTemporariesPinFewPages) {
 }
 
 TEST_P(FrugalityTest, CachesThatGrowEachStepStrandLittle) {
-  std::vector<Extent> caches(1 + GetParam() * 6);
+  std::vector<Range> caches(1 + GetParam() * 6);
   const std::size_t token = between(16_KiB, 256_KiB);
   for (std::size_t length = 100; length < 300; ++length) {
-    for (Extent& cache : caches) replace(cache, length * token);
+    for (Range& cache : caches) replace(cache, length * token);
   }
   expect_held_within(1.10);
 }

@@ -10,19 +10,19 @@ class PagedPoolTest : public AllocatorTest {
  protected:
   /// Leaves `count` idle pages, each between two live ones, with work still queued on them.
   void make_holes(std::size_t count) {
-    std::vector<Extent> holes(count);
-    for (Extent& hole : holes) {
+    std::vector<Range> holes(count);
+    for (Range& hole : holes) {
       hole = allocate(kPage);
       launch(compute, hole);
       allocate(kPage);
     }
-    for (const Extent& hole : holes) free(hole);
+    for (const Range& hole : holes) free(hole);
   }
 };
 
 TEST_F(PagedPoolTest, AHitGivesTheSameAddressWithNoDriverCall) {
   for (const std::size_t size : {1_KiB, 3_MiB, 100_MiB}) {
-    const Extent first = use_and_free(size, compute);
+    const Range first = use_and_free(size, compute);
     const std::size_t calls = card.count_all();
     EXPECT_EQ(use_and_free(size, compute).start, first.start);
     EXPECT_EQ(card.count_all(), calls);
@@ -63,9 +63,9 @@ TEST_F(PagedPoolTest, TheRestOfAnAliasedBlocksLastPageServesOthers) {
 }
 
 TEST_F(PagedPoolTest, TheMemoryOfManySmallBlocksServesALargeOne) {
-  std::vector<Extent> blocks(500);
-  for (Extent& block : blocks) block = allocate(1_MiB);
-  for (const Extent& block : blocks) free(block);
+  std::vector<Range> blocks(500);
+  for (Range& block : blocks) block = allocate(1_MiB);
+  for (const Range& block : blocks) free(block);
   allocate(500_MiB);
   EXPECT_LE(held(), 512_MiB + PagedPool::kMostInSmallPages);
 }
@@ -74,7 +74,7 @@ TEST_F(PagedPoolTest, APatternThatRecursFindsItsMappingsReady) {
   make_holes(8);
   const auto step = [&] {
     use_and_free(8 * kPage, compute);
-    const Extent part = allocate(3_MiB);
+    const Range part = allocate(3_MiB);
     use_and_free(7 * kPage, compute);
     free(part);
   };
@@ -87,7 +87,7 @@ TEST_F(PagedPoolTest, APatternThatRecursFindsItsMappingsReady) {
 TEST_F(PagedPoolTest, LongLivedBlocksBetweenTemporariesPinFewPages) {
   std::mt19937 random(1);
   for (int i = 0; i < 100; ++i) {
-    const Extent temporary = allocate(20_MiB + random() % 200_MiB);
+    const Range temporary = allocate(20_MiB + random() % 200_MiB);
     allocate(1_MiB + random() % 9_MiB);
     free(temporary);
   }
@@ -98,12 +98,12 @@ TEST_F(PagedPoolTest, LongLivedBlocksBetweenTemporariesPinFewPages) {
 
 TEST_F(PagedPoolTest, AliasesStayNearTheirCap) {
   std::mt19937 random(2);
-  std::vector<Extent> live(8);
-  for (Extent& block : live) block = allocate(kPage);
+  std::vector<Range> live(8);
+  for (Range& block : live) block = allocate(kPage);
   allocator.set_limit(40 * kPage);
   std::size_t most = 0;
   for (int i = 0; i < 5000; ++i) {
-    Extent& block = live[random() % live.size()];
+    Range& block = live[random() % live.size()];
     free(block);
     block = allocate(3 * kPage + random() % (3 * kPage / 2));
     launch(compute, block);
@@ -139,11 +139,11 @@ TEST_F(PagedPoolTest, ARequestThatCannotFitTakesNothingFromOthers) {
 
 TEST_F(PagedPoolTest, APeerReachesPresentAndFutureBlocksAtEveryAddress) {
   make_holes(4);
-  const Extent joined = use_and_free(4 * kPage, compute);
-  const Extent small = allocate(1);
+  const Range joined = use_and_free(4 * kPage, compute);
+  const Range small = allocate(1);
   EXPECT_FALSE(card.peer_can_access(0, small, 1));
   allocator.add_peer(1);
-  for (const Extent& block : {small, joined, allocate(5 * kPage), allocate(1_MiB)}) {
+  for (const Range& block : {small, joined, allocate(5 * kPage), allocate(1_MiB)}) {
     EXPECT_TRUE(card.peer_can_access(0, block, 1));
   }
 }

@@ -15,9 +15,9 @@ class PrivatePoolTest : public testing::WithParamInterface<bool>, public Allocat
   PrivatePoolTest() : AllocatorTest(GetParam() ? kUsual : kWithoutVirtualMemory) {}
 
   /// Returns a temporary that the graph's replays go on using.
-  Extent capture_temporary(std::size_t size) {
+  Range capture_temporary(std::size_t size) {
     begin_capture(kGraph, copy);
-    const Extent temporary = use_and_free(size, copy);
+    const Range temporary = use_and_free(size, copy);
     end_capture(kGraph, copy);
     return temporary;
   }
@@ -28,7 +28,7 @@ class PrivatePoolTest : public testing::WithParamInterface<bool>, public Allocat
 };
 
 TEST_P(PrivatePoolTest, AGraphsFreeMemoryIsNeitherLentNorReturned) {
-  const Extent temporary = capture_temporary(512_MiB);
+  const Range temporary = capture_temporary(512_MiB);
   allocator.set_lends_when_full(kGraph, true);
   allocator.empty_cache();
   EXPECT_FALSE(share_memory(temporary, allocate(256_MiB, copy)));
@@ -38,7 +38,7 @@ TEST_P(PrivatePoolTest, AGraphsFreeMemoryIsNeitherLentNorReturned) {
 }
 
 TEST_P(PrivatePoolTest, ASecondCaptureSharesThePoolUntilBothAreReleased) {
-  const Extent first = capture_temporary(64_MiB);
+  const Range first = capture_temporary(64_MiB);
   EXPECT_EQ(capture_temporary(64_MiB).start, first.start);
   EXPECT_EQ(allocator.pool_users(kGraph), 2);
   allocator.release_pool(kGraph);
@@ -51,7 +51,7 @@ TEST_P(PrivatePoolTest, ASecondCaptureSharesThePoolUntilBothAreReleased) {
 }
 
 TEST_P(PrivatePoolTest, ABlockOutlivesItsPool) {
-  const Extent block = in_pool(kPool, [&] { return allocate(64_MiB); });
+  const Range block = in_pool(kPool, [&] { return allocate(64_MiB); });
   allocator.empty_cache(kPool);
   launch(compute, block);
   free(block);
@@ -61,11 +61,11 @@ TEST_P(PrivatePoolTest, ABlockOutlivesItsPool) {
 
 TEST_P(PrivatePoolTest, NothingThatACaptureForbidsIsDoneDuringIt) {
   use_and_free(64_MiB, compute);
-  const Extent recorded = allocate(64_MiB);
+  const Range recorded = allocate(64_MiB);
   allocator.record_stream(recorded.start, copy, events);
   begin_capture(kGraph, copy);
   free(recorded);
-  const Extent outside = allocate(128_MiB);
+  const Range outside = allocate(128_MiB);
   allocator.empty_cache();
   allocator.catch_up();
   EXPECT_THROW(allocate(kCard, copy), OutOfMemory);
@@ -154,7 +154,7 @@ TEST_P(PrivatePoolTest, TheNewestRouteWins) {
 
 TEST_P(PrivatePoolTest, OnlyAPoolThatOffersItLendsOnAFullCard) {
   allocator.retain_pool(kPool);
-  const Extent idle = in_pool(kPool, [&] { return use_and_free(800_MiB, compute); });
+  const Range idle = in_pool(kPool, [&] { return use_and_free(800_MiB, compute); });
   EXPECT_THROW(allocate(400_MiB), OutOfMemory);
   allocator.set_lends_when_full(kPool, true);
   EXPECT_FALSE(share_memory(idle, allocate(64_MiB)));

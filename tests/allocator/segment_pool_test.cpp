@@ -21,9 +21,9 @@ TEST_F(SegmentPoolTest, IsChosenAndAnnouncedOnlyWhereVirtualMemoryIsMissing) {
 }
 
 TEST_F(SegmentPoolTest, BlocksShareASegmentButNeverLieInTwo) {
-  const std::vector<Extent> blocks = {allocate(8_MiB), allocate(8_MiB), allocate(8_MiB)};
+  const std::vector<Range> blocks = {allocate(8_MiB), allocate(8_MiB), allocate(8_MiB)};
   EXPECT_EQ(held(), 40_MiB);
-  for (const Extent& block : blocks) free(block);
+  for (const Range& block : blocks) free(block);
   allocate(30_MiB);
   EXPECT_EQ(held(), 70_MiB);
 }
@@ -36,14 +36,14 @@ TEST_F(SegmentPoolTest, SmallBlocksDoNotPinAHugeSegment) {
 }
 
 TEST_F(SegmentPoolTest, ASegmentChangesStreamOnlyAfterItsWorkFinishes) {
-  const Extent first = use_and_free(64_MiB, compute);
+  const Range first = use_and_free(64_MiB, compute);
   EXPECT_FALSE(share_memory(first, allocate(64_MiB, copy)));
   card.finish(compute);
   EXPECT_EQ(allocate(64_MiB, copy).start, first.start);
 }
 
 TEST_F(SegmentPoolTest, OneSegmentThatCannotBeFreedKeepsNoOther) {
-  for (const Extent& block : {allocate(64_MiB), allocate(64_MiB), allocate(64_MiB)}) free(block);
+  for (const Range& block : {allocate(64_MiB), allocate(64_MiB), allocate(64_MiB)}) free(block);
   card.inject(Call::free_segment, Failure::error);
   EXPECT_THROW(allocator.empty_cache(), DriverError);
   EXPECT_EQ(card.memory_info(0).free, kCard - 64_MiB);

@@ -47,7 +47,7 @@ TEST_P(PeerTest, ATargetRecordedOnTheCopyingStreamIsNotReturnedUnderTheCopy) {
 }
 
 TEST_P(PeerTest, EmptyingOneDevicesCacheBreaksNoCaptureOnAnother) {
-  const Extent block = allocate(64_MiB);
+  const Range block = allocate(64_MiB);
   card.launch(elsewhere);
   allocator.record_stream(block.start, elsewhere, other_events);
   free(block);
@@ -63,7 +63,7 @@ INSTANTIATE_TEST_SUITE_P(VirtualMemory, PeerTest, testing::Bool());
 /// The importer is this same process, by way of the real socket.
 class ProcessSharingTest : public AllocatorTest {
  protected:
-  Extent share(Extent block, std::string& handle) {
+  Range share(Range block, std::string& handle) {
     const Backing backing = allocator.backing(block.start).value();
     handle = exporter.handle_for(allocator, {0, block.start}, backing);
     return {block.start - backing.addresses.start, block.size};
@@ -77,16 +77,16 @@ class ProcessSharingTest : public AllocatorTest {
 };
 
 TEST_F(ProcessSharingTest, TheImporterSeesEachByteOfABlockOnScatteredPages) {
-  std::vector<Extent> holes(6);
-  for (Extent& hole : holes) {
+  std::vector<Range> holes(6);
+  for (Range& hole : holes) {
     hole = allocate(kPage);
     allocate(kPage);
   }
-  for (const Extent& hole : holes) free(hole);
+  for (const Range& hole : holes) free(hole);
   allocate(3_MiB);
   for (const std::size_t size : {5 * kPage, 2_MiB, 1_KiB}) {
-    const Extent block = allocate(size);
-    const Extent within = share(block, handle);
+    const Range block = allocate(size);
+    const Range within = share(block, handle);
     ASSERT_TRUE(ImportedPages::recognises(handle));
     ImportedPages pages(card, 0, handle);
     for (std::size_t at = 0; at < size; at += 1_MiB) {
@@ -99,13 +99,13 @@ TEST_F(ProcessSharingTest, TheImporterSeesEachByteOfABlockOnScatteredPages) {
 }
 
 TEST_F(ProcessSharingTest, AHandleLastsAsLongAsItsBlockAndNoLonger) {
-  const Extent block = allocate(kPage);
+  const Range block = allocate(kPage);
   std::string again;
   share(block, handle);
   share(block, again);
   EXPECT_EQ(handle, again);
   free(block);
-  const Extent successor = allocate(kPage);
+  const Range successor = allocate(kPage);
   ASSERT_EQ(successor.start, block.start);
   share(successor, again);
   EXPECT_TRUE(throws<Error>([&] { ImportedPages(card, 0, handle); }, "has been freed"));
@@ -113,7 +113,7 @@ TEST_F(ProcessSharingTest, AHandleLastsAsLongAsItsBlockAndNoLonger) {
 }
 
 TEST_F(ProcessSharingTest, AFailedImportSaysWhyAndLeavesNothingBehind) {
-  const Extent block = allocate(20 * kPage);
+  const Range block = allocate(20 * kPage);
   share(block, handle);
   const std::ptrdiff_t descriptors = open_descriptors();
   card.inject(Call::map, Failure::out_of_memory, 10);

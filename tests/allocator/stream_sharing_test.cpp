@@ -8,10 +8,10 @@ class StreamSharingTest : public AllocatorTest {
   using AllocatorTest::AllocatorTest;
 
   /// Uses and frees a block on a stream that is then destroyed.
-  Extent free_on_a_lost_stream(Stream& lost) {
+  Range free_on_a_lost_stream(Stream& lost) {
     lost = card.create_stream();
     lost.permanent = false;
-    const Extent block = allocate(kPage, lost);
+    const Range block = allocate(kPage, lost);
     launch(lost, block);
     card.destroy_stream(lost);
     free(block);
@@ -45,7 +45,7 @@ TEST_F(LargeCardTest, MemoryThatAwaitsLateStreamsIsBounded) {
 TEST_F(LargeCardTest, AHostFarAheadOfItsRecordedFreesWaitsForTheOldestOnly) {
   std::vector<EventHandle> ends;
   for (int i = 0; i < 30; ++i) {
-    const Extent block = allocate(kBound / 2);
+    const Range block = allocate(kBound / 2);
     launch(copy, block);
     card.record(ends.emplace_back(card.create_event(0)), copy);
     allocator.record_stream(block.start, copy, events);
@@ -71,7 +71,7 @@ TEST_F(LargeCardTest, AStreamThatOnceHeldMuchBackIsABystanderAgainWhenItHasCaugh
   for (const Stream stream : {copy, card.create_stream()}) {
     card.launch(copy);  // The second time, a receive that is still pending.
     for (int i = 0; i < 8; ++i) {
-      const Extent block = allocate(kBound / 2);
+      const Range block = allocate(kBound / 2);
       launch(stream, block);
       allocator.record_stream(block.start, stream, events);
       free(block);
@@ -83,7 +83,7 @@ TEST_F(LargeCardTest, AStreamThatOnceHeldMuchBackIsABystanderAgainWhenItHasCaugh
 }
 
 TEST_F(StreamSharingTest, BlockChangesStreamOnlyAfterItsWorkFinishes) {
-  const Extent first = use_and_free(64_MiB, compute);
+  const Range first = use_and_free(64_MiB, compute);
   EXPECT_FALSE(share_memory(first, allocate(64_MiB, copy)));
   card.finish(compute);
   EXPECT_TRUE(share_memory(first, allocate(64_MiB, copy)));
@@ -91,7 +91,7 @@ TEST_F(StreamSharingTest, BlockChangesStreamOnlyAfterItsWorkFinishes) {
 }
 
 TEST_F(StreamSharingTest, LaterWorkOnTheOldStreamDoesNotHoldMemoryBack) {
-  const Extent first = use_and_free(kPage, compute);
+  const Range first = use_and_free(kPage, compute);
   allocate(kPage, copy);
   card.finish(compute);
   card.launch(compute);
@@ -110,7 +110,7 @@ TEST_F(StreamSharingTest, IdleStreamsStrandNothing) {
 
 TEST_F(StreamSharingTest, AForgottenRecordStreamIsSurvived) {
   allocate(1, copy);
-  const Extent block = allocate(kPage, compute);
+  const Range block = allocate(kPage, compute);
   launch(copy, block);
   free(block);
   EXPECT_FALSE(share_memory(block, allocate(kPage, card.create_stream())));
@@ -118,8 +118,8 @@ TEST_F(StreamSharingTest, AForgottenRecordStreamIsSurvived) {
 
 TEST_F(StreamSharingTest, AStreamThatNeverFinishesHoldsBackOnlyItsOwnMemory) {
   const Stream stuck = card.create_stream();
-  const Extent of_stuck = use_and_free(kPage, stuck);
-  const Extent of_compute = use_and_free(kPage, compute);
+  const Range of_stuck = use_and_free(kPage, stuck);
+  const Range of_compute = use_and_free(kPage, compute);
   card.finish(compute);
   EXPECT_FALSE(share_memory(of_compute, allocate(kPage, copy)));
 
@@ -129,7 +129,7 @@ TEST_F(StreamSharingTest, AStreamThatNeverFinishesHoldsBackOnlyItsOwnMemory) {
 }
 
 TEST_F(StreamSharingTest, ACapturingStreamIsLeftAlone) {
-  const Extent first = use_and_free(kPage, compute);
+  const Range first = use_and_free(kPage, compute);
   card.begin_capture(compute);
   EXPECT_FALSE(share_memory(first, allocate(kPage, copy)));
   card.end_capture(compute);
@@ -137,7 +137,7 @@ TEST_F(StreamSharingTest, ACapturingStreamIsLeftAlone) {
 
 TEST_F(StreamSharingTest, ADestroyedStreamsMemoryIsSharedAfterItsWork) {
   Stream lost;
-  const Extent block = free_on_a_lost_stream(lost);
+  const Range block = free_on_a_lost_stream(lost);
   EXPECT_FALSE(share_memory(block, allocate(kPage)));
   card.pass_time(2 * StreamFences::kPatience);
   EXPECT_FALSE(share_memory(block, allocate(kPage)));
@@ -147,7 +147,7 @@ TEST_F(StreamSharingTest, ADestroyedStreamsMemoryIsSharedAfterItsWork) {
 
 TEST_F(OldDriverTest, ADestroyedStreamsMemoryComesBackWhenTheCardIsFull) {
   Stream lost;
-  const Extent block = free_on_a_lost_stream(lost);
+  const Range block = free_on_a_lost_stream(lost);
   card.finish(lost);
   EXPECT_FALSE(share_memory(block, allocate(kPage)));
   EXPECT_TRUE(share_memory(block, allocate(kCard - kPage)));

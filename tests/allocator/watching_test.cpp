@@ -26,7 +26,7 @@ class WatchingTest : public AllocatorTest {
 
 TEST_F(WatchingTest, ASnapshotTellsLiveWaitingAndUnusedBytesApart) {
   allocate(3_MiB - 1);
-  const Extent recorded = allocate(5_MiB);
+  const Range recorded = allocate(5_MiB);
   launch(copy, recorded);
   allocator.record_stream(recorded.start, copy, events);
   free(recorded);
@@ -66,7 +66,7 @@ TEST_F(WatchingTest, OnlyTheNewestEntriesAreKept) {
 TEST_F(WatchingTest, AStackStaysWithItsBlockAndGoesWithIt) {
   record(100, /*stacks_in_entries=*/false);
   const std::weak_ptr<void> where = stack = std::make_shared<int>();
-  const Extent block = allocate(kPage);
+  const Range block = allocate(kPage);
   stack = nullptr;
   EXPECT_EQ(history().back().caller.stack, nullptr);
   record(0);
@@ -78,7 +78,7 @@ TEST_F(WatchingTest, AStackStaysWithItsBlockAndGoesWithIt) {
 TEST_F(WatchingTest, AFreeWithNoStackOfItsOwnShowsTheAllocations) {
   record(100);
   const Stack where = stack = std::make_shared<int>();
-  const Extent block = allocate(kPage);
+  const Range block = allocate(kPage);
   stack = nullptr;
   free(block);
   EXPECT_EQ(history().back().caller.stack, where);

@@ -24,22 +24,22 @@ class AllocatorTest : public SimulatedTest {
     for (const Address block : claimed_) card.unclaim(0, block);
   }
 
-  Extent allocate(std::size_t size) { return allocate(size, compute); }
-  Extent allocate(std::size_t size, Stream stream) {
-    const Extent block{allocator.allocate(size, stream), size};
+  Range allocate(std::size_t size) { return allocate(size, compute); }
+  Range allocate(std::size_t size, Stream stream) {
+    const Range block{allocator.allocate(size, stream), size};
     card.claim(stream, block.start, size);
     claimed_.insert(block.start);
     return block;
   }
-  void free(Extent block) {
+  void free(Range block) {
     card.unclaim(0, block.start);
     claimed_.erase(block.start);
     EXPECT_EQ(allocator.free(block.start), round_up(block.size, kAlignment));
   }
-  void launch(Stream stream, Extent block) { card.launch(stream, block.start, block.size); }
+  void launch(Stream stream, Range block) { card.launch(stream, block.start, block.size); }
   /// Allocates a block, queues work on it, and frees it.
-  Extent use_and_free(std::size_t size, Stream stream) {
-    const Extent block = allocate(size, stream);
+  Range use_and_free(std::size_t size, Stream stream) {
+    const Range block = allocate(size, stream);
     launch(stream, block);
     free(block);
     return block;
@@ -71,7 +71,7 @@ class AllocatorTest : public SimulatedTest {
     return action();
   }
 
-  bool share_memory(Extent one, Extent other) { return card.share_memory(0, one, other); }
+  bool share_memory(Range one, Range other) { return card.share_memory(0, one, other); }
   /// By the card's count, which the allocator's must match.
   std::size_t held() {
     const MemoryInfo memory = card.memory_info(0);

@@ -53,7 +53,7 @@ class RandomProgram {
 
  private:
   struct Block {
-    Extent extent;
+    Range range;
     bool in_pool = false;
   };
 
@@ -88,30 +88,30 @@ class RandomProgram {
     const Stream stream = capturing_ && below(2) == 0 ? graph_stream() : any_stream();
     Block block{{0, size}, capturing_ && stream.id == graph_stream().id};
     try {
-      block.extent.start = allocator_.allocate(size, stream);
+      block.range.start = allocator_.allocate(size, stream);
     } catch (const OutOfMemory&) {
       return;
     }
-    card_.claim(stream, block.extent.start, size);
-    card_.launch(stream, block.extent.start, size);
+    card_.claim(stream, block.range.start, size);
+    card_.launch(stream, block.range.start, size);
     live_.push_back(block);
     if (block.in_pool) {
-      captured_.push_back(block.extent);
+      captured_.push_back(block.range);
     } else {
-      for (const Extent& of_graph : captured_) {
-        ASSERT_FALSE(card_.share_memory(0, block.extent, of_graph)) << "a graph's memory was lent";
+      for (const Range& of_graph : captured_) {
+        ASSERT_FALSE(card_.share_memory(0, block.range, of_graph)) << "a graph's memory was lent";
       }
     }
   }
 
   void use_on_another_stream(const Block& block) {
     const Stream stream = any_stream();
-    card_.launch(stream, block.extent.start, block.extent.size);
-    allocator_.record_stream(block.extent.start, stream, events_);
+    card_.launch(stream, block.range.start, block.range.size);
+    allocator_.record_stream(block.range.start, stream, events_);
   }
 
   void free(std::size_t index) {
-    const Address start = std::exchange(live_[index], live_.back()).extent.start;
+    const Address start = std::exchange(live_[index], live_.back()).range.start;
     live_.pop_back();
     card_.unclaim(0, start);
     EXPECT_GT(allocator_.free(start), 0);
@@ -128,7 +128,7 @@ class RandomProgram {
       capturing_ = true;
       ++graphs_;
     } else if (choice < 6) {
-      for (const Extent& used : captured_) card_.launch(graph_stream(), used.start, used.size);
+      for (const Range& used : captured_) card_.launch(graph_stream(), used.start, used.size);
     } else if (choice < 9) {
       if (!checkpoints_.empty()) restore(checkpoints_[below(checkpoints_.size())]);
     } else {
@@ -200,7 +200,7 @@ class RandomProgram {
   PoolId pool_;
   int graphs_ = 0;
   bool capturing_ = false;
-  std::vector<Extent> captured_;
+  std::vector<Range> captured_;
   std::vector<CardAllocator::Checkpoint> checkpoints_;
   int restores_ = 0;
 };
