@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <string>
 
 #include "runtime/descriptor.h"
 
@@ -23,6 +24,8 @@ struct Stream {
   /// False for a stream that its maker may destroy. Keel passes such a stream to the driver only
   /// during a call that was given it, or when freeing a block that it was recorded on.
   bool permanent = true;
+
+  bool operator==(const Stream& other) const { return device == other.device && id == other.id; }
 };
 
 /// An address, and the device whose memory is there.
@@ -49,8 +52,8 @@ struct DeviceProperties {
 /// The one way from Keel to a card's memory, streams and events.
 ///
 /// Any thread may call any method, whatever its current device, and finds that unchanged
-/// afterwards. Only `free_segment` and the `wait` methods block on the card. Failures throw
-/// DriverError.
+/// afterwards. Only `free_segment`, `free_pinned` and the `wait` methods block on the card.
+/// Failures throw DriverError.
 class Driver {
  public:
   using Time = std::chrono::steady_clock::time_point;
@@ -60,16 +63,24 @@ class Driver {
   Driver& operator=(const Driver&) = delete;
   virtual ~Driver() = default;
 
-  /// Neither of these creates a context. The count is zero where no driver is installed.
+  /// None of these three creates a context. The count is zero where no driver is installed.
   virtual int device_count() = 0;
   virtual DeviceProperties properties(DeviceId device) = 0;
+  virtual std::string name(DeviceId device) = 0;
 
+  /// Creates the device's context, as any of the calls below would.
+  virtual void open(DeviceId device) = 0;
   virtual MemoryInfo memory_info(DeviceId device) = 0;
 
   /// Memory with an address of its own, as from cudaMalloc, or nothing if the card is full.
   virtual std::optional<Address> allocate_segment(DeviceId device, std::size_t size) = 0;
   /// Waits for the card, so no capture may be under way on it.
   virtual void free_segment(DeviceId device, Address start) = 0;
+
+  /// Page-locked host memory that every device can reach, or nothing if there is no more.
+  virtual std::optional<Address> allocate_pinned(DeviceId device, std::size_t size) = 0;
+  /// Waits for the card too, so no capture may be under way on it.
+  virtual void free_pinned(DeviceId device, Address start) = 0;
 
   virtual Address reserve_addresses(DeviceId device, std::size_t size) = 0;
   virtual void free_addresses(DeviceId device, Address start, std::size_t size) = 0;
@@ -112,6 +123,8 @@ class Driver {
   virtual void wait_for_event(DeviceId device, EventHandle event) = 0;
   virtual void wait_for_device(DeviceId device) = 0;
 
+  /// It does not synchronise with the default stream, and lasts as long as the process.
+  virtual Stream create_stream(DeviceId device) = 0;
   /// Whether all queued work has finished. The stream must not be capturing.
   virtual bool is_idle(Stream stream) = 0;
   virtual bool is_capturing(Stream stream) = 0;

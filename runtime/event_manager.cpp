@@ -18,11 +18,13 @@ EventManager::EventManager(Driver& driver, DeviceId device, Log log, Polling pol
                 poll();
                 return queued_count() > 0;
               }),
-      caller_("keel-callback",
-              [this] {
-                run_due_callbacks();
-                return false;
-              }),
+      caller_(
+          "keel-callback",
+          [this] {
+            poll();
+            return run_due_callbacks();
+          },
+          kEagerness),
       reaper_("keel-retire", [this] {
         drop_retired();
         return false;
@@ -124,10 +126,13 @@ std::size_t EventManager::queued_count() const {
 }
 
 void EventManager::push(StreamId stream, Entry entry) {
+  const bool has_callback = static_cast<bool>(entry.callback);
   {
     const std::lock_guard lock(mutex_);
     queues_[stream].push_back(std::move(entry));
+    if (has_callback) ++unfinished_callbacks_;
   }
+  if (has_callback) wake(caller_);
   wake(poller_);
 }
 
@@ -167,19 +172,21 @@ void EventManager::drop_retired() {
   drop(std::exchange(retired_, {}), lock);
 }
 
-void EventManager::run_due_callbacks() {
-  std::deque<DueCallback> due;
+bool EventManager::run_due_callbacks() {
+  std::vector<DueCallback> due;
   {
     const std::lock_guard lock(mutex_);
     due.swap(due_callbacks_);
   }
-  for (; !due.empty(); due.pop_front()) {
+  for (auto& [callback, failure] : due) {
     try {
-      due.front().callback(due.front().error);
+      std::exchange(callback, {})(failure);
     } catch (const std::exception& error) {
       log_.error("a stream callback threw: ", error.what());
     }
   }
+  const std::lock_guard lock(mutex_);
+  return (unfinished_callbacks_ -= due.size()) > 0;
 }
 
 void EventManager::wake(Worker& worker) {

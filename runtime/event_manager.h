@@ -34,10 +34,20 @@ class EventManager {
   /// With `manual`, no thread starts and `flush` runs the callbacks too.
   enum class Polling { background, manual };
 
+  /// For this long after a callback is queued or has run, the callbacks' thread watches for the
+  /// next one without sleeping. Later ones may be a millisecond late, which is 2% of their wait.
+  static constexpr std::chrono::milliseconds kEagerness{50};
+
   /// A place in a stream. It stays valid after the stream is destroyed.
   struct Mark {
     StreamId stream{};
     Event event;
+  };
+
+  struct Counts {
+    std::size_t queued = 0;
+    std::size_t free = 0;
+    std::size_t created = 0;  ///< Besides those two kinds, some events are out as marks.
   };
 
   EventManager(Driver& driver, DeviceId device, Log log, Polling polling = Polling::background);
@@ -71,6 +81,7 @@ class EventManager {
 
   std::size_t queued_count() const;
   std::size_t free_count() const { return events_.free_count(); }
+  Counts counts() const { return {queued_count(), free_count(), events_.created_count()}; }
 
  private:
   struct Entry {
@@ -88,7 +99,8 @@ class EventManager {
   std::vector<Owner> collect_finished();
   void drop(std::vector<Owner> owners, std::unique_lock<std::mutex>& lock);
   void drop_retired();
-  void run_due_callbacks();
+  /// Says whether more are due or queued.
+  bool run_due_callbacks();
   void wake(Worker& worker);
 
   Driver& driver_;
@@ -100,7 +112,8 @@ class EventManager {
   mutable std::mutex mutex_;
   std::map<StreamId, std::deque<Entry>> queues_;  ///< None is empty.
   std::vector<Owner> retired_;
-  std::deque<DueCallback> due_callbacks_;
+  std::vector<DueCallback> due_callbacks_;
+  std::size_t unfinished_callbacks_ = 0;
   std::uint64_t drops_begun_ = 0;
   std::map<std::uint64_t, std::thread::id> drops_under_way_;
   std::condition_variable dropped_;

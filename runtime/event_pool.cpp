@@ -23,6 +23,11 @@ Event EventPool::take() {
   return event;
 }
 
+std::size_t EventPool::created_count() const {
+  const std::lock_guard lock(mutex_);
+  return created_.size();
+}
+
 std::size_t EventPool::free_count() const {
   const std::lock_guard lock(mutex_);
   return free_.size();

@@ -24,6 +24,7 @@ class EventPool {
 
   Event take();
   std::size_t free_count() const;
+  std::size_t created_count() const;
 
  private:
   Driver& driver_;

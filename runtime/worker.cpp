@@ -31,23 +31,31 @@ void Worker::stop() {
     thread = std::move(thread_);
   }
   changed_.notify_one();
-  if (thread.joinable()) thread.join();
+  if (!thread.joinable()) return;
+  thread.get_id() == std::this_thread::get_id() ? thread.detach() : thread.join();
 }
 
 void Worker::run() {
   pthread_setname_np(pthread_self(), name_);
   const auto called = [this] { return woken_ || stopped_; };
   auto pause = kFirstPause;
+  std::chrono::steady_clock::time_point eager_until;
   std::unique_lock lock(mutex_);
   while (!stopped_) {
-    pause = std::exchange(woken_, false) ? kFirstPause : std::min(2 * pause, kLongestPause);
+    if (std::exchange(woken_, false)) {
+      pause = kFirstPause;
+      eager_until = std::chrono::steady_clock::now() + eagerness_;
+    }
     lock.unlock();
     const bool more = step_();
+    const bool eager = more && std::chrono::steady_clock::now() < eager_until;
+    if (eager) std::this_thread::yield();
     lock.lock();
-    if (more) {
-      changed_.wait_for(lock, pause, called);
-    } else {
+    if (!more) {
       changed_.wait(lock, called);
+    } else if (!eager) {
+      changed_.wait_for(lock, pause, called);
+      pause = std::min(2 * pause, kLongestPause);
     }
   }
 }

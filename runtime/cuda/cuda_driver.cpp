@@ -69,6 +69,8 @@ CUcontext CudaDriver::context(DeviceId device) {
   return context.handle;
 }
 
+void CudaDriver::open(DeviceId device) { const Scope cuda(*this, device); }
+
 EventHandle CudaDriver::create_event(DeviceId device) {
   const Scope cuda(*this, device);
   CUevent event = nullptr;
@@ -111,6 +113,13 @@ void CudaDriver::wait_for_event(DeviceId device, EventHandle event) {
 void CudaDriver::wait_for_device(DeviceId device) {
   const Scope cuda(*this, device);
   cuda->check(cuda->cuCtxSynchronize(), "cuCtxSynchronize");
+}
+
+Stream CudaDriver::create_stream(DeviceId device) {
+  const Scope cuda(*this, device);
+  CUstream stream = nullptr;
+  cuda->check(cuda->cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "cuStreamCreate");
+  return {device, StreamId{reinterpret_cast<std::uintptr_t>(stream)}};
 }
 
 bool CudaDriver::is_idle(Stream stream) {

@@ -64,10 +64,14 @@ class CudaDriver final : public Driver {
 
   int device_count() override;
   DeviceProperties properties(DeviceId device) override;
+  std::string name(DeviceId device) override;
+  void open(DeviceId device) override;
   MemoryInfo memory_info(DeviceId device) override;
 
   std::optional<Address> allocate_segment(DeviceId device, std::size_t size) override;
   void free_segment(DeviceId device, Address start) override;
+  std::optional<Address> allocate_pinned(DeviceId device, std::size_t size) override;
+  void free_pinned(DeviceId device, Address start) override;
   Address reserve_addresses(DeviceId device, std::size_t size) override;
   void free_addresses(DeviceId device, Address start, std::size_t size) override;
   std::optional<PageHandle> create_page(DeviceId device, std::size_t size) override;
@@ -91,6 +95,7 @@ class CudaDriver final : public Driver {
   void wait_for_event(DeviceId device, EventHandle event) override;
   void wait_for_device(DeviceId device) override;
 
+  Stream create_stream(DeviceId device) override;
   bool is_idle(Stream stream) override;
   bool is_capturing(Stream stream) override;
   void when_graph_is_gone(Stream stream, std::function<void()> action) override;

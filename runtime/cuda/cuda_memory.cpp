@@ -1,4 +1,6 @@
 // CudaDriver's description of a card, and its calls on memory.
+#include <array>
+
 #include "runtime/cuda/cuda_driver.h"
 #include "runtime/errors.h"
 
@@ -55,6 +57,13 @@ DeviceProperties CudaDriver::properties(DeviceId device) {
   return found;
 }
 
+std::string CudaDriver::name(DeviceId device) {
+  const DriverApi& api = api_for(device);
+  std::array<char, 256> text{};
+  api.check(api.cuDeviceGetName(text.data(), text.size(), device), "cuDeviceGetName");
+  return text.data();
+}
+
 MemoryInfo CudaDriver::memory_info(DeviceId device) {
   const Scope cuda(*this, device);
   MemoryInfo info;
@@ -74,6 +83,20 @@ std::optional<Address> CudaDriver::allocate_segment(DeviceId device, std::size_t
 void CudaDriver::free_segment(DeviceId device, Address start) {
   const Scope cuda(*this, device);
   cuda->check(cuda->cuMemFree(start), "cuMemFree");
+}
+
+std::optional<Address> CudaDriver::allocate_pinned(DeviceId device, std::size_t size) {
+  const Scope cuda(*this, device);
+  void* start = nullptr;
+  const CUresult result = cuda->cuMemHostAlloc(&start, size, CU_MEMHOSTALLOC_PORTABLE);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) return std::nullopt;
+  cuda->check(result, "cuMemHostAlloc");
+  return reinterpret_cast<Address>(start);
+}
+
+void CudaDriver::free_pinned(DeviceId device, Address start) {
+  const Scope cuda(*this, device);
+  cuda->check(cuda->cuMemFreeHost(reinterpret_cast<void*>(start)), "cuMemFreeHost");
 }
 
 Address CudaDriver::reserve_addresses(DeviceId device, std::size_t size) {

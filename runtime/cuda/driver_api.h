@@ -16,6 +16,7 @@ namespace keel {
   X(cuCtxSynchronize)                  \
   X(cuDeviceGetAttribute)              \
   X(cuDeviceGetCount)                  \
+  X(cuDeviceGetName)                   \
   X(cuDevicePrimaryCtxRetain)          \
   X(cuDeviceTotalMem)                  \
   X(cuEventCreate)                     \
@@ -34,8 +35,10 @@ namespace keel {
   X(cuMemCreate)                       \
   X(cuMemExportToShareableHandle)      \
   X(cuMemFree)                         \
+  X(cuMemFreeHost)                     \
   X(cuMemGetAllocationGranularity)     \
   X(cuMemGetInfo)                      \
+  X(cuMemHostAlloc)                    \
   X(cuMemImportFromShareableHandle)    \
   X(cuMemMap)                          \
   X(cuMemRelease)                      \
@@ -46,6 +49,7 @@ namespace keel {
   X(cuModuleGetFunction)               \
   X(cuModuleLoadData)                  \
   X(cuModuleUnload)                    \
+  X(cuStreamCreate)                    \
   X(cuStreamIsCapturing)               \
   X(cuStreamQuery)                     \
   X(cuStreamWaitEvent)                 \

@@ -6,7 +6,8 @@
 
 namespace keel {
 
-SimulatedDriver::SimulatedDriver(SimulatedCards cards) : cards_(cards) {
+SimulatedDriver::SimulatedDriver(SimulatedCards cards)
+    : cards_(cards), pinned_(cards.count, cards.pinnable_memory, 0) {
   const DeviceProperties& card = cards.properties;
   for (DeviceId device = 0; device < cards.count; ++device) {
     devices_.push_back({SimulatedMemory(device, card.total_memory, card.page_granularity),
@@ -29,6 +30,7 @@ auto SimulatedDriver::on(DeviceId device, Action action) {
 template <typename Action>
 auto SimulatedDriver::call(Call kind, DeviceId device, Action action) {
   return on(device, [&](Card& card) {
+    card.has_context = card.has_context || kind != Call::describe;
     const std::size_t earlier = counts_[kind]++;
     const auto injected = injections_.find(kind);
     if (injected == injections_.end() || injected->second.at_count != earlier) return action(card);
@@ -41,7 +43,16 @@ DeviceProperties SimulatedDriver::properties(DeviceId device) {
   return call(Call::describe, device, [&](Card&) { return cards_.properties; });
 }
 
+std::string SimulatedDriver::name(DeviceId device) {
+  return call(Call::describe, device, [](Card&) { return std::string("Simulated card"); });
+}
+
+void SimulatedDriver::open(DeviceId device) {
+  on(device, [](Card& card) { card.has_context = true; });
+}
+
 MemoryInfo SimulatedDriver::memory_info(DeviceId device) {
+  open(device);
   return call(Call::describe, device, [](Card& card) { return card.memory.info(); });
 }
 
@@ -54,6 +65,17 @@ void SimulatedDriver::free_segment(DeviceId device, Address start) {
   call(Call::free_segment, device, [&](Card& card) {
     card.streams.finish_all();
     card.memory.free_segment(start);
+  });
+}
+
+std::optional<Address> SimulatedDriver::allocate_pinned(DeviceId device, std::size_t size) {
+  return call(Call::allocate_pinned, device, [&](Card&) { return pinned_.allocate_segment(size); });
+}
+
+void SimulatedDriver::free_pinned(DeviceId device, Address start) {
+  call(Call::free_pinned, device, [&](Card& card) {
+    card.streams.finish_all();
+    pinned_.free_segment(start);
   });
 }
 
@@ -108,9 +130,7 @@ void SimulatedDriver::grant_access(DeviceId device, Address start, std::size_t s
 
 void SimulatedDriver::unmap(DeviceId device, Address start, std::size_t size) {
   call(Call::unmap, device, [&](Card& card) {
-    for (const Card& user : devices_) {
-      require(!user.streams.any_work_uses({start, size}), "unmapped under queued work");
-    }
+    require_unused({start, size}, "unmapped under queued work");
     card.memory.unmap({start, size});
   });
 }
@@ -135,6 +155,10 @@ void SimulatedDriver::copy_between(Location to, Location from, std::size_t size,
   call(Call::copy_between, stream.device, [&](Card&) {
     for (const Location where : {to, from}) touch(stream, where, size);
   });
+}
+
+void SimulatedDriver::require_unused(Range addresses, const char* misuse) const {
+  for (const Card& user : devices_) require(!user.streams.any_work_uses(addresses), misuse);
 }
 
 void SimulatedDriver::touch(Stream stream, Location where, std::size_t size) {
@@ -200,6 +224,7 @@ Driver::Time SimulatedDriver::now() {
 }
 
 Stream SimulatedDriver::create_stream(DeviceId device) {
+  open(device);
   return {device, on(device, [](Card& card) { return card.streams.create_stream(); })};
 }
 
@@ -241,6 +266,23 @@ void SimulatedDriver::unclaim(DeviceId device, Address start) {
   on(device, [&](Card& card) { card.memory.unclaim(start); });
 }
 
+void SimulatedDriver::launch_on_pinned(Stream stream, Range addresses) {
+  on(stream.device, [&](Card& card) {
+    card.streams.launch(stream.id, {addresses, pinned_.physical(addresses)});
+  });
+}
+
+void SimulatedDriver::claim_pinned(Range addresses) {
+  on(0, [&](Card&) {
+    require_unused(addresses, "reused pinned memory under queued work");
+    pinned_.claim(addresses);
+  });
+}
+
+void SimulatedDriver::unclaim_pinned(Address start) {
+  on(0, [&](Card&) { pinned_.unclaim(start); });
+}
+
 void SimulatedDriver::inject(Call call, Failure failure, std::size_t successes) {
   const std::lock_guard lock(mutex_);
   injections_[call] = {failure, counts_[call] + successes};
@@ -262,6 +304,15 @@ std::size_t SimulatedDriver::count_all() const {
   std::size_t total = 0;
   for (const auto& [call, count] : counts_) total += count;
   return total;
+}
+
+bool SimulatedDriver::has_context(DeviceId device) {
+  return on(device, [](Card& card) { return card.has_context; });
+}
+
+std::size_t SimulatedDriver::pinned_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return pinned_.info().total - pinned_.info().free;
 }
 
 std::size_t SimulatedDriver::mapping_count(DeviceId device) {

@@ -17,6 +17,7 @@ struct SimulatedCards {
   int count = 1;
   DeviceProperties properties{80_GiB, 2_MiB, 90, 227_KiB};
   bool can_record_device = true;
+  std::size_t pinnable_memory = 64_GiB;
 };
 
 /// A Driver with no card behind it, which checks its caller.
@@ -30,6 +31,8 @@ class SimulatedDriver final : public Driver {
     describe,
     allocate_segment,
     free_segment,
+    allocate_pinned,
+    free_pinned,
     reserve,
     create_page,
     release_page,
@@ -46,7 +49,7 @@ class SimulatedDriver final : public Driver {
     query,
     wait
   };
-  /// `out_of_memory` applies to `allocate_segment`, `create_page` and `map`.
+  /// `out_of_memory` applies to `allocate_segment`, `allocate_pinned`, `create_page` and `map`.
   enum class Failure { out_of_memory, error };
   using Graph = SimulatedStreams::Graph;
 
@@ -54,9 +57,13 @@ class SimulatedDriver final : public Driver {
 
   int device_count() override { return cards_.count; }
   DeviceProperties properties(DeviceId device) override;
+  std::string name(DeviceId device) override;
+  void open(DeviceId device) override;
   MemoryInfo memory_info(DeviceId device) override;
   std::optional<Address> allocate_segment(DeviceId device, std::size_t size) override;
   void free_segment(DeviceId device, Address start) override;
+  std::optional<Address> allocate_pinned(DeviceId device, std::size_t size) override;
+  void free_pinned(DeviceId device, Address start) override;
   Address reserve_addresses(DeviceId device, std::size_t size) override;
   void free_addresses(DeviceId device, Address start, std::size_t size) override;
   std::optional<PageHandle> create_page(DeviceId device, std::size_t size) override;
@@ -78,6 +85,7 @@ class SimulatedDriver final : public Driver {
   bool is_finished(DeviceId device, EventHandle event) override;
   void wait_for_event(DeviceId device, EventHandle event) override;
   void wait_for_device(DeviceId device) override;
+  Stream create_stream(DeviceId device) override;
   bool is_idle(Stream stream) override;
   bool is_capturing(Stream stream) override;
   void when_graph_is_gone(Stream stream, std::function<void()> action) override;
@@ -85,7 +93,7 @@ class SimulatedDriver final : public Driver {
 
   // What a program does with its card.
 
-  Stream create_stream(DeviceId device = 0);
+  Stream create_stream() { return create_stream(0); }
   void destroy_stream(Stream stream);
   /// Queues a kernel that touches these addresses, or none.
   void launch(Stream stream, Address start = 0, std::size_t size = 0);
@@ -100,6 +108,11 @@ class SimulatedDriver final : public Driver {
   /// and untouched by queued work that the stream is not ordered after.
   void claim(Stream stream, Address start, std::size_t size);
   void unclaim(DeviceId device, Address start);
+  /// Queues a copy to or from pinned memory.
+  void launch_on_pinned(Stream stream, Range addresses);
+  /// The host uses a pinned block at once, so no queued work of any device may touch it.
+  void claim_pinned(Range addresses);
+  void unclaim_pinned(Address start);
 
   // Faults and inspection.
 
@@ -108,6 +121,8 @@ class SimulatedDriver final : public Driver {
   void cancel_injections();
   std::size_t count(Call call) const;
   std::size_t count_all() const;
+  bool has_context(DeviceId device);
+  std::size_t pinned_bytes() const;
   std::size_t mapping_count(DeviceId device = 0);
   bool share_memory(DeviceId device, Range one, Range other);
   bool peer_can_access(DeviceId device, Range addresses, DeviceId peer);
@@ -117,6 +132,7 @@ class SimulatedDriver final : public Driver {
   struct Card {
     SimulatedMemory memory;
     SimulatedStreams streams;
+    bool has_context = false;
   };
   struct Injection {
     Failure failure;
@@ -130,12 +146,14 @@ class SimulatedDriver final : public Driver {
   template <typename Action>
   auto call(Call kind, DeviceId device, Action action);
 
+  void require_unused(Range addresses, const char* misuse) const;
   /// Queues work on `stream` that touches memory of any device.
   void touch(Stream stream, Location where, std::size_t size);
 
   const SimulatedCards cards_;
   mutable std::mutex mutex_;
   std::vector<Card> devices_;
+  SimulatedMemory pinned_;
   std::map<Call, std::size_t> counts_;
   std::map<Call, Injection> injections_;
   std::vector<std::string> misuses_;
