@@ -1,10 +1,13 @@
 add_library(keel_allocator STATIC
+  bucket_pool.cpp
   card_allocator.cpp
   card_misses.cpp
   card_pools.cpp
   card_release.cpp
+  cpu_pool.cpp
   free_ranges.cpp
   history.cpp
+  launch_contexts.cpp
   ledger.cpp
   paged/address_zone.cpp
   paged/alias_table.cpp
@@ -15,11 +18,15 @@ add_library(keel_allocator STATIC
   paged/placement.cpp
   paged/recurring_places.cpp
   paged/survey.cpp
+  pinned_pool.cpp
+  pinned_segments.cpp
   private_pools.cpp
   recorded_frees.cpp
   replay.cpp
+  segment_owner.cpp
   segment_pool.cpp
   shared_blocks.cpp
   snapshot.cpp
+  storage.cpp
   stream_fences.cpp)
 target_link_libraries(keel_allocator PUBLIC keel_runtime)

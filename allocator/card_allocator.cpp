@@ -8,22 +8,21 @@
 
 namespace keel {
 
-CardAllocator::CardAllocator(Driver& driver, DeviceId device, EventManager& events,
-                             const Pool::Factory& make_pool, Hooks hooks)
+CardAllocator::CardAllocator(Driver& driver, DeviceId device, EventManager& events, Policy policy,
+                             Hooks hooks)
     : driver_(driver),
       device_(device),
       events_(events),
+      policy_(std::move(policy)),
       hooks_(std::move(hooks)),
       limit_(driver.properties(device).total_memory),
       history_(hooks_.describe_caller),
       fences_(driver, device, [this] { return pools_.may_be_capturing(); }),
       context_{driver, device, mutex_, fences_, statistics_, history_},
-      shared_(make_pool(context_)),
-      uncached_(std::make_shared<SegmentPool>(context_, PoolId(),
-                                              SegmentPool::Source::of_driver(driver, device),
-                                              SegmentPool::Cutting::exact)),
+      shared_(policy_.make_pool(context_)),
+      uncached_(std::make_shared<BucketPool>(context_, PoolId())),
       pools_(driver, fences_),
-      ledger_(context_, *shared_),
+      ledger_(context_, *shared_, policy_.rounding),
       recorded_(context_, ledger_),
       using_devices_{{device, &events}} {}
 
@@ -37,7 +36,7 @@ CardAllocator::~CardAllocator() {
   const std::lock_guard lock(mutex_);
   const StreamIndex index = fences_.watch(stream);
   if (caching_ && !pools_.has_routes() && size <= Ledger::Block::kLargest) [[likely]] {
-    const std::size_t rounded = round_up(size, kAlignment);
+    const std::size_t rounded = ledger_.rounded(size);
     Placed block = ledger_.take_last_freed(rounded, index);
     if (!block) block = shared_->reuse(rounded, index);
     if (block) [[likely]]
@@ -50,7 +49,7 @@ CardAllocator::~CardAllocator() {
   const std::lock_guard lock(mutex_);
   Ledger::Block* live = ledger_.find_to_free(block);
   if (live == nullptr) return 0;
-  const std::size_t size = live->size();
+  const std::size_t size = ledger_.size_of(*live);
   if (live->has_notes) {
     free_with_notes(block, *live);
   } else {
@@ -82,10 +81,14 @@ void CardAllocator::record_stream(Address block, Stream stream, EventManager& ev
     return;
   }
   std::vector<Ledger::Use>& uses = ledger_.notes(block).uses;
-  const auto is_same = [&](const Ledger::Use& use) {
-    return use.stream.device == stream.device && use.stream.id == stream.id;
-  };
-  if (std::ranges::none_of(uses, is_same)) uses.push_back({stream, &events});
+  if (std::ranges::find(uses, stream, &Ledger::Use::stream) == uses.end()) {
+    uses.push_back({stream, &events});
+  }
+}
+
+void CardAllocator::add_stream(Stream stream) {
+  const Lock lock(mutex_);
+  fences_.watch(stream);
 }
 
 void CardAllocator::add_peer(DeviceId peer) {
@@ -99,7 +102,7 @@ std::optional<Backing> CardAllocator::backing(Address block) {
   const Lock lock(mutex_);
   const Ledger::Block* live = ledger_.find_live(block);
   if (live == nullptr) return std::nullopt;
-  return ledger_.pool_of(block).backing({block, live->size()});
+  return ledger_.pool_of(block).backing({block, ledger_.size_of(*live)});
 }
 
 std::shared_ptr<void> CardAllocator::share(Address block,
@@ -114,7 +117,7 @@ std::shared_ptr<void> CardAllocator::share(Address block,
 
 void CardAllocator::set_caching(bool enabled) {
   const Lock lock(mutex_);
-  caching_ = enabled;
+  caching_ = enabled && policy_.caches;
 }
 
 std::size_t CardAllocator::limit() const {

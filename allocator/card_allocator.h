@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "allocator/policy.h"
 #include "allocator/private_pools.h"
 #include "allocator/recorded_frees.h"
 #include "allocator/segment_pool.h"
@@ -49,19 +50,23 @@ class CardAllocator {
   /// peak of live bytes if that is more. Using it sooner would keep those streams from overlapping.
   static constexpr std::size_t kLeastAwaitingBound = 1_GiB;
 
-  CardAllocator(Driver& driver, DeviceId device, EventManager& events,
-                const Pool::Factory& make_pool, Hooks hooks = {});
+  CardAllocator(Driver& driver, DeviceId device, EventManager& events, Policy policy,
+                Hooks hooks = {});
   /// Waits for the card, and gives everything back.
   ~CardAllocator();
 
   /// Size 0 gives address 0. Throws OutOfMemory, and is as usable afterwards as before.
   Address allocate(std::size_t size, Stream stream);
+  /// The size of the block that a request got.
+  std::size_t rounded(std::size_t size) const { return ledger_.rounded(size); }
   /// The size that the block was rounded to, or 0 if it is not a live block of this device.
   std::size_t free(Address block);
   /// When the block is freed, keeps it from reuse until the work then queued on `stream` has
   /// finished. `events` is the manager of that stream's device, and must outlive this. Ignores what
   /// is not a live block.
   void record_stream(Address block, Stream stream, EventManager& events);
+  /// Notes that a stream is permanent, though later calls may not know it.
+  void add_stream(Stream stream);
 
   /// Lets kernels on `peer` use every block, present and future.
   void add_peer(DeviceId peer);
@@ -74,9 +79,14 @@ class CardAllocator {
   /// Gives the driver the unused memory of the shared pool and of pools that have no user, or of
   /// `only` one. Waits for the card if there is any, and so does nothing during a capture.
   void empty_cache(std::optional<PoolId> only = std::nullopt);
+  /// The same for at least the memory of the freed block that was at this address.
+  void release_cached_at(Address address);
   /// Waits for the card, unless that would break a capture. Says whether it did.
   [[nodiscard]] bool synchronize();
+  /// Calls `action` while no capture can start, unless one may be under way. Says whether it did.
+  bool unless_capturing(const std::function<void()>& action);
   /// With caching off, each block outside a private pool is a segment that goes back at its free.
+  /// A policy that does not cache stays so.
   void set_caching(bool enabled);
 
   /// The most that is ever held from the driver: at first, the whole card.
@@ -120,10 +130,9 @@ class CardAllocator {
   using Lock = std::unique_lock<SpinningMutex>;
   struct Request {
     std::size_t requested = 0;
+    std::size_t size = 0;
     StreamIndex stream = 0;
     Pool& pool;
-
-    std::size_t size() const { return round_up(requested, kAlignment); }
   };
   /// For a scope, keeps PyTorch from starting a capture, which a device-wide call would break.
   class NoCapture;
@@ -141,6 +150,7 @@ class CardAllocator {
   Address follow_until(Address (CardAllocator::*attempt)(const Request&), const Request& request,
                        std::span<const StreamIndex> leaders);
   Address keep_awaiting_bounded(const Request& request);
+  Address keep_reserve(const Request& request);
   Address take_from_other_streams(const Request& request);
   Address scavenge(const Request& request);
   Address recover(const Request& request);
@@ -160,10 +170,11 @@ class CardAllocator {
   Driver& driver_;
   const DeviceId device_;
   EventManager& events_;
+  const Policy policy_;
   const Hooks hooks_;
 
   mutable SpinningMutex mutex_;
-  bool caching_ = true;
+  bool caching_ = policy_.caches;
   std::size_t limit_;
   Statistics statistics_;
   History history_;

@@ -20,7 +20,8 @@ constexpr std::size_t kWorthFollowing = 16;
                                                          StreamIndex stream) {
   std::shared_ptr<Pool> private_pool;
   if (pools_.has_routes()) private_pool = pools_.route(fences_.stream(stream).id);
-  const Request request{requested, stream,
+  const std::size_t size = ledger_.rounded(std::min(requested, Ledger::Block::kLargest));
+  const Request request{requested, size, stream,
                         private_pool ? *private_pool : *(caching_ ? shared_ : uncached_)};
   // What is cached can exceed a limit that was lowered.
   if (requested <= std::max(limit_, statistics_.reserved_bytes.current())) {
@@ -32,7 +33,7 @@ constexpr std::size_t kWorthFollowing = 16;
 Address CardAllocator::find_block(const Request& request) {
   // While there are routes, `allocate` leaves the hits to this too.
   if (pools_.has_routes()) {
-    const Placed block = request.pool.reuse(request.size(), request.stream);
+    const Placed block = request.pool.reuse(request.size, request.stream);
     if (block) return admit(block, request);
   }
   recorded_.advance_unless_just_done();
@@ -44,6 +45,7 @@ Address CardAllocator::find_block(const Request& request) {
     hooks_.on_miss();
   }
   if (const Address block = keep_awaiting_bounded(request)) return block;
+  if (const Address block = keep_reserve(request)) return block;
   if (const Address block = grow(request)) return block;
 
   // The card is full.
@@ -58,12 +60,12 @@ Address CardAllocator::admit(Placed block, const Request& request) {
 
 Address CardAllocator::adopt(const Request& request) {
   ledger_.settle();
-  return admit(request.pool.adopt(request.size(), request.stream), request);
+  return admit(request.pool.adopt(request.size, request.stream), request);
 }
 
 Address CardAllocator::grow(const Request& request) {
   ledger_.settle();
-  return admit(request.pool.allocate(request.size(), request.stream, allowance()), request);
+  return admit(request.pool.allocate(request.size, request.stream, allowance()), request);
 }
 
 /// If more than `bound` awaits other streams, those that hold back most of it. A bystander is not
@@ -104,6 +106,19 @@ Address CardAllocator::keep_awaiting_bounded(const Request& request) {
   return follow_until(&CardAllocator::adopt, request, streams);
 }
 
+/// The reserve is for other libraries, and yields to a request that the cache cannot make room for.
+Address CardAllocator::keep_reserve(const Request& request) {
+  if (policy_.reserve == 0) return 0;
+  if (driver_.memory_info(device_).free >= policy_.reserve + request.size) return 0;
+  if (const Address block = adopt(request)) return block;
+  if (!shared_->has_cached()) return 0;
+  wait_unless_capturing([this] {
+    ++statistics_.totals.retries;
+    release_cached(std::nullopt);
+  });
+  return 0;
+}
+
 /// Oldest marks first, so that the stream gives up no more of its overlap than it must.
 Address CardAllocator::follow_until(Address (CardAllocator::*attempt)(const Request&),
                                     const Request& request, std::span<const StreamIndex> leaders) {
@@ -129,11 +144,12 @@ Address CardAllocator::take_from_other_streams(const Request& request) {
 }
 
 Address CardAllocator::scavenge(const Request& request) {
-  const Address block = admit(request.pool.scavenge(request.size(), request.stream), request);
+  const Address block = admit(request.pool.scavenge(request.size, request.stream), request);
   if (block != 0 || request.pool.is_private()) return block;
   for (const auto& [id, entry] : pools_.entries()) {
     if (!entry.lends_when_full || entry.captured) continue;
-    if (const Address lent = scavenge({request.requested, request.stream, *entry.pool}))
+    if (const Address lent =
+            scavenge({request.requested, request.size, request.stream, *entry.pool}))
       return lent;
   }
   return 0;

@@ -116,8 +116,7 @@ std::vector<Address> CardAllocator::restore(const Checkpoint& checkpoint) {
     ledger_.release(freed.emplace_back(block.address));
   }
   for (const auto& [address, requested, stream] : checkpoint.blocks) {
-    ledger_.admit(pool->claim({address, round_up(requested, kAlignment)}), requested, stream,
-                  *pool);
+    ledger_.admit(pool->claim({address, ledger_.rounded(requested)}), requested, stream, *pool);
   }
   return freed;
 }
@@ -126,8 +125,9 @@ std::size_t CardAllocator::kept_for_pools() {
   std::size_t bytes = 0;
   for (const auto& [id, entry] : pools_.entries()) {
     bytes += entry.pool->held();
-    ledger_.for_each_in(*entry.pool,
-                        [&](Address, Ledger::Block block, const auto&) { bytes -= block.size(); });
+    ledger_.for_each_in(*entry.pool, [&](Address, Ledger::Block block, const auto&) {
+      bytes -= ledger_.size_of(block);
+    });
   }
   return bytes;
 }

@@ -20,6 +20,23 @@ void CardAllocator::empty_cache(std::optional<PoolId> only) {
   release_cached(only);
 }
 
+void CardAllocator::release_cached_at(Address address) {
+  const Lock lock(mutex_);
+  wait_unless_capturing([&] {
+    ledger_.settle();
+    shared_->release_cached_at(address);
+  });
+}
+
+bool CardAllocator::unless_capturing(const std::function<void()>& action) {
+  const Lock lock(mutex_);
+  if (pools_.may_be_capturing()) return false;
+  const NoCapture no_capture(*this);
+  const Unlocked unlocked(mutex_);
+  action();
+  return true;
+}
+
 bool CardAllocator::synchronize() {
   const Lock lock(mutex_);
   return wait_unless_capturing();

@@ -27,7 +27,6 @@ class Ledger {
     std::uint64_t has_notes : 1 = 0;
     std::uint64_t freed : 1 = 0;  ///< It still waits for a recorded stream.
 
-    std::size_t size() const { return round_up(requested, kAlignment); }
     SizeClass size_class() const { return static_cast<SizeClass>(large); }
   };
 
@@ -45,7 +44,12 @@ class Ledger {
     Epoch last_use = 0;
   };
 
-  Ledger(const Pool::Context& context, Pool& shared) : context_(context), shared_(shared) {}
+  Ledger(const Pool::Context& context, Pool& shared, Rounding rounding)
+      : context_(context), shared_(shared), rounding_(rounding) {}
+
+  /// For a request of at most Block::kLargest. It needs no lock.
+  std::size_t rounded(std::size_t requested) const { return rounding_(requested); }
+  std::size_t size_of(Block block) const { return rounded(block.requested); }
 
   /// Null unless a block starts here and has not been freed. Any change invalidates the pointer.
   Block* find_live(Address address) {
@@ -64,12 +68,7 @@ class Ledger {
     newest_ = block;
     blocks_.prefetch(address);
     if (&pool != &shared_) notes(address).pool = &pool;
-    Statistics& statistics = context_.statistics;
-    statistics.allocations.add(kind, 1);
-    statistics.requested_bytes.add(kind, requested);
-    statistics.allocated_bytes.add(kind, block.size());
-    statistics.active_blocks.add(kind, 1);
-    statistics.active_bytes.add(kind, block.size());
+    context_.statistics.count_allocated(kind, requested, size_of(block));
     note(History::Action::allocated, address, block);
     return address;
   }
@@ -101,11 +100,11 @@ class Ledger {
     const Block block = take(address);
     count_as_freed(address, block);
     const Epoch now = context_.fences.epoch();
-    if (block.has_notes || size_class(block.size()) == SizeClass::large) {
+    if (block.has_notes || size_class(size_of(block)) == SizeClass::large) {
       give_back(address, block, now);
     } else {
       count_as_reusable(address, block);
-      last_freed_ = {{address, block.size()}, now, StreamIndex(block.stream), block.size_class()};
+      last_freed_ = {{address, size_of(block)}, now, StreamIndex(block.stream), block.size_class()};
     }
   }
   /// The same in two steps, for one that has to wait in between.
@@ -141,22 +140,18 @@ class Ledger {
   }
 
   void count_as_freed(Address address, Block block) {
-    Statistics& statistics = context_.statistics;
-    statistics.allocations.remove(block.size_class(), 1);
-    statistics.requested_bytes.remove(block.size_class(), block.requested);
-    statistics.allocated_bytes.remove(block.size_class(), block.size());
+    context_.statistics.count_freed(block.size_class(), block.requested, size_of(block));
     note(History::Action::freed, address, block);
   }
 
   void count_as_reusable(Address address, Block block) {
-    context_.statistics.active_blocks.remove(block.size_class(), 1);
-    context_.statistics.active_bytes.remove(block.size_class(), block.size());
+    context_.statistics.count_reusable(block.size_class(), size_of(block));
     note(History::Action::reusable, address, block);
   }
 
   void give_back(Address address, Block block, Epoch last_use) {
     count_as_reusable(address, block);
-    (block.has_notes ? drop_notes(address) : shared_).free({address, block.size()}, last_use);
+    (block.has_notes ? drop_notes(address) : shared_).free({address, size_of(block)}, last_use);
   }
 
   void note(History::Action action, Address address, Block block) {
@@ -169,6 +164,7 @@ class Ledger {
 
   const Pool::Context context_;
   Pool& shared_;
+  const Rounding rounding_;
   /// The last block to be allocated stays out of the table until the next one is. By then its place
   /// there is in the processor's cache, or it has been freed.
   Address newest_address_ = 0;

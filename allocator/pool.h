@@ -8,15 +8,13 @@
 
 #include "allocator/free_ranges.h"
 #include "allocator/history.h"
+#include "allocator/rounding.h"
 #include "allocator/statistics.h"
 #include "allocator/stream_fences.h"
 #include "runtime/driver.h"
 #include "runtime/spinning_mutex.h"
 
 namespace keel {
-
-/// Every block starts at a multiple of this, and its size is rounded up to one.
-constexpr std::size_t kAlignment = 512;
 
 /// A new block, or with address 0 none. It counts in the class of the memory that it lies in.
 struct Placed {
@@ -96,6 +94,8 @@ class Pool {
   /// Gives the driver all unused memory whose fence has passed. If that takes a wait for the card,
   /// it does nothing during a capture.
   virtual void release_cached() = 0;
+  /// The same for at least the memory of the freed block that was at this address.
+  virtual void release_cached_at(Address /*address*/) { release_cached(); }
 
   virtual std::vector<Segment> segments() const = 0;
   virtual Backing backing(Range block) const = 0;

@@ -14,6 +14,7 @@ constexpr std::chrono::microseconds kJustNow{5};
 
 void RecordedFrees::hold_back(Address address, Ledger::Block block) {
   Ledger::Notes& notes = ledger_.notes(address);
+  const std::size_t size = ledger_.size_of(block);
   bool any_foreign = false;
   bool due = false;
   for (const Ledger::Use& use : notes.uses) {
@@ -22,9 +23,9 @@ void RecordedFrees::hold_back(Address address, Ledger::Block block) {
       continue;
     }
     Queue& queue = queues_[{context_.fences.watch(use.stream), StreamIndex(block.stream)}];
-    queue.entries.push_back({address, block.size(), context_.fences.epoch()});
-    queue.bytes += block.size();
-    queue.unmarked_bytes += block.size();
+    queue.entries.push_back({address, size, context_.fences.epoch()});
+    queue.bytes += size;
+    queue.unmarked_bytes += size;
     due = due || queue.unmarked_bytes >= kMostUnmarked;
     ++notes.waits;
   }

@@ -13,7 +13,7 @@ Statistics replay(std::span<const TraceEvent> trace, const Pool::Factory& make_p
   cards.properties.total_memory = card_size;
   SimulatedDriver card(cards);
   EventManager events(card, 0, Log(), EventManager::Polling::manual);
-  CardAllocator allocator(card, 0, events, make_pool);
+  CardAllocator allocator(card, 0, events, {make_pool});
 
   std::unordered_map<std::uint64_t, Stream> streams;
   std::unordered_map<std::uint64_t, Address> blocks;

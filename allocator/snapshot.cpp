@@ -27,9 +27,9 @@ std::vector<Snapshot::Part> describe_segments(std::span<const Pool* const> pools
       for (; next != blocks.end() && next->first < segment.addresses.end(); ++next) {
         const auto& [address, block] = *next;
         unused_until(address);
-        part.blocks.push_back({block.freed ? State::waiting : State::live, block.size(),
+        part.blocks.push_back({block.freed ? State::waiting : State::live, ledger.size_of(block),
                                block.requested, history.stack_of_block(address)});
-        covered = address + block.size();
+        covered = address + ledger.size_of(block);
       }
       unused_until(segment.addresses.end());
       parts.push_back(std::move(part));

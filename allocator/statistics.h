@@ -73,7 +73,8 @@ class Counters {
   std::size_t peak_ = 0;
 };
 
-/// One device's figures. In bytes, requested <= allocated <= active <= reserved.
+/// The figures of one device, or of a pool on the host. In bytes, requested <= allocated <= active
+/// <= reserved.
 struct Statistics {
   /// Blocks that have not been freed: their number, the bytes asked for, and those rounded up.
   Counters allocations, requested_bytes, allocated_bytes;
@@ -108,6 +109,25 @@ struct Statistics {
     Statistics& statistics_;
     const std::size_t bytes_;
   };
+
+  // What happens to one block.
+
+  void count_allocated(SizeClass kind, std::size_t requested, std::size_t size) {
+    allocations.add(kind, 1);
+    requested_bytes.add(kind, requested);
+    allocated_bytes.add(kind, size);
+    active_blocks.add(kind, 1);
+    active_bytes.add(kind, size);
+  }
+  void count_freed(SizeClass kind, std::size_t requested, std::size_t size) {
+    allocations.remove(kind, 1);
+    requested_bytes.remove(kind, requested);
+    allocated_bytes.remove(kind, size);
+  }
+  void count_reusable(SizeClass kind, std::size_t size) {
+    active_blocks.remove(kind, 1);
+    active_bytes.remove(kind, size);
+  }
 
   // What happens to one page or segment.
 

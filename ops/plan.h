@@ -34,7 +34,7 @@ const char* to_string(Kind kind);
 
 /// One call's data. Keel's kernels apply all of it.
 ///
-/// cuFFT reads only the first four members: it takes dense, whole, unscaled transforms on pointers
+/// cuFFT reads only the first five members: it takes dense, whole, unscaled transforms on pointers
 /// aligned as complex values. Its real_to_half goes forward only. Its half_to_real goes backward
 /// only, needs a truly Hermitian input, and overwrites it.
 struct Launch {
@@ -42,6 +42,7 @@ struct Launch {
   void* output = nullptr;
   void* work = nullptr;  ///< `work_size()` bytes that no other queued launch uses.
   bool inverse = false;
+  std::size_t stage = 0;  ///< Of those that `split_dense` gives.
 
   std::int64_t rows = 0;
   std::int64_t input_stride = 0;

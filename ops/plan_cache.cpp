@@ -1,5 +1,7 @@
 #include "ops/plan_cache.h"
 
+#include <algorithm>
+
 #include "runtime/errors.h"
 
 namespace keel {
@@ -15,10 +17,6 @@ std::int64_t checked(std::int64_t limit, const char* name) {
 
 bool exceeds(std::int64_t amount, std::int64_t limit) {
   return limit != PlanCache::kUnlimited && amount > limit;
-}
-
-std::string limit_text(std::int64_t limit) {
-  return limit == PlanCache::kUnlimited ? "(unlimited)" : concat(limit);
 }
 
 }  // namespace
@@ -40,7 +38,7 @@ std::shared_ptr<SharedPlan> PlanCache::get(const PlanKey& key) {
   auto plan = build_(key);
   const auto memsize = static_cast<std::int64_t>(plan->memsize());
 
-  Nodes evicted;
+  Entries evicted;
   const std::lock_guard lock(mutex_);
   if (auto built_meanwhile = touch(key)) return built_meanwhile;
   if (status_.count_limit == 0 || status_.byte_limit == 0) return plan;
@@ -50,23 +48,64 @@ std::shared_ptr<SharedPlan> PlanCache::get(const PlanKey& key) {
                 " bytes, and the cache's limit is ", status_.byte_limit,
                 ". Raise it with set_memsize, or pass strict=False to run such plans uncached.");
   }
-  nodes_.push_front({key, plan, memsize});
-  index_[key] = nodes_.begin();
+  ++uses_;
+  entries_.push_front(
+      {key, plan, {to_string(key), key.lengths.size(), memsize, plan->work_size(), uses_, uses_}});
+  index_[key] = entries_.begin();
   ++status_.count;
   status_.bytes += memsize;
   evicted = evict_down_to(status_.count_limit, status_.byte_limit);
   return plan;
 }
 
+std::optional<PlanCache::Node> PlanCache::find(std::string_view key) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = locate(key);
+  if (entry == entries_.end()) {
+    ++status_.misses;
+    return std::nullopt;
+  }
+  ++status_.hits;
+  touch(entry->key);
+  return entry->node;
+}
+
+bool PlanCache::contains(std::string_view key) const {
+  const std::lock_guard lock(mutex_);
+  return locate(key) != entries_.end();
+}
+
+bool PlanCache::erase(std::string_view key) {
+  Entries removed;
+  const std::lock_guard lock(mutex_);
+  if (const auto entry = locate(key); entry != entries_.end()) remove(entry, removed);
+  return !removed.empty();
+}
+
+std::optional<PlanCache::Node> PlanCache::newest() const {
+  const std::lock_guard lock(mutex_);
+  return entries_.empty() ? std::nullopt : std::optional(entries_.front().node);
+}
+
+std::optional<PlanCache::Node> PlanCache::after(std::int64_t first_use,
+                                                std::int64_t last_use) const {
+  const std::lock_guard lock(mutex_);
+  for (const Entry& entry : entries_) {
+    if (entry.node.last_use < last_use) return entry.node;
+    if (entry.node.first_use == first_use) last_use = entry.node.last_use;
+  }
+  return std::nullopt;
+}
+
 void PlanCache::set_count_limit(std::int64_t limit) {
-  Nodes evicted;
+  Entries evicted;
   const std::lock_guard lock(mutex_);
   status_.count_limit = checked(limit, "size");
   evicted = evict_down_to(limit, kUnlimited);
 }
 
 void PlanCache::set_byte_limit(std::int64_t limit, bool strict) {
-  Nodes evicted;
+  Entries evicted;
   const std::lock_guard lock(mutex_);
   status_.byte_limit = checked(limit, "memsize");
   strict_ = strict;
@@ -74,7 +113,7 @@ void PlanCache::set_byte_limit(std::int64_t limit, bool strict) {
 }
 
 void PlanCache::clear() {
-  Nodes evicted;
+  Entries evicted;
   const std::lock_guard lock(mutex_);
   evicted = evict_down_to(0, 0);
 }
@@ -84,30 +123,38 @@ PlanCache::Status PlanCache::status() const {
   return status_;
 }
 
-std::string PlanCache::describe() const {
+std::pair<PlanCache::Status, std::vector<PlanCache::Node>> PlanCache::describe() const {
   const std::lock_guard lock(mutex_);
-  std::string text = concat(status_.count, " / ", limit_text(status_.count_limit), " (counts)\n",
-                            status_.bytes, " / ", limit_text(status_.byte_limit), " (bytes)\n",
-                            "hits / misses: ", status_.hits, " / ", status_.misses, '\n');
-  for (const Node& node : nodes_)
-    text += concat(to_string(node.key), ": ", node.memsize, " bytes\n");
-  return text;
+  std::vector<Node> nodes;
+  nodes.reserve(entries_.size());
+  for (const Entry& entry : entries_) nodes.push_back(entry.node);
+  return {status_, std::move(nodes)};
 }
 
 std::shared_ptr<SharedPlan> PlanCache::touch(const PlanKey& key) {
   const auto found = index_.find(key);
   if (found == index_.end()) return nullptr;
-  nodes_.splice(nodes_.begin(), nodes_, found->second);
-  return nodes_.front().plan;
+  entries_.splice(entries_.begin(), entries_, found->second);
+  entries_.front().node.last_use = ++uses_;
+  return entries_.front().plan;
 }
 
-PlanCache::Nodes PlanCache::evict_down_to(std::int64_t count, std::int64_t bytes) {
-  Nodes evicted;
+PlanCache::Entries::const_iterator PlanCache::locate(std::string_view key) const {
+  return std::ranges::find_if(entries_,
+                              [key](const Entry& entry) { return entry.node.key == key; });
+}
+
+void PlanCache::remove(Entries::const_iterator entry, Entries& removed) {
+  index_.erase(entry->key);
+  --status_.count;
+  status_.bytes -= entry->node.memsize;
+  removed.splice(removed.end(), entries_, entry);
+}
+
+PlanCache::Entries PlanCache::evict_down_to(std::int64_t count, std::int64_t bytes) {
+  Entries evicted;
   while (exceeds(status_.count, count) || exceeds(status_.bytes, bytes)) {
-    evicted.splice(evicted.end(), nodes_, std::prev(nodes_.end()));
-    index_.erase(evicted.back().key);
-    --status_.count;
-    status_.bytes -= evicted.back().memsize;
+    remove(std::prev(entries_.end()), evicted);
     ++status_.evictions;
   }
   return evicted;

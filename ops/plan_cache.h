@@ -6,8 +6,12 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <unordered_map>
+#include <utility>
+#include <vector>
 
 #include "ops/shared_plan.h"
 
@@ -30,12 +34,32 @@ class PlanCache {
     std::int64_t misses = 0;
     std::int64_t evictions = 0;
   };
+  /// What is known about a cached plan. It does not keep the plan.
+  struct Node {
+    std::string key;  ///< The text of its PlanKey.
+    std::size_t dimensions = 0;
+    std::int64_t memsize = 0;
+    std::size_t work_size = 0;
+    /// Both count the cache's uses, so no two plans share either: at its building, and most lately.
+    std::int64_t first_use = 0;
+    std::int64_t last_use = 0;
+  };
   using Builder = std::function<std::shared_ptr<SharedPlan>(const PlanKey&)>;
 
   /// A plan above this first byte limit runs uncached.
   PlanCache(Builder build, std::int64_t count_limit, std::int64_t byte_limit);
 
   std::shared_ptr<SharedPlan> get(const PlanKey& key);
+
+  /// A hit or a miss, like `get`, but nothing is built.
+  std::optional<Node> find(std::string_view key);
+  bool contains(std::string_view key) const;
+  /// Says whether it was there.
+  bool erase(std::string_view key);
+  /// The plan used most lately, and the one that now follows a node that was given before. If that
+  /// has gone, the one that would follow it. Neither counts as a use.
+  std::optional<Node> newest() const;
+  std::optional<Node> after(std::int64_t first_use, std::int64_t last_use) const;
 
   /// Lowering a limit evicts at once.
   void set_count_limit(std::int64_t limit);
@@ -44,27 +68,30 @@ class PlanCache {
   void clear();
 
   Status status() const;
-  /// The limits and counts, then a line for each plan, most recently used first.
-  std::string describe() const;
+  /// The same, and at that moment the plans, most recently used first.
+  std::pair<Status, std::vector<Node>> describe() const;
 
  private:
-  struct Node {
+  struct Entry {
     PlanKey key;
     std::shared_ptr<SharedPlan> plan;
-    std::int64_t memsize = 0;
+    Node node;
   };
-  using Nodes = std::list<Node>;
+  using Entries = std::list<Entry>;
 
   std::shared_ptr<SharedPlan> touch(const PlanKey& key);
+  Entries::const_iterator locate(std::string_view key) const;
+  void remove(Entries::const_iterator entry, Entries& removed);
   /// The caller drops what this returns after it has unlocked.
-  [[nodiscard]] Nodes evict_down_to(std::int64_t count, std::int64_t bytes);
+  [[nodiscard]] Entries evict_down_to(std::int64_t count, std::int64_t bytes);
 
   const Builder build_;
   mutable std::mutex mutex_;
   Status status_;
   bool strict_ = false;
-  Nodes nodes_;  ///< Most recently used first.
-  std::unordered_map<PlanKey, Nodes::iterator, PlanKey::Hash> index_;
+  std::int64_t uses_ = 0;
+  Entries entries_;  ///< Most recently used first.
+  std::unordered_map<PlanKey, Entries::iterator, PlanKey::Hash> index_;
 };
 
 }  // namespace keel

@@ -1,7 +1,10 @@
 #include "ops/planner.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
+#include <numeric>
 
 #include "runtime/units.h"
 
@@ -38,7 +41,25 @@ PlanKey plan_dense(Kind kind, Precision precision, std::span<const std::int64_t>
   return {Engine::cufft, kind, precision, {lengths.begin(), lengths.end()}, batch};
 }
 
-std::size_t estimate_cufft_memsize(const PlanKey& key) {
+std::vector<PlanKey> split_dense(const PlanKey& key) {
+  const auto product = [](std::span<const std::int64_t> lengths) {
+    return std::accumulate(lengths.begin(), lengths.end(), std::int64_t{1}, std::multiplies());
+  };
+  const std::int64_t last = key.lengths.back();
+  const std::int64_t values = key.batch * product(key.lengths);
+  const std::int64_t bins = is_one_sided(key.kind) ? values / last * (last / 2 + 1) : values;
+  std::vector<PlanKey> stages;
+  for (std::span<const std::int64_t> rest(key.lengths); !rest.empty();) {
+    const auto lengths = rest.last(std::min(rest.size(), kMostCufftDimensions));
+    const bool first = stages.empty();
+    stages.push_back(plan_dense(first ? key.kind : Kind::complex_to_complex, key.precision, lengths,
+                                (first ? values : bins) / product(lengths)));
+    rest = rest.first(rest.size() - lengths.size());
+  }
+  return stages;
+}
+
+std::size_t estimate_memsize(const PlanKey& key) {
   const std::size_t complex_size = key.precision == Precision::float32 ? 8 : 16;
   std::size_t values = 0;
   for (const std::int64_t signed_length : key.lengths) {

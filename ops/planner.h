@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "ops/plan.h"
 
@@ -24,7 +25,13 @@ std::optional<PlanKey> plan_rows(Kind kind, Precision precision, std::int64_t le
 PlanKey plan_dense(Kind kind, Precision precision, std::span<const std::int64_t> lengths,
                    std::int64_t batch);
 
-/// What a cuFFT plan keeps on the card, which cuFFT does not report.
-std::size_t estimate_cufft_memsize(const PlanKey& key);
+/// The same as cuFFT can take it: the last three dimensions, and then the spectrum's three before
+/// those, moved to the end, and so on.
+std::vector<PlanKey> split_dense(const PlanKey& key);
+
+/// What one stage keeps on the card, which neither cuFFT nor the driver reports. It errs on the
+/// high side for Keel's kernels, which are code alone, so that plans of both engines compare by
+/// length.
+std::size_t estimate_memsize(const PlanKey& key);
 
 }  // namespace keel

@@ -1,5 +1,5 @@
 # Apart from the library, so that it is tested without PyTorch.
-add_library(keel_settings STATIC setting_text.cpp settings.cpp)
+add_library(keel_settings STATIC allocator_options.cpp setting_text.cpp settings.cpp)
 target_link_libraries(keel_settings PUBLIC keel_allocator)
 
 if(NOT KEEL_PLUGIN)
@@ -7,7 +7,12 @@ if(NOT KEEL_PLUGIN)
 endif()
 
 add_library(keel SHARED
-  c_api.cpp
+  c_api/answer.cpp
+  c_api/devices.cpp
+  c_api/events.cpp
+  c_api/plan_cache.cpp
+  c_api/runtime.cpp
+  memory/cpu_allocator.cpp
   operators/cpu_transform.cpp
   operators/fft.cpp
   operators/gradient.cpp
@@ -15,7 +20,10 @@ add_library(keel SHARED
   operators/schemas.cpp
   operators/staged_transform.cpp
   operators/transform.cpp
-  runtime.cpp)
+  public_api.cpp
+  runtime.cpp
+  services.cpp)
+target_include_directories(keel INTERFACE include)
 target_include_directories(keel SYSTEM PRIVATE ${KEEL_TORCH_INCLUDES})
 target_link_directories(keel PRIVATE ${KEEL_TORCH_LIBRARIES})
 target_link_libraries(keel PRIVATE keel_ops keel_settings c10 torch_cpu)
@@ -30,13 +38,17 @@ if(KEEL_WITH_CUDA)
     memory/device_allocators.cpp
     memory/keel_allocator.cpp
     memory/peers.cpp
+    memory/pinned_allocator.cpp
     memory/pools.cpp
     memory/process_sharing.cpp
     memory/recording.cpp
     memory/torch_records.cpp
     memory/watching.cpp
-    operators/cuda_transform.cpp)
-  target_link_libraries(keel PRIVATE c10_cuda ${KEEL_CUDART})
+    operators/cuda_transform.cpp
+    torch_cuda.cpp)
+  # No symbol of torch_cuda is used, but it must install its pinned allocator before Keel does.
+  target_link_libraries(keel PRIVATE c10_cuda ${KEEL_CUDART}
+    -Wl,--push-state,--no-as-needed torch_cuda -Wl,--pop-state)
   set(KEEL_HAS_CUDA true)
 else()
   target_sources(keel PRIVATE no_cuda_support.cpp)
@@ -52,4 +64,5 @@ set_target_properties(keel PROPERTIES
 file(CONFIGURE OUTPUT build.json
      CONTENT "{\"torch\": \"${KEEL_TORCH_VERSION}\", \"cuda\": ${KEEL_HAS_CUDA}}\n")
 install(TARGETS keel LIBRARY DESTINATION torch_keel)
+install(DIRECTORY include DESTINATION torch_keel)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/build.json DESTINATION torch_keel)

@@ -2,6 +2,7 @@
 
 #include "ops/cuda/build_plan.h"
 #include "plugin/memory/keel_allocator.h"
+#include "plugin/memory/pinned_allocator.h"
 
 namespace keel {
 
@@ -10,7 +11,7 @@ Cards connect_cards(const Settings& settings) {
   CudaDriver& driver = *owned;
   const Log log(settings.log_level);
   const KernelCompiler compiler(DiskCache(settings.cache_folder, log), log);
-  return {std::move(owned),
+  return {std::move(owned), TorchCuda::make(),
           [&driver, compiler](DeviceId device, const PlanKey& key) {
             return build_plan(driver, device, key, compiler);
           },
@@ -27,6 +28,11 @@ void use_keel_allocator(bool enabled) {
   torch_cuda::allocator.store(chosen);
   // torch.accelerator and empty storages find the allocator here instead.
   c10::SetAllocator(c10::DeviceType::CUDA, chosen);
+}
+
+void use_pinned_pool(bool enabled) {
+  PinnedAllocator& keel = PinnedAllocator::instance();
+  at::setHostAllocator(c10::DeviceType::CUDA, enabled ? &keel : &keel.native());
 }
 
 }  // namespace keel

@@ -7,12 +7,15 @@
 
 #include "ops/plan.h"
 #include "plugin/settings.h"
+#include "plugin/torch_cuda.h"
 #include "runtime/driver.h"
 
 namespace keel {
 
 struct Cards {
-  std::unique_ptr<Driver> driver;  ///< Null in a build without CUDA.
+  /// Both are null in a build without CUDA.
+  std::unique_ptr<Driver> driver;
+  std::unique_ptr<TorchCuda> torch;
   std::function<std::unique_ptr<Plan>(DeviceId, const PlanKey&)> build_plan;
   bool (*can_compile_for)(int architecture) = nullptr;
 };
@@ -24,5 +27,7 @@ const char* why_no_card();
 bool cuda_has_started();
 /// Gives PyTorch Keel's allocator, or its own back.
 void use_keel_allocator(bool enabled);
+/// The same for pinned memory.
+void use_pinned_pool(bool enabled);
 
 }  // namespace keel

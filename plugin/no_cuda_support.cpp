@@ -10,4 +10,6 @@ bool cuda_has_started() { return false; }
 
 void use_keel_allocator(bool /*enabled*/) {}
 
+void use_pinned_pool(bool /*enabled*/) {}
+
 }  // namespace keel

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "plugin/memory/cpu_allocator.h"
 #include "runtime/errors.h"
 
 namespace keel {
@@ -44,13 +45,15 @@ Runtime::Runtime() {
   }
   // A program that never calls Keel would not see the error, so the allocator stands in to raise
   // it.
-  const bool undecided = strategy_ == Strategy::native && !settings_.allocator_options.empty();
+  const bool undecided = strategy_ == Strategy::native && settings_.allocator.need_a_strategy();
   if ((load_error_ || undecided) && !cuda_has_started()) use_keel_allocator(true);
 }
 
 void Runtime::load() {
   settings_ = Settings::read([](const char* name) { return std::getenv(name); });
   cards_ = connect_cards(settings_);
+  services_.emplace(*this, cards_);
+  if (settings_.allocator.cpu_cache) use_cpu_pool(services_->cpu);
   if (settings_.strategy) install(*settings_.strategy);
 }
 
@@ -60,7 +63,8 @@ void Runtime::check_loaded() const {
 
 void Runtime::check_usable() const {
   check_loaded();
-  settings_.check_suits(strategy_);
+  // Any other strategy was checked as it was installed.
+  if (strategy_ == Strategy::native) settings_.check_suits(Strategy::native);
 }
 
 void Runtime::install(Strategy strategy) {
@@ -74,6 +78,7 @@ void Runtime::install(Strategy strategy) {
                 "first CUDA tensor is made.");
   }
   use_keel_allocator(strategy != Strategy::native);
+  use_pinned_pool(strategy != Strategy::native && settings_.allocator.pinned);
   strategy_ = strategy;
   if (const char* reason = why_no_card()) {
     std::call_once(warned_, [&] {
@@ -83,16 +88,29 @@ void Runtime::install(Strategy strategy) {
   log().info("using the ", to_string(strategy), " allocator");
 }
 
+void Runtime::install(std::string_view name) {
+  install(parse_strategy(name, concat('"', name, '"')));
+}
+
+Services& Runtime::services() {
+  check_usable();
+  return *services_;
+}
+
 Driver& Runtime::driver() const {
   if (!cards_.driver) throw Error("Keel was built without CUDA, so it has no devices.");
   return *cards_.driver;
 }
 
-Runtime::Device& Runtime::device(DeviceId id) {
+void Runtime::check_cuda_is_usable() const {
   if (!cuda_is_usable()) {
     throw Error("Keel cannot use CUDA in a forked child, or while the process exits. Start child ",
                 "processes with the 'spawn' method.");
   }
+}
+
+Runtime::Device& Runtime::device(DeviceId id) {
+  check_cuda_is_usable();
   if (id < 0 || id >= kMostDevices) throw InvalidArgument("There is no CUDA device ", id, '.');
   if (Device* device = devices_[id]) return *device;
 
@@ -105,6 +123,23 @@ Runtime::Device& Runtime::device(DeviceId id) {
     std::call_once(watching_, [this] { watch_for_fork_and_exit(); });
   }
   return *devices_[id];
+}
+
+std::vector<DeviceId> Runtime::used_devices() const {
+  std::vector<DeviceId> used;
+  for (DeviceId id = 0; id < kMostDevices && cuda_is_usable(); ++id) {
+    if (devices_[id] != nullptr) used.push_back(id);
+  }
+  return used;
+}
+
+EventManager::Counts Runtime::event_counts() const {
+  EventManager::Counts all;
+  for (const DeviceId id : used_devices()) {
+    const auto [queued, free, created] = devices_[id].load()->events.counts();
+    all = {all.queued + queued, all.free + free, all.created + created};
+  }
+  return all;
 }
 
 void Runtime::at_exit(std::function<void()> action) {

@@ -10,6 +10,7 @@
 
 #include "ops/plan_cache.h"
 #include "plugin/cuda_support.h"
+#include "plugin/services.h"
 #include "plugin/settings.h"
 #include "runtime/event_manager.h"
 
@@ -42,6 +43,7 @@ class Runtime {
 
   /// Chooses the allocator. Once CUDA has started, only the one in use can be chosen.
   void install(Strategy strategy);
+  void install(std::string_view name);
 
   const Settings& settings() const { return settings_; }
   Strategy strategy() const { return strategy_; }
@@ -49,9 +51,15 @@ class Runtime {
   Driver& driver() const;
   /// Made on first use, with no CUDA context.
   Device& device(DeviceId id);
+  /// Those that have been made, or none once CUDA is not usable.
+  std::vector<DeviceId> used_devices() const;
+  EventManager::Counts event_counts() const;
+  /// Throws as `check_usable` does.
+  Services& services();
 
   /// False in a forked child and once the process is exiting. No CUDA call may be made then.
   bool cuda_is_usable() const { return !cuda_is_gone_.load(std::memory_order_relaxed); }
+  void check_cuda_is_usable() const;
   /// Runs `action` as the process exits, before CUDA shuts down, but not in a forked child.
   void at_exit(std::function<void()> action);
 
@@ -63,6 +71,7 @@ class Runtime {
   Settings settings_;
   std::exception_ptr load_error_;
   Cards cards_;
+  std::optional<Services> services_;
   std::atomic<Strategy> strategy_ = Strategy::native;
   std::atomic<bool> cuda_is_gone_ = false;
 

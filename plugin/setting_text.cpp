@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <sstream>
 
 namespace keel {
 namespace {
@@ -31,6 +32,25 @@ std::string normalise(std::string_view text) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
   return word;
+}
+
+std::vector<Option> split_options(const std::string& text) {
+  std::vector<Option> options;
+  std::istringstream items(text);
+  for (std::string item; std::getline(items, item, ',');) {
+    if (trim(item).empty()) continue;
+    const std::size_t colon = item.find(':');
+    options.push_back({normalise(item.substr(0, colon)), std::nullopt});
+    if (colon != std::string::npos) options.back().value = item.substr(colon + 1);
+  }
+  return options;
+}
+
+std::optional<bool> parse_switch(std::string_view text) {
+  const std::string word = normalise(text);
+  if (word == "1" || word == "true" || word == "on" || word == "yes") return true;
+  if (word == "0" || word == "false" || word == "off" || word == "no") return false;
+  return std::nullopt;
 }
 
 std::optional<std::int64_t> parse_integer(std::string_view text) {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace keel {
 
@@ -20,10 +21,24 @@ struct Size {
   }
 };
 
+/// For errors.
+constexpr const char* kSizeForms =
+    "a size such as 512MiB or 8G, or a share of the card such as 80%";
+
+struct Option {
+  std::string key;  ///< Normalised.
+  std::optional<std::string> value;
+};
+
 std::string_view trim(std::string_view text);
 /// Trimmed, and in lower case.
 std::string normalise(std::string_view text);
 
+/// "key:value,...". An empty item, as after a last comma, is skipped.
+std::vector<Option> split_options(const std::string& text);
+
+/// "1", "true", "on" or "yes", and their opposites.
+std::optional<bool> parse_switch(std::string_view text);
 std::optional<std::int64_t> parse_integer(std::string_view text);
 /// "4096", "512MiB", "1.5 G" or "80%". Every unit is binary.
 std::optional<Size> parse_size(std::string_view text);

@@ -5,19 +5,11 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
 
-#include "allocator/paged/paged_pool.h"
-#include "plugin/setting_text.h"
+#include "plugin/allocator_options.h"
 #include "runtime/log.h"
 
 namespace keel {
-
-enum class Strategy { native, paged };
-
-const char* to_string(Strategy strategy);
-/// `given` is how the user wrote it, such as "KEEL_ALLOCATOR=pagd", for the error.
-Strategy parse_strategy(std::string_view name, std::string_view given);
 
 /// The environment's variables. What is wrong in them throws InvalidArgument, naming the variable,
 /// the value and the choices.
@@ -30,9 +22,7 @@ struct Settings {
   void check_suits(Strategy chosen) const;
 
   std::optional<Strategy> strategy;  ///< Unset leaves the choice to `install`.
-  std::string allocator_options;     ///< KEEL_ALLOC_CONF, if it sets anything.
-  std::size_t page_size = PagedPool::kDefaultPageSize;
-  Size limit{0, 100};
+  AllocatorOptions allocator;
   /// A setting of PyTorch's that only its own allocator can honour, as it was written.
   std::string native_only;
   /// The same for one that needs every block to lie in an allocation that never changes.

@@ -4,6 +4,15 @@ if(NOT GTest_FOUND)
 endif()
 include(GoogleTest)
 
+add_library(keel_test_cards STATIC support/simulated_card.cpp)
+target_link_libraries(keel_test_cards PUBLIC keel_runtime GTest::gtest)
+if(KEEL_WITH_CUDA)
+  target_sources(keel_test_cards PRIVATE support/real_card.cpp)
+  target_link_libraries(keel_test_cards PUBLIC ${KEEL_CUDART})
+else()
+  target_sources(keel_test_cards PRIVATE support/no_real_card.cpp)
+endif()
+
 function(keel_add_tests layer library)
   add_executable(${layer}_tests ${ARGN})
   target_link_libraries(${layer}_tests PRIVATE ${library} GTest::gtest_main)
@@ -11,19 +20,27 @@ function(keel_add_tests layer library)
                        PROPERTIES TIMEOUT 300)
 endfunction()
 
-keel_add_tests(runtime keel_runtime
+keel_add_tests(runtime keel_test_cards
   runtime/driver_contract_test.cpp
+  runtime/event_contract_test.cpp
   runtime/event_manager_test.cpp
+  runtime/mailbox_test.cpp
+  runtime/platform_test.cpp
   runtime/simulated_driver_test.cpp)
-keel_add_tests(allocator keel_allocator
+keel_add_tests(allocator "keel_allocator;keel_test_cards"
   allocator/card_allocator_test.cpp
+  allocator/cpu_pool_test.cpp
   allocator/free_ranges_test.cpp
   allocator/frugality_test.cpp
+  allocator/launch_contexts_test.cpp
   allocator/paged_pool_test.cpp
+  allocator/pinned_pool_test.cpp
   allocator/private_pools_test.cpp
   allocator/random_programs_test.cpp
   allocator/segment_pool_test.cpp
   allocator/sharing_test.cpp
+  allocator/storage_test.cpp
+  allocator/strategies_test.cpp
   allocator/stream_sharing_test.cpp
   allocator/watching_test.cpp)
 keel_add_tests(ops keel_ops
@@ -34,9 +51,29 @@ keel_add_tests(ops keel_ops
 keel_add_tests(plugin keel_settings plugin/settings_test.cpp)
 
 if(KEEL_WITH_CUDA)
-  target_sources(runtime_tests PRIVATE runtime/cuda_alias_test.cpp runtime/cuda_contract_test.cpp)
-  target_link_libraries(runtime_tests PRIVATE ${KEEL_CUDART} ${KEEL_NVRTC})
+  target_sources(runtime_tests PRIVATE runtime/cuda_alias_test.cpp)
+  target_link_libraries(runtime_tests PRIVATE ${KEEL_NVRTC})
   target_sources(ops_tests PRIVATE ops/kernel_compiler_test.cpp)
+endif()
+
+if(KEEL_PLUGIN)
+  # These two link libkeel.so, as a user's program does.
+  add_executable(public_api_tests plugin/public_api_test.cpp)
+  add_executable(libtorch_example ../examples/libtorch/main.cpp)
+  foreach(program public_api_tests libtorch_example)
+    target_include_directories(${program} SYSTEM PRIVATE ${KEEL_TORCH_INCLUDES})
+    target_link_directories(${program} PRIVATE ${KEEL_TORCH_LIBRARIES})
+    target_link_libraries(${program} PRIVATE keel c10 torch_cpu)
+  endforeach()
+  target_include_directories(public_api_tests PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(public_api_tests PRIVATE GTest::gtest_main)
+  foreach(strategy native paged round naive unpooled)
+    add_test(NAME PublicApi.${strategy} COMMAND public_api_tests)
+    set_tests_properties(PublicApi.${strategy} PROPERTIES
+      ENVIRONMENT "KEEL_ALLOCATOR=${strategy};KEEL_ALLOC_CONF=cpu:true" TIMEOUT 300)
+  endforeach()
+  add_test(NAME LibTorchExample COMMAND libtorch_example)
+  set_tests_properties(LibTorchExample PROPERTIES PASS_REGULAR_EXPRESSION "loudest bin: 50\n" TIMEOUT 300)
 endif()
 
 if(KEEL_WITH_CUDA AND KEEL_PLUGIN)

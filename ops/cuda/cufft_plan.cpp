@@ -2,6 +2,7 @@
 
 #include <cufftXt.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "ops/planner.h"
@@ -18,25 +19,33 @@ cudaDataType data_type(Precision precision, bool real) {
 }  // namespace
 
 CufftPlan::CufftPlan(CudaDriver& driver, DeviceId device, const PlanKey& key)
-    : driver_(driver), key_(key), memsize_(estimate_cufft_memsize(key)), handle_(driver, device) {
+    : driver_(driver), key_(key) {
   const CudaDriver::Scope cuda(driver, device);
+  for (const PlanKey& stage : split_dense(key)) add_stage(device, stage);
+}
+
+void CufftPlan::add_stage(DeviceId device, const PlanKey& stage) {
   cufftHandle handle = 0;
   check(cufftCreate(&handle), "cufftCreate");
-  handle_.own(handle, cufftDestroy);
+  stages_.emplace_back(driver_, device).own(handle, cufftDestroy);
   check(cufftSetAutoAllocation(handle, 0), "cufftSetAutoAllocation");
-  std::vector<long long> lengths(key.lengths.begin(), key.lengths.end());
+  std::vector<long long> lengths(stage.lengths.begin(), stage.lengths.end());
+  std::size_t work_size = 0;
   check(cufftXtMakePlanMany(handle, static_cast<int>(lengths.size()), lengths.data(), nullptr, 1, 1,
-                            data_type(key.precision, reads_real(key.kind)), nullptr, 1, 1,
-                            data_type(key.precision, writes_real(key.kind)), key.batch, &work_size_,
-                            data_type(key.precision, false)),
+                            data_type(stage.precision, reads_real(stage.kind)), nullptr, 1, 1,
+                            data_type(stage.precision, writes_real(stage.kind)), stage.batch,
+                            &work_size, data_type(stage.precision, false)),
         "cufftXtMakePlanMany");
+  work_size_ = std::max(work_size_, work_size);
+  memsize_ += estimate_memsize(stage);
 }
 
 void CufftPlan::launch(const Launch& launch, Stream stream) {
   const CudaDriver::Scope cuda(driver_, stream.device);
-  check(cufftSetStream(handle_.get(), to_cuda(stream.id)), "cufftSetStream");
-  check(cufftSetWorkArea(handle_.get(), launch.work), "cufftSetWorkArea");
-  check(cufftXtExec(handle_.get(), const_cast<void*>(launch.input), launch.output,
+  const cufftHandle handle = stages_.at(launch.stage).get();
+  check(cufftSetStream(handle, to_cuda(stream.id)), "cufftSetStream");
+  check(cufftSetWorkArea(handle, launch.work), "cufftSetWorkArea");
+  check(cufftXtExec(handle, const_cast<void*>(launch.input), launch.output,
                     launch.inverse ? CUFFT_INVERSE : CUFFT_FORWARD),
         "cufftXtExec");
 }

@@ -2,12 +2,14 @@
 
 #include <cufft.h>
 
+#include <deque>
+
 #include "ops/plan.h"
 #include "runtime/cuda/cuda_driver.h"
 
 namespace keel {
 
-/// A cuFFT plan for a dense batch, which takes its work area from each launch.
+/// cuFFT's plans for the stages of a dense batch. They take their work area from each launch.
 class CufftPlan final : public Plan {
  public:
   /// Throws OutOfMemory if the card may be too full to plan.
@@ -18,13 +20,14 @@ class CufftPlan final : public Plan {
   void launch(const Launch& launch, Stream stream) override;
 
  private:
+  void add_stage(DeviceId device, const PlanKey& stage);
   void check(cufftResult result, const char* call) const;
 
   CudaDriver& driver_;
   const PlanKey key_;
-  const std::size_t memsize_;
+  std::size_t memsize_ = 0;
   std::size_t work_size_ = 0;
-  CudaDriver::Handle<cufftHandle> handle_;
+  std::deque<CudaDriver::Handle<cufftHandle>> stages_;
 };
 
 }  // namespace keel

@@ -3,6 +3,7 @@
 #include <array>
 #include <limits>
 
+#include "ops/planner.h"
 #include "runtime/errors.h"
 #include "runtime/units.h"
 
@@ -17,7 +18,7 @@ RowPlan::RowPlan(CudaDriver& driver, DeviceId device, const PlanKey& key,
                  const CompiledKernel& kernel)
     : driver_(driver),
       geometry_(row_geometry(key.kind, static_cast<int>(key.lengths.front()))),
-      memsize_(kernel.cubin.size()),
+      memsize_(estimate_memsize(key)),
       module_(driver, device) {
   const CudaDriver::Scope cuda(driver, device);
   CUmodule module = nullptr;

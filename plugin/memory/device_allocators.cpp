@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "allocator/paged/paged_pool.h"
 #include "plugin/memory/recording.h"
 
 namespace keel {
@@ -13,7 +12,7 @@ namespace {
 std::size_t limit_for(double fraction, DeviceId device) {
   Runtime& runtime = Runtime::instance();
   const std::size_t total = runtime.device(device).properties.total_memory;
-  return std::min(runtime.settings().limit.on_card(total),
+  return std::min(runtime.settings().allocator.limit.on_card(total),
                   static_cast<std::size_t>(fraction * static_cast<double>(total)));
 }
 
@@ -31,9 +30,13 @@ CardAllocator& DeviceAllocators::make(DeviceId device) {
   if (CardAllocator* made = find(device)) return *made;
 
   auto* allocator =
-      new CardAllocator(runtime.driver(), device, services.events, pool_factory(device),
+      new CardAllocator(runtime.driver(), device, services.events, policy(device),
                         {.on_miss = run_free_memory_callbacks,
-                         .reclaim = [&services] { services.plans.clear(); },
+                         .reclaim =
+                             [&runtime, &services] {
+                               services.plans.clear();
+                               runtime.services().wait_for_releases();
+                             },
                          .plan_bytes = [&services] { return services.plans.status().bytes; },
                          .describe_caller = Recording::describe_caller});
   allocator->set_limit(limit_for(
@@ -49,18 +52,19 @@ CardAllocator& DeviceAllocators::make(DeviceId device) {
   return *allocator;
 }
 
-Pool::Factory DeviceAllocators::pool_factory(DeviceId device) {
-  const Runtime& runtime = Runtime::instance();
+Policy DeviceAllocators::policy(DeviceId device) {
+  Runtime& runtime = Runtime::instance();
   const auto say_why = [this, &runtime](const std::string& reason) {
     std::call_once(said_fallback_, [&] {
       runtime.log().warning(reason, ", so memory comes in cudaMalloc segments, which strand more.");
     });
   };
-  if (!runtime.settings().needs_segments.empty()) {
+  if (runtime.strategy() == Strategy::paged && !runtime.settings().needs_segments.empty()) {
     say_why(runtime.settings().needs_segments + " registers whole allocations");
-    return SegmentPool::factory();
+    return {SegmentPool::factory()};
   }
-  return PagedPool::factory(runtime.settings().page_size, [say_why, device] {
+  const std::size_t card_size = runtime.device(device).properties.total_memory;
+  return runtime.settings().allocator.policy(runtime.strategy(), card_size, [say_why, device] {
     say_why(concat("device ", device, " does not offer CUDA virtual memory"));
   });
 }

@@ -34,7 +34,7 @@ class DeviceAllocators {
 
  private:
   CardAllocator& make(DeviceId device);
-  Pool::Factory pool_factory(DeviceId device);
+  Policy policy(DeviceId device);
   void attach(DeviceId device, CardAllocator& allocator, std::size_t tracker);
 
   std::atomic<DeviceId> bound_ = 0;

@@ -42,7 +42,7 @@ inline void* KeelAllocator::allocate_on(std::size_t size, Stream stream) {
   }
   auto* pointer = reinterpret_cast<void*>(block);
   if (c10::memoryProfilingEnabled()) {
-    tell_profiler(pointer, static_cast<std::int64_t>(round_up(size, kAlignment)), allocator,
+    tell_profiler(pointer, static_cast<std::int64_t>(allocator.rounded(size)), allocator,
                   stream.device);
   }
   if (const auto* tracer = c10::impl::GPUTrace::get_trace()) {
@@ -116,6 +116,8 @@ void KeelAllocator::emptyCache(c10::MempoolId_t pool) {
   for (DeviceId device = 0; device < allocators_.bound(); ++device) {
     CardAllocator* allocator = allocators_.find(device);
     if (allocator == nullptr) continue;
+    Runtime::instance().device(device).events.flush();
+    Runtime::instance().services().wait_for_releases();
     allocator->empty_cache(pool == PoolId() ? std::nullopt : std::optional(pool));
     sharing_.close_dropped(device);
   }

@@ -24,6 +24,7 @@ class KeelAllocator final : public torch_cuda::CUDAAllocator {
   /// Never destroyed. The first call must come while PyTorch's own allocator is installed.
   static KeelAllocator& instance();
   CUDAAllocator& native() const { return native_; }
+  DeviceAllocators& devices() { return allocators_; }
 
   // Blocks and limits, in keel_allocator.cpp.
 

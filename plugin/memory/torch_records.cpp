@@ -16,12 +16,8 @@ constexpr std::array<TraceEntry::Action, History::kActions> kActions = {
     TraceEntry::SEGMENT_UNMAP, TraceEntry::SNAPSHOT,       TraceEntry::OOM};
 
 c10::CachingAllocator::StatArray to_stat_array(const Counters& counters) {
-  const auto stat = [](const Counters::Reading& reading) {
-    return c10::CachingAllocator::Stat{reading.current, reading.peak, reading.added,
-                                       reading.removed};
-  };
-  return {stat(counters.all()), stat(counters.of(SizeClass::small)),
-          stat(counters.of(SizeClass::large))};
+  return {to_torch(counters.all()), to_torch(counters.of(SizeClass::small)),
+          to_torch(counters.of(SizeClass::large))};
 }
 
 std::shared_ptr<c10::GatheredContext> to_context(const Stack& stack) {
@@ -29,6 +25,10 @@ std::shared_ptr<c10::GatheredContext> to_context(const Stack& stack) {
 }
 
 }  // namespace
+
+c10::CachingAllocator::Stat to_torch(const Counters::Reading& reading) {
+  return {reading.current, reading.peak, reading.added, reading.removed};
+}
 
 /// A page counts as a segment. No block is "oversize", since no size keeps one from being split.
 records::DeviceStats to_torch(const Statistics& statistics) {

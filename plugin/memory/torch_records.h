@@ -8,6 +8,7 @@
 
 namespace keel {
 
+c10::CachingAllocator::Stat to_torch(const Counters::Reading& reading);
 c10::CachingDeviceAllocator::DeviceStats to_torch(const Statistics& statistics);
 c10::CachingDeviceAllocator::SegmentInfo to_torch(DeviceId device, const Snapshot::Part& part);
 /// Its time is still the approximate clock's.

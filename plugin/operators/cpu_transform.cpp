@@ -12,7 +12,8 @@
 namespace keel {
 namespace {
 
-at::Tensor aten_engine(const at::Tensor& input, Kind kind, c10::IntArrayRef lengths, bool inverse) {
+at::Tensor aten_engine(const at::Tensor& input, Kind kind, c10::IntArrayRef lengths, bool inverse,
+                       std::size_t /*stage*/) {
   constexpr std::int64_t kUnscaled = 0;
   const c10::DimVector dims = dimension_range(input.dim() - std::ssize(lengths), lengths.size());
   if (kind == Kind::real_to_half) return at::_fft_r2c(input, dims, kUnscaled, /*onesided=*/true);
@@ -21,7 +22,9 @@ at::Tensor aten_engine(const at::Tensor& input, Kind kind, c10::IntArrayRef leng
 }
 
 at::Tensor transform_on_cpu(const at::Tensor& input, const Transform& transform) {
-  return staged_transform(input, transform, OutputLayout(input, transform), aten_engine);
+  return staged_transform(
+      input, transform, OutputLayout(input, transform),
+      [](const at::Tensor&, Kind, c10::IntArrayRef) { return DenseEngine(aten_engine); });
 }
 
 at::Tensor transform_shape(const at::Tensor& input, const Transform& transform) {

@@ -20,8 +20,11 @@ Precision precision_of(const at::Tensor& tensor) {
                                                                   : Precision::float64;
 }
 
+Stream current_stream() { return to_keel(c10::cuda::getCurrentCUDAStream()); }
+
 /// Plans take their memory from the driver, so what the caches hold can keep one from being made.
-std::shared_ptr<SharedPlan> get_plan(const PlanKey& key, Stream stream) {
+std::shared_ptr<SharedPlan> get_plan(const PlanKey& key) {
+  const Stream stream = current_stream();
   Runtime& runtime = Runtime::instance();
   Runtime::Device& device = runtime.device(stream.device);
   try {
@@ -36,31 +39,29 @@ std::shared_ptr<SharedPlan> get_plan(const PlanKey& key, Stream stream) {
   return device.plans.get(key);
 }
 
-void run(const PlanKey& key, Launch launch, const at::Tensor& input, const at::Tensor& output) {
-  const Stream stream = to_keel(c10::cuda::getCurrentCUDAStream());
-  try {
-    const std::shared_ptr<SharedPlan> plan = get_plan(key, stream);
-    const c10::DataPtr work = c10::cuda::CUDACachingAllocator::get()->allocate(plan->work_size());
-    launch.input = input.const_data_ptr();
-    launch.output = output.mutable_data_ptr();
-    launch.work = work.get();
-    plan->launch(launch, stream);
-  } catch (const OutOfMemory& error) {
-    C10_THROW_ERROR(OutOfMemoryError, error.what());
-  }
+void run(SharedPlan& plan, Launch launch, const at::Tensor& input, const at::Tensor& output) {
+  const c10::DataPtr work = c10::cuda::CUDACachingAllocator::get()->allocate(plan.work_size());
+  launch.input = input.const_data_ptr();
+  launch.output = output.mutable_data_ptr();
+  launch.work = work.get();
+  plan.launch(launch, current_stream());
 }
 
-at::Tensor cufft_engine(const at::Tensor& input, Kind kind, c10::IntArrayRef lengths,
-                        bool inverse) {
-  c10::DimVector sizes(input.sizes());
-  sizes.back() = kind == Kind::real_to_half ? lengths.back() / 2 + 1 : lengths.back();
-  const at::ScalarType type = real_or_complex(input.scalar_type(), writes_real(kind));
-  at::Tensor output = at::empty(sizes, input.options().dtype(type));
+DenseEngine make_cufft_engine(const at::Tensor& whole, Kind whole_kind,
+                              c10::IntArrayRef all_lengths) {
   const std::int64_t batch =
-      c10::multiply_integers(input.sizes().slice(0, sizes.size() - lengths.size()));
-  run(plan_dense(kind, precision_of(input), {lengths.begin(), lengths.end()}, batch),
-      {.inverse = inverse}, input, output);
-  return output;
+      c10::multiply_integers(whole.sizes().slice(0, whole.dim() - all_lengths.size()));
+  const auto plan = get_plan(
+      plan_dense(whole_kind, precision_of(whole), {all_lengths.begin(), all_lengths.end()}, batch));
+  return [plan](const at::Tensor& input, Kind kind, c10::IntArrayRef lengths, bool inverse,
+                std::size_t stage) {
+    c10::DimVector sizes(input.sizes());
+    sizes.back() = kind == Kind::real_to_half ? lengths.back() / 2 + 1 : lengths.back();
+    const at::ScalarType type = real_or_complex(input.scalar_type(), writes_real(kind));
+    at::Tensor output = at::empty(sizes, input.options().dtype(type));
+    run(*plan, {.inverse = inverse, .stage = stage}, input, output);
+    return output;
+  };
 }
 
 /// The distance between rows, if `dim` is contiguous and the others step evenly, in `order`.
@@ -85,7 +86,7 @@ at::Tensor transform_rows(const at::Tensor& input, const Transform& transform,
   if (output.numel() == 0) return output;
   const std::optional<std::int64_t> stride = row_stride(input, dim, layout.order);
   const at::Tensor rows = stride ? input : input.permute(layout.order).contiguous();
-  run(key,
+  run(*get_plan(key),
       {.inverse = transform.inverse,
        .rows = output.numel() / output.size(dim),
        .input_stride = stride.value_or(input.size(dim)),
@@ -100,7 +101,7 @@ at::Tensor transform_rows(const at::Tensor& input, const Transform& transform,
 /// Whether no dimension with several elements lies inside `dim`.
 bool is_innermost(std::int64_t dim, const OutputLayout& layout) { return layout.strides[dim] == 1; }
 
-at::Tensor transform_on_card(const at::Tensor& input, const Transform& transform) {
+at::Tensor transform_on_card(const at::Tensor& input, const Transform& transform) try {
   const c10::cuda::CUDAGuard on_device(input.device());
   const OutputLayout layout(input, transform);
   const Runtime::Device& device = Runtime::instance().device(input.get_device());
@@ -110,7 +111,9 @@ at::Tensor transform_on_card(const at::Tensor& input, const Transform& transform
                                transform.lengths.front().expect_int(), device.properties);
     if (key) return transform_rows(input, transform, layout, *key);
   }
-  return staged_transform(input, transform, layout, cufft_engine);
+  return staged_transform(input, transform, layout, make_cufft_engine);
+} catch (const OutOfMemory& error) {
+  C10_THROW_ERROR(OutOfMemoryError, error.what());
 }
 
 }  // namespace

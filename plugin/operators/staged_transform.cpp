@@ -76,21 +76,21 @@ void make_hermitian(const at::Tensor& half, c10::IntArrayRef lengths) {
 
 /// Any number of trailing dimensions, three at a time. Overwrites a half spectrum.
 at::Tensor transform_trailing(const at::Tensor& data, Kind kind, c10::IntArrayRef lengths,
-                              bool inverse, DenseEngine engine) {
+                              bool inverse, const DenseEngine& engine, std::size_t stage = 0) {
   if (lengths.size() <= kMostCufftDimensions) {
     const at::Tensor dense = data.contiguous();
     if (kind == Kind::half_to_real) make_hermitian(dense, lengths);
-    return engine(dense, kind, lengths, inverse);
+    return engine(dense, kind, lengths, inverse, stage);
   }
   const std::size_t outer_count = lengths.size() - kMostCufftDimensions;
   const auto inner = [&](const at::Tensor& tensor) {
-    return transform_trailing(tensor, kind, lengths.slice(outer_count), inverse, engine);
+    return transform_trailing(tensor, kind, lengths.slice(outer_count), inverse, engine, stage);
   };
   const auto outer = [&](const at::Tensor& tensor) {
     const auto front = dimension_range(0, kMostCufftDimensions);
     const auto back = dimension_range(-std::int64_t{kMostCufftDimensions}, kMostCufftDimensions);
     return transform_trailing(tensor.movedim(back, front), Kind::complex_to_complex,
-                              lengths.slice(0, outer_count), inverse, engine)
+                              lengths.slice(0, outer_count), inverse, engine, stage + 1)
         .movedim(front, back);
   };
   return kind == Kind::half_to_real ? inner(outer(data)) : outer(inner(data));
@@ -142,7 +142,7 @@ at::Tensor finish_output(const at::Tensor& result, const Staging& staging,
 }  // namespace
 
 at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
-                            const OutputLayout& layout, DenseEngine engine) {
+                            const OutputLayout& layout, MakeEngine make_engine) {
   // The result may be a view of a temporary, which autograd has no need to know.
   const at::AutoDispatchBelowADInplaceOrView untracked;
   if (input.numel() == 0 || std::ranges::count(layout.sizes, 0) > 0) {
@@ -161,7 +161,8 @@ at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
 
   at::Tensor data = stage_input(input.permute(staging.permutation), staging, kind);
   if (kind == Kind::half_to_real) adjust_spectrum(data);
-  data = transform_trailing(data, kind, staging.lengths, inverse, engine);
+  data = transform_trailing(data, kind, staging.lengths, inverse,
+                            make_engine(data, kind, staging.lengths));
   if (kind == Kind::real_to_half) adjust_spectrum(data);
   if (transform.kind == Kind::complex_to_real) data = at::real(data);
   return finish_output(data, staging, layout, transform.scale());

@@ -7,10 +7,10 @@ from typing import TypedDict
 
 import torch
 
-from torch_keel import _library, fft
+from torch_keel import _library, devices, events, fft, memory
 
 __version__ = "0.1.0"
-__all__ = ["__version__", "fft", "install", "library_path", "status"]
+__all__ = ["__version__", "devices", "events", "fft", "install", "library_path", "memory", "status"]
 
 
 class _Status(TypedDict):
@@ -23,12 +23,12 @@ class _Status(TypedDict):
 
 
 def install(strategy: str) -> None:
-    """Choose the CUDA allocator, "paged" or "native", in place of `KEEL_ALLOCATOR`.
+    """Choose the CUDA allocator by one of the names that `KEEL_ALLOCATOR` takes, in its place.
 
     Call it before CUDA starts. Afterwards, naming any allocator but the one in use is an error.
     """
     if not isinstance(strategy, str):
-        raise TypeError(f'{strategy!r} is not a strategy. Choose "paged" or "native".')
+        raise TypeError(f'{strategy!r} is not a strategy. Give a name, such as "paged".')
     _library.call("install", strategy)
 
 

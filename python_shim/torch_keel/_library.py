@@ -48,6 +48,11 @@ def call(name: str, *arguments: object) -> str:
     return text
 
 
+def call_json(name: str, *arguments: object) -> Any:  # noqa: ANN401
+    """The same for an answer in JSON."""
+    return json.loads(call(name, *arguments))
+
+
 BUILD = _read_build()
 torch.ops.load_library(str(PATH))
 _c_api = ctypes.CDLL(str(PATH))

@@ -1,11 +1,13 @@
 """The Python view of a device's plan cache."""
 
-import json
 import operator
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 
 from torch_keel import _library
+from torch_keel._plan_nodes import Node, Plan, to_node
 
 
 class PlanCache:
@@ -19,6 +21,32 @@ class PlanCache:
 
     def __len__(self) -> int:
         return self.get_curr_size()
+
+    def __iter__(self) -> Iterator[tuple[str, Node]]:
+        """Each key and node, most recently used first. It reorders nothing.
+
+        It is live: each step gives the plan that then follows the last one given. So a loop that
+        uses the plans that it is given may never end. Iterate over `list(cache)` for that.
+        """
+        fields = _library.call_json("plan_cache_newest", self._index)
+        while fields is not None:
+            yield fields["key"], to_node(self._index, fields)
+            place = fields["first_use"], fields["last_use"]
+            fields = _library.call_json("plan_cache_after", self._index, *place)
+
+    def __contains__(self, key: object) -> bool:
+        return bool(self._ask("plan_cache_contains", key))
+
+    def __getitem__(self, key: str) -> Plan:
+        """The plan of a key that iteration gave. That is a hit, and moves it to the front."""
+        fields = self._ask("plan_cache_find", key)
+        if fields is None:
+            raise KeyError(key)
+        return to_node(self._index, fields).plan
+
+    def __delitem__(self, key: str) -> None:
+        if not self._ask("plan_cache_erase", key):
+            raise KeyError(key)
 
     def __repr__(self) -> str:
         return f"<Keel plan cache of cuda:{self._index}>"
@@ -58,10 +86,21 @@ class PlanCache:
 
     def show_info(self) -> None:
         """Print the limits, the counts and each plan, most recently used first."""
-        print(_library.call("plan_cache_describe", self._index), end="")
+        status, *nodes = _library.call_json("plan_cache_describe", self._index)
+        for name, unit in (("size", "counts"), ("memsize", "bytes")):
+            limit = "(unlimited)" if status[name] == -1 else status[name]
+            print(f"{status[f'curr_{name}']} / {limit} ({unit})")
+        print(f"hits / misses: {status['hits']} / {status['misses']}")
+        for fields in nodes:
+            print(to_node(self._index, fields))
+
+    def _ask(self, name: str, key: object) -> Any:  # noqa: ANN401
+        """None for what could not be a key."""
+        could_be = isinstance(key, str) and key.isprintable()
+        return _library.call_json(name, self._index, key) if could_be else None
 
     def _status(self) -> dict[str, int]:
-        status: dict[str, int] = json.loads(_library.call("plan_cache_status", self._index))
+        status: dict[str, int] = _library.call_json("plan_cache_status", self._index)
         return status
 
 

@@ -1,7 +1,6 @@
 """Runs a sequence of allocations through the paged allocator on a simulated card."""
 
 import ctypes
-import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,5 +19,5 @@ def replay(events: Sequence[Event], card_size: int = 80 * 2**30) -> dict[str, in
     """The run's `peak_bytes`, `held_bytes` and `page_maps`. It needs no card."""
     fields = [field for event in events for field in event]
     packed = (ctypes.c_uint64 * len(fields))(*fields)
-    result: dict[str, int] = json.loads(_library.call("replay", packed, len(events), card_size))
+    result: dict[str, int] = _library.call_json("replay", packed, len(events), card_size)
     return result

@@ -11,8 +11,10 @@ from torch.fft import fftfreq, fftshift, ifftshift, rfftfreq
 
 from torch_keel import _library  # noqa: F401  (It registers torch.ops.keel.)
 from torch_keel._plan_cache import get_plan_cache
+from torch_keel._plan_nodes import Plan1d, PlanNd
 
 __all__ = [
+    "Plan1d", "PlanNd",
     "fft", "fft2", "fftfreq", "fftn", "fftshift", "get_plan_cache", "hfft", "hfft2", "hfftn",
     "ifft", "ifft2", "ifftn", "ifftshift", "ihfft", "ihfft2", "ihfftn", "irfft", "irfft2",
     "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",

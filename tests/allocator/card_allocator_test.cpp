@@ -74,7 +74,7 @@ TEST_F(CardAllocatorTest, ABlockFreedWhileItsRecordedStreamCapturesComesBackAfte
 }
 
 TEST_F(CardAllocatorTest, ABlockMayBeRecordedOnAnotherDevicesStream) {
-  CardAllocator lender(card, 0, events, PagedPool::factory());
+  CardAllocator lender(card, 0, events, policy);
   const Stream elsewhere = card.create_stream(1);
   const Address block = lender.allocate(kPage, compute);
   card.launch(elsewhere);

@@ -149,8 +149,9 @@ TEST_F(PagedPoolTest, APeerReachesPresentAndFutureBlocksAtEveryAddress) {
 }
 
 TEST_F(PagedPoolTest, RefusesAPageSizeThatTheCardCannotMake) {
-  EXPECT_TRUE(throws<InvalidArgument>(
-      [&] { CardAllocator(card, 0, events, PagedPool::factory(3_MiB)); }, "multiple of 2.00 MiB"));
+  EXPECT_TRUE(
+      throws<InvalidArgument>([&] { CardAllocator(card, 0, events, {PagedPool::factory(3_MiB)}); },
+                              "multiple of 2.00 MiB"));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Graphs, pools and checkpoints, on pages and on segments.
+// Graphs, pools and checkpoints, under every strategy.
 #include <future>
 
 #include "tests/support/allocator_test.h"
@@ -10,10 +10,8 @@ namespace {
 constexpr PoolId kGraph{1, 0};
 constexpr PoolId kPool{0, 1};
 
-class PrivatePoolTest : public testing::WithParamInterface<bool>, public AllocatorTest {
+class PrivatePoolTest : public EachStrategyTest {
  protected:
-  PrivatePoolTest() : AllocatorTest(GetParam() ? kUsual : kWithoutVirtualMemory) {}
-
   /// Returns a temporary that the graph's replays go on using.
   Range capture_temporary(std::size_t size) {
     begin_capture(kGraph, copy);
@@ -219,7 +217,7 @@ TEST_P(PrivatePoolTest, WithNoSplitEachBlockHasItsOwnSegment) {
   EXPECT_THROW(allocator.set_one_block_a_segment(kPool), InvalidArgument);
 }
 
-INSTANTIATE_TEST_SUITE_P(VirtualMemory, PrivatePoolTest, testing::Bool());
+KEEL_FOR_EACH_STRATEGY(PrivatePoolTest);
 
 using PagedPrivatePoolTest = AllocatorTest;
 

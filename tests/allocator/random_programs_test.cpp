@@ -1,4 +1,5 @@
-// Seeded random programs: 1.2 million operations, on pages and on segments.
+// Seeded random programs: 1.2 million operations on pages and segments, and 150,000 under each
+// of the other strategies.
 #include <thread>
 
 #include "tests/support/allocator_test.h"
@@ -7,12 +8,18 @@
 namespace keel {
 namespace {
 
-constexpr int kSeeds = 8;
+constexpr int kSeeds = 11;
 constexpr int kSteps = 150000;
+
+Tested strategy_of(int seed) {
+  if (seed >= 8) return std::array{Tested::round, Tested::naive, Tested::unpooled}.at(seed - 8);
+  return seed % 4 == 3 ? Tested::segments : Tested::paged;
+}
 
 class RandomProgramTest : public testing::WithParamInterface<int>, public AllocatorTest {
  protected:
-  RandomProgramTest() : AllocatorTest(GetParam() % 4 == 3 ? kWithoutVirtualMemory : kUsual) {}
+  RandomProgramTest()
+      : AllocatorTest(cards_for(strategy_of(GetParam())), policy_for(strategy_of(GetParam()))) {}
 
   /// Follows the history, as PyTorch's viewer does, to the addresses that should be in segments.
   void track_segments() {
@@ -63,7 +70,7 @@ TEST_P(RandomProgramTest, NeverMisusesTheCardAndGivesEverythingBack) {
     if (i % 512 == 0) expect_snapshot_to_match_history_and_statistics();
   }
   EXPECT_GT(allocator.statistics().totals.out_of_memory_errors, 0);
-  EXPECT_GT(card.count(Call::order_after), 0);
+  EXPECT_TRUE(card.count(Call::order_after) > 0 || !policy.caches);
   EXPECT_GT(program.restores(), 0);
   program.free_everything();
   allocator.empty_cache();
@@ -83,7 +90,7 @@ TEST_P(RandomProgramTest, MemoryThatCannotBeGivenBackIsLostButNeverMisused) {
 
 TEST_P(RandomProgramTest, ThreadsShareOneAllocatorWithThePoller) {
   EventManager background(card, 0, Log());
-  CardAllocator shared(card, 0, background, PagedPool::factory());
+  CardAllocator shared(card, 0, background, policy);
   {
     std::vector<std::jthread> threads;
     threads.reserve(4);

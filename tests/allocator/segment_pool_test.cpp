@@ -13,9 +13,9 @@ TEST_F(SegmentPoolTest, IsChosenAndAnnouncedOnlyWhereVirtualMemoryIsMissing) {
   int announced = 0;
   const Pool::Factory factory = PagedPool::factory(kPage, [&] { ++announced; });
   SimulatedDriver usual(kUsual);
-  CardAllocator(usual, 0, events, factory).allocate(1, {});
+  CardAllocator(usual, 0, events, {factory}).allocate(1, {});
   EXPECT_EQ(announced + usual.count(Call::allocate_segment), 0);
-  CardAllocator(card, 0, events, factory).allocate(1, compute);
+  CardAllocator(card, 0, events, {factory}).allocate(1, compute);
   EXPECT_EQ(announced, 1);
   EXPECT_EQ(card.count(Call::allocate_segment), 1);
 }

@@ -15,7 +15,7 @@ class PeerTest : public testing::WithParamInterface<bool>, public AllocatorTest 
  protected:
   PeerTest() : AllocatorTest(GetParam() ? kUsual : kWithoutVirtualMemory) {}
 
-  CardAllocator other{card, 1, other_events, PagedPool::factory()};
+  CardAllocator other{card, 1, other_events, policy};
   const Stream elsewhere = card.create_stream(1);
 };
 

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include "ops/planner.h"
 #include "tests/support/expectations.h"
 #include "tests/support/temporary_folder.h"
 
@@ -28,6 +29,7 @@ TEST_F(KernelCompilerTest, EveryKindCompilesForEveryCard) {
       const CompiledKernel kernel = compile(static_cast<Kind>(kind), length, architecture);
       EXPECT_TRUE(kernel.cubin.starts_with("\177ELF"));
       EXPECT_NE(kernel.cubin.find(".text." + kernel.name), std::string::npos);
+      EXPECT_LE(kernel.cubin.size(), estimate_memsize({.lengths = {length}}));
     }
   }
 }

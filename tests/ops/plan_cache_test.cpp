@@ -46,11 +46,13 @@ class PlanCacheTest : public SimulatedTest {
   /// Newest first.
   std::vector<int> cached() const {
     std::vector<int> lengths;
-    const std::string text = cache.describe();
-    for (std::size_t at = 0; (at = text.find("float32 ", at)) != std::string::npos;) {
-      lengths.push_back(std::stoi(text.substr(at += 8)));
-    }
+    for (const auto& node : cache.describe().second)
+      lengths.push_back(static_cast<int>(node.memsize));
     return lengths;
+  }
+  static std::string key_of(std::int64_t length) { return to_string(PlanKey{.lengths = {length}}); }
+  std::optional<PlanCache::Node> after(const PlanCache::Node& node) const {
+    return cache.after(node.first_use, node.last_use);
   }
 
   std::atomic<int> alive = 0;
@@ -111,7 +113,52 @@ TEST_F(PlanCacheTest, LoweringALimitEvictsAtOnceAndZeroTurnsCachingOff) {
 TEST_F(PlanCacheTest, ALimitBelowMinusOneIsRefused) {
   EXPECT_THROW(cache.set_count_limit(-2), InvalidArgument);
   EXPECT_THROW(cache.set_byte_limit(-2, /*strict=*/true), InvalidArgument);
-  EXPECT_EQ(cache.describe(), "0 / (unlimited) (counts)\n0 / 1000 (bytes)\nhits / misses: 0 / 0\n");
+  EXPECT_EQ(cache.status().count_limit, PlanCache::kUnlimited);
+  EXPECT_EQ(cache.status().byte_limit, 1000);
+}
+
+TEST_F(PlanCacheTest, AHitMovesAPlanToTheFrontAndIterationIsLive) {
+  get(10);
+  get(20);
+  PlanCache::Node node = cache.newest().value();
+  EXPECT_FALSE(after(after(node).value()));
+  EXPECT_TRUE(cache.contains(key_of(10)));
+  EXPECT_EQ(cached(), (std::vector{20, 10}));
+  for (int i = 0; i < 100; ++i) {
+    ASSERT_EQ(cache.find(node.key).value().memsize, i % 2 == 0 ? 20 : 10);
+    ASSERT_EQ(cached().front(), node.memsize);
+    node = after(node).value();
+  }
+  EXPECT_EQ(cache.status().hits, 100);
+}
+
+TEST_F(PlanCacheTest, IterationGoesOnFromWhereAnEvictedPlanWas) {
+  for (const int length : {10, 20, 30}) get(length);
+  const PlanCache::Node middle = after(cache.newest().value()).value();
+  EXPECT_TRUE(cache.erase(middle.key));
+  get(20);
+  EXPECT_EQ(after(middle).value().memsize, 10);
+  EXPECT_NE(cache.newest().value().first_use, middle.first_use);
+  cache.clear();
+  EXPECT_FALSE(after(middle));
+}
+
+TEST_F(PlanCacheTest, ErasingRemovesAPlanAndItsBytesAndAnUnknownKeyNothing) {
+  get(10);
+  get(20);
+  EXPECT_EQ(cache.status().bytes, 30);
+  EXPECT_TRUE(cache.erase(key_of(10)));
+  EXPECT_FALSE(cache.erase(key_of(10)));
+  EXPECT_FALSE(cache.find(key_of(10)));
+  EXPECT_EQ(cache.status().bytes, 20);
+  EXPECT_EQ(undestroyed(), 1);
+}
+
+TEST_F(PlanCacheTest, PlansOfOneAndSeveralDimensionsShareTheCache) {
+  get(10);
+  cache.get({.lengths = {10, 4}});
+  EXPECT_EQ(cache.newest().value().dimensions, 2);
+  EXPECT_EQ(cache.status().count, 2);
 }
 
 TEST_F(PlanCacheTest, BuildsOutsideItsLockAndKeepsTheFirstOfTwoBuilds) {

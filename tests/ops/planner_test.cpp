@@ -12,7 +12,7 @@ constexpr Precision kSingle = Precision::float32;
 constexpr DeviceProperties kSm89{24_GiB, 2_MiB, 89, 99_KiB};
 
 std::size_t memsize(std::int64_t length, Precision precision = kSingle) {
-  return estimate_cufft_memsize(plan_dense(kComplex, precision, {&length, 1}, 1));
+  return estimate_memsize(plan_dense(kComplex, precision, {&length, 1}, 1));
 }
 
 TEST(PlannerTest, KeelsKernelsTakePowersOfTwoFrom16To8192) {
@@ -39,6 +39,17 @@ TEST(PlannerTest, MemsizeGrowsWithLengthAndPrecision) {
 TEST(PlannerTest, OnlyAwkwardLengthsCountAsLarge) {
   EXPECT_GE(memsize(160001), 8_MiB);
   EXPECT_LT(memsize(1 << 26), 1_MiB);
+}
+
+TEST(PlannerTest, ManyDimensionsAreSplitIntoStagesOverTheSameSpectrum) {
+  const std::vector<std::int64_t> lengths = {2, 3, 4, 5, 6, 7, 9};
+  std::vector<std::string> stages;
+  for (const PlanKey& stage : split_dense(plan_dense(Kind::half_to_real, kSingle, lengths, 10))) {
+    stages.push_back(to_string(stage));
+  }
+  EXPECT_EQ(stages, (std::vector<std::string>{"cufft half_to_real float32 6x7x9, batch 1200",
+                                              "cufft complex_to_complex float32 3x4x5, batch 4200",
+                                              "cufft complex_to_complex float32 2, batch 126000"}));
 }
 
 TEST(PlannerTest, AKeyReadsAsText) {

@@ -23,8 +23,8 @@ TEST(SettingsTest, UnsetAndEmptyVariablesGiveTheDefaults) {
   const Settings settings =
       read({{"KEEL_ALLOCATOR", " "}, {"KEEL_ALLOC_CONF", ","}, {"KEEL_LOG", ""}});
   EXPECT_FALSE(settings.strategy);
-  EXPECT_EQ(settings.page_size, 16_MiB);
-  EXPECT_EQ(settings.limit.on_card(80_GiB), 80_GiB);
+  EXPECT_EQ(settings.allocator.page_size, 16_MiB);
+  EXPECT_EQ(settings.allocator.limit.on_card(80_GiB), 80_GiB);
   EXPECT_EQ(settings.plan_count, 1024);
   EXPECT_EQ(settings.plan_bytes->bytes, 256_MiB);
   EXPECT_EQ(settings.log_level, Log::Level::warning);
@@ -39,11 +39,38 @@ TEST(SettingsTest, CaseAndSpacesDoNotMatter) {
                                   {"KEEL_FFT_CACHE_MEMSIZE", "-1\n"},
                                   {"KEEL_LOG", "\tDebug"}});
   EXPECT_EQ(settings.strategy, Strategy::paged);
-  EXPECT_EQ(settings.page_size, 8_MiB);
-  EXPECT_EQ(settings.limit.on_card(80_GiB), 40_GiB);
+  EXPECT_EQ(settings.allocator.page_size, 8_MiB);
+  EXPECT_EQ(settings.allocator.limit.on_card(80_GiB), 40_GiB);
   EXPECT_EQ(settings.plan_count, -1);
   EXPECT_FALSE(settings.plan_bytes);
   EXPECT_EQ(settings.log_level, Log::Level::debug);
+}
+
+TEST(SettingsTest, EachStrategyGetsItsOptions) {
+  const auto policy = [](const char* strategy, const char* options) {
+    const Settings settings = read({{"KEEL_ALLOCATOR", strategy}, {"KEEL_ALLOC_CONF", options}});
+    return settings.allocator.policy(settings.strategy.value(), 100_GiB);
+  };
+  EXPECT_EQ(policy("Round", "").reserve, 5_GiB);
+  EXPECT_EQ(policy("round", "").rounding(17_MiB), 32_MiB);
+  EXPECT_EQ(policy("round", "linear_cutoff: 20,limit:4M").rounding(17_MiB), 17_MiB);
+  EXPECT_EQ(policy("round", "round_to:64K").rounding(1), 64_KiB);
+  EXPECT_EQ(policy("naive", "").rounding(8193), 12288);
+  EXPECT_EQ(policy("naive", "reserve:0").reserve, 0);
+  EXPECT_EQ(policy("naive", "reserve:2G").reserve, 2_GiB);
+  EXPECT_FALSE(policy("unpooled", "limit:1G,pinned:False").caches);
+}
+
+TEST(SettingsTest, TheCpuPoolNeedsNoStrategy) {
+  const auto cache = [](const char* options) {
+    const Settings settings = read({{"KEEL_ALLOCATOR", "native"}, {"KEEL_ALLOC_CONF", options}});
+    EXPECT_FALSE(settings.allocator.need_a_strategy());
+    return settings.allocator.cpu_cache;
+  };
+  EXPECT_EQ(cache("cpu:True"), 1_GiB);
+  EXPECT_EQ(cache("cpu:1"), 1_GiB);
+  EXPECT_EQ(cache("cpu: 4 GB"), 4_GiB);
+  EXPECT_FALSE(cache("cpu:0"));
 }
 
 TEST(SettingsTest, EveryUnitIsBinary) {
@@ -59,14 +86,25 @@ TEST(SettingsTest, EveryUnitIsBinary) {
 
 TEST(SettingsTest, AnErrorNamesTheVariableTheValueAndTheChoices) {
   const std::vector<std::array<std::string, 3>> cases = {
-      {"KEEL_ALLOCATOR", "pagd", " is not a strategy. Choose paged or native."},
-      {"KEEL_ALLOCATOR", "guard", " is not built yet. Choose paged or native."},
-      {"KEEL_ALLOC_CONF", "limt:1G", ": limt is not an option. Choose limit or page_size."},
+      {"KEEL_ALLOCATOR", "pagd",
+       " is not a strategy. Choose paged, round, naive, unpooled or native."},
+      {"KEEL_ALLOCATOR", "guard",
+       " is not built yet. Choose paged, round, naive, unpooled or native."},
+      {"KEEL_ALLOC_CONF", "limt:1G", ": limt is not an option. Choose limit, page_size, round_to,"},
       {"KEEL_ALLOC_CONF", "spill:1G", ": spill is not built yet."},
       {"KEEL_ALLOC_CONF", "limit=1G", ": \"limit=1g\" is not key:value."},
       {"KEEL_ALLOC_CONF", "limit:1,5G", ": \"5g\" is not key:value."},
       {"KEEL_ALLOC_CONF", "limit:0.8", ": limit must be a size such as"},
-      {"KEEL_ALLOC_CONF", "limit:40", ": limit is 40 bytes, but one page of each size takes 18.00"},
+      {"KEEL_ALLOC_CONF", "limit:40", ": limit must be a size such as"},
+      {"KEEL_ALLOC_CONF", "reserve:5", ": reserve must be 0, a size such as"},
+      {"KEEL_ALLOC_CONF", "round_to:3000", ": round_to must be a power of two"},
+      {"KEEL_ALLOC_CONF", "round_to:256", ": round_to must be a power of two"},
+      {"KEEL_ALLOC_CONF", "linear_cutoff:19", ": linear_cutoff must be an exponent"},
+      {"KEEL_ALLOC_CONF", "linear_cutoff:35", ": linear_cutoff must be an exponent"},
+      {"KEEL_ALLOC_CONF", "linear_cutoff:16M", ": linear_cutoff must be an exponent"},
+      {"KEEL_ALLOC_CONF", "pinned:", ": pinned must be true or false"},
+      {"KEEL_ALLOC_CONF", "cpu:4", ": cpu must be true, false, or the size"},
+      {"KEEL_ALLOC_CONF", "cpu:10%", ": cpu must be true, false, or the size"},
       {"KEEL_ALLOC_CONF", "limit:0%", ": limit must be"},
       {"KEEL_ALLOC_CONF", "limit:1G,limit:2G", ": limit is given twice."},
       {"KEEL_ALLOC_CONF", "page_size:3M", ": page_size must be a multiple of 2MiB"},
@@ -93,6 +131,15 @@ TEST(SettingsTest, SettingsThatCannotApplyAreRefused) {
   };
   EXPECT_TRUE(
       refuses({{"KEEL_ALLOCATOR", "native"}, {"KEEL_ALLOC_CONF", "limit:1G"}}, "no effect"));
+  for (const auto& [strategy, options, reason] : std::vector<std::array<const char*, 3>>{
+           {"paged", "limit:4M", "one page of each size takes 18.00 MiB"},
+           {"paged", "reserve:1%", "reserve has no effect on the paged allocator"},
+           {"naive", "linear_cutoff:20", "Set KEEL_ALLOCATOR=round, or remove linear_cutoff."},
+           {"round", "page_size:2M", "page_size has no effect"},
+           {"unpooled", "round_to:512", "round_to has no effect"},
+           {"native", "cpu:true,pinned:true", "pinned has no effect"}}) {
+    EXPECT_TRUE(refuses({{"KEEL_ALLOCATOR", strategy}, {"KEEL_ALLOC_CONF", options}}, reason));
+  }
   EXPECT_TRUE(refuses({{"KEEL_ALLOCATOR", "paged"}, {"PYTORCH_ALLOC_CONF", "a:b, backend:native"}},
                       "backend in PYTORCH_ALLOC_CONF"));
   EXPECT_NO_THROW(read({{"KEEL_ALLOCATOR", "paged"},

@@ -16,7 +16,7 @@ def complaints(output):
 class Report:
     def __init__(self, *names, **variables):
         torch.cuda.empty_cache()
-        done = run_python(FOLDER, *names, check=False, KEEL_ALLOCATOR="paged", **variables)
+        done = run_python(FOLDER, *names, check=False, **{"KEEL_ALLOCATOR": "paged"} | variables)
         self._results, self._errors = read_report(done.stdout), done.stderr
 
     def output_of_passed(self, name):

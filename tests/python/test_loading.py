@@ -52,7 +52,8 @@ def test_without_a_card_it_warns_once_and_goes_on():
 def test_install_chooses_and_can_change_its_mind():
     program = f"""
 import torch, torch_keel
-for strategy, backend in [("paged", "keel"), ("NATIVE", "native")]:
+for strategy in ("paged", "round", "naive", "unpooled", "NATIVE"):
+    backend = "native" if strategy == "NATIVE" else "keel"
     torch_keel.install(strategy)
     assert torch_keel.status()["allocator"] == strategy.lower()
     assert not {HAS_CUDA} or torch.cuda.get_allocator_backend() == backend
@@ -63,8 +64,8 @@ for strategy, backend in [("paged", "keel"), ("NATIVE", "native")]:
 @pytest.mark.parametrize(
     ("strategy", "error", "message"),
     [
-        ("pagd", ValueError, '"pagd" is not a strategy. Choose paged or native'),
-        ("round", ValueError, "not built yet"),
+        ("pagd", ValueError, '"pagd" is not a strategy. Choose paged, round'),
+        ("guard", ValueError, "not built yet"),
         ("paged\0", ValueError, "null character"),
         (None, TypeError, "None is not a strategy"),
     ],
@@ -83,7 +84,7 @@ def test_a_wrong_setting_stops_the_import():
 def test_options_wait_for_install_and_raise_without_it():
     program = f"""
 import pytest, torch_keel
-with pytest.raises(ValueError, match="KEEL_ALLOC_CONF=limit:1G has no effect"):
+with pytest.raises(ValueError, match="KEEL_ALLOC_CONF=limit:1G: limit has no effect"):
     torch_keel.status()
 torch_keel.install("paged")
 {PRINT_STRATEGY}

@@ -57,6 +57,91 @@ def test_least_recently_used_plan_goes(cache, capsys):
     assert sizes == f"{cache.get_curr_memsize()} / {cache.get_memsize()} (bytes)"
     assert "float32 30," in newest
     assert "float32 10," in oldest
+    assert [newest, oldest] == [str(node) for _, node in cache]
+    cache.set_memsize(-1)
+    cache.show_info()
+    assert f"\n{cache.get_curr_memsize()} / (unlimited) (bytes)\n" in capsys.readouterr().out
+
+
+@gpu
+@pytest.mark.parametrize("shape", [(64,), (100,), (6, 10), (4, 6, 5), (3, 4, 2, 5), (2,) * 7])
+def test_a_transform_in_any_number_of_dimensions_is_one_plan_that_is_reused(cache, shape):
+    assert list(cache) == []
+    assert_matches_reference("rfftn", signal(*shape))
+    ((key, node),) = cache
+    assert type(node.plan) is (fft.Plan1d if len(shape) == 1 else fft.PlanNd)
+    assert node.key == key
+    assert node.plan.work_size >= 0
+    fft.rfftn(signal(*shape))
+    assert cache[key] is next(iter(cache))[1].plan is node.plan
+    cache.clear()
+    fft.rfftn(signal(*shape))
+    assert cache[key] is not node.plan
+
+
+@gpu
+def test_a_hit_moves_a_plan_to_the_front_and_the_iterator_is_live(cache):
+    fft.fft(signal(10))
+    fft.fftn(signal(10, 10))
+    keys = [key for key, _ in cache]
+    assert keys[1] in cache
+    assert [key for key, _ in cache] == keys
+    entries = iter(cache)
+    for step in range(100):
+        assert isinstance(cache[next(entries)[0]], fft.Plan1d if step % 2 else fft.PlanNd)
+        assert next(iter(cache))[0] == keys[step % 2]
+
+
+@gpu
+def test_iteration_survives_another_thread_that_evicts(cache):
+    cache.set_size(3)
+    with ThreadPoolExecutor(1) as thread:
+        churn = thread.submit(lambda: [fft.rfft(signal(10 + step % 7)) for step in range(100)])
+        while not churn.done():
+            assert all(node.key == key and node.memsize > 0 for key, node in cache)
+    assert len(churn.result()) == 100
+
+
+@gpu
+def test_memsizes_grow_add_up_and_go_with_their_plans(cache):
+    for length, dtype in (
+        (64, torch.cfloat),
+        (100, torch.cfloat),
+        (128, torch.cfloat),
+        (128, torch.cdouble),
+    ):
+        fft.fft(signal(length).to(dtype))
+    sizes = [node.memsize for _, node in cache]
+    assert sizes == sorted(set(sizes), reverse=True)
+    for key, node in cache:
+        assert cache.get_curr_memsize() == sum(sizes)
+        del cache[key]
+        sizes.remove(node.memsize)
+    assert (sizes, len(cache), cache.get_curr_memsize()) == ([], 0, 0)
+
+
+@gpu
+@pytest.mark.parametrize("key", ["nothing", "", "a\0b", "\ud800", 3, (1, 2)], ids=ascii)
+def test_an_unknown_key_is_a_key_error(cache, key):
+    fft.rfft(signal(10))
+    assert key not in cache
+    with pytest.raises(KeyError):
+        cache[key]
+    with pytest.raises(KeyError):
+        del cache[key]
+    assert len(cache) == 1
+
+
+@gpu
+def test_old_plans_go_until_the_new_one_fits_and_an_exact_fit_fits(cache):
+    for length in (10007, 20, 30):
+        fft.rfft(signal(length))
+    (key, newest), _, (large_key, large) = cache
+    assert large.plan.work_size > 0
+    del cache[large_key]
+    cache.set_memsize(large.memsize + newest.memsize)
+    fft.rfft(signal(10007))
+    assert [key for key, _ in cache] == [large_key, key]
 
 
 @gpu
@@ -70,6 +155,9 @@ def test_byte_limit(cache):
     cache.set_memsize(size - 1, strict=False)
     assert_matches_reference("rfft", signal(5000))
     assert len(cache) == 0
+    cache.set_memsize(size)
+    fft.rfft(signal(5000))
+    assert len(cache) == 1
 
 
 @gpu

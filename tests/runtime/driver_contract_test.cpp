@@ -1,38 +1,15 @@
-#include "tests/runtime/driver_contract.h"
-
+// What every Driver must do.
 #include <array>
 #include <future>
 
-#include "runtime/simulated/simulated_driver.h"
+#include "runtime/errors.h"
+#include "runtime/units.h"
+#include "tests/support/test_card.h"
 
 namespace keel {
-namespace {
 
-class SimulatedCard final : public TestCard {
- public:
-  Driver& driver() override { return driver_; }
-  Stream create_stream() override { return driver_.create_stream(); }
-  void hold(Stream stream) override { driver_.launch(stream); }
-  void let_finish(Stream stream) override { driver_.finish(stream); }
-  bool share_memory(Address one, Address other) override {
-    return driver_.share_memory(0, {one, 1}, {other, 1});
-  }
-  void begin_capture(Stream stream) override { driver_.begin_capture(stream); }
-  std::function<void()> end_capture(Stream stream) override {
-    return [graph = driver_.end_capture(stream)] {
-      for (const auto& action : graph) action();
-    };
-  }
-
- private:
-  SimulatedDriver driver_;
-};
-
-std::unique_ptr<TestCard> make_simulated_card() { return std::make_unique<SimulatedCard>(); }
-
-}  // namespace
-
-INSTANTIATE_TEST_SUITE_P(Simulated, DriverContract, testing::Values(make_simulated_card));
+using DriverContract = OnEachCard;
+KEEL_ON_EACH_CARD(DriverContract);
 
 TEST_P(DriverContract, DescribesItsDevicesAndRefusesOthers) {
   const DeviceProperties properties = driver().properties(0);
@@ -57,6 +34,17 @@ TEST_P(DriverContract, APageHasSeveralAddressesAndOutlivesItsRelease) {
   EXPECT_FALSE(card->share_memory(base + 512, base + 2_MiB + 512));
   for (const std::size_t offset : {0_MiB, 2_MiB, 4_MiB}) driver().unmap(0, base + offset, 2_MiB);
   driver().free_addresses(0, base, 6_MiB);
+}
+
+TEST_P(DriverContract, PinnedMemoryCanBeTakenDuringACaptureAndFreedAfterIt) {
+  const Stream stream = card->create_stream();
+  card->begin_capture(stream);
+  const std::optional<Address> pinned = driver().allocate_pinned(0, 3_MiB);
+  card->end_capture(stream)();
+  ASSERT_TRUE(pinned);
+  EXPECT_EQ(*pinned % 512, 0);
+  driver().free_pinned(0, *pinned);
+  EXPECT_THROW(driver().free_pinned(0, *pinned), Error);
 }
 
 TEST_P(DriverContract, RefusesToMapOverAMapping) {

@@ -1,80 +1,36 @@
 #include "runtime/event_manager.h"
 
 #include <atomic>
-#include <future>
+#include <filesystem>
 #include <thread>
 
-#include "tests/support/expectations.h"
+#include "tests/support/owners.h"
 #include "tests/support/simulated_test.h"
 
 namespace keel {
 namespace {
-
-template <typename Action>
-EventManager::Owner when_dropped(Action action) {
-  static int nothing = 0;
-  return {&nothing, [action](int*) { action(); }};
-}
-
-bool comes_true(std::promise<void>& promise) {
-  return promise.get_future().wait_for(std::chrono::seconds(30)) == std::future_status::ready;
-}
 
 class EventManagerTest : public SimulatedTest {
  protected:
   EventManager::Owner counted() {
     return when_dropped([this] { ++dropped; });
   }
-  void expect_counts(std::size_t queued, std::size_t free) {
-    EXPECT_EQ(events.queued_count(), queued);
-    EXPECT_EQ(events.free_count(), free);
-  }
 
   std::atomic<int> dropped = 0;
 };
 
-TEST_F(EventManagerTest, StartsWithNothingQueuedAndNoEvents) {
-  expect_counts(0, 0);
+TEST_F(EventManagerTest, MakesNoThreadAndNoDriverCallUntilItIsNeeded) {
+  const auto threads = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+  };
+  const auto before = threads();
+  EventManager background(card, 0, Log());
+  background.flush();
+  EXPECT_LE(threads(), before);
   EXPECT_EQ(card.count_all(), 0);
 }
 
-TEST_F(EventManagerTest, LaterRoundsReuseTheFirstRoundsEvents) {
-  for (int round = 0; round < 3; ++round) {
-    card.launch(compute);
-    for (std::size_t i = 1; i <= 5; ++i) {
-      events.enqueue(events.mark(compute), counted());
-      expect_counts(i, round == 0 ? 0 : 5 - i);
-    }
-    events.poll();
-    EXPECT_EQ(dropped, 5 * round);
-    card.finish(compute);
-    events.poll();
-    expect_counts(0, 5);
-  }
-  EXPECT_EQ(card.count(Call::create_event), 5);
-}
-
-TEST_F(EventManagerTest, ReleasingOnAFinishedStreamDropsAtOnce) {
-  for (int i = 1; i <= 3; ++i) {
-    events.then_release(compute, counted());
-    EXPECT_EQ(dropped, i);
-    expect_counts(0, 1);
-  }
-}
-
-TEST_F(EventManagerTest, ThePollerClearsWhatNobodyPolls) {
-  std::promise<void> done;
-  EventManager background(card, 0, Log());
-  card.launch(compute);
-  for (int i = 0; i < 4; ++i) background.then_release(compute, counted());
-  background.then_release(compute, when_dropped([&] { done.set_value(); }));
-  card.finish(compute);
-  ASSERT_TRUE(comes_true(done));
-  EXPECT_EQ(background.queued_count(), 0);
-  EXPECT_EQ(background.free_count(), 5);
-}
-
-TEST_F(EventManagerTest, DestructionRunsEachEntryOnceAfterItsWork) {
+TEST_F(EventManagerTest, DestructionWaitsForEveryStreamAndDestroysTheEvents) {
   int calls = 0;
   {
     EventManager pending(card, 0, Log());
@@ -86,21 +42,6 @@ TEST_F(EventManagerTest, DestructionRunsEachEntryOnceAfterItsWork) {
   EXPECT_EQ(calls, 1);
   EXPECT_EQ(dropped, 1);
   EXPECT_EQ(card.count(Call::destroy_event), card.count(Call::create_event));
-}
-
-TEST_F(EventManagerTest, CallbacksRunInOrderAndMayCallTheManager) {
-  std::vector<int> order;
-  card.launch(compute);
-  for (int i = 0; i < 3; ++i) {
-    events.then_execute(compute, [&, i](auto) {
-      order.push_back(i);
-      events.then_release(copy, counted());
-    });
-  }
-  card.finish(compute);
-  events.flush();
-  EXPECT_EQ(order, (std::vector{0, 1, 2}));
-  EXPECT_EQ(dropped, 3);
 }
 
 TEST_F(EventManagerTest, ASlowStreamOrCallbackDelaysNoRelease) {
@@ -150,12 +91,6 @@ TEST_F(EventManagerTest, ACallbackThatThrowsStopsNoOther) {
   events.then_execute(compute, [&](auto) { ++dropped; });
   events.flush();
   EXPECT_EQ(dropped, 1);
-}
-
-TEST_F(EventManagerTest, ACapturingStreamIsRefused) {
-  card.begin_capture(compute);
-  EXPECT_TRUE(throws<InvalidArgument>([&] { events.then_execute(compute, {}); }, "capturing"));
-  expect_counts(0, 0);
 }
 
 TEST_F(EventManagerTest, FlushLeavesNoFinishedReleaseHalfDone) {

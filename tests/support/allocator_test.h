@@ -9,7 +9,8 @@
 
 namespace keel {
 
-/// The paged allocator on a simulated card of 1 GiB, which checks every block that it hands out.
+/// An allocator, by default the paged one, on a simulated card of 1 GiB, which checks every block
+/// that it hands out.
 class AllocatorTest : public SimulatedTest {
  protected:
   static constexpr std::size_t kCard = 1_GiB;
@@ -18,7 +19,8 @@ class AllocatorTest : public SimulatedTest {
   static constexpr SimulatedCards kUsual{2, {kCard, 2_MiB}};
   static constexpr SimulatedCards kWithoutVirtualMemory{2, {kCard, 0}};
 
-  explicit AllocatorTest(SimulatedCards cards = kUsual) : SimulatedTest(cards) {}
+  explicit AllocatorTest(SimulatedCards cards = kUsual, Policy chosen = {PagedPool::factory()})
+      : SimulatedTest(cards), policy(std::move(chosen)) {}
 
   ~AllocatorTest() override {
     for (const Address block : claimed_) card.unclaim(0, block);
@@ -34,7 +36,7 @@ class AllocatorTest : public SimulatedTest {
   void free(Range block) {
     card.unclaim(0, block.start);
     claimed_.erase(block.start);
-    EXPECT_EQ(allocator.free(block.start), round_up(block.size, kAlignment));
+    EXPECT_EQ(allocator.free(block.start), policy.rounding(block.size));
   }
   void launch(Stream stream, Range block) { card.launch(stream, block.start, block.size); }
   /// Allocates a block, queues work on it, and frees it.
@@ -80,6 +82,7 @@ class AllocatorTest : public SimulatedTest {
     return bytes;
   }
 
+  const Policy policy;
   EventManager other_events{card, 1, Log(), EventManager::Polling::manual};
   std::function<void()> reclaim = [] {};
   std::function<void()> on_miss = [] {};
@@ -87,7 +90,7 @@ class AllocatorTest : public SimulatedTest {
   CardAllocator allocator{card,
                           0,
                           events,
-                          PagedPool::factory(),
+                          policy,
                           {[this] { on_miss(); }, [this] { reclaim(); }, [] { return 3_MiB; },
                            [this] {
                              return History::Caller{0, stack, "", ""};
@@ -97,4 +100,30 @@ class AllocatorTest : public SimulatedTest {
   std::set<Address> claimed_;
 };
 
+/// `segments` is what `paged` falls back to.
+enum class Tested { paged, segments, round, naive, unpooled };
+
+inline SimulatedCards cards_for(Tested strategy) {
+  return {2, {1_GiB, strategy == Tested::segments ? 0 : 2_MiB}};
+}
+
+inline Policy policy_for(Tested strategy) {
+  constexpr std::size_t kReserve = 1_GiB / 20;
+  if (strategy == Tested::round) return Policy::buckets(Rounding::round(4096, 20), kReserve);
+  if (strategy == Tested::naive) return Policy::buckets(Rounding::naive(512), kReserve);
+  return strategy == Tested::unpooled ? Policy::unpooled() : Policy{PagedPool::factory()};
+}
+
+class EachStrategyTest : public testing::WithParamInterface<Tested>, public AllocatorTest {
+ protected:
+  EachStrategyTest() : AllocatorTest(cards_for(GetParam()), policy_for(GetParam())) {}
+};
+
 }  // namespace keel
+
+#define KEEL_FOR_EACH_STRATEGY(Suite)                                           \
+  INSTANTIATE_TEST_SUITE_P(Paged, Suite, testing::Values(Tested::paged));       \
+  INSTANTIATE_TEST_SUITE_P(Segments, Suite, testing::Values(Tested::segments)); \
+  INSTANTIATE_TEST_SUITE_P(Round, Suite, testing::Values(Tested::round));       \
+  INSTANTIATE_TEST_SUITE_P(Naive, Suite, testing::Values(Tested::naive));       \
+  INSTANTIATE_TEST_SUITE_P(Unpooled, Suite, testing::Values(Tested::unpooled))

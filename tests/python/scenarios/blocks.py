@@ -20,7 +20,7 @@ from scenarios.tools import (
 )
 
 
-@scenario(fallback=True)
+@scenario(fallback=True, every_strategy=True)
 def blocks_of_every_size_keep_their_own_data():
     sizes = [1, 511, 513, MIB, MIB + 1, 9 * MIB, 16 * MIB, 16 * MIB + 1, 70 * MIB]
     tensors = {value: filled(size, value) for value, size in enumerate(sizes * 2)}
@@ -34,7 +34,7 @@ def blocks_of_every_size_keep_their_own_data():
     assert torch.cuda.memory_allocated() == torch.cuda.memory_reserved() == 0
 
 
-@scenario
+@scenario(every_strategy=True)
 def empty_tensors_take_nothing_until_they_grow():
     nothing = block(0)
     nothing.record_stream(torch.cuda.Stream())
@@ -99,7 +99,7 @@ def any_call_may_be_the_first_of_a_thread():
     assert in_new_thread(torch.cuda.memory_reserved) == 0
 
 
-@scenario
+@scenario(every_strategy=True)
 def a_forked_child_may_drop_a_tensor():
     tensor = filled(MIB, 6)
     tensor.record_stream(torch.cuda.Stream())
@@ -120,7 +120,7 @@ def raw_blocks_belong_to_the_stream_that_was_named():
     assert torch.cuda.memory_allocated() == 0
 
 
-@scenario
+@scenario(every_strategy=True)
 def cudnn_chooses_its_algorithms_by_trial():
     torch.backends.cudnn.benchmark = True
     images, layer = torch.randn(4, 8, 32, 32), torch.nn.Conv2d(8, 8, 3)

@@ -54,7 +54,7 @@ def graph_tree():
     return get_manager(0, create_if_none_exists=False)
 
 
-@scenario(timeout=60)
+@scenario(timeout=60, every_strategy=True)
 def graphed_callables_train_as_eager_does():
     eager = TwoParts().cuda()
     sample = torch.zeros(32, 64, device="cuda")
@@ -63,7 +63,7 @@ def graphed_callables_train_as_eager_does():
     assert pool_of(graphed(sample)) != NO_POOL
 
 
-@scenario(timeout=120)
+@scenario(timeout=120, every_strategy=True)
 def reduce_overhead_trains_across_a_graph_break_as_eager_does():
     eager = TwoParts(torch._dynamo.graph_break).cuda()
     compiled = compile_with_graphs(copy.deepcopy(eager))
@@ -72,7 +72,7 @@ def reduce_overhead_trains_across_a_graph_break_as_eager_does():
     assert graph_tree().new_graph_id().id >= 4
 
 
-@scenario(timeout=120)
+@scenario(timeout=120, every_strategy=True)
 def branches_of_the_graph_tree_restore_checkpoints():
     trunk = compile_with_graphs(lambda data: (data + 1, data[:256] * 2))
     left = compile_with_graphs(lambda large, small: large[:256] + small)

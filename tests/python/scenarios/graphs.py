@@ -14,6 +14,7 @@ from scenarios.tools import (
     filled,
     held_by,
     holds,
+    least_held,
     limit_to,
     move_pages,
     pool_of,
@@ -36,7 +37,7 @@ def replays_doubling(graph, data, result, value):
     return holds(result, 2 * value)
 
 
-@scenario(fallback=True)
+@scenario(fallback=True, every_strategy=True)
 def replays_survive_empty_cache_and_heavy_allocation():
     data = block(64 * MIB)
     graph, result = capture_doubling(data)
@@ -53,38 +54,38 @@ def replays_survive_empty_cache_and_heavy_allocation():
         bystanders.clear()
 
 
-@scenario(fallback=True)
+@scenario(fallback=True, every_strategy=True)
 def a_deleted_graph_gives_its_memory_back():
     data = block(64 * MIB)
     graph, result = capture_doubling(data)
     assert replays_doubling(graph, data, result, 4)
     del data
     torch.cuda.empty_cache()
-    assert held_by(graph.pool()) == 66 * MIB
+    assert held_by(graph.pool()) == 64 * MIB + least_held()
     del graph
     torch.cuda.empty_cache()
-    assert torch.cuda.memory_reserved() == 2 * MIB
+    assert torch.cuda.memory_reserved() == least_held()
     assert holds(result, 8)
     del result
     torch.cuda.empty_cache()
     assert torch.cuda.memory_reserved() == 0
 
 
-@scenario
+@scenario(every_strategy=True)
 def graphs_that_share_a_pool_share_their_temporaries():
     data, pool = block(64 * MIB), torch.cuda.graph_pool_handle()
     first, first_result = capture_doubling(data, pool=pool)
     second, second_result = capture_doubling(data, pool=first.pool())
-    assert held_by(pool) == 66 * MIB
+    assert held_by(pool) == 64 * MIB + least_held()
     assert replays_doubling(first, data, first_result, 1)
     assert replays_doubling(second, data, second_result, 2)
     del first, first_result
     torch.cuda.empty_cache()
-    assert held_by(pool) == 66 * MIB
+    assert held_by(pool) == 64 * MIB + least_held()
     assert replays_doubling(second, data, second_result, 3)
 
 
-@scenario(fallback=True)
+@scenario(fallback=True, every_strategy=True)
 def a_capture_may_fork_streams_and_record_them():
     data, outsider = block(32 * MIB), block(32 * MIB)
     graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
@@ -109,7 +110,7 @@ def a_capture_may_fork_streams_and_record_them():
     assert stat("active.all.current") == torch.cuda.memory_reserved() == 0
 
 
-@scenario
+@scenario(every_strategy=True)
 def another_thread_may_allocate_during_a_capture():
     data, graph = filled(32 * MIB, 3), torch.cuda.CUDAGraph()
     own, recorded = torch.cuda.Stream(), torch.cuda.Stream()
@@ -134,7 +135,7 @@ def another_thread_may_allocate_during_a_capture():
     assert holds(theirs, 7)
 
 
-@scenario
+@scenario(every_strategy=True)
 def running_out_does_not_spoil_a_capture():
     limit_to(256 * MIB)
     data, graph = filled(32 * MIB, 3), torch.cuda.CUDAGraph()
@@ -147,7 +148,7 @@ def running_out_does_not_spoil_a_capture():
     assert holds(result, 11)
 
 
-@scenario
+@scenario(every_strategy=True)
 def a_failed_capture_leaves_the_allocator_usable():
     data = block(32 * MIB)
 
@@ -178,7 +179,7 @@ def a_failed_capture_leaves_the_allocator_usable():
     assert replays_doubling(graph, data, result, 6)
 
 
-@scenario(timeout=60)
+@scenario(timeout=60, every_strategy=True)
 def keels_transforms_replay_in_a_graph():
     from torch_keel import fft
 

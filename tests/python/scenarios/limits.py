@@ -45,7 +45,7 @@ def out_of_memory_is_recoverable():
     assert holds(kept, 7)
 
 
-@scenario(fallback=True)
+@scenario(fallback=True, every_strategy=True)
 def the_message_says_where_the_memory_is():
     limit_to(GIB)
     live, pool = block(512 * MIB), torch.cuda.MemPool()
@@ -63,7 +63,7 @@ def the_message_says_where_the_memory_is():
     assert said["free"] + said["held"] + said["others"] == capacity
 
 
-@scenario(fallback=True)
+@scenario(fallback=True, every_strategy=True)
 def memory_fraction_is_a_limit():
     assert torch.cuda.get_per_process_memory_fraction() == 1
     fraction = GIB / torch.cuda.mem_get_info()[1]

@@ -62,7 +62,7 @@ def segments_come_from_the_pools_allocator_and_go_back_to_it():
         assert sorted((entry["addr"], entry["size"]) for entry in history(action)) == segments
 
 
-@scenario
+@scenario(every_strategy=True)
 def a_pool_sleeps_and_wakes_at_the_same_addresses():
     sleeper, graph = Sleeper(), torch.cuda.CUDAGraph()
     pool = MemPool(sleeper.allocator)

@@ -21,7 +21,7 @@ from scenarios.tools import (
 )
 
 
-@scenario(fallback=True)
+@scenario(fallback=True, every_strategy=True)
 def a_pool_keeps_its_memory_until_it_is_deleted():
     outside, pool = block(32 * MIB), MemPool()
     assert (pool.use_count(), pool.snapshot()) == (1, [])
@@ -45,7 +45,7 @@ def a_pool_keeps_its_memory_until_it_is_deleted():
     assert torch.cuda.memory_reserved() == len(outside)
 
 
-@scenario
+@scenario(every_strategy=True)
 def the_innermost_pool_serves_its_own_thread_only():
     outer, inner, tensors = MemPool(), MemPool(), []
     with ThreadPoolExecutor(1) as thread, use_mem_pool(outer):
@@ -79,7 +79,7 @@ def a_pool_takes_idle_memory_from_outside_when_it_must():
     assert holds(tensor, 1)
 
 
-@scenario
+@scenario(every_strategy=True)
 def only_a_pool_that_offers_it_lends_memory_on_running_out():
     limit_to(512 * MIB)
     outside = filled(192 * MIB, 1)
@@ -115,7 +115,7 @@ def no_split_gives_each_block_a_segment():
     assert live_blocks_in_each_segment(no_split=True) == [1, 1, 1]
 
 
-@scenario(fallback=True)
+@scenario(fallback=True, every_strategy=True)
 def tensors_may_outlive_their_pool():
     pool = MemPool()
     with use_mem_pool(pool):
@@ -130,7 +130,7 @@ def tensors_may_outlive_their_pool():
     assert torch.cuda.memory_reserved() == 0
 
 
-@scenario
+@scenario(every_strategy=True)
 def a_graph_keeps_the_pool_that_it_was_captured_in():
     pool, graph = MemPool(), torch.cuda.CUDAGraph()
     with use_mem_pool(pool):

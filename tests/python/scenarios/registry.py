@@ -13,6 +13,8 @@ class Scenario:
     alone: bool = False
     # It also holds on a card without virtual memory.
     fallback: bool = False
+    # It also holds under `round`, `naive` and `unpooled`.
+    every_strategy: bool = False
     timeout: int = 45
 
     @property
@@ -22,7 +24,8 @@ class Scenario:
     @property
     def labels(self):
         topic = self.function.__module__.rpartition(".")[2]
-        return {self.name, topic} | ({"fallback"} if self.fallback else set())
+        groups = {group for group in ("fallback", "every_strategy") if getattr(self, group)}
+        return {self.name, topic} | groups
 
 
 def scenario(function=None, **options):

@@ -33,6 +33,9 @@ TOPICS = (
     "own_allocator",
     "sharing",
     "stress",
+    "pinned",
+    "events",
+    "devices",
 )
 SKIPPED = 77
 
@@ -111,7 +114,9 @@ def read_report(report):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"Topics: {', '.join(TOPICS)}.")
-    parser.add_argument("names", nargs="*", help='scenarios, topics or "fallback"; by default all')
+    parser.add_argument(
+        "names", nargs="*", help='scenarios, topics, "fallback" or "every_strategy"'
+    )
     parser.add_argument("--jobs", type=int, default=min(8, os.cpu_count()), help="how many at once")
     options = parser.parse_args()
     names = set(options.names or TOPICS)

@@ -45,7 +45,7 @@ def open_descriptors():
     return len(list(Path("/proc/self/fd").iterdir()))
 
 
-@scenario(fallback=True, timeout=60)
+@scenario(fallback=True, timeout=60, every_strategy=True)
 def a_child_shares_its_parents_tensors():
     with spawn_peer() as peer:
         neighbour = filled(1000, 99)

@@ -39,7 +39,7 @@ def check_snapshot(tensors):
         assert sum(segment[field] for segment in segments) == stat(f"{key}.all.current"), field
 
 
-@scenario(fallback=True)
+@scenario(fallback=True, every_strategy=True)
 def snapshots_agree_with_the_statistics_as_pages_move():
     tensors = [block(size) for size in (1, 1000, MIB, 3 * MIB, 5 * MIB + 7, 40 * MIB)]
     check_snapshot(tensors)

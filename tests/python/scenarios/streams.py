@@ -113,7 +113,7 @@ def an_external_stream_may_be_destroyed():
     assert torch.cuda.memory_reserved() == 0
 
 
-@scenario(fallback=True)
+@scenario(fallback=True, every_strategy=True)
 def threads_and_streams_keep_their_own_data():
     limit_to(4 * GIB)
 

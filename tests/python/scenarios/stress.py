@@ -97,6 +97,6 @@ def stress(steps, largest, room):
     assert torch.cuda.memory_reserved() == limit - room
 
 
-@scenario(alone=True)
+@scenario(alone=True, every_strategy=True)
 def eight_streams_keep_their_patterns_under_a_tight_limit():
     stress(steps=400, largest=48 * MIB, room=640 * MIB)

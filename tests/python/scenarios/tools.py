@@ -2,6 +2,8 @@
 
 import torch
 
+import torch_keel
+
 MIB = 2**20
 GIB = 2**30
 NO_POOL = (0, 0)
@@ -17,6 +19,11 @@ def filled(size, value):
 
 def holds(tensor, value):
     return tensor.min().item() == tensor.max().item() == value
+
+
+def least_held():
+    """What the strategy takes from the driver for one block of 512 bytes."""
+    return {"paged": 2 * MIB, "unpooled": 512}.get(torch_keel.status()["allocator"], 4096)
 
 
 def stat(key):

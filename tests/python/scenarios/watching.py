@@ -38,7 +38,7 @@ def the_profiler_sees_blocks_totals_and_failures():
     assert on_card("[OutOfMemory]", "Bytes", "Total Allocated") == [[2**50, 1024]]
 
 
-@scenario(fallback=True)
+@scenario(fallback=True, every_strategy=True)
 def an_observer_may_take_a_snapshot_of_the_failure():
     record_history()
     limit_to(GIB)

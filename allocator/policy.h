@@ -1,0 +1,25 @@
+#pragma once
+
+#include "allocator/bucket_pool.h"
+#include "allocator/rounding.h"
+
+namespace keel {
+
+/// All that sets one strategy apart from another.
+struct Policy {
+  /// The `round` and `naive` strategies: each block is an allocation of the driver's, which is kept
+  /// for the next request that rounds to the same size.
+  static Policy buckets(Rounding rounding, std::size_t reserve) {
+    return {BucketPool::factory(), rounding, reserve};
+  }
+  /// Only private pools keep what is freed, as graphs need them to.
+  static Policy unpooled() { return {.make_pool = BucketPool::factory(), .caches = false}; }
+
+  Pool::Factory make_pool;
+  Rounding rounding{};
+  /// The cache is given back before the card's free memory falls under this.
+  std::size_t reserve = 0;
+  bool caches = true;
+};
+
+}  // namespace keel

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+
+#include "allocator/pool.h"
+
+namespace keel {
+
+/// The part of a pool that gets and returns segments: whole allocations that are never remapped,
+/// from cudaMalloc or from a pool's own allocator. Where blocks go in them is left to the subclass.
+///
+/// In the shared pool, an unused segment passes to whichever stream needs it.
+class SegmentOwner : public Pool {
+ public:
+  /// Both are called outside the lock, since they may wait for the card or take the GIL.
+  struct Source {
+    std::function<std::optional<Address>(std::size_t size, Stream)> allocate;
+    std::function<void(Address)> free;
+
+    static Source of_driver(Driver& driver, DeviceId device);
+  };
+
+  ~SegmentOwner() override;
+
+  void count_awaiting(StreamIndex stream, std::span<std::size_t> by_owner) const final;
+  void add_peer(DeviceId /*peer*/) final {}  // The driver opens all segments at once.
+  std::size_t held() const final { return held_; }
+  bool has_cached() const final;
+  void release_cached() final { release_unused(std::nullopt); }
+  void release_cached_at(Address address) final { release_unused(address); }
+  std::vector<Segment> segments() const final;
+  Backing backing(Range block) const final { return {piece_at(block.start).addresses, {}}; }
+
+ protected:
+  struct Piece {
+    Range addresses;
+    SizeClass size_class{};
+    int serial = 0;
+    Fence fence;
+    std::size_t used = 0;
+  };
+
+  SegmentOwner(const Context& context, PoolId id, Source source)
+      : Pool(id), context_(context), source_(std::move(source)) {}
+
+  /// An unused segment joins, or leaves, the free memory of the stream that owns it.
+  virtual void offer(const Piece& unused) = 0;
+  virtual void withdraw(const Piece& unused) = 0;
+
+  const Context& context() const { return context_; }
+  const Source& source() const { return source_; }
+  /// Offers a new segment to `stream`. Null if there is no room.
+  Piece* create(std::size_t size, SizeClass kind, StreamIndex stream, std::size_t allowance);
+  /// Offers `stream` the smallest unused segment that it may use and that `suits`, if there is one.
+  Piece* take_over(StreamIndex stream, const std::function<bool(const Piece&)>& suits);
+
+  Placed occupy(Piece& piece, Range block);
+  void vacate(Piece& piece, std::size_t size, Epoch epoch);
+  const Piece& piece_at(Address address) const;
+  Piece& piece_at(Address address);
+
+ private:
+  void release_unused(std::optional<Address> only);
+  void set_used(Piece& piece, std::size_t used);
+  void note(History::Action action, const Piece& piece);
+
+  const Context context_;
+  const Source source_;
+  std::map<Address, Piece> pieces_;
+  std::size_t held_ = 0;
+  int next_serial_ = 0;
+};
+
+}  // namespace keel

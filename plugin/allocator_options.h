@@ -1,0 +1,45 @@
+// KEEL_ALLOCATOR's choices, and KEEL_ALLOC_CONF.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "allocator/paged/paged_pool.h"
+#include "allocator/policy.h"
+#include "plugin/setting_text.h"
+
+namespace keel {
+
+enum class Strategy { native, paged, round, naive, unpooled };
+
+const char* to_string(Strategy strategy);
+/// `given` is how the user wrote it, such as "KEEL_ALLOCATOR=pagd", for the error.
+Strategy parse_strategy(std::string_view name, std::string_view given);
+
+/// What is wrong in them throws InvalidArgument, naming the variable, the value and the choices.
+struct AllocatorOptions {
+  static AllocatorOptions read(const std::string& text);
+
+  /// Throws unless each option that was given has an effect under `strategy`.
+  void check_suit(Strategy strategy) const;
+  /// Whether any was given that only Keel's CUDA allocator heeds.
+  bool need_a_strategy() const;
+  /// For one of Keel's strategies. `paged` calls `on_fallback` on a card without virtual memory.
+  Policy policy(Strategy strategy, std::size_t card_size,
+                const std::function<void()>& on_fallback = {}) const;
+
+  Size limit{0, 100};
+  std::size_t page_size = PagedPool::kDefaultPageSize;
+  std::size_t round_to = Rounding::kDefaultUnit;
+  int linear_cutoff = Rounding::kDefaultCutoff;
+  Size reserve{0, 5};
+  bool pinned = true;
+  std::optional<std::size_t> cpu_cache;  ///< Unset leaves CPU tensors to PyTorch.
+
+  std::string given;  ///< "KEEL_ALLOC_CONF=...", for errors.
+  std::vector<std::string> keys;
+};
+
+}  // namespace keel

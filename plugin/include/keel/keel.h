@@ -1,0 +1,158 @@
+// Keel's interface for C++ programs that link libkeel.so. The FFT operators are in PyTorch's
+// dispatcher, as "keel::fft" and so on.
+//
+// Any thread may call anything here. A wrong argument or setting throws c10::ValueError, a full
+// card c10::OutOfMemoryError, and any other failure c10::Error.
+#pragma once
+
+#include <c10/core/Stream.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <future>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#define KEEL_EXPORT __attribute__((visibility("default")))
+
+namespace keel {
+
+/// Chooses the CUDA allocator in place of KEEL_ALLOCATOR. Call it before CUDA starts.
+KEEL_EXPORT void install(std::string_view strategy);
+
+/// Memory from Keel's pools, without a tensor.
+namespace storage {
+
+struct Context {
+  enum class Kind { cpu, pinned, gpu };
+
+  static Context cpu() { return {Kind::cpu, 0}; }
+  static Context pinned() { return {Kind::pinned, 0}; }
+  static Context gpu(int device) { return {Kind::gpu, device}; }
+
+  Kind kind = Kind::cpu;
+  int device = 0;
+
+  friend bool operator==(Context one, Context other) {
+    return one.kind == other.kind && one.device == other.device;
+  }
+};
+
+struct Handle {
+  void* data = nullptr;
+  std::size_t size = 0;  ///< As asked for.
+  Context context;
+  std::uint64_t serial = 0;  ///< Tells it from a later block at the same address.
+};
+
+/// GPU and pinned memory belongs to the current stream, and may be freed with work queued there.
+/// Size 0 gives a null pointer, with which the next three calls do nothing. For any other handle
+/// that is not live, they throw.
+KEEL_EXPORT Handle alloc(std::size_t size, Context context);
+KEEL_EXPORT void free(const Handle& handle);
+/// Gives the memory to the system, not the cache. For GPU and pinned memory that waits for the
+/// card.
+KEEL_EXPORT void direct_free(const Handle& handle);
+/// Says that another stream uses the block too.
+KEEL_EXPORT void record_stream(const Handle& handle, c10::Stream stream);
+/// Gives the system all that is cached for the context.
+KEEL_EXPORT void release_all(Context context);
+
+/// Takes no memory until `mutable_data`. It belongs to the stream that is current when it is made.
+class KEEL_EXPORT Block {
+ public:
+  Block(std::size_t size, Context context);
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+  ~Block();
+
+  std::size_t size() const;
+  /// Null while it is untouched.
+  const void* data() const;
+  void* mutable_data();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace storage
+
+/// Things to do on the host when the work now queued on a stream has finished. The stream is never
+/// held up, and must not be capturing a graph.
+namespace events {
+
+/// Callbacks run in order for each stream, on one thread for each device, and may call CUDA and
+/// Keel. The future has what the callback threw, or the card's error, after which it is not called.
+KEEL_EXPORT std::future<void> after(c10::Stream stream, std::function<void()> callback);
+
+/// Any thread may drop `owner`, so its destructor must not wait for another, or for the GIL.
+KEEL_EXPORT void keep_alive(c10::Stream stream, std::shared_ptr<void> owner);
+/// The same for a tensor, or anything else that can be moved.
+template <typename Value>
+void keep_alive(c10::Stream stream, Value value) {
+  keep_alive(stream, std::shared_ptr<void>(std::make_shared<Value>(std::move(value))));
+}
+
+/// Over all devices.
+struct Stats {
+  std::size_t queued = 0;   ///< Entries whose work has not been seen to finish.
+  std::size_t free = 0;     ///< Events that wait to be reused.
+  std::size_t created = 0;  ///< Events in all.
+};
+KEEL_EXPORT Stats stats();
+
+}  // namespace events
+
+namespace devices {
+
+// These four create no context.
+
+/// 0 where there is no driver.
+KEEL_EXPORT int count();
+KEEL_EXPORT std::vector<int> ids();
+KEEL_EXPORT std::string describe(int device);
+/// The bytes that its live blocks and tensors asked for.
+KEEL_EXPORT std::size_t allocated(int device);
+
+struct Memory {
+  std::size_t free = 0;
+  std::size_t total = 0;
+};
+KEEL_EXPORT Memory memory(int device);
+
+/// Creates the contexts now, so that no request has to wait for one. Returns the ids.
+KEEL_EXPORT std::vector<int> open_first(int count);
+KEEL_EXPORT void open(const std::vector<int>& ids);
+
+/// Gives the calling thread the next device in turn, for good, and makes it current.
+KEEL_EXPORT int bind_thread();
+
+/// A thread's own stream and scratch. They are returned when it has ended and no copy of this is
+/// left. `c10::StreamGuard guard(context.stream())` makes the device and the stream current.
+class KEEL_EXPORT LaunchContext {
+ public:
+  int device() const { return stream_.device_index(); }
+  c10::Stream stream() const { return stream_; }
+  /// Taken at the first call.
+  void* scratch() const;
+  std::size_t scratch_size() const;
+
+ private:
+  friend LaunchContext launch_context();
+  LaunchContext(c10::Stream stream, std::shared_ptr<void> state)
+      : stream_(stream), state_(std::move(state)) {}
+
+  c10::Stream stream_;
+  std::shared_ptr<void> state_;
+};
+/// The calling thread's: on the device that it is bound to, or else on the one that is current at
+/// the first call.
+KEEL_EXPORT LaunchContext launch_context();
+
+}  // namespace devices
+}  // namespace keel

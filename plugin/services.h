@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+
+#include "allocator/cpu_pool.h"
+#include "allocator/launch_contexts.h"
+#include "allocator/pinned_pool.h"
+#include "plugin/cuda_support.h"
+#include "runtime/mailbox.h"
+
+namespace keel {
+
+class Runtime;
+
+/// The part of the Runtime that serves all devices at once. Making it starts neither CUDA nor a
+/// thread.
+struct Services {
+  Services(Runtime& runtime, const Cards& cards);
+
+  /// Gives the calling thread its device, and makes that the current one.
+  DeviceId bind_thread();
+  std::shared_ptr<LaunchContext> launch_context();
+  /// The requested bytes of a device's live blocks, under whichever allocator.
+  std::size_t allocated(DeviceId device) const;
+  /// Lets Python drop the tensors that it keeps for work that has finished.
+  void wait_for_releases();
+  /// Throws unless this process has a CUDA device.
+  TorchCuda& torch_cuda() const;
+
+  const Platform platform;
+  Affinity affinity{platform};
+  CpuPool cpu;
+  const std::unique_ptr<PinnedPool> pinned;  ///< Null in a build without CUDA.
+  Storage storage;
+  LaunchContexts launch_contexts;
+  /// Python reads each on a thread of its own, so that a slow callback delays no release.
+  Mailbox python_callbacks;
+  Mailbox python_releases;
+
+ private:
+  TorchCuda* const torch_cuda_;
+};
+
+}  // namespace keel

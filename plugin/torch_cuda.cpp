@@ -1,0 +1,104 @@
+#include "plugin/torch_cuda.h"
+
+#include <ATen/Context.h>
+#include <c10/cuda/CUDAGuard.h>
+#include <c10/util/ScopeExit.h>
+
+#include "plugin/memory/keel_allocator.h"
+#include "plugin/torch_streams.h"
+
+namespace keel {
+namespace {
+
+c10::DeviceIndex index_of(DeviceId device) { return static_cast<c10::DeviceIndex>(device); }
+
+c10::cuda::CUDAStream as_external(Stream stream) {
+  return c10::cuda::getStreamFromExternal(reinterpret_cast<cudaStream_t>(stream.id),
+                                          index_of(stream.device));
+}
+
+void start_cuda() { at::globalContext().lazyInitDevice(c10::DeviceType::CUDA); }
+
+/// Null unless Keel's allocator is in use.
+DeviceAllocators* keel_allocators() {
+  KeelAllocator& keel = KeelAllocator::instance();
+  return torch_cuda::get() == &keel ? &keel.devices() : nullptr;
+}
+
+void* allocate_on_card(std::size_t size, Stream stream) {
+  start_cuda();
+  const c10::cuda::CUDAGuard on_device(index_of(stream.device));
+  return torch_cuda::raw_alloc_with_stream(size, as_external(stream).stream());
+}
+
+void empty_cache_of_card(DeviceId device) {
+  if (!cuda_has_started()) return;
+  DeviceAllocators* allocators = keel_allocators();
+  if (allocators == nullptr) return torch_cuda::emptyCache();
+  if (allocators->find(device) != nullptr) allocators->on(device).empty_cache();
+}
+
+void free_on_card(const Storage::Handle& handle, bool cache) {
+  torch_cuda::raw_delete(handle.data);
+  if (cache) return;
+  DeviceAllocators* allocators = keel_allocators();
+  if (allocators == nullptr) return torch_cuda::emptyCache();
+  allocators->on(handle.context.stream.device)
+      .release_cached_at(reinterpret_cast<Address>(handle.data));
+}
+
+void record_on_card(const Storage::Handle& handle, Stream stream) {
+  c10::DataPtr borrowed(handle.data, handle.data, torch_cuda::get()->raw_deleter(),
+                        {c10::DeviceType::CUDA, index_of(handle.context.stream.device)});
+  const auto give_back = c10::make_scope_exit([&] { borrowed.release_context(); });
+  torch_cuda::recordStream(borrowed, as_external(stream));
+}
+
+class RealTorchCuda final : public TorchCuda {
+ public:
+  DeviceId current_device() override { return c10::cuda::current_device(); }
+  void set_device(DeviceId device) override { c10::cuda::set_device(index_of(device)); }
+
+  Stream current_stream(DeviceId device) override {
+    return to_keel(c10::cuda::getCurrentCUDAStream(index_of(device)));
+  }
+  Stream make_stream(DeviceId device) override {
+    start_cuda();
+    const Stream stream = Runtime::instance().driver().create_stream(device);
+    // PyTorch will call it external, and Keel would then take it for one that may be destroyed.
+    if (DeviceAllocators* allocators = keel_allocators()) allocators->on(device).add_stream(stream);
+    return stream;
+  }
+  Stream from_torch(c10::Stream stream) override {
+    if (!stream.device().is_cuda()) throw InvalidArgument(stream, " is not a CUDA stream.");
+    return to_keel(c10::cuda::CUDAStream(stream));
+  }
+  c10::Stream to_torch(Stream stream) override { return as_external(stream).unwrap(); }
+  bool unless_capturing(DeviceId device, const std::function<void()>& action) override {
+    if (DeviceAllocators* allocators = keel_allocators())
+      return allocators->on(device).unless_capturing(action);
+    action();
+    return true;
+  }
+
+  Storage::Arena arena() override {
+    return {allocate_on_card, free_on_card, record_on_card, empty_cache_of_card};
+  }
+  std::size_t requested_bytes(DeviceId device) override {
+    if (keel_allocators() != nullptr)
+      return statistics(device).value_or(Statistics()).requested_bytes.current();
+    if (!cuda_has_started()) return 0;
+    return torch_cuda::getDeviceStats(index_of(device)).requested_bytes.front().current;
+  }
+  std::optional<Statistics> statistics(DeviceId device) override {
+    DeviceAllocators* allocators = keel_allocators();
+    if (allocators == nullptr || allocators->find(device) == nullptr) return std::nullopt;
+    return allocators->on(device).statistics();
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<TorchCuda> TorchCuda::make() { return std::make_unique<RealTorchCuda>(); }
+
+}  // namespace keel

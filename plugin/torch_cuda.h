@@ -1,0 +1,40 @@
+#pragma once
+
+#include <c10/core/Stream.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "allocator/statistics.h"
+#include "allocator/storage.h"
+
+namespace keel {
+
+/// PyTorch's CUDA half, for the code that is built without it too. It works under any allocator.
+class TorchCuda {
+ public:
+  /// Does not start CUDA. Only a build with CUDA has this.
+  static std::unique_ptr<TorchCuda> make();
+  virtual ~TorchCuda() = default;
+
+  virtual DeviceId current_device() = 0;
+  virtual void set_device(DeviceId device) = 0;
+
+  virtual Stream current_stream(DeviceId device) = 0;
+  /// One that is not of PyTorch's pool, so that nobody else is given it.
+  virtual Stream make_stream(DeviceId device) = 0;
+  /// Throws InvalidArgument if it is not a CUDA stream.
+  virtual Stream from_torch(c10::Stream stream) = 0;
+  virtual c10::Stream to_torch(Stream stream) = 0;
+  /// As CardAllocator's. Under another allocator, Keel is not told of captures.
+  virtual bool unless_capturing(DeviceId device, const std::function<void()>& action) = 0;
+
+  virtual Storage::Arena arena() = 0;
+  /// Neither of these creates a context. The second gives nothing unless Keel has served the
+  /// device.
+  virtual std::size_t requested_bytes(DeviceId device) = 0;
+  virtual std::optional<Statistics> statistics(DeviceId device) = 0;
+};
+
+}  // namespace keel

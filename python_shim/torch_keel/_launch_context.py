@@ -1,0 +1,122 @@
+"""The Python view of a thread's launch context."""
+
+import contextlib
+import threading
+import weakref
+from types import TracebackType
+
+import torch
+
+from torch_keel import _library
+
+
+class _Share:
+    """Keeps the library's context, also for as long as a tensor uses its scratch."""
+
+    def __init__(self) -> None:
+        self._address, self.device, self.stream = _library.call_json("launch_context_hold")
+        weakref.finalize(self, _library.call, "launch_context_drop", self._address).atexit = False
+
+    def scratch(self) -> torch.Tensor:
+        pointer, size = _library.call_json("launch_context_scratch", self._address)
+        self.__cuda_array_interface__ = {
+            "shape": (size,),
+            "typestr": "|u1",
+            "data": (pointer, False),
+            "version": 2,
+        }
+        # A tensor made in inference mode could not be written outside it.
+        with torch.inference_mode(False):
+            return torch.as_tensor(self, device=torch.device("cuda", self.device))
+
+
+class LaunchContext:
+    """A thread's `device`, its own `stream`, and `scratch` for reductions on that stream.
+
+    `with` makes the device and the stream current. Like `torch.cuda.stream`, it does not order the
+    stream after any other.
+    """
+
+    def __init__(self) -> None:
+        share = _Share()
+        self._share: _Share | None = share
+        self._scratch: torch.Tensor | None = None
+        self._device = torch.device("cuda", share.device)
+        self._stream = torch.cuda.ExternalStream(share.stream, self._device)
+
+    def __repr__(self) -> str:
+        return f"<Keel launch context on {self._device}, stream {self._stream.cuda_stream:#x}>"
+
+    @property
+    def device(self) -> torch.device:
+        return self._device
+
+    @property
+    def stream(self) -> torch.cuda.Stream:
+        return self._stream
+
+    @property
+    def scratch(self) -> torch.Tensor:
+        """1 MiB of bytes, which are taken from the allocator at the first use."""
+        share = self._live_share()
+        if self._scratch is None:
+            self._scratch = share.scratch()
+        return self._scratch
+
+    def __enter__(self) -> "LaunchContext":
+        self._live_share()
+        with contextlib.ExitStack() as scope:
+            scope.enter_context(torch.cuda.device(self._device))
+            scope.enter_context(torch.cuda.stream(self._stream))
+            _this_thread.scopes.append(scope.pop_all())
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        _this_thread.scopes.pop().close()
+
+    def _live_share(self) -> _Share:
+        share = self._share
+        if share is None:
+            raise RuntimeError(
+                "This launch context was returned when its thread ended or was bound to another "
+                "device. Call launch_context() again."
+            )
+        return share
+
+    def _end(self, thread: int) -> None:
+        self._share = self._scratch = None
+        if thread == threading.get_ident():
+            _library.call("launch_context_end")
+
+
+class _Seat:
+    """Only its thread refers to it, so it ends the context whoever else refers to that."""
+
+    def __init__(self) -> None:
+        self.context = LaunchContext()
+        weakref.finalize(self, self.context._end, threading.get_ident()).atexit = False
+
+
+class _ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.seat: _Seat | None = None
+        self.scopes: list[contextlib.ExitStack] = []
+
+
+_this_thread = _ThreadState()
+
+
+def of_this_thread() -> LaunchContext:
+    if _this_thread.seat is None:
+        _this_thread.seat = _Seat()
+    return _this_thread.seat.context
+
+
+def end_unless_on(device: int) -> None:
+    if _this_thread.seat is not None and _this_thread.seat.context.device.index != device:
+        _this_thread.seat = None

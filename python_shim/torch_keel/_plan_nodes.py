@@ -1,0 +1,43 @@
+"""What a plan cache says about its plans. None of it keeps a plan on the card."""
+
+import threading
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    work_size: int
+    """The scratch bytes that each call takes from the allocator."""
+
+
+class Plan1d(Plan):
+    """The plan of a transform over one dimension."""
+
+
+class PlanNd(Plan):
+    """The plan of a transform over several dimensions."""
+
+
+@dataclass(frozen=True)
+class Node:
+    key: str
+    plan: Plan
+    memsize: int
+    """The device bytes that the plan keeps while it is cached."""
+
+    def __str__(self) -> str:
+        return f"key: {self.key}, plan type: {type(self.plan).__name__}, memsize: {self.memsize}"
+
+
+_plans: weakref.WeakValueDictionary[tuple[int, int], Plan] = weakref.WeakValueDictionary()
+_interning = threading.RLock()
+
+
+def to_node(device: int, fields: dict[str, Any]) -> Node:
+    """The same plan is the same object, and one that was evicted and built again is another."""
+    plan: Plan = (Plan1d if fields["dimensions"] == 1 else PlanNd)(fields["work_size"])
+    with _interning:
+        plan = _plans.setdefault((device, fields["first_use"]), plan)
+    return Node(fields["key"], plan, fields["memsize"])

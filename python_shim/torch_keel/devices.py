@@ -1,0 +1,77 @@
+"""The CUDA devices of this process, and a place on them for each thread.
+
+A device is given by its index, or as PyTorch names it. Only `memory`, `bind_thread` and
+`launch_context` create a context.
+"""
+
+import operator
+from typing import NamedTuple
+
+import torch
+
+from torch_keel import _launch_context, _library
+from torch_keel._launch_context import LaunchContext
+
+__all__ = ["allocated", "bind_thread", "count", "describe", "ids", "launch_context", "memory"]
+
+_Device = torch.device | str | int
+
+
+class _Memory(NamedTuple):
+    free: int
+    total: int
+
+
+def _index(device: _Device) -> int:
+    if not isinstance(device, torch.device | str):
+        return operator.index(device)
+    device = torch.device(device)
+    if device.type != "cuda":
+        raise ValueError(f"{device} is not a CUDA device.")
+    if device.index is not None:
+        return device.index
+    return torch.cuda.current_device() if torch.cuda.is_initialized() else 0
+
+
+def count() -> int:
+    """The number of devices, which is 0 where there is no driver."""
+    return len(ids())
+
+
+def ids() -> list[int]:
+    """Their indices, as PyTorch numbers them."""
+    found: list[int] = _library.call_json("device_ids")
+    return found
+
+
+def memory(i: _Device) -> _Memory:
+    """The device's `free` and `total` bytes, by the driver's count."""
+    return _Memory(*_library.call_json("device_memory", _index(i)))
+
+
+def allocated(i: _Device) -> int:
+    """The bytes that the device's live tensors and blocks asked for, before any rounding."""
+    return int(_library.call("device_allocated", _index(i)))
+
+
+def describe(i: _Device) -> str:
+    """One line with the device's name, architecture and memory."""
+    return _library.call("device_describe", _index(i))
+
+
+def bind_thread() -> int:
+    """Give this thread the next device in turn, make it current, and return its index.
+
+    The thread keeps that device, so a later call returns the same.
+    """
+    device = int(_library.call("bind_thread"))
+    _launch_context.end_unless_on(device)
+    return device
+
+
+def launch_context() -> LaunchContext:
+    """This thread's context, which is made at the first call and returned when the thread ends.
+
+    It is on the device that the thread is bound to, or else on the one that is then current.
+    """
+    return _launch_context.of_this_thread()

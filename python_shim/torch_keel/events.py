@@ -1,0 +1,133 @@
+"""Do things on the host when the work now queued on a CUDA stream has finished.
+
+The stream is never held up. `stream` is by default the current one, and must not be capturing.
+"""
+
+import asyncio
+import atexit
+import threading
+import warnings
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+
+from torch_keel import _library
+from torch_keel._reader import Reader
+
+__all__ = ["after", "done", "keep_alive", "stats"]
+
+_Result = TypeVar("_Result")
+_EXIT_PATIENCE_SECONDS = 10
+
+
+class _Callback(NamedTuple):
+    function: Callable[[], Any]
+    future: Future[Any]
+    device: int
+
+
+def _run(callback: _Callback, device_error: str) -> None:
+    if not callback.future.set_running_or_notify_cancel():
+        return
+    try:
+        if device_error:
+            raise RuntimeError(device_error)
+        torch.cuda.set_device(callback.device)
+        result = callback.function()
+    except BaseException as error:
+        callback.future.set_exception(error)
+    else:
+        callback.future.set_result(result)
+
+
+_callbacks = Reader(0, "keel-callbacks", _run)
+_kept: Reader[tuple[object, ...]] = Reader(1, "keel-releases", lambda objects, error: None)
+_exiting = threading.Event()
+
+
+def _identify(stream: torch.Stream | None) -> tuple[int, int]:
+    """The device's index and the stream's id."""
+    if stream is None:
+        if not torch.cuda.is_initialized() and not torch.cuda.is_available():
+            raise RuntimeError("Events need a CUDA device, and this process sees none.")
+        stream = torch.cuda.current_stream()
+    if not isinstance(stream, torch.Stream):
+        raise TypeError(f"{stream!r} is not a stream. Give a torch.cuda.Stream, or None.")
+    if stream.device.type != "cuda":
+        raise ValueError(f"{stream} is not a CUDA stream.")
+    return stream.device_index, stream.stream_id
+
+
+def after(fn: Callable[[], _Result], stream: torch.Stream | None = None) -> Future[_Result]:
+    """Call `fn()` after the stream's queued work, and return the future of its result.
+
+    Callbacks run one at a time on a thread of Keel's, in order for each stream, with that stream's
+    device current. If the card fails, the future has its error and `fn` is not called.
+    """
+    if not callable(fn):
+        raise TypeError(f"{fn!r} is not callable.")
+    if _exiting.is_set():
+        raise RuntimeError("No callback can be added once the interpreter has begun to exit.")
+    device, stream_id = _identify(stream)
+    future: Future[_Result] = Future()
+    ticket = _callbacks.add(_Callback(fn, future, device))
+    try:
+        _library.call("events_after", device, stream_id, ticket)
+    except Exception:
+        _callbacks.discard(ticket)
+        raise
+    return future
+
+
+def keep_alive(*tensors: object, stream: torch.Stream | None = None) -> None:
+    """Hold the tensors, or any buffers, until the stream's queued work has finished."""
+    if any(isinstance(tensor, torch.Stream) for tensor in tensors):
+        raise TypeError("Name the stream: keep_alive(*tensors, stream=stream).")
+    device, stream_id = _identify(stream)
+    ticket = _kept.add(tensors)
+    try:
+        finished = _library.call_json("events_keep_alive", device, stream_id, ticket)
+    except Exception:
+        _kept.discard(ticket)
+        raise
+    if finished:
+        _kept.discard(ticket)
+
+
+def done(stream: torch.Stream | None = None) -> Coroutine[Any, Any, None]:
+    """`await done(stream)` waits for the work queued before this call, and blocks no other task."""
+    finished = after(lambda: None, stream)
+
+    async def wait() -> None:
+        await asyncio.wrap_future(finished)
+
+    return wait()
+
+
+def stats() -> dict[str, int]:
+    """The `queued` entries and the `free` and `created` events of all devices.
+
+    `callbacks` and `kept` count the calls of `after` and `keep_alive` that are not yet settled.
+    """
+    counts: dict[str, int] = _library.call_json("events_stats")
+    return counts | {"callbacks": len(_callbacks), "kept": len(_kept)}
+
+
+@atexit.register
+def _finish() -> None:
+    """Run what is pending, but let neither a stuck stream nor a stuck callback hold up the exit."""
+    _exiting.set()
+    _callbacks.wait(_EXIT_PATIENCE_SECONDS)
+    left = _callbacks.close(patience=1)
+    _kept.close(patience=1)
+    for callback in left:
+        callback.future.cancel()
+    if left:
+        warnings.warn(
+            f"{len(left)} stream callbacks made no progress for {_EXIT_PATIENCE_SECONDS} s, and "
+            "were abandoned at exit.",
+            RuntimeWarning,
+            stacklevel=1,
+        )

@@ -1,0 +1,88 @@
+// What every strategy must do, and what is particular to those that keep whole allocations.
+#include "tests/support/allocator_test.h"
+#include "tests/support/expectations.h"
+
+namespace keel {
+namespace {
+
+using StrategyContract = EachStrategyTest;
+
+TEST_P(StrategyContract, ABlockChangesStreamOnlyAfterItsWorkFinishes) {
+  for (int round = 0; round < 20; ++round) use_and_free(64_MiB, round % 2 == 0 ? compute : copy);
+  card.finish(compute);
+  card.finish(copy);
+  allocate(64_MiB, card.create_stream());
+  EXPECT_LE(held(), 128_MiB);
+}
+
+TEST_P(StrategyContract, ARecordedBlockIsNotReusedUnderTheRecordedWork) {
+  const Range block = allocate(8_MiB);
+  launch(copy, block);
+  allocator.record_stream(block.start, copy, events);
+  free(block);
+  allocate(8_MiB);
+  EXPECT_EQ(allocator.statistics().allocated_bytes.current(), 8_MiB);
+}
+
+TEST_P(StrategyContract, TheLimitCapsWhatIsHeldAndTheCacheYieldsToIt) {
+  allocator.set_limit(256_MiB);
+  for (const std::size_t size : {192_MiB, 128_MiB, 224_MiB}) use_and_free(size, compute);
+  allocate(160_MiB);
+  EXPECT_TRUE(throws<OutOfMemory>([&] { allocate(128_MiB); }, "limited to 256.00 MiB"));
+  EXPECT_LE(allocator.statistics().reserved_bytes.peak(), 256_MiB);
+}
+
+TEST_P(StrategyContract, ARequestOfAnySizeIsServedOrRefusedCleanly) {
+  for (const std::size_t size : {kCard + 1, std::size_t{1} << 63U, ~std::size_t{0}}) {
+    EXPECT_THROW(allocator.allocate(size, compute), OutOfMemory);
+  }
+  allocate(kCard);
+  EXPECT_EQ(held(), kCard);
+}
+
+TEST_P(StrategyContract, ADoubleFreeChangesNothing) {
+  EXPECT_EQ(allocator.free(use_and_free(4_MiB, compute).start), 0);
+  EXPECT_NE(allocate(4_MiB).start, allocate(4_MiB).start);
+}
+
+KEEL_FOR_EACH_STRATEGY(StrategyContract);
+
+class BucketTest : public AllocatorTest {
+ protected:
+  BucketTest() : AllocatorTest(kUsual, Policy::buckets(Rounding::naive(4096), 100_MiB)) {}
+};
+
+TEST_F(BucketTest, TheBlockThatWasFreedLastIsReusedWithNoDriverCall) {
+  const std::vector<Range> blocks = {allocate(3_MiB), allocate(3_MiB), allocate(3_MiB)};
+  for (const int index : {0, 2, 1}) free(blocks[index]);
+  const std::size_t calls = card.count_all();
+  for (const int index : {1, 2, 0}) EXPECT_EQ(allocate(4_MiB).start, blocks[index].start);
+  EXPECT_EQ(card.count_all(), calls);
+  EXPECT_EQ(card.count(Call::create_page), 0);
+}
+
+TEST_F(BucketTest, TheCacheIsKeptUntilFreeMemoryWouldFallUnderTheReserve) {
+  use_and_free(500_MiB, compute);
+  allocate(424_MiB);
+  EXPECT_EQ(held(), 924_MiB);
+  allocate(1);
+  EXPECT_EQ(held(), 424_MiB + 4096);
+}
+
+TEST_F(BucketTest, WhenTheDriverRefusesTheCacheIsReleasedAndItIsAskedAgain) {
+  CardAllocator with_no_reserve(card, 0, events, Policy::buckets(Rounding::naive(4096), 0));
+  with_no_reserve.free(with_no_reserve.allocate(600_MiB, compute));
+  with_no_reserve.allocate(700_MiB, compute);
+  EXPECT_EQ(card.memory_info(0).free, kCard - 700_MiB);
+}
+
+TEST_F(BucketTest, ACaptureMayUseTheReserveSinceNothingCanBeReleased) {
+  use_and_free(500_MiB, compute);
+  begin_capture({1, 0}, copy);
+  allocate(500_MiB, copy);
+  end_capture({1, 0}, copy);
+  EXPECT_EQ(held(), 1000_MiB);
+}
+
+}  // namespace
+}  // namespace keel

@@ -1,0 +1,53 @@
+// Lets the same tests run on the simulated card and on a real one, which keeps the simulation
+// honest.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <memory>
+
+#include "runtime/driver.h"
+#include "tests/support/gpu.h"
+
+namespace keel {
+
+/// A driver, and the things that a program does with device 0 behind its back.
+class TestCard {
+ public:
+  virtual ~TestCard() = default;
+
+  virtual Driver& driver() = 0;
+  Stream create_stream() { return driver().create_stream(0); }
+  /// Queues work that does not finish until `let_finish`. One stream can be held at a time.
+  virtual void hold(Stream stream) = 0;
+  virtual void let_finish(Stream stream) = 0;
+  /// The same, and waits for that.
+  virtual void finish(Stream stream) = 0;
+  virtual bool has_context() = 0;
+  virtual bool share_memory(Address one, Address other) = 0;
+  virtual void begin_capture(Stream stream) = 0;
+  /// Gives the function that destroys the graph.
+  virtual std::function<void()> end_capture(Stream stream) = 0;
+};
+
+std::unique_ptr<TestCard> make_simulated_card();
+/// Null where there is none.
+std::unique_ptr<TestCard> make_real_card();
+
+class OnEachCard : public testing::TestWithParam<bool> {
+ protected:
+  void SetUp() override {
+    if (!card) skip_without_card();
+  }
+
+  Driver& driver() { return card->driver(); }
+
+  const std::unique_ptr<TestCard> card = GetParam() ? make_real_card() : make_simulated_card();
+};
+
+}  // namespace keel
+
+#define KEEL_ON_EACH_CARD(Suite)                                      \
+  INSTANTIATE_TEST_SUITE_P(Simulated, Suite, testing::Values(false)); \
+  INSTANTIATE_TEST_SUITE_P(Cuda, Suite, testing::Values(true))
