@@ -47,7 +47,7 @@ bench: build
 	cmake -S . -B build/cmake -DKEEL_BENCHMARKS=ON
 	cmake --build build/cmake --parallel $(JOBS)
 	@failed=; run() { echo; echo "== $$*"; $(RUN) "$$@" || failed="$$failed $$1"; }; \
-	  for name in transforms call_cost patterns models; do run benchmarks/$$name.py; done; \
+	  for name in transforms call_cost patterns models host_memory callbacks; do run benchmarks/$$name.py; done; \
 	  $(if $(TRACES),run benchmarks/replay.py "$(TRACES)";) \
 	  test -z "$$failed" || { echo "Missed a target or failed:$$failed"; exit 1; }
 

@@ -7,22 +7,26 @@ from pathlib import Path
 
 import torch
 
-PATH = Path(__file__).resolve().parents[1] / "build/cmake/benchmarks/liballocator_bench.so"
+FOLDER = Path(__file__).resolve().parents[1] / "build/cmake/benchmarks"
 
 
-def require() -> None:
-    if not PATH.exists():
-        sys.exit(f"{PATH} has not been built. Run: make bench")
+def _path(library: str) -> Path:
+    return FOLDER / f"lib{library}_bench.so"
+
+
+def require(library: str = "allocator") -> None:
+    if not _path(library).exists():
+        sys.exit(f"{_path(library)} has not been built. Run: make bench")
 
 
 @functools.cache
-def _library() -> ctypes.CDLL:
-    return ctypes.CDLL(str(PATH))
+def _load(library: str) -> ctypes.CDLL:
+    return ctypes.CDLL(str(_path(library)))
 
 
-def call(name: str, *arguments: object) -> None:
+def call(name: str, *arguments: object, library: str = "allocator") -> None:
     """Call `bench_<name>`, and raise its error."""
-    function = getattr(_library(), f"bench_{name}")
+    function = getattr(_load(library), f"bench_{name}")
     function.restype = ctypes.c_char_p
     error = function(*(ctypes.c_int64(a) if isinstance(a, int) else a for a in arguments))
     if error is not None:

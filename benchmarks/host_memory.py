@@ -1,0 +1,90 @@
+"""CPU tensors and pinned memory, beside PyTorch's own allocators. The first needs no GPU."""
+
+import json
+import os
+import random
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from collections import deque
+
+import torch
+
+from report import MIB, Targets
+
+SIDES = {
+    "PyTorch's": {},
+    "Keel": {"KEEL_ALLOCATOR": "paged", "KEEL_ALLOC_CONF": "cpu:true"},
+}
+SPEED_TARGET = 1.5
+
+
+def elementwise() -> dict[str, float]:
+    a, b = torch.rand(2, 64 * MIB // 4)
+    seconds = []
+    for _ in range(25):
+        faults, start = resource.getrusage(resource.RUSAGE_SELF).ru_minflt, time.perf_counter()
+        (a * b + a).relu()
+        seconds.append(time.perf_counter() - start)
+    return {
+        "ms for (a * b + a).relu()": statistics.median(seconds[5:]) * 1e3,
+        "page faults for it": resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults,
+    }
+
+
+def pinned(size: int) -> torch.Tensor:
+    return torch.empty(size, dtype=torch.uint8, pin_memory=True)
+
+
+def pinning() -> dict[str, float]:
+    torch.cuda.init()
+    pinned(300 * MIB)
+    figures = {
+        "MiB pinned for 300": torch.cuda.host_memory_stats()["allocated_bytes.current"] / MIB
+    }
+    torch._C._host_emptyCache()
+    torch.cuda.reset_accumulated_host_memory_stats()
+
+    sizes, start = random.Random(0), time.perf_counter()
+    queue = deque(pinned(sizes.randrange(10 * MIB, 100 * MIB)) for _ in range(3))
+    for _ in range(500):
+        queue.append(pinned(sizes.randrange(10 * MIB, 100 * MIB)))
+        queue.popleft().cuda(non_blocking=True)
+        torch.cuda.synchronize()
+    stats = torch.cuda.host_memory_stats()
+    return figures | {
+        "MiB pinned for 500 batches": stats["allocated_bytes.current"] / MIB,
+        "buffers made for them": stats["num_host_alloc"],
+        "ms for them": (time.perf_counter() - start) * 1e3,
+    }
+
+
+def measure(variables: dict[str, str]) -> dict[str, float]:
+    """A process keeps its allocators for life, so each side gets its own."""
+    clean = {k: v for k, v in os.environ.items() if not k.startswith(("KEEL_", "PYTORCH_"))}
+    command = [sys.executable, __file__, "--side"]
+    figures: dict[str, float] = json.loads(subprocess.check_output(command, env=clean | variables))
+    return figures
+
+
+def main() -> None:
+    targets = Targets()
+    stock, keel = map(measure, SIDES.values())
+    print(f"{f'{torch.get_num_threads()} threads':30}" + "".join(f"{name:>12}" for name in SIDES))
+    for row in keel:
+        print(f"{row:30}{stock[row]:12.1f}{keel[row]:12.1f}")
+    time_row = next(iter(keel))
+    speed = stock[time_row] / keel[time_row]
+    targets.check(f"at least {SPEED_TARGET} x as fast", speed >= SPEED_TARGET, f"{speed:.2f} x")
+    if "MiB pinned for 300" in keel:
+        targets.check_held(int(keel["MiB pinned for 300"] * MIB), 300 * MIB, 1.1)
+    targets.finish(failures=0)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["--side"]:
+        print(json.dumps(elementwise() | (pinning() if torch.cuda.is_available() else {})))
+    else:
+        main()

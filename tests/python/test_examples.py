@@ -1,0 +1,39 @@
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import ROOT, run_python
+
+ON_A_CARD = {
+    "strategies": ("naive", r"\n +10000 +12288 +12288 +12288\n"),
+    "pinned_batches": ("paged", r"^200 batches went through \d\d? pinned buffers"),
+    "plan_cache": ("native", r"(?s)^3 / 3 \(counts\).*is a Plan1d.*Without it, 2 plans"),
+    "inference_server": ("paged", r"\n6[34] of 64 answers agree"),
+}
+
+
+def run_example(name, **variables):
+    return run_python(ROOT / "examples" / f"{name}.py", check=False, **variables)
+
+
+@pytest.fixture(scope="module")
+def runs():
+    with ThreadPoolExecutor() as threads:
+        return {
+            name: threads.submit(run_example, name, KEEL_ALLOCATOR=strategy)
+            for name, (strategy, _) in ON_A_CARD.items()
+        }
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ON_A_CARD)
+def test_example_on_a_card(runs, name):
+    done = runs[name].result()
+    assert (done.returncode, done.stderr) == (0, "")
+    assert re.search(ON_A_CARD[name][1], done.stdout), done.stdout
+
+
+def test_the_cpu_example_needs_no_card():
+    done = run_example("cpu_tensors", KEEL_ALLOC_CONF="cpu:true")
+    assert "Keel served 61 tensors from 3 buffers." in done.stdout, done.stderr
