@@ -1,6 +1,7 @@
 #include "plugin/services.h"
 
 #include <c10/core/impl/alloc_cpu.h>
+#include <c10/util/DeadlockDetection.h>
 #include <pthread.h>
 
 #include "plugin/runtime.h"
@@ -8,7 +9,7 @@
 namespace keel {
 namespace {
 
-/// The waiting thread may hold the GIL, and then Python can drop nothing.
+/// A tensor's finalizer may wait for anything, the waiting thread included.
 constexpr std::chrono::milliseconds kPatienceWithPython{500};
 
 std::unique_ptr<PinnedPool> make_pinned_pool(Runtime& runtime, const Cards& cards) {
@@ -62,7 +63,10 @@ std::size_t Services::allocated(DeviceId device) const {
   return torch_cuda().requested_bytes(device);
 }
 
-void Services::wait_for_releases() { python_releases.wait_until_read(kPatienceWithPython); }
+void Services::wait_for_releases() {
+  // Python could drop nothing meanwhile.
+  if (!c10::impl::check_python_gil()) python_releases.wait_until_read(kPatienceWithPython);
+}
 
 TorchCuda& Services::torch_cuda() const {
   if (platform.count() == 0) throw Error("That needs a CUDA device, and this process sees none.");

@@ -1,13 +1,15 @@
 #pragma once
 
-#include <c10/core/Stream.h>
-
 #include <functional>
 #include <memory>
 #include <optional>
 
 #include "allocator/statistics.h"
 #include "allocator/storage.h"
+
+namespace c10 {
+class Stream;
+}  // namespace c10
 
 namespace keel {
 

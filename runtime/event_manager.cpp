@@ -6,6 +6,12 @@
 #include "runtime/errors.h"
 
 namespace keel {
+namespace {
+
+/// Somebody may be waiting for a callback, but a long wait should not take a whole core.
+constexpr Worker::Pace kCallbackPace{std::chrono::microseconds(100), std::chrono::milliseconds(50)};
+
+}  // namespace
 
 EventManager::EventManager(Driver& driver, DeviceId device, Log log, Polling polling)
     : driver_(driver),
@@ -24,7 +30,7 @@ EventManager::EventManager(Driver& driver, DeviceId device, Log log, Polling pol
             poll();
             return run_due_callbacks();
           },
-          kEagerness),
+          kCallbackPace),
       reaper_("keel-retire", [this] {
         drop_retired();
         return false;

@@ -34,10 +34,6 @@ class EventManager {
   /// With `manual`, no thread starts and `flush` runs the callbacks too.
   enum class Polling { background, manual };
 
-  /// For this long after a callback is queued or has run, the callbacks' thread watches for the
-  /// next one without sleeping. Later ones may be a millisecond late, which is 2% of their wait.
-  static constexpr std::chrono::milliseconds kEagerness{50};
-
   /// A place in a stream. It stays valid after the stream is destroyed.
   struct Mark {
     StreamId stream{};

@@ -16,6 +16,7 @@ void Mailbox::post(Notice notice) {
 
 std::vector<Mailbox::Notice> Mailbox::take() {
   std::unique_lock lock(mutex_);
+  reader_ = std::this_thread::get_id();
   read_count_ = taken_count_;
   read_.notify_all();
   arrived_.wait(lock, [this] { return closed_ || !notices_.empty(); });
@@ -31,6 +32,7 @@ void Mailbox::close() {
 
 bool Mailbox::wait_until_read(std::chrono::milliseconds patience) {
   std::unique_lock lock(mutex_);
+  if (reader_ == std::this_thread::get_id()) patience = {};
   return read_.wait_for(lock, patience,
                         [this, last = posted_count_] { return read_count_ >= last; });
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <mutex>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace keel {
@@ -27,7 +28,8 @@ class Mailbox {
   void close();
 
   /// Waits until the reader has dealt with all that is posted now, and says whether it has. The
-  /// caller may hold what the reader needs, so it gives up after `patience`.
+  /// caller may hold what the reader needs, so it gives up after `patience`, and the reader itself
+  /// at once.
   bool wait_until_read(std::chrono::milliseconds patience);
 
  private:
@@ -38,6 +40,7 @@ class Mailbox {
   std::uint64_t posted_count_ = 0;
   std::uint64_t read_count_ = 0;
   std::uint64_t taken_count_ = 0;
+  std::thread::id reader_;
   bool closed_ = false;
 };
 

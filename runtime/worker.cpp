@@ -9,7 +9,6 @@ namespace keel {
 namespace {
 
 constexpr std::chrono::microseconds kFirstPause{20};
-constexpr std::chrono::microseconds kLongestPause{1000};
 
 }  // namespace
 
@@ -44,7 +43,7 @@ void Worker::run() {
   while (!stopped_) {
     if (std::exchange(woken_, false)) {
       pause = kFirstPause;
-      eager_until = std::chrono::steady_clock::now() + eagerness_;
+      eager_until = std::chrono::steady_clock::now() + pace_.eagerness;
     }
     lock.unlock();
     const bool more = step_();
@@ -55,7 +54,7 @@ void Worker::run() {
       changed_.wait(lock, called);
     } else if (!eager) {
       changed_.wait_for(lock, pause, called);
-      pause = std::min(2 * pause, kLongestPause);
+      pause = std::min(2 * pause, pace_.longest_pause);
     }
   }
 }

@@ -10,13 +10,17 @@ namespace keel {
 
 /// A thread that calls `step` after each `wake`, and again for as long as `step` returns true,
 /// with pauses that grow. It starts at the first `wake` and uses no CPU in between.
-///
-/// No pause is shorter than some tens of microseconds, so for `eagerness` after a `wake` it makes
-/// none, and only yields.
 class Worker {
  public:
-  Worker(const char* name, std::function<bool()> step, std::chrono::milliseconds eagerness = {})
-      : name_(name), step_(std::move(step)), eagerness_(eagerness) {}
+  struct Pace {
+    std::chrono::microseconds longest_pause;
+    /// Any pause takes tens of microseconds, so for this long after a `wake` it only yields.
+    std::chrono::milliseconds eagerness;
+  };
+  static constexpr Pace kLeisurely{std::chrono::milliseconds(1), {}};
+
+  Worker(const char* name, std::function<bool()> step, Pace pace = kLeisurely)
+      : name_(name), step_(std::move(step)), pace_(pace) {}
   ~Worker() { stop(); }
 
   void wake();
@@ -28,7 +32,7 @@ class Worker {
 
   const char* name_;
   const std::function<bool()> step_;
-  const std::chrono::milliseconds eagerness_;
+  const Pace pace_;
   std::mutex mutex_;
   std::condition_variable changed_;
   bool woken_ = false;

@@ -1,4 +1,6 @@
 // The C API of torch_keel.events. Python keeps the objects, and is told when their tickets are due.
+#include <c10/core/Stream.h>
+
 #include "plugin/c_api/answer.h"
 
 namespace keel {

@@ -92,8 +92,9 @@ TEST_F(PublicCudaApiTest, StorageServesTheCardAndPinnedMemory) {
 
 TEST_F(PublicCudaApiTest, ATensorOutlivesItsThreadAndTheScratchDoesNot) {
   at::Tensor made;
+  int device = -1;
   std::thread([&] {
-    const int device = devices::bind_thread();
+    device = devices::bind_thread();
     const devices::LaunchContext context = devices::launch_context();
     EXPECT_EQ(context.device(), device);
     EXPECT_EQ(context.scratch(), devices::launch_context().scratch());
@@ -102,7 +103,6 @@ TEST_F(PublicCudaApiTest, ATensorOutlivesItsThreadAndTheScratchDoesNot) {
     made = at::full({1000}, 7.0F, at::kCUDA);
     events::after(context.stream(), [] {}).get();
   }).join();
-  const int device = static_cast<int>(made.get_device());
   EXPECT_EQ(devices::allocated(device), made.nbytes());
   EXPECT_TRUE(made.cpu().equal(at::full({1000}, 7.0F)));
   made.reset();

@@ -15,7 +15,7 @@ TEST(MailboxTest, ANoticeIsReadOnlyOnceTheReaderHasComeBack) {
   mailbox.post({7, "lost"});
   EXPECT_FALSE(mailbox.wait_until_read(milliseconds(0)));
   EXPECT_EQ(mailbox.take().at(0).error, "lost");
-  EXPECT_FALSE(mailbox.wait_until_read(milliseconds(0)));
+  EXPECT_FALSE(mailbox.wait_until_read(std::chrono::hours(1)));
   mailbox.close();
   mailbox.post({8, ""});
   EXPECT_TRUE(mailbox.take().empty());

@@ -76,12 +76,12 @@ def graphs_that_share_a_pool_share_their_temporaries():
     data, pool = block(64 * MIB), torch.cuda.graph_pool_handle()
     first, first_result = capture_doubling(data, pool=pool)
     second, second_result = capture_doubling(data, pool=first.pool())
-    assert held_by(pool) == 64 * MIB + least_held()
+    assert held_by(pool) == 64 * MIB + least_held(2)
     assert replays_doubling(first, data, first_result, 1)
     assert replays_doubling(second, data, second_result, 2)
     del first, first_result
     torch.cuda.empty_cache()
-    assert held_by(pool) == 64 * MIB + least_held()
+    assert held_by(pool) == 64 * MIB + least_held(2)
     assert replays_doubling(second, data, second_result, 3)
 
 

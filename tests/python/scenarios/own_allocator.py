@@ -67,7 +67,7 @@ def a_pool_sleeps_and_wakes_at_the_same_addresses():
     sleeper, graph = Sleeper(), torch.cuda.CUDAGraph()
     pool = MemPool(sleeper.allocator)
     with use_mem_pool(pool):
-        weights, bias = filled(40 * MIB, 3), filled(512, 4)
+        weights, bias = filled(48 * MIB, 3), filled(512, 4)
         idle_address = block(64 * MIB).data_ptr()
     with torch.cuda.graph(graph):
         result = weights[-512:] + bias
@@ -91,7 +91,7 @@ def a_pool_sleeps_and_wakes_at_the_same_addresses():
         assert holds(result, 7 + 2 * naps)
         with use_mem_pool(pool):
             assert filled(64 * MIB, 1).data_ptr() == idle_address
-    assert sleeper.lent() == 106 * MIB
+    assert sleeper.lent() == 114 * MIB
 
 
 @scenario

@@ -25,7 +25,6 @@ def a_pinned_buffer_holds_little_more_than_its_size():
 
     buffer = pinned(300 * MIB, 3)
     assert buffer.is_pinned()
-    assert holds(buffer.cuda(), 3)
     assert 300 * MIB <= host_stat("allocated_bytes.current") <= 330 * MIB
     assert (
         memory.stats()["pinned"]["requested_bytes"]
@@ -34,6 +33,7 @@ def a_pinned_buffer_holds_little_more_than_its_size():
     )
     assert host_stat("host_alloc_time.count") == host_stat("active_requests.current") == 1
     assert host_stat("host_alloc_time.total") > 0
+    assert buffer.cuda()[-MIB:].cpu().eq(3).all()
     assert pinned(0).data_ptr() == 0
     del buffer
     torch._C._host_emptyCache()

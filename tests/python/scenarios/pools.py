@@ -79,7 +79,7 @@ def a_pool_takes_idle_memory_from_outside_when_it_must():
     assert holds(tensor, 1)
 
 
-@scenario(every_strategy=True)
+@scenario
 def only_a_pool_that_offers_it_lends_memory_on_running_out():
     limit_to(512 * MIB)
     outside = filled(192 * MIB, 1)

@@ -21,9 +21,10 @@ def holds(tensor, value):
     return tensor.min().item() == tensor.max().item() == value
 
 
-def least_held():
-    """What the strategy takes from the driver for one block of 512 bytes."""
-    return {"paged": 2 * MIB, "unpooled": 512}.get(torch_keel.status()["allocator"], 4096)
+def least_held(blocks=1):
+    """What the strategy takes from the driver for a few blocks of 512 bytes."""
+    strategy = torch_keel.status()["allocator"]
+    return {"paged": 2 * MIB, "unpooled": 512 * blocks}.get(strategy, 4096 * blocks)
 
 
 def stat(key):
