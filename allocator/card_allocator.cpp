@@ -77,8 +77,11 @@ void CardAllocator::record_stream(Address block, Stream stream, EventManager& ev
   if (live == nullptr) return;
   if (stream.device != device_) {
     using_devices_.emplace(stream.device, &events);
-  } else if (fences_.watch(stream) == live->stream) {
-    return;
+  } else {
+    const StreamIndex index = fences_.watch(stream);
+    if (index == live->stream) return;
+    // The caller may not know that it is permanent.
+    stream = fences_.stream(index);
   }
   std::vector<Ledger::Use>& uses = ledger_.notes(block).uses;
   if (std::ranges::find(uses, stream, &Ledger::Use::stream) == uses.end()) {

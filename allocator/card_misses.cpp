@@ -191,6 +191,8 @@ void CardAllocator::throw_out_of_memory(const Request& request) {
   const std::size_t active = statistics_.active_bytes.current();
   const std::size_t kept = kept_for_pools();
   const std::size_t in_use = card.total - card.free;
+  // Only the strategies with buckets round by enough to explain a failure.
+  const bool rounded_far = request.size - std::min(request.size, request.requested) >= 2_MiB;
   // Libraries recognise the first sentence and a half.
   throw OutOfMemory(
       "CUDA out of memory. Tried to allocate ", format_bytes(request.requested), ". GPU ", device_,
@@ -201,7 +203,9 @@ void CardAllocator::throw_out_of_memory(const Request& request) {
       " cached. FFT plans hold ", format_bytes(plans),
       ". CUDA's libraries and other processes use ",
       format_bytes(in_use - std::min(in_use, held + plans)), '.',
-      limit_ < card.total ? concat(" Keel is limited to ", format_bytes(limit_), '.') : "");
+      limit_ < card.total ? concat(" Keel is limited to ", format_bytes(limit_), '.') : "",
+      rounded_far ? concat(" The request was rounded up to ", format_bytes(request.size), '.')
+                  : "");
 }
 
 std::size_t CardAllocator::allowance() const {

@@ -161,13 +161,12 @@ Address PinnedPool::place(std::size_t requested) {
 }
 
 void PinnedPool::release_after(Use use) {
-  std::optional<EventManager::Mark> mark;
   try {
     EventManager& events = hooks_.events(use.stream.device);
-    hooks_.unless_capturing(use.stream.device, [&] { mark = events.mark(use.stream); });
-    if (mark) return events.enqueue(std::move(*mark), std::move(use.tenure));
+    EventManager::Mark mark = events.mark(use.stream);
+    return events.enqueue(std::move(mark), std::move(use.tenure));
   } catch (const Error&) {
-    // A free cannot fail. The stream is in another library's capture, or the card is lost.
+    // A free cannot fail. The stream is capturing, or the card is lost.
   }
   const std::lock_guard lock(mutex_);
   postponed_.push_back(std::move(use));

@@ -25,10 +25,11 @@ std::string set_option(const std::string& key, const std::string& value,
   const std::size_t bytes = size ? size->bytes : 0;
   if (key == "limit") {
     if (!size || lacks_a_unit(*size) || size->on_card(1_GiB) == 0)
-      return concat("must be ", kSizeForms);
+      return concat("must be ", kSizeForms, ", and at least 1MiB");
     options.limit = *size;
   } else if (key == "reserve") {
-    if (!size || lacks_a_unit(*size)) return concat("must be 0, ", kSizeForms);
+    if (!size || lacks_a_unit(*size))
+      return "must be 0, a share of the card such as 5%, or a size of 1MiB or more, such as 2G";
     options.reserve = *size;
   } else if (key == "page_size") {
     if (bytes == 0 || bytes % 2_MiB != 0 || bytes > 1_GiB)
@@ -48,7 +49,8 @@ std::string set_option(const std::string& key, const std::string& value,
     options.pinned = *on;
   } else if (key == "cpu") {
     const std::optional<bool> on = parse_switch(value);
-    if (!on && bytes < 1_MiB) return "must be true, false, or the size of the cache, such as 4G";
+    if (!on && bytes < 1_MiB)
+      return "must be true, false, or the size of the cache: 1MiB or more, such as 4G";
     if (on.value_or(true)) options.cpu_cache = on ? CpuPool::kDefaultBound : bytes;
   } else {
     return concat(key == "spill" ? "is not built yet" : "is not an option", ". Choose ", kKeys);
@@ -86,7 +88,12 @@ AllocatorOptions AllocatorOptions::read(const std::string& text) {
   const std::vector<Option> items = split_options(text);
   // First, since "limit:1,5G" is a decimal comma, and not a limit of one byte.
   for (const auto& [key, value] : items) {
-    if (!value) throw wrong('"', key, "\" is not key:value. Write, say, limit:40G,page_size:8M.");
+    if (value) continue;
+    const std::size_t equals = key.find('=');
+    const std::string remedy = equals == std::string::npos ? ", say, limit:40G,page_size:8M"
+                                                           : concat(' ', key.substr(0, equals), ':',
+                                                                    key.substr(equals + 1));
+    throw wrong('"', key, "\" is not key:value. Write", remedy, '.');
   }
   for (const auto& [key, value] : items) {
     if (std::ranges::count(options.keys, key) > 0) throw wrong(key, " is given twice. Keep one.");

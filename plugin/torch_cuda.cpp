@@ -88,7 +88,10 @@ class RealTorchCuda final : public TorchCuda {
     if (keel_allocators() != nullptr)
       return statistics(device).value_or(Statistics()).requested_bytes.current();
     if (!cuda_has_started()) return 0;
-    return torch_cuda::getDeviceStats(index_of(device)).requested_bytes.front().current;
+    const auto stats = torch_cuda::getDeviceStats(index_of(device));
+    // cudaMallocAsync keeps no count of requests.
+    const bool counts_requests = torch_cuda::name() == "native";
+    return (counts_requests ? stats.requested_bytes : stats.allocated_bytes).front().current;
   }
   std::optional<Statistics> statistics(DeviceId device) override {
     DeviceAllocators* allocators = keel_allocators();

@@ -1,6 +1,5 @@
 #include "runtime/event_manager.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "runtime/errors.h"
@@ -10,6 +9,9 @@ namespace {
 
 /// Somebody may be waiting for a callback, but a long wait should not take a whole core.
 constexpr Worker::Pace kCallbackPace{std::chrono::microseconds(100), std::chrono::milliseconds(50)};
+
+/// Over all managers, since an owner of one may flush another.
+thread_local int drops_on_this_thread = 0;
 
 }  // namespace
 
@@ -52,14 +54,16 @@ EventManager::~EventManager() {
 }
 
 EventManager::Mark EventManager::mark(Stream stream) {
-  if (driver_.is_capturing(stream)) {
-    throw InvalidArgument(
-        "The stream is capturing a CUDA graph, so its work has no end to wait for. Make this call "
-        "before the capture, or after launching the graph.");
+  if (!driver_.is_capturing(stream)) {
+    Event event = events_.take();
+    driver_.record(*event, stream);
+    // Another thread may just have drawn the stream into a capture. The record does that no harm,
+    // but asking about the event would break it.
+    if (!driver_.is_capturing(stream)) return {stream.id, std::move(event)};
   }
-  Event event = events_.take();
-  driver_.record(*event, stream);
-  return {stream.id, std::move(event)};
+  throw InvalidArgument(
+      "The stream is capturing a CUDA graph, so its work has no end to wait for. Make this call "
+      "before the capture, or after launching the graph.");
 }
 
 void EventManager::enqueue(Mark mark, Owner owner, Callback callback) {
@@ -71,8 +75,12 @@ void EventManager::then_execute(Stream stream, Callback callback) {
 }
 
 void EventManager::then_release(Stream stream, Owner owner) {
-  enqueue(mark(stream), std::move(owner));
-  poll();
+  Entry entry{mark(stream).event, std::move(owner), {}};
+  // In one hold of the lock, or another thread could take the owner and drop it later.
+  std::unique_lock lock(mutex_);
+  queues_[stream.id].push_back(std::move(entry));
+  wake(poller_);
+  settle(lock);
 }
 
 void EventManager::retire(Mark mark, Owner owner) {
@@ -87,10 +95,7 @@ void EventManager::retire(Owner owner) {
 
 void EventManager::poll() {
   std::unique_lock lock(mutex_);
-  std::vector<Owner> owners = collect_finished();
-  if (!due_callbacks_.empty()) wake(caller_);
-  if (!retired_.empty()) wake(reaper_);
-  drop(std::move(owners), lock);
+  settle(lock);
 }
 
 void EventManager::wait_for_entries() {
@@ -106,13 +111,10 @@ void EventManager::wait_for_entries() {
 void EventManager::flush() {
   poll();
   drop_retired();
-  {
+  if (drops_on_this_thread == 0) {
     std::unique_lock lock(mutex_);
-    const bool is_dropping = std::ranges::any_of(drops_under_way_, [](const auto& drop) {
-      return drop.second == std::this_thread::get_id();
-    });
     dropped_.wait(lock, [&, last = drops_begun_] {
-      return is_dropping || drops_under_way_.empty() || drops_under_way_.begin()->first > last;
+      return drops_under_way_.empty() || *drops_under_way_.begin() > last;
     });
   }
   if (polling_ == Polling::manual) run_due_callbacks();
@@ -142,6 +144,13 @@ void EventManager::push(StreamId stream, Entry entry) {
   wake(poller_);
 }
 
+void EventManager::settle(std::unique_lock<std::mutex>& lock) {
+  std::vector<Owner> owners = collect_finished();
+  if (!due_callbacks_.empty()) wake(caller_);
+  if (!retired_.empty()) wake(reaper_);
+  drop(std::move(owners), lock);
+}
+
 std::vector<EventManager::Owner> EventManager::collect_finished() {
   std::vector<Owner> owners;
   for (auto& [stream, queue] : queues_) {
@@ -165,9 +174,11 @@ std::vector<EventManager::Owner> EventManager::collect_finished() {
 /// Unlocks meanwhile, leaving a ticket for `flush` to wait on.
 void EventManager::drop(std::vector<Owner> owners, std::unique_lock<std::mutex>& lock) {
   if (owners.empty()) return;
-  const auto ticket = drops_under_way_.emplace(++drops_begun_, std::this_thread::get_id()).first;
+  const auto ticket = drops_under_way_.insert(++drops_begun_).first;
   lock.unlock();
+  ++drops_on_this_thread;
   owners.clear();
+  --drops_on_this_thread;
   lock.lock();
   drops_under_way_.erase(ticket);
   dropped_.notify_all();

@@ -8,7 +8,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <thread>
+#include <set>
 #include <vector>
 
 #include "runtime/driver.h"
@@ -70,7 +70,7 @@ class EventManager {
   /// capture.
   void wait_for_entries();
   /// Polls, drops what is retired, and waits for the owners that other threads are dropping. Called
-  /// by an owner that is being dropped, it leaves out that wait, which might never end.
+  /// by an owner that any manager is dropping, it leaves out that wait, which might never end.
   void flush();
   /// Ends the threads without waiting for the device, as the process exits.
   void stop_threads();
@@ -92,6 +92,7 @@ class EventManager {
   };
 
   void push(StreamId stream, Entry entry);
+  void settle(std::unique_lock<std::mutex>& lock);
   std::vector<Owner> collect_finished();
   void drop(std::vector<Owner> owners, std::unique_lock<std::mutex>& lock);
   void drop_retired();
@@ -111,7 +112,7 @@ class EventManager {
   std::vector<DueCallback> due_callbacks_;
   std::size_t unfinished_callbacks_ = 0;
   std::uint64_t drops_begun_ = 0;
-  std::map<std::uint64_t, std::thread::id> drops_under_way_;
+  std::set<std::uint64_t> drops_under_way_;
   std::condition_variable dropped_;
 
   Worker poller_;

@@ -32,11 +32,11 @@ void report(const at::Tensor& bin) { std::cout << "loudest bin: " << bin.item<in
 }  // namespace
 
 int main() {
+  keel::install("paged");
   if (keel::devices::count() == 0) {
     report(loudest_bin(at::kCPU));
     return 0;
   }
-  keel::install("paged");
   const keel::devices::LaunchContext context = keel::devices::launch_context();
   const c10::StreamGuard on_own_stream(context.stream());
   std::cout << keel::devices::describe(context.device()) << '\n';

@@ -2,34 +2,26 @@
 
 #include <c10/util/Exception.h>
 
+#include <cstdlib>
+#include <cstring>
+
 namespace keel {
-namespace {
 
-thread_local std::string last_text;
-
-Result fail(Result result, const char* message) {
-  last_text = message;
-  return result;
-}
-
-}  // namespace
-
-KEEL_API const char* keel_last_text() { return last_text.c_str(); }
+KEEL_API void keel_free_text(char* text) { std::free(text); }
 
 Result answer_with(const std::function<std::string()>& action) {
   try {
-    last_text = action();
-    return kSuccess;
+    return {Result::kSuccess, strdup(action().c_str())};
   } catch (const InvalidArgument& error) {
-    return fail(kValueError, error.what());
+    return {Result::kValueError, strdup(error.what())};
   } catch (const OutOfMemory& error) {
-    return fail(kOutOfMemoryError, error.what());
+    return {Result::kOutOfMemoryError, strdup(error.what())};
   } catch (const c10::OutOfMemoryError& error) {
-    return fail(kOutOfMemoryError, error.what_without_backtrace());
+    return {Result::kOutOfMemoryError, strdup(error.what_without_backtrace())};
   } catch (const c10::Error& error) {
-    return fail(kRuntimeError, error.what_without_backtrace());
+    return {Result::kRuntimeError, strdup(error.what_without_backtrace())};
   } catch (const std::exception& error) {
-    return fail(kRuntimeError, error.what());
+    return {Result::kRuntimeError, strdup(error.what())};
   }
 }
 

@@ -1,7 +1,4 @@
 // What torch_keel calls through ctypes. It is private, and changes together with the package.
-//
-// Each function returns a Result. Its text, an answer or an error's message, is then in
-// `keel_last_text` until the same thread's next call.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +13,15 @@
 
 namespace keel {
 
-enum Result : int { kSuccess, kValueError, kOutOfMemoryError, kRuntimeError };
+/// What each function returns. A signal handler or a finalizer may make another call before Python
+/// has read it, so no two share their text.
+struct Result {
+  enum Outcome : int { kSuccess, kValueError, kOutOfMemoryError, kRuntimeError };
+
+  Outcome outcome;
+  /// The answer or the error's message. Python gives it to `keel_free_text`.
+  char* text;
+};
 
 Result answer_with(const std::function<std::string()>& action);
 

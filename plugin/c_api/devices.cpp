@@ -20,6 +20,10 @@ KEEL_API Result keel_device_ids() {
   });
 }
 
+KEEL_API Result keel_current_device() {
+  return answer([] { return concat(services().torch_cuda().current_device()); });
+}
+
 KEEL_API Result keel_device_memory(std::int64_t device) {
   return answer([&] {
     const MemoryInfo memory = services().platform.memory(existing_device(device));

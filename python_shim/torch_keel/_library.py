@@ -14,6 +14,10 @@ _REBUILD = "Rebuild it from Keel's source: pip install --no-build-isolation --no
 _ERRORS = {1: ValueError, 2: torch.OutOfMemoryError, 3: RuntimeError}
 
 
+class _Result(ctypes.Structure):
+    _fields_ = (("outcome", ctypes.c_int), ("text", ctypes.POINTER(ctypes.c_char)))
+
+
 def _read_build() -> dict[str, Any]:
     try:
         build: dict[str, Any] = json.loads(PATH.with_name("build.json").read_text())
@@ -41,10 +45,15 @@ def _to_c(argument: object) -> object:
 
 def call(name: str, *arguments: object) -> str:
     """Call `keel_<name>` without the GIL, and return its answer or raise its error."""
-    result = getattr(_c_api, f"keel_{name}")(*map(_to_c, arguments))
-    text = os.fsdecode(_c_api.keel_last_text())
-    if result != 0:
-        raise _ERRORS[result](text)
+    function = getattr(_c_api, f"keel_{name}")
+    function.restype = _Result
+    result = function(*map(_to_c, arguments))
+    if not result.text:
+        raise MemoryError
+    text = os.fsdecode(ctypes.string_at(result.text))
+    _c_api.keel_free_text(result.text)
+    if result.outcome != 0:
+        raise _ERRORS[result.outcome](text)
     return text
 
 
@@ -56,5 +65,4 @@ def call_json(name: str, *arguments: object) -> Any:  # noqa: ANN401
 BUILD = _read_build()
 torch.ops.load_library(str(PATH))
 _c_api = ctypes.CDLL(str(PATH))
-_c_api.keel_last_text.restype = ctypes.c_char_p
 call("check_loaded")

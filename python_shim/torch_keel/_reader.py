@@ -4,6 +4,7 @@ import itertools
 import os
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -76,7 +77,13 @@ class Reader(Generic[Entry]):
 
     def _settle(self, ticket: int, error: str) -> None:
         entry = self._entries.get(ticket)
-        if entry is not None:
-            self._handle(entry, error)
-            self.discard(ticket)
+        try:
+            if entry is not None:
+                self._handle(entry, error)
+        except BaseException:
+            # A future's done-callback can raise anything, and other entries still need the thread.
+            traceback.print_exc()
+        # A traceback may keep this frame.
+        del entry
+        self.discard(ticket)
         self._handled += 1

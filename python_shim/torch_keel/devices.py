@@ -28,9 +28,8 @@ def _index(device: _Device) -> int:
     device = torch.device(device)
     if device.type != "cuda":
         raise ValueError(f"{device} is not a CUDA device.")
-    if device.index is not None:
-        return device.index
-    return torch.cuda.current_device() if torch.cuda.is_initialized() else 0
+    # torch.cuda.current_device() would start all of PyTorch's CUDA half.
+    return int(_library.call("current_device")) if device.index is None else device.index
 
 
 def count() -> int:

@@ -38,6 +38,8 @@ def _run(callback: _Callback, device_error: str) -> None:
         result = callback.function()
     except BaseException as error:
         callback.future.set_exception(error)
+        # The traceback keeps this frame, which would keep the future and the function in a cycle.
+        del callback
     else:
         callback.future.set_result(result)
 

@@ -129,6 +129,16 @@ TEST_F(PinnedPoolTest, NothingThatACaptureForbidsIsDoneDuringIt) {
   end_capture({1, 0}, copy);
 }
 
+TEST_F(PinnedPoolTest, BuffersAreReusedWhileAnotherStreamCaptures) {
+  begin_capture({1, 0}, compute);
+  for (int step = 0; step < 10; ++step) {
+    pin_and_free(8_MiB, {copy});
+    card.finish(copy);
+  }
+  EXPECT_EQ(pinned(), 8_MiB);
+  end_capture({1, 0}, compute);
+}
+
 TEST_F(PinnedPoolTest, WhenTheHostRefusesCopiesAreAwaitedAndTheCacheIsReleased) {
   pin_and_free(10_GiB, {copy});
   const Range larger = pin(12_GiB);

@@ -24,6 +24,17 @@ TEST_P(StrategyContract, ARecordedBlockIsNotReusedUnderTheRecordedWork) {
   EXPECT_EQ(allocator.statistics().allocated_bytes.current(), 8_MiB);
 }
 
+TEST_P(StrategyContract, ARecordOnAKnownStreamNeedsNoEventOfItsOwnHoweverItIsNamed) {
+  allocator.add_stream(copy);
+  Stream by_handle = copy;
+  by_handle.permanent = false;
+  const Range block = allocate(8_MiB);
+  launch(copy, block);
+  allocator.record_stream(block.start, by_handle, events);
+  free(block);
+  EXPECT_EQ(events.counts().created, 0);
+}
+
 TEST_P(StrategyContract, TheLimitCapsWhatIsHeldAndTheCacheYieldsToIt) {
   allocator.set_limit(256_MiB);
   for (const std::size_t size : {192_MiB, 128_MiB, 224_MiB}) use_and_free(size, compute);
@@ -74,6 +85,13 @@ TEST_F(BucketTest, WhenTheDriverRefusesTheCacheIsReleasedAndItIsAskedAgain) {
   with_no_reserve.free(with_no_reserve.allocate(600_MiB, compute));
   with_no_reserve.allocate(700_MiB, compute);
   EXPECT_EQ(card.memory_info(0).free, kCard - 700_MiB);
+}
+
+TEST_F(BucketTest, RunningOutSaysHowFarTheRequestWasRounded) {
+  CardAllocator doubling(card, 0, events, Policy::buckets(Rounding::round(4096, 34), 0));
+  doubling.allocate(1, compute);
+  EXPECT_TRUE(
+      throws<OutOfMemory>([&] { doubling.allocate(600_MiB, compute); }, "rounded up to 1.00 GiB."));
 }
 
 TEST_F(BucketTest, ACaptureMayUseTheReserveSinceNothingCanBeReleased) {

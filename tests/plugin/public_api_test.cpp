@@ -3,6 +3,7 @@
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/StreamGuard.h>
 #include <keel/keel.h>
+#include <malloc.h>
 
 #include <cstring>
 #include <thread>
@@ -44,10 +45,13 @@ TEST(PublicApiTest, WhatDoesNotExistIsAValueError) {
 TEST(PublicApiTest, TheCpuDeleterPassesOnPointersFromBeforeTheSwap) {
   c10::Allocator* const pooled = c10::GetCPUAllocator();
   ASSERT_NE(pooled, c10::GetDefaultCPUAllocator());
-  constexpr std::size_t kSize = 1 << 20;
+  constexpr std::size_t kSize = 64 << 20;  // So large that malloc maps it by itself.
   void* const cached = pooled->raw_allocate(kSize);
   pooled->raw_deallocate(cached);
-  pooled->raw_deallocate(c10::GetDefaultCPUAllocator()->raw_allocate(kSize));
+  void* const earlier = c10::GetDefaultCPUAllocator()->raw_allocate(kSize);
+  const std::size_t mapped = mallinfo2().hblkhd;
+  pooled->raw_deallocate(earlier);
+  EXPECT_GE(mapped, mallinfo2().hblkhd + kSize);
   pooled->raw_deallocate(pooled->raw_allocate(8));
   EXPECT_EQ(pooled->allocate(kSize).get(), cached);
 }

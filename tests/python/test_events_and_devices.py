@@ -85,6 +85,19 @@ def test_both_work_under_pytorchs_own_allocator():
         assert thread.submit(work).result() == 2**20
 
 
+@pytest.mark.gpu
+def test_allocated_counts_under_cuda_malloc_async():
+    program = """
+import torch
+from torch_keel import devices
+print(devices.allocated("cuda"), torch.cuda.is_initialized())
+tensor = torch.empty(2**20, dtype=torch.uint8, device="cuda")
+print(devices.allocated("cuda"))
+"""
+    done = run_python("-c", program, PYTORCH_ALLOC_CONF="backend:cudaMallocAsync")
+    assert done.stdout == f"0 False\n{2**20}\n"
+
+
 def test_without_a_card_there_are_no_devices_and_the_errors_say_so():
     program = """
 import pytest

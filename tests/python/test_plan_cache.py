@@ -71,12 +71,22 @@ def test_a_transform_in_any_number_of_dimensions_is_one_plan_that_is_reused(cach
     ((key, node),) = cache
     assert type(node.plan) is (fft.Plan1d if len(shape) == 1 else fft.PlanNd)
     assert node.key == key
-    assert node.plan.work_size >= 0
     fft.rfftn(signal(*shape))
     assert cache[key] is next(iter(cache))[1].plan is node.plan
     cache.clear()
     fft.rfftn(signal(*shape))
     assert cache[key] is not node.plan
+
+
+@gpu
+def test_each_device_has_its_own_cache(cache):
+    caches = [fft.get_plan_cache(device) for device in range(torch.cuda.device_count())]
+    for each in caches:
+        each.clear()
+    for device in range(len(caches)):
+        fft.rfft(signal(64).to(device))
+        assert [len(each) for each in caches] == [other <= device for other in range(len(caches))]
+    assert [node.plan.work_size for _, node in cache] == [0]
 
 
 @gpu

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <filesystem>
+#include <latch>
 #include <thread>
 
 #include "tests/support/owners.h"
@@ -91,6 +92,34 @@ TEST_F(EventManagerTest, ACallbackThatThrowsStopsNoOther) {
   events.then_execute(compute, [&](auto) { ++dropped; });
   events.flush();
   EXPECT_EQ(dropped, 1);
+}
+
+TEST_F(EventManagerTest, OwnersOfTwoManagersMayFlushEachOthers) {
+  EventManager other(card, 0, Log(), EventManager::Polling::manual);
+  std::latch both_dropping(2);
+  const auto drop_and_flush = [&](EventManager& own, EventManager& flushed) {
+    own.then_release(compute, when_dropped([&] {
+                       both_dropping.arrive_and_wait();
+                       flushed.flush();
+                       ++dropped;
+                     }));
+  };
+  std::thread thread([&] { drop_and_flush(other, events); });
+  drop_and_flush(events, other);
+  thread.join();
+  EXPECT_EQ(dropped, 2);
+}
+
+TEST_F(EventManagerTest, NoOtherThreadTakesAnOwnerThatIsReleasedOnAFinishedStream) {
+  const std::jthread poller([this](const std::stop_token& stop) {
+    while (!stop.stop_requested()) events.poll();
+  });
+  for (int i = 1; i <= 20'000; ++i) {
+    events.then_release(compute, when_dropped([this, caller = std::this_thread::get_id()] {
+                          if (std::this_thread::get_id() == caller) ++dropped;
+                        }));
+    ASSERT_EQ(dropped, i);
+  }
 }
 
 TEST_F(EventManagerTest, FlushLeavesNoFinishedReleaseHalfDone) {
