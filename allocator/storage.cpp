@@ -3,6 +3,7 @@
 #include "allocator/cpu_pool.h"
 #include "allocator/pinned_pool.h"
 #include "runtime/errors.h"
+#include "runtime/units.h"
 
 namespace keel {
 
@@ -33,6 +34,23 @@ Storage::Arena Storage::Arena::of(PinnedPool& pool) {
             pool.record_stream(reinterpret_cast<Address>(handle.data), stream);
           },
           [&pool](DeviceId) { pool.release_cached(); }};
+}
+
+Storage::Arena Storage::Arena::of(Driver& driver) {
+  return {[&driver](std::size_t size, Stream stream) {
+            const std::optional<Address> start = driver.allocate_segment(stream.device, size);
+            if (start) return reinterpret_cast<void*>(*start);
+            throw OutOfMemory("CUDA out of memory. Tried to allocate ", format_bytes(size), '.');
+          },
+          [&driver](const Handle& handle, bool) {
+            try {
+              driver.free_segment(handle.context.stream.device,
+                                  reinterpret_cast<Address>(handle.data));
+            } catch (const DriverError&) {
+              // The context is lost, and the memory went with it.
+            }
+          },
+          [](const Handle&, Stream) {}, [](DeviceId) {}};
 }
 
 Storage::Handle Storage::alloc(std::size_t size, Context context) {

@@ -42,6 +42,8 @@ class Storage {
 
     static Arena of(CpuPool& pool);
     static Arena of(PinnedPool& pool);
+    /// Device memory that no allocator counts or caches. Its owner must outlast the work on it.
+    static Arena of(Driver& driver);
   };
 
   /// An arena that is left empty cannot be used.

@@ -1,4 +1,19 @@
-add_library(keel_ops STATIC disk_cache.cpp plan.cpp plan_cache.cpp planner.cpp shared_plan.cpp)
+add_library(keel_ops STATIC
+  disk_cache.cpp
+  kind.cpp
+  passes/addressing.cpp
+  passes/block_shape.cpp
+  passes/long_rows.cpp
+  passes/pass.cpp
+  passes/pass_shape.cpp
+  passes/schedule.cpp
+  passes/shared_layout.cpp
+  passes/steps.cpp
+  passes/tables.cpp
+  plan.cpp
+  plan_cache.cpp
+  planner.cpp
+  shared_plan.cpp)
 target_link_libraries(keel_ops PUBLIC keel_allocator)
 
 if(KEEL_WITH_CUDA)
@@ -16,6 +31,6 @@ if(KEEL_WITH_CUDA)
     ${CMAKE_CURRENT_BINARY_DIR}/kernel_sources.cpp
     cuda/cufft_plan.cpp
     cuda/kernel_compiler.cpp
-    cuda/row_plan.cpp)
+    cuda/kernel_plan.cpp)
   target_link_libraries(keel_ops PUBLIC ${KEEL_CUFFT} ${KEEL_NVRTC})
 endif()

@@ -5,21 +5,21 @@
 #include <string>
 #include <vector>
 
-#include "ops/kernels/row_arguments.cuh"
+#include "ops/passes/schedule.h"
 #include "runtime/driver.h"
 
 namespace keel {
 
 enum class Engine { keel, cufft };
-enum class Precision { float32, float64 };
 
 /// All that a plan depends on. Direction and scale are given at each launch instead.
 struct PlanKey {
   Engine engine = Engine::cufft;
   Kind kind = Kind::complex_to_complex;
-  Precision precision = Precision::float32;
+  Precision precision = Precision::float32;  ///< That it is computed in.
   std::vector<std::int64_t> lengths;
-  std::int64_t batch = 0;  ///< Zero for Keel's kernels, which serve any.
+  std::int64_t batch = 0;           ///< Zero for Keel's kernels, which serve any.
+  std::vector<PassShape> passes{};  ///< None for cuFFT.
 
   bool operator==(const PlanKey&) const = default;
 
@@ -30,7 +30,6 @@ struct PlanKey {
 
 /// Such as "cufft real_to_half float32 64x64, batch 8".
 std::string to_string(const PlanKey& key);
-const char* to_string(Kind kind);
 
 /// One call's data. Keel's kernels apply all of it.
 ///
@@ -40,20 +39,16 @@ const char* to_string(Kind kind);
 struct Launch {
   const void* input = nullptr;
   void* output = nullptr;
-  void* work = nullptr;  ///< `work_size()` bytes that no other queued launch uses.
+  /// The plan's `work_size()` bytes, or the schedule's, that no other queued launch uses.
+  void* work = nullptr;
   bool inverse = false;
   std::size_t stage = 0;  ///< Of those that `split_dense` gives.
 
-  std::int64_t rows = 0;
-  std::int64_t input_stride = 0;
-  std::int64_t input_length = 0;
-  std::int64_t output_length = 0;
+  const Schedule* schedule = nullptr;
   double scale = 1;
   /// A further factor on the bins of a half spectrum other than its first and last.
   double interior_gain = 1;
 };
-
-RowArguments to_row_arguments(const Launch& launch);
 
 /// A transform that is ready to be queued, by one thread at a time. It must outlive its queued
 /// work; SharedPlan sees to both.

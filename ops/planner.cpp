@@ -12,6 +12,7 @@ namespace keel {
 namespace {
 
 constexpr int kOldestArchitecture = 80;
+constexpr std::int64_t kShortestCommonRow = 16;
 /// cuFFT documents that it turns to Bluestein's method for any prime factor above this.
 constexpr std::size_t kLargestCufftRadix = 127;
 
@@ -22,18 +23,66 @@ bool needs_bluestein(std::size_t length) {
   return length > 1;
 }
 
+/// Rows whose length is a power of two are so common, and so few, that their kernels always do.
+bool repays_compiling(const Problem& problem) {
+  double values = 1;
+  int axes = 0;
+  bool is_common = true;
+  for (const Dimension& dimension : problem.dimensions) {
+    values *= static_cast<double>(std::max(dimension.length, dimension.input_size));
+    if (dimension.length == 0) continue;
+    is_common = ++axes == 1 && dimension.length >= kShortestCommonRow &&
+                std::has_single_bit(static_cast<std::uint64_t>(dimension.length));
+  }
+  return is_common || values >= kFewestValuesToCompile;
+}
+
+/// It too takes two passes over these, and Keel's second cannot write whole sectors.
+bool cufft_is_as_fast(const Problem& problem, const Schedule& schedule) {
+  const auto is_plain = [](const Dimension& dimension) {
+    return dimension.length == 0 ||
+           (dimension.input_size == dimension.length && dimension.length <= 1 << 16 &&
+            std::has_single_bit(static_cast<std::uint64_t>(dimension.length)));
+  };
+  return problem.kind == Kind::real_to_half && schedule.shapes.front().is_split() &&
+         problem.input == working_precision(problem.input) &&
+         std::ranges::all_of(problem.dimensions, is_plain);
+}
+
+const char* why_these_passes(const Schedule& schedule) {
+  const PassShape& first = schedule.shapes.front();
+  if (first.is_split()) return "a row is too long for one block, so it is taken as a matrix";
+  if (schedule.shapes.size() > 1) return "one block cannot hold all the dimensions at once";
+  if (first.axes() == 2) return "one block holds a whole plane";
+  if (first.method(0).name == Method::Name::bluestein) {
+    return "one block holds a whole line, as a convolution because of its large prime factor";
+  }
+  return "one block holds a whole line";
+}
+
 }  // namespace
 
-std::optional<PlanKey> plan_rows(Kind kind, Precision precision, std::int64_t length,
-                                 const DeviceProperties& card) {
-  if (card.architecture < kOldestArchitecture || precision != Precision::float32 ||
-      length < kShortestRow || length > kLongestRow ||
-      !std::has_single_bit(static_cast<std::uint64_t>(length))) {
-    return std::nullopt;
+Choice choose_engine(const Problem& problem, const DeviceProperties& card, bool force_kernels) {
+  if (card.architecture < kOldestArchitecture) return {"Keel's kernels need sm_80 or later"};
+  if (!force_kernels && !repays_compiling(problem)) {
+    return {"it is too small to repay compiling a kernel for its lengths"};
   }
-  const int shared_bytes = row_geometry(kind, static_cast<int>(length)).shared_bytes();
-  if (static_cast<std::size_t>(shared_bytes) > card.shared_memory_per_block) return std::nullopt;
-  return PlanKey{Engine::keel, kind, precision, {length}, 0};
+  Choice choice;
+  choice.schedule = Schedule::of(problem, card.shared_memory_per_block, choice.reason);
+  if (!choice.schedule) return choice;
+  if (!force_kernels && cufft_is_as_fast(problem, *choice.schedule)) {
+    return {"cuFFT is as fast on a whole real row of this length"};
+  }
+  choice.reason = why_these_passes(*choice.schedule);
+  return choice;
+}
+
+PlanKey plan_passes(const Problem& problem, const Schedule& schedule) {
+  PlanKey key{Engine::keel, problem.kind, working_precision(problem.input), {}, 0, schedule.shapes};
+  for (const Dimension& dimension : problem.dimensions) {
+    if (dimension.length > 0) key.lengths.push_back(dimension.length);
+  }
+  return key;
 }
 
 PlanKey plan_dense(Kind kind, Precision precision, std::span<const std::int64_t> lengths,
@@ -60,7 +109,6 @@ std::vector<PlanKey> split_dense(const PlanKey& key) {
 }
 
 std::size_t estimate_memsize(const PlanKey& key) {
-  const std::size_t complex_size = key.precision == Precision::float32 ? 8 : 16;
   std::size_t values = 0;
   for (const std::int64_t signed_length : key.lengths) {
     const auto length = static_cast<std::size_t>(signed_length);
@@ -71,7 +119,7 @@ std::size_t estimate_memsize(const PlanKey& key) {
       values += (is_one_sided(key.kind) ? 4 : 2) * std::bit_ceil(2 * length - 1);
     }
   }
-  return 64_KiB + values * complex_size;
+  return 64_KiB + values * complex_size(key.precision);
 }
 
 }  // namespace keel

@@ -12,14 +12,20 @@
 
 namespace keel {
 
-constexpr std::int64_t kShortestRow = 16;
-constexpr std::int64_t kLongestRow = 8192;
+constexpr std::int64_t kFewestValuesToCompile = 1 << 18;
 /// The most dimensions that one cuFFT plan transforms.
 constexpr std::size_t kMostCufftDimensions = 3;
 
-/// The key of Keel's kernel for contiguous rows of this length, if the card can run one.
-std::optional<PlanKey> plan_rows(Kind kind, Precision precision, std::int64_t length,
-                                 const DeviceProperties& card);
+struct Choice {
+  const char* reason = nullptr;        ///< It follows "because".
+  std::optional<Schedule> schedule{};  ///< Nothing if cuFFT is to do it.
+};
+
+/// With `force_kernels`, Keel's kernels take all that they can, however small.
+Choice choose_engine(const Problem& problem, const DeviceProperties& card, bool force_kernels);
+
+/// The key of Keel's kernels for a schedule.
+PlanKey plan_passes(const Problem& problem, const Schedule& schedule);
 
 /// The key of a cuFFT plan for a dense batch.
 PlanKey plan_dense(Kind kind, Precision precision, std::span<const std::int64_t> lengths,
@@ -29,9 +35,7 @@ PlanKey plan_dense(Kind kind, Precision precision, std::span<const std::int64_t>
 /// those, moved to the end, and so on.
 std::vector<PlanKey> split_dense(const PlanKey& key);
 
-/// What one stage keeps on the card, which neither cuFFT nor the driver reports. It errs on the
-/// high side for Keel's kernels, which are code alone, so that plans of both engines compare by
-/// length.
+/// What one of those stages keeps on the card, which neither cuFFT nor the driver reports.
 std::size_t estimate_memsize(const PlanKey& key);
 
 }  // namespace keel

@@ -10,15 +10,18 @@ add_library(keel SHARED
   c_api/answer.cpp
   c_api/devices.cpp
   c_api/events.cpp
+  c_api/fft.cpp
   c_api/plan_cache.cpp
   c_api/runtime.cpp
   memory/cpu_allocator.cpp
   operators/cpu_transform.cpp
   operators/fft.cpp
   operators/gradient.cpp
+  operators/out_argument.cpp
   operators/output_layout.cpp
   operators/schemas.cpp
   operators/staged_transform.cpp
+  operators/stft.cpp
   operators/transform.cpp
   public_api.cpp
   runtime.cpp
@@ -45,13 +48,14 @@ if(KEEL_WITH_CUDA)
     memory/torch_records.cpp
     memory/watching.cpp
     operators/cuda_transform.cpp
+    operators/override.cpp
+    operators/torch_order.cpp
     torch_cuda.cpp)
-  # No symbol of torch_cuda is used, but it must install its pinned allocator before Keel does.
-  target_link_libraries(keel PRIVATE c10_cuda ${KEEL_CUDART}
-    -Wl,--push-state,--no-as-needed torch_cuda -Wl,--pop-state)
+  # torch_cuda must install its pinned allocator and its FFT kernels before Keel replaces them.
+  target_link_libraries(keel PRIVATE c10_cuda torch_cuda ${KEEL_CUDART})
   set(KEEL_HAS_CUDA true)
 else()
-  target_sources(keel PRIVATE no_cuda_support.cpp)
+  target_sources(keel PRIVATE no_cuda_support.cpp operators/no_card_transform.cpp)
   set(KEEL_HAS_CUDA false)
 endif()
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "plugin/memory/cpu_allocator.h"
+#include "plugin/operators/card_transform.h"
 #include "runtime/errors.h"
 
 namespace keel {
@@ -54,6 +55,7 @@ void Runtime::load() {
   cards_ = connect_cards(settings_);
   services_.emplace(*this, cards_);
   if (settings_.allocator.cpu_cache) use_cpu_pool(services_->cpu);
+  override_torch_fft(settings_.override_fft);
   if (settings_.strategy) install(*settings_.strategy);
 }
 

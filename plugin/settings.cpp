@@ -19,12 +19,9 @@ bool is_one_of(std::string_view word, std::initializer_list<std::string_view> ch
   return std::ranges::find(choices, word) != choices.end();
 }
 
-void check_override_is_off(const Variable& variable) {
-  const std::optional<bool> on = parse_switch(variable.value);
-  if (variable.value.empty() || on == std::optional(false)) return;
-  throw InvalidArgument(variable.given(),
-                        on ? ": overriding torch.fft is not built yet" : " is neither 0 nor 1",
-                        ". Unset it or choose 0, and call torch_keel.fft.");
+bool read_switch(const Variable& variable) {
+  if (const std::optional<bool> on = parse_switch(variable.value)) return *on;
+  throw InvalidArgument(variable.given(), " is neither 0 nor 1. Choose one of those.");
 }
 
 std::int64_t read_plan_count(const Variable& variable) {
@@ -72,7 +69,9 @@ Settings Settings::read(const Environment& environment) {
     settings.strategy = parse_strategy(set.value, set.given());
   }
   settings.allocator = AllocatorOptions::read(variable("KEEL_ALLOC_CONF").value);
-  check_override_is_off(variable("KEEL_FFT"));
+  if (const Variable set = variable("KEEL_FFT"); !set.value.empty()) {
+    settings.override_fft = read_switch(set);
+  }
   if (const Variable set = variable("KEEL_FFT_CACHE_SIZE"); !set.value.empty()) {
     settings.plan_count = read_plan_count(set);
   }

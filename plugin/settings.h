@@ -29,6 +29,7 @@ struct Settings {
   std::string needs_segments;
   bool caching = true;
 
+  bool override_fft = false;
   std::int64_t plan_count = 1024;
   std::optional<Size> plan_bytes = Size{256_MiB, std::nullopt};  ///< Unset is no limit.
   std::filesystem::path cache_folder;  ///< Empty where the user has no home.

@@ -47,6 +47,8 @@ struct DeviceProperties {
   std::size_t shared_memory_per_block = 0;
   /// Its memory is the host's, so more can be had than `memory_info` reports as free.
   bool integrated = false;
+  int multiprocessors = 0;
+  std::size_t l2_cache = 0;
 };
 
 /// The one way from Keel to a card's memory, streams and events.

@@ -45,9 +45,11 @@ keel_add_tests(allocator "keel_allocator;keel_test_cards"
   allocator/watching_test.cpp)
 keel_add_tests(ops keel_ops
   ops/disk_cache_test.cpp
+  ops/kernel_test.cpp
+  ops/pass_test.cpp
   ops/plan_cache_test.cpp
   ops/planner_test.cpp
-  ops/row_kernel_test.cpp)
+  support/kernel_emulator.cpp)
 keel_add_tests(plugin keel_settings plugin/settings_test.cpp)
 
 if(KEEL_WITH_CUDA)

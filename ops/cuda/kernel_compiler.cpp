@@ -22,6 +22,38 @@ void check(nvrtcResult result) {
   if (result != NVRTC_SUCCESS) throw DriverError("NVRTC failed: ", nvrtcGetErrorString(result));
 }
 
+/// All the lengths that share a convolution share its kernel, and so its name.
+std::string kernel_name(const Pass& pass) {
+  PassShape shape = pass.shape;
+  const Method method = shape.method(0);
+  if (method.name != Method::Name::bluestein) return "keel_" + to_string(shape);
+  shape.lengths[0] = method.points;
+  return "keel_bluestein_" + to_string(shape);
+}
+
+template <typename... Members>
+std::string braced(const Members&... members) {
+  return concat('{', concat(members, ',')..., '}');
+}
+
+std::string as_source(const End& end) {
+  return braced(concat("Place(", static_cast<int>(end.place), ')'), end.contiguous, end.centered,
+                end.half, end.chirped, end.spacing, end.mirrored, end.twisted, end.period, end.gap);
+}
+
+std::string as_source(const std::vector<Step>& steps) {
+  std::string source;
+  for (const Step& step : steps) {
+    source += braced(concat("Work(", static_cast<int>(step.work), ')'), step.axis, step.points,
+                     step.radix, step.done, step.lanes, step.lines, step.slots,
+                     concat("Order(", static_cast<int>(step.order), ')'), as_source(step.from),
+                     as_source(step.to), step.lane_pitch, step.line_pitch, step.point_pitch,
+                     step.roots, step.factors, step.row_lanes, step.prefetches);
+    source += ',';
+  }
+  return source;
+}
+
 /// Names everything that the machine code depends on.
 std::string cache_key(const std::vector<std::string>& options) {
   int major = 0;
@@ -41,7 +73,7 @@ Program create_program() {
     texts.push_back(source.text);
   }
   nvrtcProgram program = nullptr;
-  check(nvrtcCreateProgram(&program, "#include \"row_entry.cuh\"\n", "keel.cu",
+  check(nvrtcCreateProgram(&program, "#include \"entry.cuh\"\n", "keel.cu",
                            static_cast<int>(names.size()), texts.data(), names.data()));
   return Program(program);
 }
@@ -80,15 +112,19 @@ bool KernelCompiler::supports(int architecture) {
   return std::ranges::count(supported, architecture) > 0;
 }
 
-CompiledKernel KernelCompiler::compile(const PlanKey& key, int architecture) const {
-  const std::string name = concat("keel_", to_string(key.kind), '_', key.lengths.front());
+CompiledKernel KernelCompiler::compile(const Pass& pass, int architecture) const {
+  const std::string name = kernel_name(pass);
   const std::vector<std::string> options = {
       "--std=c++20",
       "--device-as-default-execution-space",
       concat("--gpu-architecture=sm_", architecture),
       concat("-DKEEL_NAME=", name),
-      concat("-DKEEL_KIND=", static_cast<int>(key.kind)),
-      concat("-DKEEL_LENGTH=", key.lengths.front()),
+      concat("-DKEEL_INPUT=", to_string(pass.shape.input.precision)),
+      concat("-DKEEL_OUTPUT=", to_string(pass.shape.output.precision)),
+      concat("-DKEEL_REAL=", to_string(pass.shape.precision())),
+      concat("-DKEEL_THREADS=", pass.threads),
+      concat("-DKEEL_BLOCKS=", pass.resident_blocks),
+      concat("-DKEEL_STEPS=", as_source(pass.steps)),
   };
   const std::string saved_as = cache_key(options);
   if (auto cubin = cache_.read(saved_as)) return {name, std::move(*cubin)};

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "ops/disk_cache.h"
-#include "ops/plan.h"
+#include "ops/passes/pass.h"
 
 namespace keel {
 
@@ -21,8 +21,8 @@ class KernelCompiler {
   /// False for a card that is newer than the NVRTC which PyTorch brought.
   static bool supports(int architecture);
 
-  /// `key` is one of `plan_rows`'s, and `architecture` is 90 for sm_90.
-  CompiledKernel compile(const PlanKey& key, int architecture) const;
+  /// `architecture` is 90 for sm_90.
+  CompiledKernel compile(const Pass& pass, int architecture) const;
 
  private:
   const DiskCache cache_;

@@ -1,51 +1,104 @@
-// The arithmetic that one thread does on its own registers.
+// The transforms that one thread does in its own registers. Every loop is unrolled, so that each
+// index, and each choice that depends on one, is a constant.
 #pragma once
 
 #include "complex.cuh"
 
 namespace keel {
 
-/// The forward transform of Radix values, in place and in natural order.
-template <int Radix>
-__device__ inline void butterfly(Complex (&values)[Radix]) {
-  if constexpr (Radix > 1) {
-    constexpr int half = Radix / 2;
-    Complex even[half];
-    Complex odd[half];
-    unrolled<half>([&](auto k) {
-      even[k] = values[2 * k];
-      odd[k] = values[2 * k + 1];
-    });
-    butterfly(even);
-    butterfly(odd);
-    unrolled<half>([&](auto k) {
-      const Complex turned = rotate<decltype(k)::value, Radix>(odd[k]);
-      values[k] = even[k] + turned;
-      values[k + half] = even[k] - turned;
-    });
+template <typename Real, int N>
+struct Roots {
+  constexpr Roots() {
+    for (int k = 0; k < N; ++k) values[k] = root_of_unity<Real>(k, N);
+  }
+  Complex<Real> values[N] = {};
+};
+
+/// The whole power of n's smallest prime if n has others too. Otherwise 4, or that prime.
+constexpr int first_factor(int n) {
+  int prime = 2;
+  while (n % prime != 0) ++prime;
+  int power = prime;
+  while (n / power % prime == 0) power *= prime;
+  if (power < n) return power;
+  return n % 8 == 0 ? 4 : prime;
+}
+
+/// Pairs point j with point N - j, which halves the products and makes them real.
+template <int N, typename Real>
+KEEL_INLINE void prime_butterfly(Complex<Real>* values) {
+  constexpr Roots<Real, N> roots;
+  constexpr int half = N / 2;
+  const Complex<Real> first = values[0];
+  Complex<Real> sums[half];
+  Complex<Real> differences[half];
+  KEEL_UNROLL
+  for (int j = 0; j < half; ++j) {
+    sums[j] = values[j + 1] + values[N - 1 - j];
+    differences[j] = values[j + 1] - values[N - 1 - j];
+    values[0] = values[0] + sums[j];
+  }
+  KEEL_UNROLL
+  for (int k = 1; k <= half; ++k) {
+    Complex<Real> even = first + sums[0] * roots.values[k].re;
+    Complex<Real> odd = differences[0] * roots.values[k].im;
+    KEEL_UNROLL
+    for (int j = 1; j < half; ++j) {
+      even = even + sums[j] * roots.values[(j + 1) * k % N].re;
+      odd = odd + differences[j] * roots.values[(j + 1) * k % N].im;
+    }
+    values[k] = even - quarter_turn(odd);
+    values[N - k] = even + quarter_turn(odd);
   }
 }
 
-/// Multiplies values[r] by w to the power r, given w and its fourth power. With two exact roots to
-/// start from, no factor is more than three products away from one.
-template <int Radix>
-__device__ inline void twiddle(Complex (&values)[Radix], Complex w, Complex w4) {
-  Complex powers[Radix];
-  unrolled<Radix>([&](auto index) {
-    constexpr int r = decltype(index)::value;
-    if constexpr (r == 1) {
-      powers[r] = w;
-    } else if constexpr (r == 4) {
-      powers[r] = w4;
-    } else if constexpr (r % 4 == 0 && r > 0) {
-      powers[r] = powers[r - 4] * w4;
-    } else if constexpr (r > 4) {
-      powers[r] = powers[r - r % 4] * powers[r % 4];
-    } else if constexpr (r > 0) {
-      powers[r] = powers[r - 1] * w;
+template <int N, typename Real>
+KEEL_INLINE void butterfly(Complex<Real>* values);
+
+/// B transforms of length A, and then A of length B. Where the two share no factor, Good and
+/// Thomas's order of the points needs no roots between them.
+template <int A, int B, typename Real>
+KEEL_INLINE void composite_butterfly(Complex<Real>* values) {
+  constexpr int n = A * B;
+  constexpr bool coprime = A % B != 0 && B % A != 0;
+  constexpr Roots<Real, n> roots;
+  Complex<Real> rows[A][B];
+  KEEL_UNROLL
+  for (int b = 0; b < B; ++b) {
+    Complex<Real> column[A];
+    KEEL_UNROLL
+    for (int a = 0; a < A; ++a) column[a] = values[(a * B + b * (coprime ? A : 1)) % n];
+    butterfly<A>(column);
+    KEEL_UNROLL
+    for (int a = 0; a < A; ++a) {
+      if (coprime || a * b == 0) {
+        rows[a][b] = column[a];
+      } else {
+        rows[a][b] = 4 * a * b == n ? quarter_turn(column[a]) : column[a] * roots.values[a * b];
+      }
     }
-    if constexpr (r > 0) values[r] = values[r] * powers[r];
-  });
+  }
+  KEEL_UNROLL
+  for (int a = 0; a < A; ++a) butterfly<B>(rows[a]);
+  KEEL_UNROLL
+  for (int k = 0; k < n; ++k) values[k] = rows[k % A][coprime ? k % B : k / A];
+}
+
+/// The forward transform of N values, in place and in natural order.
+template <int N, typename Real>
+KEEL_INLINE void butterfly(Complex<Real>* values) {
+  if constexpr (N == 2) {
+    const Complex<Real> first = values[0];
+    values[0] = first + values[1];
+    values[1] = first - values[1];
+  } else if constexpr (N > 2) {
+    constexpr int factor = first_factor(N);
+    if constexpr (factor == N) {
+      prime_butterfly<N>(values);
+    } else {
+      composite_butterfly<factor, N / factor>(values);
+    }
+  }
 }
 
 }  // namespace keel

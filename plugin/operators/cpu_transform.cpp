@@ -6,6 +6,7 @@
 
 #include <iterator>
 
+#include "plugin/operators/explanation.h"
 #include "plugin/operators/staged_transform.h"
 #include "plugin/operators/types_and_dims.h"
 
@@ -22,9 +23,14 @@ at::Tensor aten_engine(const at::Tensor& input, Kind kind, c10::IntArrayRef leng
 }
 
 at::Tensor transform_on_cpu(const at::Tensor& input, const Transform& transform) {
-  return staged_transform(
-      input, transform, OutputLayout(input, transform),
-      [](const at::Tensor&, Kind, c10::IntArrayRef) { return DenseEngine(aten_engine); });
+  const OutputLayout layout(input, transform);
+  if (explanations) {
+    explanations->push_back({"aten", staged_passes(input, transform, layout), "it is on the CPU"});
+    return layout.allocate();
+  }
+  return staged_transform(input, transform, layout, [](const at::Tensor&, Kind, c10::IntArrayRef) {
+    return DenseEngine(aten_engine);
+  });
 }
 
 at::Tensor transform_shape(const at::Tensor& input, const Transform& transform) {

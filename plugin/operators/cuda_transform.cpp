@@ -1,12 +1,17 @@
-// keel::_transform on a card: one of Keel's kernels where there is one, and otherwise cuFFT.
+// keel::_transform on a card, by the engine that the planner chooses.
+#include <ATen/EmptyTensor.h>
+#include <ATen/MemoryOverlap.h>
 #include <ATen/ops/empty.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
 #include <torch/library.h>
 
-#include <optional>
+#include <atomic>
 
 #include "ops/planner.h"
+#include "plugin/operators/card_transform.h"
+#include "plugin/operators/explanation.h"
+#include "plugin/operators/out_argument.h"
 #include "plugin/operators/staged_transform.h"
 #include "plugin/operators/types_and_dims.h"
 #include "plugin/runtime.h"
@@ -15,15 +20,19 @@
 namespace keel {
 namespace {
 
-Precision precision_of(const at::Tensor& tensor) {
-  return c10::toRealValueType(tensor.scalar_type()) == at::kFloat ? Precision::float32
-                                                                  : Precision::float64;
+std::atomic<bool> kernels_are_forced = false;
+
+Precision precision_of(at::ScalarType type) {
+  const at::ScalarType real = c10::toRealValueType(type);
+  if (real == at::kHalf) return Precision::float16;
+  if (real == at::kBFloat16) return Precision::bfloat16;
+  return real == at::kFloat ? Precision::float32 : Precision::float64;
 }
 
 Stream current_stream() { return to_keel(c10::cuda::getCurrentCUDAStream()); }
 
 /// Plans take their memory from the driver, so what the caches hold can keep one from being made.
-std::shared_ptr<SharedPlan> get_plan(const PlanKey& key) {
+std::shared_ptr<SharedPlan> get_plan(const PlanKey& key) try {
   const Stream stream = current_stream();
   Runtime& runtime = Runtime::instance();
   Runtime::Device& device = runtime.device(stream.device);
@@ -37,22 +46,28 @@ std::shared_ptr<SharedPlan> get_plan(const PlanKey& key) {
   device.events.flush();
   c10::cuda::CUDACachingAllocator::emptyCache();
   return device.plans.get(key);
+} catch (const OutOfMemory& error) {
+  C10_THROW_ERROR(OutOfMemoryError, error.what());
 }
 
-void run(SharedPlan& plan, Launch launch, const at::Tensor& input, const at::Tensor& output) {
-  const c10::DataPtr work = c10::cuda::CUDACachingAllocator::get()->allocate(plan.work_size());
+void run(SharedPlan& plan, Launch launch, const at::Tensor& input, const at::Tensor& output) try {
+  const std::size_t work_size = launch.schedule ? launch.schedule->work_size : plan.work_size();
+  const c10::DataPtr work =
+      work_size == 0 ? c10::DataPtr() : c10::cuda::CUDACachingAllocator::get()->allocate(work_size);
   launch.input = input.const_data_ptr();
   launch.output = output.mutable_data_ptr();
   launch.work = work.get();
   plan.launch(launch, current_stream());
+} catch (const OutOfMemory& error) {
+  C10_THROW_ERROR(OutOfMemoryError, error.what());
 }
 
 DenseEngine make_cufft_engine(const at::Tensor& whole, Kind whole_kind,
                               c10::IntArrayRef all_lengths) {
   const std::int64_t batch =
       c10::multiply_integers(whole.sizes().slice(0, whole.dim() - all_lengths.size()));
-  const auto plan = get_plan(
-      plan_dense(whole_kind, precision_of(whole), {all_lengths.begin(), all_lengths.end()}, batch));
+  const auto plan = get_plan(plan_dense(whole_kind, precision_of(whole.scalar_type()),
+                                        {all_lengths.begin(), all_lengths.end()}, batch));
   return [plan](const at::Tensor& input, Kind kind, c10::IntArrayRef lengths, bool inverse,
                 std::size_t stage) {
     c10::DimVector sizes(input.sizes());
@@ -64,62 +79,111 @@ DenseEngine make_cufft_engine(const at::Tensor& whole, Kind whole_kind,
   };
 }
 
-/// The distance between rows, if `dim` is contiguous and the others step evenly, in `order`.
-std::optional<std::int64_t> row_stride(const at::Tensor& input, std::int64_t dim,
-                                       c10::IntArrayRef order) {
-  if (input.size(dim) > 1 && input.stride(dim) != 1) return std::nullopt;
-  std::int64_t stride = 0;
-  std::int64_t rows = 1;
-  for (auto other = order.rbegin(); other != order.rend(); ++other) {
-    if (*other == dim || input.size(*other) == 1) continue;
-    if (rows == 1) stride = input.stride(*other);
-    if (input.stride(*other) != stride * rows) return std::nullopt;
-    rows *= input.size(*other);
+/// A transform into an output of these sizes and strides, with the engine that it gets.
+class Call {
+ public:
+  Call(const at::Tensor& input, const Transform& transform, c10::IntArrayRef sizes,
+       c10::IntArrayRef strides)
+      : input_(input), transform_(transform), on_device_(input.device()) {
+    problem_ = {transform.kind,
+                precision_of(input.scalar_type()),
+                precision_of(transform.precision),
+                transform.centered,
+                {}};
+    problem_.dimensions.reserve(sizes.size());
+    const auto add = [&](std::int64_t dim, std::int64_t length) {
+      problem_.dimensions.push_back(
+          {length, input.sizes()[dim], sizes[dim], input.strides()[dim], strides[dim]});
+    };
+    for (std::int64_t dim = 0; dim < input.dim(); ++dim) {
+      if (std::ranges::count(transform.dims, dim) == 0) add(dim, 0);
+    }
+    for (std::size_t i = 0; i < transform.dims.size(); ++i) {
+      add(transform.dims[i], transform.lengths[i].expect_int());
+    }
+
+    const Runtime::Device& device = Runtime::instance().device(input.get_device());
+    if (input.numel() == 0 || std::ranges::count(sizes, 0) > 0) {
+      choice_.reason = "there is nothing to transform";
+    } else if (!device.can_compile_kernels) {
+      choice_.reason = "PyTorch's NVRTC is older than this card";
+    } else {
+      choice_ = choose_engine(problem_, device.properties, kernels_are_forced);
+    }
   }
-  return stride;
+
+  bool has_kernels() const { return choice_.schedule.has_value(); }
+  bool works_in_place() const { return choice_.schedule && choice_.schedule->works_in_place; }
+
+  void run_kernels(const at::Tensor& output) const {
+    const Schedule& schedule = choice_.schedule.value();
+    if (explanations)
+      return explanations->push_back({"keel", schedule.shapes.size(), choice_.reason});
+    run(*get_plan(plan_passes(problem_, schedule)),
+        {.inverse = transform_.inverse,
+         .schedule = &schedule,
+         .scale = transform_.scale(),
+         .interior_gain = transform_.interior_gain()},
+        input_, output);
+  }
+
+  at::Tensor run_cufft(const OutputLayout& layout) const {
+    if (!explanations) return staged_transform(input_, transform_, layout, make_cufft_engine);
+    explanations->push_back({"cufft", staged_passes(input_, transform_, layout), choice_.reason});
+    return layout.allocate();
+  }
+
+ private:
+  const at::Tensor& input_;
+  const Transform& transform_;
+  const c10::cuda::CUDAGuard on_device_;
+  Problem problem_;
+  Choice choice_;
+};
+
+/// By address, since DLPack gives the same memory another storage.
+bool lie_apart(const at::Tensor& one, const at::Tensor& other) {
+  const auto ends_before = [](const at::Tensor& low, const at::Tensor& high) {
+    const std::size_t bytes =
+        at::detail::computeStorageNbytes(low.sizes(), low.strides(), low.itemsize());
+    return reinterpret_cast<Address>(low.const_data_ptr()) + bytes <=
+           reinterpret_cast<Address>(high.const_data_ptr());
+  };
+  return ends_before(one, other) || ends_before(other, one);
 }
 
-at::Tensor transform_rows(const at::Tensor& input, const Transform& transform,
-                          const OutputLayout& layout, const PlanKey& key) {
-  const std::int64_t dim = transform.dims.front();
-  at::Tensor output = layout.allocate();
-  if (output.numel() == 0) return output;
-  const std::optional<std::int64_t> stride = row_stride(input, dim, layout.order);
-  const at::Tensor rows = stride ? input : input.permute(layout.order).contiguous();
-  run(*get_plan(key),
-      {.inverse = transform.inverse,
-       .rows = output.numel() / output.size(dim),
-       .input_stride = stride.value_or(input.size(dim)),
-       .input_length = input.size(dim),
-       .output_length = output.size(dim),
-       .scale = transform.scale(),
-       .interior_gain = transform.interior_gain()},
-      rows, output);
-  return output;
-}
-
-/// Whether no dimension with several elements lies inside `dim`.
-bool is_innermost(std::int64_t dim, const OutputLayout& layout) { return layout.strides[dim] == 1; }
-
-at::Tensor transform_on_card(const at::Tensor& input, const Transform& transform) try {
-  const c10::cuda::CUDAGuard on_device(input.device());
-  const OutputLayout layout(input, transform);
-  const Runtime::Device& device = Runtime::instance().device(input.get_device());
-  if (device.can_compile_kernels && transform.dims.size() == 1 &&
-      is_innermost(transform.dims.front(), layout)) {
-    const auto key = plan_rows(transform.kind, precision_of(input),
-                               transform.lengths.front().expect_int(), device.properties);
-    if (key) return transform_rows(input, transform, layout, *key);
-  }
-  return staged_transform(input, transform, layout, make_cufft_engine);
-} catch (const OutOfMemory& error) {
-  C10_THROW_ERROR(OutOfMemoryError, error.what());
+at::Tensor transform_in_own_layout(const at::Tensor& input, const Transform& transform) {
+  return transform_on_card(input, transform, OutputLayout(input, transform));
 }
 
 }  // namespace
 
+at::Tensor transform_on_card(const at::Tensor& input, const Transform& transform,
+                             const OutputLayout& layout) {
+  const Call call(input, transform, c10::asIntArrayRefUnchecked(layout.sizes),
+                  c10::asIntArrayRefUnchecked(layout.strides));
+  if (!call.has_kernels()) return call.run_cufft(layout);
+  at::Tensor output = layout.allocate();
+  call.run_kernels(output);
+  return output;
+}
+
+void transform_on_card_into(const at::Tensor& input, const Transform& transform,
+                            const at::Tensor& output) {
+  const Call call(input, transform, output.sizes(), output.strides());
+  const bool is_itself = input.const_data_ptr() == output.const_data_ptr() &&
+                         input.dtype() == output.dtype() && input.sizes() == output.sizes() &&
+                         input.strides() == output.strides();
+  const bool is_safe = is_itself ? call.works_in_place() : lie_apart(input, output);
+  at::assert_no_internal_overlap(output);
+  if (call.has_kernels() && is_safe) return call.run_kernels(output);
+  copy_into(transform_in_own_layout(input, transform), output);
+}
+
+void force_kernels(bool enabled) { kernels_are_forced = enabled; }
+
 TORCH_LIBRARY_IMPL(keel, CUDA, library) {
-  library.impl("_transform", TORCH_FN(transform_kernel<transform_on_card>));
+  library.impl("_transform", TORCH_FN(transform_kernel<transform_in_own_layout>));
 }
 
 }  // namespace keel

@@ -1,10 +1,14 @@
 #include "plugin/operators/fft.h"
 
+#include <ATen/autocast_mode.h>
+#include <ATen/ops/fft_fftshift.h>
+#include <ATen/ops/fft_ifftshift.h>
 #include <c10/core/DefaultDtype.h>
 #include <c10/core/WrapDimMinimal.h>
 
 #include <algorithm>
 
+#include "plugin/operators/out_argument.h"
 #include "plugin/operators/transform.h"
 #include "plugin/operators/types_and_dims.h"
 #include "plugin/runtime.h"
@@ -20,21 +24,28 @@ Scaling scaling_for(Norm norm, bool inverse) {
   return Scaling::root_n;
 }
 
-/// The real type of the result. Integers count as the default type, and bfloat16, which has no
-/// complex type, as float32.
-at::ScalarType result_precision(at::ScalarType type) {
-  if (c10::isIntegralType(type, /*includeBool=*/true))
-    type = c10::get_default_dtype_as_scalartype();
-  if (type == at::kBFloat16) return at::kFloat;
-  const at::ScalarType real = c10::toRealValueType(type);
-  TORCH_CHECK(real == at::kHalf || real == at::kFloat || real == at::kDouble, "Unsupported dtype ",
-              type, ". Convert it to float32 first.");
-  return real;
+bool is_integral(const at::Tensor& tensor) {
+  return c10::isIntegralType(tensor.scalar_type(), /*includeBool=*/true);
 }
 
-at::Tensor convert(const at::Tensor& tensor, at::ScalarType precision, bool real) {
-  const at::ScalarType type = real_or_complex(precision, real);
-  return tensor.scalar_type() == type ? tensor : tensor.to(type);
+/// The real type of the result. Integers count as the default type. bfloat16, which has no complex
+/// type, gives float32, and so does float16 under autocast.
+at::ScalarType result_precision(const at::Tensor& input) {
+  const at::ScalarType real = is_integral(input) ? c10::get_default_dtype_as_scalartype()
+                                                 : c10::toRealValueType(input.scalar_type());
+  TORCH_CHECK(is_precision(real), "Unsupported dtype ", input.scalar_type(),
+              ". Convert it to float32 first.");
+  const bool stays_half =
+      real == at::kHalf &&
+      (input.is_meta() || !at::autocast::is_autocast_enabled(input.device().type()));
+  return stays_half ? real : working_type(real);
+}
+
+/// As a type that the transform reads.
+at::Tensor readable(const at::Tensor& input, const Transform& transform) {
+  const bool is_real = reads_real(transform.kind);
+  if (!is_integral(input) && input.is_complex() != is_real) return input;
+  return input.to(real_or_complex(working_type(transform.precision), is_real));
 }
 
 /// The length of a dimension that the caller gave none for.
@@ -42,34 +53,48 @@ c10::SymInt default_length(const at::Tensor& input, std::int64_t dim, bool is_ha
   return is_half_spectrum ? 2 * (input.sym_size(dim) - 1) : input.sym_size(dim);
 }
 
+at::Tensor deliver(const at::Tensor& result, at::Tensor* out) {
+  if (out == nullptr) return result;
+  copy_into(result, *out);
+  return *out;
+}
+
+bool takes_whole(const at::Tensor& input, const Transform& transform) {
+  for (std::size_t i = 0; i < transform.dims.size(); ++i) {
+    if (input.sym_size(transform.dims[i]) != transform.lengths[i]) return false;
+  }
+  return true;
+}
+
 /// `transform` has its dims and lengths.
-at::Tensor apply(const Fft& fft, at::Tensor input, Transform transform, Norm norm) {
+at::Tensor apply(const Fft& fft, at::Tensor input, Transform transform, const FftOptions& options) {
   Runtime::instance().check_usable();
   TORCH_CHECK(!reads_real(fft.kind) || !input.is_complex(), fft.name,
               " expects a real input tensor, but got ", input.scalar_type());
-  const at::ScalarType precision = result_precision(input.scalar_type());
+  if (options.out != nullptr) check_out(fft.name, input, *options.out, writes_real(fft.kind));
   const bool widens = fft.kind == Kind::complex_to_complex && !input.is_complex();
   transform.kind = widens ? Kind::real_to_complex : fft.kind;
   transform.inverse = fft.inverse;
-  transform.scaling = scaling_for(norm, fft.inverse);
+  transform.scaling = scaling_for(options.norm, fft.inverse);
+  transform.precision = result_precision(input);
   if (transform.dims.empty()) {
     TORCH_CHECK(!is_one_sided(fft.kind), fft.name, " must transform at least one axis");
-    return input.to(c10::toComplexType(precision), /*non_blocking=*/false, /*copy=*/true);
+    const at::ScalarType type = c10::toComplexType(transform.precision);
+    return deliver(input.to(type, /*non_blocking=*/false, /*copy=*/true), options.out);
   }
 
-  for (std::size_t i = 0; i < transform.dims.size(); ++i) {
-    const c10::SymInt& length = transform.lengths[i];
-    TORCH_SYM_CHECK(length.sym_ge(1), "Invalid number of data points (", length, ") specified");
-    const c10::SymInt most = transform.whole_input_length(i);
-    if (input.sym_size(transform.dims[i]) > most) {
-      input = input.narrow_symint(transform.dims[i], 0, most);
-    }
-    transform.output_lengths.push_back(transform.whole_output_length(i));
+  // The input is shifted by half its own size, before any padding or cropping.
+  transform.centered = options.centered && takes_whole(input, transform);
+  if (options.centered && !transform.centered) {
+    const at::Tensor fitted = transform.fit(at::fft_ifftshift(input, transform.dims));
+    const at::Tensor plain = transform(readable(fitted, transform));
+    return deliver(at::fft_fftshift(plain, transform.dims), options.out);
   }
-  // Sums overflow 16 bits long before they are scaled, so those types are computed in float32.
-  const at::ScalarType working = precision == at::kHalf ? at::kFloat : precision;
-  const at::Tensor output = transform(convert(input, working, reads_real(transform.kind)));
-  return convert(output, precision, writes_real(transform.kind));
+  input = readable(transform.fit(std::move(input)), transform);
+  if (options.out != nullptr && transform_straight_into(input, transform, *options.out)) {
+    return *options.out;
+  }
+  return deliver(transform(input), options.out);
 }
 
 c10::DimVector chosen_dims(const at::Tensor& input, at::OptionalSymIntArrayRef shape,
@@ -95,18 +120,18 @@ c10::DimVector chosen_dims(const at::Tensor& input, at::OptionalSymIntArrayRef s
 }  // namespace
 
 at::Tensor fft_1d(const Fft& fft, const at::Tensor& input, std::optional<c10::SymInt> n,
-                  std::int64_t dim, Norm norm) {
+                  std::int64_t dim, const FftOptions& options) {
   TORCH_CHECK_TYPE(input.defined(), fft.name, " expects a tensor, but got None");
   Transform transform;
   dim = c10::maybe_wrap_dim(dim, input.dim(), /*wrap_scalar=*/false);
   transform.dims = {dim};
   transform.lengths = {n ? std::move(*n)
                          : default_length(input, dim, fft.kind == Kind::half_to_real)};
-  return apply(fft, input, std::move(transform), norm);
+  return apply(fft, input, std::move(transform), options);
 }
 
 at::Tensor fft_nd(const Fft& fft, const at::Tensor& input, at::OptionalSymIntArrayRef shape,
-                  at::OptionalIntArrayRef dims, Norm norm) {
+                  at::OptionalIntArrayRef dims, const FftOptions& options) {
   TORCH_CHECK_TYPE(input.defined(), fft.name, " expects a tensor, but got None");
   Transform transform;
   transform.dims = chosen_dims(input, shape, dims);
@@ -116,7 +141,7 @@ at::Tensor fft_nd(const Fft& fft, const at::Tensor& input, at::OptionalSymIntArr
                                     ? (*shape)[i]
                                     : default_length(input, transform.dims[i], is_half_spectrum));
   }
-  return apply(fft, input, std::move(transform), norm);
+  return apply(fft, input, std::move(transform), options);
 }
 
 }  // namespace keel

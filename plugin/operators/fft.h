@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "ops/kernels/row_arguments.cuh"
+#include "ops/kind.h"
 
 namespace keel {
 
@@ -20,10 +20,16 @@ struct Fft {
 
 using Norm = std::optional<std::string_view>;
 
+struct FftOptions {
+  Norm norm;
+  bool centered = false;
+  at::Tensor* out = nullptr;
+};
+
 at::Tensor fft_1d(const Fft& fft, const at::Tensor& input, std::optional<c10::SymInt> n,
-                  std::int64_t dim, Norm norm);
+                  std::int64_t dim, const FftOptions& options);
 
 at::Tensor fft_nd(const Fft& fft, const at::Tensor& input, at::OptionalSymIntArrayRef shape,
-                  at::OptionalIntArrayRef dims, Norm norm);
+                  at::OptionalIntArrayRef dims, const FftOptions& options);
 
 }  // namespace keel

@@ -29,7 +29,11 @@ c10::DimVector memory_order(const at::Tensor& tensor) {
 }  // namespace
 
 OutputLayout::OutputLayout(const at::Tensor& input, const Transform& transform)
-    : order(memory_order(input)),
+    : OutputLayout(input, transform, memory_order(input)) {}
+
+OutputLayout::OutputLayout(const at::Tensor& input, const Transform& transform,
+                           c10::DimVector order_in_memory)
+    : order(std::move(order_in_memory)),
       sizes(input.sym_sizes().begin(), input.sym_sizes().end()),
       strides(input.dim()) {
   for (std::size_t i = 0; i < transform.dims.size(); ++i) {
@@ -41,7 +45,7 @@ OutputLayout::OutputLayout(const at::Tensor& input, const Transform& transform)
     stride *= sizes[*dim].max(1);
   }
   options =
-      input.options().dtype(real_or_complex(input.scalar_type(), writes_real(transform.kind)));
+      input.options().dtype(real_or_complex(transform.precision, writes_real(transform.kind)));
 }
 
 at::Tensor OutputLayout::allocate() const {

@@ -1,47 +1,57 @@
-// Declares torch.ops.keel. The public schemas are those of aten::fft_*.
-#include <torch/library.h>
-
+// Declares torch.ops.keel. The transforms' schemas are those of aten::fft_*, and the complex ones
+// have `centered` too.
+#include "plugin/operators/composite.h"
 #include "plugin/operators/fft.h"
+#include "plugin/operators/stft.h"
 #include "plugin/operators/transform.h"
 
 namespace keel {
 namespace {
 
-template <typename Kernel>
-void define(torch::Library& library, const Fft& fft, const char* arguments, Kernel kernel) {
-  library.def(
-      c10::str(fft.name, "(Tensor self, ", arguments, ", str? norm=None) -> Tensor").c_str());
-  library.impl(fft.name.c_str(), c10::DispatchKey::CompositeImplicitAutograd, std::move(kernel));
+/// Both overloads. `Centered` is bool or nothing.
+template <typename Shape, typename Dims, typename... Centered, typename Function>
+void define_overloads(torch::Library& library, const Fft& fft, const std::string& arguments,
+                      Function function) {
+  constexpr bool kCentres = sizeof...(Centered) > 0;
+  const std::string start = c10::str("(Tensor self, ", arguments, ", str? norm=None");
+  define_composite(
+      library, fft.name, start + (kCentres ? ", *, bool centered=False" : "") + ") -> Tensor",
+      [=](const at::Tensor& input, Shape shape, Dims dims, Norm norm, Centered... centered) {
+        return function(fft, input, std::move(shape), dims, {norm, (centered || ...)});
+      });
+  define_composite(library, fft.name + ".out",
+                   c10::str(start, ", *, ", kCentres ? "bool centered=False, " : "",
+                            "Tensor(a!) out) -> Tensor(a!)"),
+                   [=](const at::Tensor& input, Shape shape, Dims dims, Norm norm,
+                       Centered... centered, at::Tensor& out) -> at::Tensor& {
+                     function(fft, input, std::move(shape), dims, {norm, (centered || ...), &out});
+                     return out;
+                   });
 }
 
 /// Such as rfft, rfft2 and rfftn.
+template <typename... Centered>
 void define_family(torch::Library& library, const std::string& name, Kind kind, bool inverse) {
-  const Fft one{name, kind, inverse};
-  const Fft two{name + '2', kind, inverse};
-  const Fft any{name + 'n', kind, inverse};
-  define(library, one, "SymInt? n=None, int dim=-1",
-         [one](const at::Tensor& input, std::optional<c10::SymInt> n, std::int64_t dim, Norm norm) {
-           return fft_1d(one, input, std::move(n), dim, norm);
-         });
-  define(library, two, "SymInt[1]? s=None, int[1] dim=[-2,-1]",
-         [two](const at::Tensor& input, at::OptionalSymIntArrayRef shape, c10::IntArrayRef dims,
-               Norm norm) { return fft_nd(two, input, shape, dims, norm); });
-  define(
-      library, any, "SymInt[1]? s=None, int[1]? dim=None",
-      [any](const at::Tensor& input, at::OptionalSymIntArrayRef shape, at::OptionalIntArrayRef dims,
-            Norm norm) { return fft_nd(any, input, shape, dims, norm); });
+  using Shape = at::OptionalSymIntArrayRef;
+  define_overloads<std::optional<c10::SymInt>, std::int64_t, Centered...>(
+      library, {name, kind, inverse}, "SymInt? n=None, int dim=-1", fft_1d);
+  define_overloads<Shape, c10::IntArrayRef, Centered...>(
+      library, {name + '2', kind, inverse}, "SymInt[1]? s=None, int[1] dim=[-2,-1]", fft_nd);
+  define_overloads<Shape, at::OptionalIntArrayRef, Centered...>(
+      library, {name + 'n', kind, inverse}, "SymInt[1]? s=None, int[1]? dim=None", fft_nd);
 }
 
 }  // namespace
 
 TORCH_LIBRARY(keel, library) {
-  library.def(kTransformSchema);
-  define_family(library, "fft", Kind::complex_to_complex, /*inverse=*/false);
-  define_family(library, "ifft", Kind::complex_to_complex, /*inverse=*/true);
+  library.def(kTransformSchema, {at::Tag::pt2_compliant_tag});
+  define_family<bool>(library, "fft", Kind::complex_to_complex, /*inverse=*/false);
+  define_family<bool>(library, "ifft", Kind::complex_to_complex, /*inverse=*/true);
   define_family(library, "rfft", Kind::real_to_half, /*inverse=*/false);
   define_family(library, "irfft", Kind::half_to_real, /*inverse=*/true);
   define_family(library, "hfft", Kind::half_to_real, /*inverse=*/false);
   define_family(library, "ihfft", Kind::real_to_half, /*inverse=*/true);
+  define_stft(library);
 }
 
 }  // namespace keel

@@ -96,22 +96,37 @@ at::Tensor transform_trailing(const at::Tensor& data, Kind kind, c10::IntArrayRe
   return kind == Kind::half_to_real ? inner(outer(data)) : outer(inner(data));
 }
 
-/// The input as the engine wants it: padded, contiguous, aligned, and a copy if it will be written.
-at::Tensor stage_input(const at::Tensor& permuted, const Staging& staging, Kind engine_kind) {
-  const at::ScalarType complex_type = c10::toComplexType(permuted.scalar_type());
-  const at::ScalarType type = real_or_complex(permuted.scalar_type(), reads_real(engine_kind));
-  const bool padded = permuted.sizes() != c10::IntArrayRef(staging.padded_sizes);
-  const bool aligned = reinterpret_cast<std::uintptr_t>(permuted.const_data_ptr()) %
-                           c10::elementSize(complex_type) ==
-                       0;
-  if (engine_kind != Kind::half_to_real && !padded && aligned && permuted.is_contiguous() &&
-      type == permuted.scalar_type()) {
-    return permuted;
-  }
-  at::Tensor staged = at::empty(staging.padded_sizes, permuted.options().dtype(type));
-  if (padded) staged.zero_();
+Kind engine_kind(const Transform& transform) {
+  return is_one_sided(transform.kind) ? transform.kind : Kind::complex_to_complex;
+}
+
+at::ScalarType engine_input_type(const at::Tensor& input, Kind kind) {
+  return real_or_complex(working_type(input.scalar_type()), reads_real(kind));
+}
+
+/// The engine wants its input padded, contiguous and aligned, and a copy if it will write to it.
+bool suits_engine(const at::Tensor& permuted, const Staging& staging, Kind kind) {
+  const std::size_t alignment = 2 * c10::elementSize(working_type(permuted.scalar_type()));
+  return kind != Kind::half_to_real &&
+         permuted.scalar_type() == engine_input_type(permuted, kind) &&
+         permuted.sizes() == c10::IntArrayRef(staging.padded_sizes) && permuted.is_contiguous() &&
+         reinterpret_cast<std::uintptr_t>(permuted.const_data_ptr()) % alignment == 0;
+}
+
+at::Tensor stage_input(const at::Tensor& permuted, const Staging& staging, Kind kind) {
+  if (suits_engine(permuted, staging, kind)) return permuted;
+  at::Tensor staged =
+      at::empty(staging.padded_sizes, permuted.options().dtype(engine_input_type(permuted, kind)));
+  if (staged.sizes() != permuted.sizes()) staged.zero_();
   leading_corner(staged, permuted.sizes()).copy_(permuted);
   return staged;
+}
+
+/// Moves point 0 of each trailing dimension to the middle, or with a direction of -1 back.
+at::Tensor shift(const at::Tensor& data, c10::IntArrayRef lengths, int direction) {
+  c10::DimVector shifts;
+  for (const std::int64_t length : lengths) shifts.push_back(length / 2 * direction);
+  return data.roll(shifts, dimension_range(-std::ssize(lengths), lengths.size()));
 }
 
 /// Crops and scales the engine's result into the layout, in place if it has that layout already.
@@ -124,7 +139,8 @@ at::Tensor finish_output(const at::Tensor& result, const Staging& staging,
   const c10::IntArrayRef sizes = c10::asIntArrayRefUnchecked(layout.sizes);
   const c10::IntArrayRef wanted = c10::asIntArrayRefUnchecked(layout.strides);
   const at::Tensor cropped = result.as_strided(sizes, strides);
-  bool fits = cropped.nbytes() == result.storage().nbytes();
+  bool fits =
+      cropped.nbytes() == result.storage().nbytes() && result.dtype() == layout.options.dtype();
   for (std::size_t dim = 0; dim < sizes.size(); ++dim) {
     fits = fits && (sizes[dim] == 1 || strides[dim] == wanted[dim]);
   }
@@ -150,7 +166,7 @@ at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
   }
   const Staging staging = arrange(input, transform, layout);
   const std::int64_t last_length = staging.lengths.back();
-  const Kind kind = is_one_sided(transform.kind) ? transform.kind : Kind::complex_to_complex;
+  const Kind kind = engine_kind(transform);
   // One-sided engines go one way only. The other way is the same with the spectrum conjugated.
   const bool inverse = is_one_sided(kind) ? kind == Kind::half_to_real : transform.inverse;
   const bool conjugated = inverse != transform.inverse;
@@ -161,11 +177,25 @@ at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
 
   at::Tensor data = stage_input(input.permute(staging.permutation), staging, kind);
   if (kind == Kind::half_to_real) adjust_spectrum(data);
+  if (transform.centered) data = shift(data, staging.lengths, -1);
   data = transform_trailing(data, kind, staging.lengths, inverse,
                             make_engine(data, kind, staging.lengths));
   if (kind == Kind::real_to_half) adjust_spectrum(data);
+  if (transform.centered) data = shift(data, staging.lengths, 1);
   if (transform.kind == Kind::complex_to_real) data = at::real(data);
   return finish_output(data, staging, layout, transform.scale());
+}
+
+std::size_t staged_passes(const at::Tensor& input, const Transform& transform,
+                          const OutputLayout& layout) {
+  if (input.numel() == 0) return 0;
+  const Staging staging = arrange(input, transform, layout);
+  const bool copies_input =
+      !suits_engine(input.permute(staging.permutation), staging, engine_kind(transform));
+  const bool copies_output = transform.scale() != 1 || staging.permutation != layout.order ||
+                             transform.precision != working_type(transform.precision);
+  return transform.dims.size() * (transform.centered ? 3 : 1) + (copies_input ? 1 : 0) +
+         (copies_output ? 1 : 0);
 }
 
 }  // namespace keel

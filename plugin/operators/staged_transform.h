@@ -20,4 +20,8 @@ using MakeEngine = DenseEngine (*)(const at::Tensor& input, Kind kind, c10::IntA
 at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
                             const OutputLayout& layout, MakeEngine make_engine);
 
+/// The passes over memory that this would make, counting the engine's as one for each dimension.
+std::size_t staged_passes(const at::Tensor& input, const Transform& transform,
+                          const OutputLayout& layout);
+
 }  // namespace keel

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "plugin/operators/types_and_dims.h"
+
 namespace keel {
 namespace {
 
@@ -24,6 +26,17 @@ c10::SymInt Transform::whole_input_length(std::size_t i) const {
   return kind == Kind::half_to_real && i + 1 == dims.size() ? lengths[i] / 2 + 1 : lengths[i];
 }
 
+at::Tensor Transform::fit(at::Tensor input) {
+  for (std::size_t i = 0; i < dims.size(); ++i) {
+    TORCH_SYM_CHECK(lengths[i].sym_ge(1), "Invalid number of data points (", lengths[i],
+                    ") specified");
+    const c10::SymInt most = whole_input_length(i);
+    if (input.sym_size(dims[i]) > most) input = input.narrow_symint(dims[i], 0, most);
+    output_lengths.push_back(whole_output_length(i));
+  }
+  return input;
+}
+
 double Transform::scale() const {
   if (scaling == Scaling::none) return 1;
   double n = 1;
@@ -37,9 +50,14 @@ double Transform::interior_gain() const {
 }
 
 void Transform::check(const at::Tensor& input) const {
-  constexpr const char* kMisused = "keel::_transform is private, and these arguments do not fit.";
-  const at::ScalarType real_type = c10::toRealValueType(input.scalar_type());
-  TORCH_CHECK(real_type == at::kFloat || real_type == at::kDouble, kMisused);
+  constexpr const char* kMisused =
+      "The arguments of this private FFT operator do not fit its input.";
+  const at::ScalarType given = c10::toRealValueType(input.scalar_type());
+  TORCH_CHECK(is_precision(given) && is_precision(precision), kMisused);
+  TORCH_CHECK(working_type(given) == working_type(precision), kMisused);
+  TORCH_CHECK(precision != at::kBFloat16 || writes_real(kind), kMisused);
+  TORCH_CHECK(scaling >= Scaling::none && scaling <= Scaling::n, kMisused);
+  TORCH_CHECK(!centered || !is_one_sided(kind), kMisused);
   TORCH_CHECK(kind >= Kind::complex_to_complex && kind <= Kind::half_to_real, kMisused);
   TORCH_CHECK(input.is_complex() != reads_real(kind), kMisused);
   TORCH_CHECK(
@@ -51,6 +69,10 @@ void Transform::check(const at::Tensor& input) const {
     TORCH_SYM_CHECK(lengths[i].sym_ge(1), kMisused);
     TORCH_SYM_CHECK(input.sym_size(dims[i]).sym_le(whole_input_length(i)), kMisused);
     TORCH_SYM_CHECK(output_lengths[i].sym_le(whole_output_length(i)), kMisused);
+    if (centered) {
+      TORCH_SYM_CHECK(input.sym_size(dims[i]).sym_eq(lengths[i]), kMisused);
+      TORCH_SYM_CHECK(output_lengths[i].sym_eq(lengths[i]), kMisused);
+    }
   }
 }
 
@@ -60,6 +82,7 @@ Transform Transform::adjoint(const at::Tensor& input) const {
   adjoint.kind = transposed(kind);
   adjoint.inverse = !inverse;
   adjoint.swapped_weights = !swapped_weights;
+  adjoint.precision = c10::toRealValueType(input.scalar_type());
   return adjoint;
 }
 
@@ -68,9 +91,10 @@ at::Tensor Transform::operator()(const at::Tensor& input) const {
       c10::Dispatcher::singleton()
           .findSchemaOrThrow("keel::_transform", "")
           .typed<at::Tensor(const at::Tensor&, c10::IntArrayRef, c10::SymIntArrayRef,
-                            c10::SymIntArrayRef, std::int64_t, bool, std::int64_t, bool)>();
+                            c10::SymIntArrayRef, std::int64_t, bool, std::int64_t, bool, bool,
+                            at::ScalarType)>();
   return handle.call(input, dims, lengths, output_lengths, static_cast<std::int64_t>(kind), inverse,
-                     static_cast<std::int64_t>(scaling), swapped_weights);
+                     static_cast<std::int64_t>(scaling), swapped_weights, centered, precision);
 }
 
 }  // namespace keel

@@ -15,6 +15,17 @@ inline c10::ScalarType real_or_complex(c10::ScalarType type, bool real) {
   return real ? c10::toRealValueType(type) : c10::toComplexType(type);
 }
 
+/// Whether values, or the parts of complex ones, can be of this type.
+inline bool is_precision(c10::ScalarType type) {
+  return type == c10::kHalf || type == c10::kBFloat16 || type == c10::kFloat ||
+         type == c10::kDouble;
+}
+
+/// The real type that `type` is computed in.
+inline c10::ScalarType working_type(c10::ScalarType type) {
+  return c10::toRealValueType(type) == c10::kDouble ? c10::kDouble : c10::kFloat;
+}
+
 inline c10::DimVector dimension_range(std::int64_t first, std::size_t count) {
   c10::DimVector dims(count);
   std::iota(dims.begin(), dims.end(), first);

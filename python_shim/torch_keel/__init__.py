@@ -7,10 +7,20 @@ from typing import TypedDict
 
 import torch
 
-from torch_keel import _library, devices, events, fft, memory
+from torch_keel import _library, devices, events, fft, memory, signal
 
 __version__ = "0.1.0"
-__all__ = ["__version__", "devices", "events", "fft", "install", "library_path", "memory", "status"]
+__all__ = [
+    "__version__",
+    "devices",
+    "events",
+    "fft",
+    "install",
+    "library_path",
+    "memory",
+    "signal",
+    "status",
+]
 
 
 class _Status(TypedDict):

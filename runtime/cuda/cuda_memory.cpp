@@ -45,6 +45,8 @@ DeviceProperties CudaDriver::properties(DeviceId device) {
   api.check(api.cuDeviceTotalMem(&found.total_memory, device), "cuDeviceTotalMem");
   found.architecture = 10 * attribute(api, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                        attribute(api, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  found.multiprocessors = attribute(api, device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  found.l2_cache = attribute(api, device, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
   found.shared_memory_per_block =
       attribute(api, device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   found.integrated = attribute(api, device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0;

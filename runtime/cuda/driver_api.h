@@ -45,13 +45,16 @@ namespace keel {
   X(cuMemSetAccess)                    \
   X(cuMemUnmap)                        \
   X(cuMemcpyAsync)                     \
+  X(cuMemcpyHtoDAsync)                 \
   X(cuMemcpyPeerAsync)                 \
   X(cuModuleGetFunction)               \
   X(cuModuleLoadData)                  \
   X(cuModuleUnload)                    \
   X(cuStreamCreate)                    \
+  X(cuStreamDestroy)                   \
   X(cuStreamIsCapturing)               \
   X(cuStreamQuery)                     \
+  X(cuStreamSynchronize)               \
   X(cuStreamWaitEvent)                 \
   X(cuThreadExchangeStreamCaptureMode) \
   X(cuUserObjectCreate)

@@ -5,6 +5,7 @@
 
 #include "ops/planner.h"
 #include "tests/support/expectations.h"
+#include "tests/support/problems.h"
 #include "tests/support/temporary_folder.h"
 
 namespace keel {
@@ -12,8 +13,8 @@ namespace {
 
 class KernelCompilerTest : public testing::Test {
  protected:
-  CompiledKernel compile(Kind kind, std::int64_t length, int architecture) const {
-    return compiler.compile({Engine::keel, kind, Precision::float32, {length}}, architecture);
+  CompiledKernel compile(Kind kind, int length, int architecture) const {
+    return compiler.compile(Pass({kind, {length, 0}, {}, {}}, 99_KiB), architecture);
   }
   auto saved_count() const {
     return std::distance(std::filesystem::directory_iterator(folder.path()), {});
@@ -23,15 +24,33 @@ class KernelCompilerTest : public testing::Test {
   const KernelCompiler compiler{DiskCache(folder.path(), Log()), Log()};
 };
 
-TEST_F(KernelCompilerTest, EveryKindCompilesForEveryCard) {
-  for (const auto& [architecture, length] : {std::pair(80, 16), {89, 8192}, {90, 1024}}) {
-    for (int kind = 0; kind <= static_cast<int>(Kind::half_to_real); ++kind) {
-      const CompiledKernel kernel = compile(static_cast<Kind>(kind), length, architecture);
-      EXPECT_TRUE(kernel.cubin.starts_with("\177ELF"));
-      EXPECT_NE(kernel.cubin.find(".text." + kernel.name), std::string::npos);
-      EXPECT_LE(kernel.cubin.size(), estimate_memsize({.lengths = {length}}));
+TEST_F(KernelCompilerTest, EveryMethodAndPrecisionCompilesForEveryCard) {
+  std::vector<Problem> problems = {
+      dense_problem(Kind::complex_to_complex, {16384}, {0}),
+      dense_problem(Kind::real_to_half, {400}, {0}, Precision::float16),
+      dense_problem(Kind::half_to_real, {14, 14, 64}, {0, 1}, Precision::bfloat16),
+      dense_problem(Kind::real_to_complex, {127}, {0}, Precision::float64),
+      dense_problem(Kind::half_to_real, {65536}, {0}),
+      dense_problem(Kind::complex_to_real, {93, 64}, {0})};
+  problems.back().centered = true;
+  for (const auto& [architecture, shared_bytes] :
+       {std::pair(80, 163_KiB), {89, 99_KiB}, {90, 227_KiB}}) {
+    for (const Problem& problem : problems) {
+      const Choice choice = choose_engine(problem, {0, 0, architecture, shared_bytes}, true);
+      for (const PassShape& shape : choice.schedule.value().shapes) {
+        const CompiledKernel kernel = compiler.compile(Pass(shape, shared_bytes), architecture);
+        EXPECT_TRUE(kernel.cubin.starts_with("\177ELF"));
+        EXPECT_NE(kernel.cubin.find(".text." + kernel.name), std::string::npos);
+      }
     }
   }
+}
+
+TEST_F(KernelCompilerTest, AwkwardLengthsShareTheKernelOfTheirConvolution) {
+  EXPECT_EQ(compile(Kind::complex_to_complex, 101, 90).name,
+            "keel_bluestein_complex_to_complex_256");
+  compile(Kind::complex_to_complex, 127, 90);
+  EXPECT_EQ(saved_count(), 1);
 }
 
 TEST_F(KernelCompilerTest, SavesOneFileForEachKernelAndArchitecture) {

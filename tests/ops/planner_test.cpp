@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "runtime/units.h"
+#include "tests/support/problems.h"
 
 namespace keel {
 namespace {
@@ -10,24 +11,77 @@ namespace {
 constexpr Kind kComplex = Kind::complex_to_complex;
 constexpr Precision kSingle = Precision::float32;
 constexpr DeviceProperties kSm89{24_GiB, 2_MiB, 89, 99_KiB};
+constexpr DeviceProperties kSm90{80_GiB, 2_MiB, 90, 227_KiB};
 
 std::size_t memsize(std::int64_t length, Precision precision = kSingle) {
   return estimate_memsize(plan_dense(kComplex, precision, {&length, 1}, 1));
 }
 
-TEST(PlannerTest, KeelsKernelsTakePowersOfTwoFrom16To8192) {
-  std::vector<std::int64_t> taken;
-  for (std::int64_t length = 1; length <= 20000; ++length) {
-    if (plan_rows(kComplex, kSingle, length, kSm89)) taken.push_back(length);
-  }
-  EXPECT_EQ(taken, (std::vector<std::int64_t>{16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192}));
+/// Zero for cuFFT.
+std::size_t passes(const Problem& problem, const DeviceProperties& card = kSm90) {
+  const Choice choice = choose_engine(problem, card, /*force_kernels=*/false);
+  return choice.schedule ? choice.schedule->shapes.size() : 0;
 }
 
-TEST(PlannerTest, CufftGetsDoublesOldCardsAndWhatSharedMemoryCannotHold) {
-  EXPECT_FALSE(plan_rows(kComplex, Precision::float64, 1024, kSm89));
-  EXPECT_FALSE(plan_rows(kComplex, kSingle, 1024, {16_GiB, 2_MiB, 75, 64_KiB}));
-  EXPECT_FALSE(plan_rows(kComplex, kSingle, 8192, {16_GiB, 2_MiB, 80, 48_KiB}));
-  EXPECT_TRUE(plan_rows(Kind::real_to_half, kSingle, 8192, {16_GiB, 2_MiB, 80, 48_KiB}));
+PlanKey key_of(const Problem& problem) {
+  return plan_passes(problem, choose_engine(problem, kSm90, true).schedule.value());
+}
+
+TEST(PlannerTest, SmallWorkGoesToCufftUnlessItsRowsAreAPowerOfTwoOrItIsForced) {
+  EXPECT_EQ(passes(dense_problem(kComplex, {4, 256}, {1})), 1);
+  EXPECT_EQ(passes(dense_problem(kComplex, {8, 3001}, {1})), 0);
+  EXPECT_EQ(passes(dense_problem(kComplex, {16, 16}, {0, 1})), 0);
+  EXPECT_EQ(passes(dense_problem(kComplex, {100, 3001}, {1})), 1);
+  EXPECT_TRUE(choose_engine(dense_problem(kComplex, {3}, {0}), kSm90, true).schedule);
+}
+
+TEST(PlannerTest, TheCardsSharedMemorySetsThePasses) {
+  const Problem row = dense_problem(kComplex, {64, 16384}, {1});
+  EXPECT_EQ(passes(row), 1);
+  EXPECT_EQ(passes(row, kSm89), 2);
+  EXPECT_EQ(passes(row, {16_GiB, 2_MiB, 75, 64_KiB}), 0);
+  EXPECT_EQ(passes(dense_problem(kComplex, {64, 16384}, {1}, Precision::float64)), 2);
+  EXPECT_EQ(passes(dense_problem(Kind::real_to_half, {64, 32768}, {1})), 1);
+  EXPECT_EQ(passes(dense_problem(Kind::real_to_half, {64, 131072}, {1})), 2);
+  EXPECT_EQ(passes(dense_problem(Kind::half_to_real, {512, 512, 512}, {0, 1, 2})), 3);
+}
+
+TEST(PlannerTest, CufftGetsWhatTheKernelsCannotHoldOrIndex) {
+  EXPECT_EQ(passes(dense_problem(kComplex, {65536, 64}, {0})), 0);
+  EXPECT_EQ(passes(dense_problem(kComplex, {2, 1000003}, {1})), 0);
+  EXPECT_EQ(passes(dense_problem(kComplex, {1LL << 32}, {0})), 0);
+  EXPECT_EQ(passes(dense_problem(kComplex, {1LL << 31, 2}, {1})), 0);
+  EXPECT_EQ(passes(dense_problem(kComplex, {1LL << 23, 1024}, {1})), 1);
+}
+
+TEST(PlannerTest, CufftKeepsWhatItDoesAsWell) {
+  EXPECT_EQ(passes(dense_problem(kComplex, {4096, 512}, {0})), 1);
+  EXPECT_EQ(passes(dense_problem(kComplex, {8192, 512}, {0})), 0);
+  Problem row = dense_problem(Kind::real_to_half, {64, 65536}, {1});
+  EXPECT_EQ(passes(row), 0);
+  row.dimensions[1].input_size /= 2;
+  EXPECT_EQ(passes(row), 2);
+}
+
+TEST(PlannerTest, ScratchIsNeededOnlyWhereTheOutputCannotHoldTheSpectrum) {
+  const auto work_size = [](Kind kind, std::int64_t side) {
+    const Problem problem = dense_problem(kind, {3, side, side}, {1, 2});
+    return choose_engine(problem, kSm90, true).schedule.value().work_size;
+  };
+  EXPECT_EQ(work_size(kComplex, 1024), 0);
+  EXPECT_EQ(work_size(Kind::real_to_half, 1024), 0);
+  EXPECT_EQ(work_size(Kind::half_to_real, 64), 0);
+  EXPECT_EQ(work_size(Kind::half_to_real, 1024), 3 * 1024 * 520 * 8);
+}
+
+TEST(PlannerTest, OneKeyServesEveryBatchAndPaddingButNotAnotherLayout) {
+  const PlanKey key = key_of(dense_problem(Kind::real_to_half, {1, 400}, {1}));
+  Problem padded = dense_problem(Kind::real_to_half, {7, 9, 400}, {2});
+  padded.dimensions[2].input_size = 123;
+  EXPECT_EQ(key_of(padded), key);
+  EXPECT_EQ(to_string(key), "keel real_to_half float32 400, by real_to_half_400");
+  EXPECT_EQ(to_string(key_of(dense_problem(Kind::real_to_half, {400, 7}, {0}))),
+            "keel real_to_half float32 400, by real_to_half_400_in_across_out_across");
 }
 
 TEST(PlannerTest, MemsizeGrowsWithLengthAndPrecision) {

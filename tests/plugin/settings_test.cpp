@@ -25,6 +25,7 @@ TEST(SettingsTest, UnsetAndEmptyVariablesGiveTheDefaults) {
   EXPECT_FALSE(settings.strategy);
   EXPECT_EQ(settings.allocator.page_size, 16_MiB);
   EXPECT_EQ(settings.allocator.limit.on_card(80_GiB), 80_GiB);
+  EXPECT_FALSE(settings.override_fft);
   EXPECT_EQ(settings.plan_count, 1024);
   EXPECT_EQ(settings.plan_bytes->bytes, 256_MiB);
   EXPECT_EQ(settings.log_level, Log::Level::warning);
@@ -34,13 +35,14 @@ TEST(SettingsTest, UnsetAndEmptyVariablesGiveTheDefaults) {
 TEST(SettingsTest, CaseAndSpacesDoNotMatter) {
   const Settings settings = read({{"KEEL_ALLOCATOR", " PAGED\r"},
                                   {"KEEL_ALLOC_CONF", " Page_Size : 8 mb , LIMIT:50 % ,"},
-                                  {"KEEL_FFT", "False"},
+                                  {"KEEL_FFT", " True"},
                                   {"KEEL_FFT_CACHE_SIZE", " -1 "},
                                   {"KEEL_FFT_CACHE_MEMSIZE", "-1\n"},
                                   {"KEEL_LOG", "\tDebug"}});
   EXPECT_EQ(settings.strategy, Strategy::paged);
   EXPECT_EQ(settings.allocator.page_size, 8_MiB);
   EXPECT_EQ(settings.allocator.limit.on_card(80_GiB), 40_GiB);
+  EXPECT_TRUE(settings.override_fft);
   EXPECT_EQ(settings.plan_count, -1);
   EXPECT_FALSE(settings.plan_bytes);
   EXPECT_EQ(settings.log_level, Log::Level::debug);
@@ -109,7 +111,6 @@ TEST(SettingsTest, AnErrorNamesTheVariableTheValueAndTheChoices) {
       {"KEEL_ALLOC_CONF", "limit:1G,limit:2G", ": limit is given twice."},
       {"KEEL_ALLOC_CONF", "page_size:3M", ": page_size must be a multiple of 2MiB"},
       {"KEEL_ALLOC_CONF", "page_size:1%", ": page_size must be a multiple of 2MiB"},
-      {"KEEL_FFT", "1", ": overriding torch.fft is not built yet."},
       {"KEEL_FFT", "2", " is neither 0 nor 1."},
       {"KEEL_FFT_CACHE_SIZE", "-2", " is not a number of plans. Choose"},
       {"KEEL_FFT_CACHE_SIZE", "1k", " is not a number of plans. Choose"},

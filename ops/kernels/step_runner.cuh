@@ -1,0 +1,229 @@
+#pragma once
+
+#include "butterfly.cuh"
+#include "memory.cuh"
+
+namespace keel {
+
+/// One thread's part in one step: it reads its points, and after any barrier writes its results.
+/// Lanes never mix, so a NaN in one leaves the others alone.
+///
+/// `Given::step` is a constant on a card, where each KEEL_FIXED choice is made by the compiler. In
+/// the emulator it is a variable, so that one build runs every length.
+template <typename Given, typename Input, typename Output, typename Real>
+struct StepRunner {
+  using Value = Complex<Real>;
+
+  const Addressing& addressing;
+  const Gains<Real>& gains;
+  const Value* tables;
+  Value* shared;
+  Value* values;  ///< As many as `Step::values`.
+  unsigned block;
+  unsigned thread;
+
+  KEEL_INLINE void read() const {
+    KEEL_FIXED Step step = Given::step;
+    if (!takes_part()) return;
+    const Position at = step.position(thread);
+    if KEEL_FIXED (step.from.place == Place::shared) {
+      for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
+        value = shared[step.shared_index(step.from, at, step.source(item, r))];
+      });
+    } else {
+      load(at);
+    }
+    for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA { prepare(item, group); });
+  }
+
+  KEEL_INLINE void write() const {
+    KEEL_FIXED Step step = Given::step;
+    if (!takes_part()) return;
+    const Position at = step.position(thread);
+    for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA {
+      compute(item, group);
+      finish(item, group);
+    });
+    if KEEL_FIXED (step.to.place == Place::shared) {
+      for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
+        shared[step.shared_index(step.to, at, step.target(item, r))] = value;
+      });
+    } else {
+      store(at);
+    }
+    if KEEL_FIXED (step.prefetches) prefetch(addressing, step.lanes, block, thread, step.threads());
+  }
+
+ private:
+  KEEL_INLINE bool takes_part() const {
+    KEEL_FIXED unsigned threads = Given::step.threads();
+    return thread < threads;
+  }
+
+  KEEL_INLINE unsigned lane() const {
+    KEEL_FIXED Step step = Given::step;
+    return block * step.lanes + step.position(thread).lane;
+  }
+
+  template <typename Body>
+  KEEL_INLINE void for_each_item(const Body& body) const {
+    KEEL_FIXED Step step = Given::step;
+    KEEL_FIXED unsigned rounds = step.rounds();
+    const unsigned slot = step.position(thread).slot;
+    KEEL_UNROLL
+    for (unsigned round = 0; round < rounds; ++round) {
+      const unsigned item = slot + round * step.slots;
+      const bool all_have_one = (round + 1) * step.slots <= step.items();
+      if (all_have_one || item < step.items()) body(item, values + round * step.radix);
+    }
+  }
+
+  template <typename Body>
+  KEEL_INLINE void for_each_point(const Body& body) const {
+    KEEL_FIXED unsigned radix = Given::step.radix;
+    for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA {
+      KEEL_UNROLL
+      for (unsigned r = 0; r < radix; ++r) body(item, r, group[r]);
+    });
+  }
+
+  /// False for a point that is padding whatever the length, so that its work is never compiled.
+  KEEL_INLINE static bool may_exist(const End& end, Point point) {
+    KEEL_FIXED unsigned points = Given::step.points;
+    return !(end.chirped || end.half) || 2 * point.offset <= points;
+  }
+
+  KEEL_INLINE void load(Position at) const {
+    KEEL_FIXED Step step = Given::step;
+    with_memory_line<Input, Real>(
+        addressing, addressing.input, step, step.from, lane(), at.line,
+        [&](const auto& line) KEEL_LAMBDA {
+          for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
+            const Point point = step.source(item, r);
+            value = may_exist(step.from, point) ? line.read(point.index()) : Value{};
+          });
+        });
+  }
+
+  KEEL_INLINE void store(Position at) const {
+    KEEL_FIXED Step step = Given::step;
+    with_memory_line<Output, Real>(
+        addressing, addressing.output, step, step.to, lane(), at.line,
+        [&](const auto& line) KEEL_LAMBDA {
+          for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
+            const Point point = step.target(item, r);
+            if (!may_exist(step.to, point)) return;
+            line.write(point.index(),
+                       {value.re * gains.real_scale, value.im * gains.imaginary_scale});
+          });
+        });
+  }
+
+  /// A real signal has no imaginary part in these bins, whatever the input or the rounding says.
+  KEEL_INLINE Value as_end_bin(Value value) const { return {value.re * gains.end_gain, 0}; }
+  KEEL_INLINE Value weighted(Value value, unsigned bin) const {
+    return bin == 0 || bin == addressing.middle_bin ? as_end_bin(value) : value;
+  }
+
+  KEEL_INLINE unsigned column() const {
+    KEEL_FIXED unsigned row_lanes = Given::step.row_lanes;
+    return lane() % row_lanes;
+  }
+
+  KEEL_INLINE Value twist(unsigned item, unsigned r) const {
+    KEEL_FIXED Step step = Given::step;
+    const Value* twists = tables + step.factors + column() * (step.items() + step.radix);
+    return twists[item] * twists[step.items() + r];
+  }
+
+  /// What an item's points need before its butterfly.
+  KEEL_INLINE void prepare(unsigned item, Value* group) const {
+    KEEL_FIXED Step step = Given::step;
+    KEEL_UNROLL
+    for (unsigned r = 0; r < step.radix; ++r) {
+      const Point point = step.source(item, r);
+      Value& value = group[r];
+      if KEEL_FIXED (step.from.place == Place::complex) value.im *= gains.input_sign;
+      if KEEL_FIXED (step.from.half) {
+        value = 2 * point.index() <= step.points ? weighted(value, point.index()) : Value{};
+      }
+      if KEEL_FIXED (step.from.mirrored)
+        value = weighted(value, column() + point.index() * step.from.spacing);
+      if KEEL_FIXED (step.from.twisted) value = value * twist(item, r);
+      if KEEL_FIXED (step.from.chirped) {
+        if (may_exist(step.from, point)) value = value * tables[step.factors + point.index()];
+      }
+    }
+    if KEEL_FIXED (step.done > 1) twiddle(item % step.done, group);
+  }
+
+  /// Multiplies point r by the `r`th power of a root. The table has those for r = 1, 2, 4 and so
+  /// on, so that it stays small and no power is more than four products from it.
+  KEEL_INLINE void twiddle(unsigned k, Value* group) const {
+    KEEL_FIXED Step step = Given::step;
+    const Value* root = tables + step.roots + k;
+    Value powers[kLargestRadix];
+    KEEL_UNROLL
+    for (unsigned r = 1; r < step.radix; ++r) {
+      const unsigned rest = r & (r - 1);
+      if (rest == 0) {
+        powers[r] = *root;
+        root += step.done;
+      } else {
+        powers[r] = powers[rest] * powers[r - rest];
+      }
+      group[r] = group[r] * powers[r];
+    }
+  }
+
+  KEEL_INLINE void compute(unsigned item, Value* group) const {
+    KEEL_FIXED Step step = Given::step;
+    if KEEL_FIXED (step.is_pairwise()) {
+      combine_partners(item, group[0], group[1]);
+    } else {
+      KEEL_BUTTERFLY(step.radix, group);
+    }
+    if KEEL_FIXED (step.work == Work::convolve) {
+      KEEL_UNROLL
+      for (unsigned r = 0; r < step.radix; ++r) {
+        group[r] = conjugate(group[r] * tables[step.factors + step.source(item, r).index()]);
+      }
+      KEEL_BUTTERFLY(step.radix, group);
+    }
+  }
+
+  /// Points k and `points` - k. Untangling gives twice the bins.
+  KEEL_INLINE void combine_partners(unsigned k, Value& low, Value& high) const {
+    KEEL_FIXED Step step = Given::step;
+    const auto mend_ends = [&]() KEEL_LAMBDA {
+      low = as_end_bin(low);
+      high = as_end_bin(high);
+    };
+    if (step.work == Work::tangle && k == 0) mend_ends();
+    const Value sum = low + conjugate(high);
+    const Value turned = quarter_turn((low - conjugate(high)) * tables[step.roots + k]);
+    low = sum + turned;
+    high = conjugate(sum - turned);
+    if (step.work == Work::untangle && k == 0) mend_ends();
+  }
+
+  /// What an item's points need after its butterfly.
+  KEEL_INLINE void finish(unsigned item, Value* group) const {
+    KEEL_FIXED Step step = Given::step;
+    KEEL_UNROLL
+    for (unsigned r = 0; r < step.radix; ++r) {
+      const Point point = step.target(item, r);
+      Value& value = group[r];
+      if KEEL_FIXED (step.to.chirped) {
+        if (may_exist(step.to, point))
+          value = conjugate(value) * tables[step.factors + point.index()];
+      }
+      if KEEL_FIXED (step.to.half) value = weighted(value, point.index());
+      if KEEL_FIXED (step.to.mirrored)
+        value = weighted(value, column() + point.index() * step.to.spacing);
+      if KEEL_FIXED (step.to.twisted) value = value * twist(item, r);
+    }
+  }
+};
+
+}  // namespace keel

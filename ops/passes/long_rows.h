@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "ops/passes/schedule.h"
+
+namespace keel {
+
+/// Takes a row that no block can hold as a matrix. The first pass transforms its columns and writes
+/// them as rows. The second transforms the columns of that. `dimensions` start with the row.
+///
+/// Nothing if it is not contiguous, or its length has no two factors that are short enough.
+std::optional<Schedule> schedule_long_rows(const Problem& problem,
+                                           std::span<const Dimension> dimensions);
+
+}  // namespace keel

@@ -1,0 +1,21 @@
+// What the operators need from a card. A build without CUDA has no_card_transform.cpp instead.
+#pragma once
+
+#include "plugin/operators/output_layout.h"
+#include "plugin/operators/transform.h"
+
+namespace keel {
+
+/// These two are below the dispatcher: their tensors are plain ones, on the same card.
+at::Tensor transform_on_card(const at::Tensor& input, const Transform& transform,
+                             const OutputLayout& layout);
+/// `output` has the result's sizes and type. It may have any strides, and overlap the input.
+void transform_on_card_into(const at::Tensor& input, const Transform& transform,
+                            const at::Tensor& output);
+
+/// Sends torch.fft's work on cards to Keel, or back to PyTorch. Returns the earlier setting.
+bool override_torch_fft(bool enabled);
+/// For tests: Keel's kernels take all that they can, however small.
+void force_kernels(bool enabled);
+
+}  // namespace keel

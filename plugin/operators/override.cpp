@@ -1,0 +1,139 @@
+// Keel's kernels for the three operators that all of torch.fft, and torch.stft, come down to.
+// PyTorch's gradients, shape functions and batching rules for them stay as they are.
+#include <ATen/DeviceGuard.h>
+#include <ATen/native/Resize.h>
+#include <ATen/ops/_fft_c2c_native.h>
+#include <ATen/ops/_fft_c2r_native.h>
+#include <ATen/ops/_fft_r2c_native.h>
+#include <torch/library.h>
+
+#include <atomic>
+#include <mutex>
+
+#include "plugin/operators/card_transform.h"
+#include "plugin/operators/explanation.h"
+#include "plugin/operators/out_argument.h"
+#include "plugin/operators/torch_order.h"
+#include "plugin/operators/types_and_dims.h"
+
+namespace keel {
+namespace {
+
+/// The dispatcher's tables may not change under a running call, so the kernels are registered once,
+/// and while this is false they hand each call to PyTorch's own.
+std::atomic<bool> is_on = false;
+
+struct Request {
+  Request(const at::Tensor& given, Kind kind, c10::IntArrayRef dims, std::int64_t normalization,
+          bool inverse, std::optional<std::int64_t> real_length = std::nullopt)
+      : input(given) {
+    transform.kind = kind;
+    transform.inverse = inverse;
+    transform.scaling = static_cast<Scaling>(normalization);
+    transform.precision = real_or_complex(c10::toComplexType(given.scalar_type()), /*real=*/true);
+    for (const std::int64_t dim : dims) {
+      transform.dims.push_back(c10::maybe_wrap_dim(dim, given.dim(), /*wrap_scalar=*/false));
+      transform.lengths.emplace_back(given.size(dim));
+    }
+    if (real_length && !dims.empty()) transform.lengths.back() = *real_length;
+    input = transform.fit(given);
+    transform.check(input);
+  }
+
+  at::Tensor result() const {
+    return transform_on_card(input, transform,
+                             OutputLayout(input, transform, torch_order(input, transform)));
+  }
+
+  at::Tensor& into(at::Tensor& out) const {
+    TORCH_CHECK(out.device() == input.device(), "Expected all tensors to be on the same device, ",
+                "but out is on ", out.device(), " and the input on ", input.device());
+    const OutputLayout layout(input, transform, torch_order(input, transform));
+    const c10::IntArrayRef sizes = c10::asIntArrayRefUnchecked(layout.sizes);
+    if (out.sizes() == sizes && out.dtype() == layout.options.dtype()) {
+      transform_on_card_into(input, transform, out);
+      return out;
+    }
+    const at::Tensor whole = transform_on_card(input, transform, layout);
+    if (!explanations && at::native::resize_output(out, sizes) &&
+        transform.kind != Kind::real_to_complex) {
+      out.as_strided_(sizes, whole.strides());
+    }
+    copy_into(whole, out);
+    return out;
+  }
+
+  at::Tensor input;
+  Transform transform;
+};
+
+Kind from_real(bool onesided) { return onesided ? Kind::real_to_half : Kind::real_to_complex; }
+
+at::Tensor c2c(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm, bool forward) {
+  const c10::DeviceGuard on_device(input.device());
+  if (!is_on || dims.empty()) return at::native::_fft_c2c_cufft(input, dims, norm, forward);
+  return Request(input, Kind::complex_to_complex, dims, norm, !forward).result();
+}
+
+at::Tensor r2c(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm, bool onesided) {
+  const c10::DeviceGuard on_device(input.device());
+  if (!is_on) return at::native::_fft_r2c_cufft(input, dims, norm, onesided);
+  return Request(input, from_real(onesided), dims, norm, /*inverse=*/false).result();
+}
+
+at::Tensor c2r(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm,
+               std::int64_t length) {
+  const c10::DeviceGuard on_device(input.device());
+  if (!is_on) return at::native::_fft_c2r_cufft(input, dims, norm, length);
+  return Request(input, Kind::half_to_real, dims, norm, /*inverse=*/true, length).result();
+}
+
+at::Tensor& c2c_out(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm, bool forward,
+                    at::Tensor& out) {
+  const c10::DeviceGuard on_device(input.device());
+  if (!is_on || dims.empty())
+    return at::native::_fft_c2c_cufft_out(input, dims, norm, forward, out);
+  return Request(input, Kind::complex_to_complex, dims, norm, !forward).into(out);
+}
+
+at::Tensor& r2c_out(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm,
+                    bool onesided, at::Tensor& out) {
+  const c10::DeviceGuard on_device(input.device());
+  if (!is_on) return at::native::_fft_r2c_cufft_out(input, dims, norm, onesided, out);
+  return Request(input, from_real(onesided), dims, norm, /*inverse=*/false).into(out);
+}
+
+at::Tensor& c2r_out(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm,
+                    std::int64_t length, at::Tensor& out) {
+  const c10::DeviceGuard on_device(input.device());
+  if (!is_on) return at::native::_fft_c2r_cufft_out(input, dims, norm, length, out);
+  return Request(input, Kind::half_to_real, dims, norm, /*inverse=*/true, length).into(out);
+}
+
+/// PyTorch warns that a kernel is being replaced, which is what the user has asked for.
+class IgnoreWarnings final : public c10::WarningHandler {
+  void process(const c10::Warning& /*warning*/) override {}
+};
+
+void register_kernels() {
+  IgnoreWarnings ignore;
+  const c10::WarningUtils::WarningHandlerGuard quietly(&ignore);
+  static auto* const library =
+      new torch::Library(torch::Library::IMPL, "aten", c10::DispatchKey::CUDA, __FILE__, __LINE__);
+  library->impl("_fft_c2c", TORCH_FN(c2c));
+  library->impl("_fft_r2c", TORCH_FN(r2c));
+  library->impl("_fft_c2r", TORCH_FN(c2r));
+  library->impl("_fft_c2c.out", TORCH_FN(c2c_out));
+  library->impl("_fft_r2c.out", TORCH_FN(r2c_out));
+  library->impl("_fft_c2r.out", TORCH_FN(c2r_out));
+}
+
+}  // namespace
+
+bool override_torch_fft(bool enabled) {
+  static std::once_flag registered;
+  if (enabled) std::call_once(registered, register_kernels);
+  return is_on.exchange(enabled);
+}
+
+}  // namespace keel

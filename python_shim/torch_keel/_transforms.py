@@ -1,0 +1,183 @@
+"""Gives the FFT operators the Python signatures of `torch.fft`, and their rule for `vmap`."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any, Protocol, TypeVar
+
+import torch
+from torch import Tensor
+
+from torch_keel import _library  # noqa: F401  (It registers torch.ops.keel.)
+
+_Ints = Sequence[int] | int | None
+_Function = TypeVar("_Function", bound=Callable[..., Tensor])
+
+
+class OneDimension(Protocol):
+    def __call__(
+        self,
+        input: Tensor,
+        n: int | None = ...,
+        dim: int = ...,
+        norm: str | None = ...,
+        *,
+        out: Tensor | None = ...,
+    ) -> Tensor: ...
+
+
+class SeveralDimensions(Protocol):
+    def __call__(
+        self,
+        input: Tensor,
+        s: _Ints = ...,
+        dim: _Ints = ...,
+        norm: str | None = ...,
+        *,
+        out: Tensor | None = ...,
+    ) -> Tensor: ...
+
+
+class OneComplexDimension(Protocol):
+    def __call__(
+        self,
+        input: Tensor,
+        n: int | None = ...,
+        dim: int = ...,
+        norm: str | None = ...,
+        *,
+        centered: bool = ...,
+        out: Tensor | None = ...,
+    ) -> Tensor: ...
+
+
+class SeveralComplexDimensions(Protocol):
+    def __call__(
+        self,
+        input: Tensor,
+        s: _Ints = ...,
+        dim: _Ints = ...,
+        norm: str | None = ...,
+        *,
+        centered: bool = ...,
+        out: Tensor | None = ...,
+    ) -> Tensor: ...
+
+
+def _mapped(
+    _info: object, mapped_dims: Sequence[int], input: Tensor, dims: Sequence[int], *rest: object
+) -> tuple[Tensor, int]:
+    """The mapped dimension is one more of the batch, wherever it is."""
+    mapped = mapped_dims[0]
+    moved = [dim + (dim >= mapped) for dim in dims]
+    return torch.ops.keel._transform.default(input, moved, *rest), mapped
+
+
+# Not in the library, because PyTorch's headers for this include one that it does not ship.
+torch.library.register_vmap("keel::_transform", _mapped)
+
+
+def _as_sequence(value: _Ints) -> object:
+    return (value,) if isinstance(value, Integral | torch.SymInt) else value
+
+
+def _overloads(name: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
+    packet: Any = getattr(torch.ops.keel, name)
+    out_overload: Callable[..., Tensor] = packet.out
+
+    def into(*arguments: object, out: Tensor, **options: object) -> Tensor:
+        # The operator's own warning would not reach Python.
+        before = out.shape if isinstance(out, Tensor) and out.numel() > 0 else None
+        out_overload(*arguments, out=out, **options)
+        if before is not None and out.shape != before:
+            message = f"{name}(): out was resized from {list(before)} to {list(out.shape)}."
+            warnings.warn(message, stacklevel=3)
+        return out
+
+    return packet.default, into
+
+
+def _named(function: _Function, name: str, more: str = "") -> _Function:
+    function.__name__ = function.__qualname__ = name
+    function.__module__ = "torch_keel.fft"
+    function.__doc__ = (
+        f"As `torch.fft.{name}`, keeping the input's order of dimensions in memory.{more}"
+    )
+    return function
+
+
+_CENTERED = "\n\nWith `centered`, it is the transform between `ifftshift` and `fftshift`."
+
+
+def one_dimension(name: str) -> OneDimension:
+    operator, into = _overloads(name)
+
+    def transform(
+        input: Tensor,
+        n: int | None = None,
+        dim: int = -1,
+        norm: str | None = None,
+        *,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        return operator(input, n, dim, norm) if out is None else into(input, n, dim, norm, out=out)
+
+    return _named(transform, name)
+
+
+def several_dimensions(name: str, default_dims: _Ints = None) -> SeveralDimensions:
+    operator, into = _overloads(name)
+
+    def transform(
+        input: Tensor,
+        s: _Ints = None,
+        dim: _Ints = default_dims,
+        norm: str | None = None,
+        *,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        arguments = input, _as_sequence(s), _as_sequence(dim), norm
+        return operator(*arguments) if out is None else into(*arguments, out=out)
+
+    return _named(transform, name)
+
+
+def one_complex_dimension(name: str) -> OneComplexDimension:
+    operator, into = _overloads(name)
+
+    def transform(
+        input: Tensor,
+        n: int | None = None,
+        dim: int = -1,
+        norm: str | None = None,
+        *,
+        centered: bool = False,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        if out is not None:
+            return into(input, n, dim, norm, centered=centered, out=out)
+        if centered is False:  # A keyword takes a good part of a small call's time.
+            return operator(input, n, dim, norm)
+        return operator(input, n, dim, norm, centered=centered)
+
+    return _named(transform, name, _CENTERED)
+
+
+def several_complex_dimensions(name: str, default_dims: _Ints = None) -> SeveralComplexDimensions:
+    operator, into = _overloads(name)
+
+    def transform(
+        input: Tensor,
+        s: _Ints = None,
+        dim: _Ints = default_dims,
+        norm: str | None = None,
+        *,
+        centered: bool = False,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        arguments = input, _as_sequence(s), _as_sequence(dim), norm
+        if out is None:
+            return operator(*arguments, centered=centered)
+        return into(*arguments, centered=centered, out=out)
+
+    return _named(transform, name, _CENTERED)
