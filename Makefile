@@ -31,7 +31,7 @@ demo: build
 	$(RUN) examples/demo.py
 
 test: build
-	$(call need,pytest hypothesis numpy)
+	$(call need,pytest hypothesis numpy expecttest)
 	cmake -S . -B build/cmake -DKEEL_TESTS=ON -DKEEL_BENCHMARKS=ON
 	cmake --build build/cmake --parallel $(JOBS)
 	ctest --test-dir build/cmake --output-on-failure --parallel $(JOBS) --progress
@@ -43,11 +43,13 @@ test-gpu: test
 
 # TRACES=folder also replays the memory snapshots in it. A miss fails the target only at the end.
 bench: build
-	$(call need,transformers)
+	$(call need,transformers cupy)
 	cmake -S . -B build/cmake -DKEEL_BENCHMARKS=ON
 	cmake --build build/cmake --parallel $(JOBS)
 	@failed=; run() { echo; echo "== $$*"; $(RUN) "$$@" || failed="$$failed $$1"; }; \
-	  for name in transforms call_cost patterns models host_memory callbacks; do run benchmarks/$$name.py; done; \
+	  for name in transforms transform_calls call_cost patterns models host_memory callbacks; do \
+	    run benchmarks/$$name.py; \
+	  done; \
 	  $(if $(TRACES),run benchmarks/replay.py "$(TRACES)";) \
 	  test -z "$$failed" || { echo "Missed a target or failed:$$failed"; exit 1; }
 

@@ -2,9 +2,15 @@ import os
 
 import pytest
 import torch
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
 settings.load_profile("seeded")
 
 REQUIRE_GPU = os.environ.get("REQUIRE_GPU") == "1"
@@ -35,9 +41,35 @@ def pytest_make_collect_report():
     return refuse_skips((yield))
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)], scope="session")
-def device(request):
+ON_A_CARD = [pytest.param(name, marks=pytest.mark.gpu) for name in ("cuda", "kernels")]
+
+
+@pytest.fixture
+def forced_kernels():
+    """Keel's kernels take even the small work that would go to cuFFT."""
+    from torch_keel import _library
+
+    _library.call("force_kernels", 1)
+    yield
+    _library.call("force_kernels", 0)
+
+
+def device_for(request):
+    if request.param == "kernels":
+        request.getfixturevalue("forced_kernels")
+        return "cuda"
     return request.param
+
+
+@pytest.fixture(params=["cpu", *ON_A_CARD])
+def device(request):
+    """The CPU, a card, and a card with Keel's kernels forced."""
+    return device_for(request)
+
+
+@pytest.fixture(params=ON_A_CARD)
+def card(request):
+    return device_for(request)
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,10 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 
 import torch_keel
@@ -35,11 +37,44 @@ def relative_error(got, want):
     return float(difference.norm() / want.norm().clamp_min(1e-30))
 
 
+def assert_close_to(got, want):
+    """For results that may be one or two values, and may have cancelled to nearly nothing."""
+    tolerance = {2: 2e-3, 4: 1e-5, 8: 1e-13}[got.dtype.to_real().itemsize]
+    scale = max(1, want.abs().max())
+    torch.testing.assert_close(got.cpu().to(want.dtype), want, rtol=0, atol=tolerance * scale)
+
+
 def assert_matches_reference(name, data, **options):
     got = getattr(torch_keel.fft, name)(data, **options)
     tolerance = 1e-13 if got.dtype in (torch.float64, torch.complex128) else 3e-6
     assert relative_error(got, reference(name, data, **options)) < tolerance
     return got
+
+
+def kernels_launched(action):
+    action()
+    activities = [torch.profiler.ProfilerActivity.CUDA]
+    with torch.profiler.profile(activities=activities, acc_events=True) as profile:
+        action()
+        torch.cuda.synchronize()
+    return [event.name for event in profile.events() if event.device_type.name == "CUDA"]
+
+
+def bytes_allocated_by(action):
+    before = torch.cuda.memory_stats()["requested_bytes.all.allocated"]
+    action()
+    return torch.cuda.memory_stats()["requested_bytes.all.allocated"] - before
+
+
+def sanitizer(tool):
+    """The command that runs a program under one of compute-sanitizer's tools."""
+    program = shutil.which("compute-sanitizer", path=f"{os.environ['PATH']}:/usr/local/cuda/bin")
+    if program is None:
+        pytest.skip("needs compute-sanitizer")
+    # A driver call that fails for want of memory, or an event that is not ready, is no fault.
+    # With host backtraces on, the tool keeps the program's tensors alive, under any allocator.
+    options = "--error-exitcode 1 --report-api-errors no --show-backtrace device"
+    return program, "--tool", tool, *options.split()
 
 
 def run_python(*arguments, check=True, under=(), **variables):

@@ -1,14 +1,13 @@
 """The paged allocator under real PyTorch. tests/allocator covers its logic without a card."""
 
 import json
-import shutil
 
 import pytest
 import torch
 
 from scenario_reports import Report, complaints
 from scenarios.runner import FOLDER, SCENARIOS
-from support import ROOT, run_python
+from support import ROOT, run_python, sanitizer
 from torch_keel._replay import Event, replay
 
 MIB = 2**20
@@ -28,11 +27,6 @@ def test_scenario(report, name):
 
 @gpu
 def test_a_small_stress_is_clean_under_compute_sanitizer():
-    tool = shutil.which("compute-sanitizer") or shutil.which(
-        "/usr/local/cuda/bin/compute-sanitizer"
-    )
-    if tool is None:
-        pytest.skip("needs compute-sanitizer")
     program = f"""
 import sys, torch
 sys.path.insert(0, {str(FOLDER.parent)!r})
@@ -40,12 +34,12 @@ from scenarios.stress import stress
 stress(steps=40, largest=6 << 20, room=128 << 20)
 print("stressed", torch.cuda.get_allocator_backend())
 """
-    # A driver call that fails for want of memory, or an event that is not ready, is no fault.
-    memcheck = (tool, "--tool", "memcheck", "--error-exitcode", "1", "--report-api-errors", "no")
-    # With host backtraces on, the tool keeps tensors of this program alive, under any allocator.
-    memcheck += ("--show-backtrace", "device")
     done = run_python(
-        "-c", program, under=memcheck, KEEL_ALLOCATOR="paged", KEEL_ALLOC_CONF="page_size:4M"
+        "-c",
+        program,
+        under=sanitizer("memcheck"),
+        KEEL_ALLOCATOR="paged",
+        KEEL_ALLOC_CONF="page_size:4M",
     )
     assert "stressed keel" in done.stdout
     assert "ERROR SUMMARY: 0 errors" in done.stdout

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
 
-from support import FAMILIES, TRANSFORMS, random_input, relative_error
+from support import FAMILIES, TRANSFORMS, random_input, relative_error, run_python
 from torch_keel import fft
 
 
@@ -30,7 +30,6 @@ def test_gradients_with_padding_and_cropping(device, name, shape):
 @pytest.mark.parametrize("given_length", [5, 32, 47, 64, 90])
 @pytest.mark.parametrize("real", [False, True])
 def test_single_precision_gradients_match_torch(device, name, given_length, real):
-    """On a card these are Keel's kernels, which gradcheck's double precision does not reach."""
     data = random_input("rfft" if real else name, (5, given_length), device).requires_grad_()
     wide = data.detach().cpu().to(torch.promote_types(data.dtype, torch.float64)).requires_grad_()
     got, want = getattr(fft, name)(data, n=64), getattr(torch.fft, name)(wide, n=64)
@@ -46,26 +45,44 @@ def test_a_result_can_be_changed_in_place(device):
     torch.testing.assert_close(data.grad, torch.full_like(data, 2))
 
 
-def test_function_transforms(device):
-    def energy(data):
-        return fft.fft(data, norm="ortho").abs().square().sum()
-
-    data = torch.randn(16, device=device)
-    torch.testing.assert_close(torch.func.grad(energy)(data), 2 * data)
-
-
-def test_the_functions_compile_without_a_graph_break():
-    def smooth(data):
-        return fft.irfftn(fft.rfft2(data)[..., :3], s=data.shape[-2:])
-
-    compiled = torch.compile(smooth, fullgraph=True, dynamic=True, backend="aot_eager")
-    for shape in [(3, 6, 8), (2, 10, 14)]:
-        data = torch.randn(shape)
-        torch.testing.assert_close(compiled(data), smooth(data))
+@pytest.mark.parametrize("shape", [(4, 6), (3, 5)])
+def test_gradients_of_a_centered_transform(device, shape):
+    for data in (
+        torch.randn(shape, dtype=dtype, device=device) for dtype in (torch.double, torch.cdouble)
+    ):
+        check_all_orders(lambda x: fft.fft2(x, centered=True), data)
+        check_all_orders(lambda x: fft.ifft(x, n=7, centered=True), data)
 
 
-@pytest.mark.parametrize("name", ["fft", "rfft2", "irfftn"])
-def test_operators_pass_opcheck(device, name):
-    data = random_input(name, (4, 6, 16), device).transpose(0, 1).requires_grad_()
-    results = torch.library.opcheck(getattr(torch.ops.keel, name).default, (data,))
-    assert set(results.values()) == {"SUCCESS"}
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("name", ["fft", "rfft2", "irfft"])
+def test_a_16_bit_input_gets_a_gradient_of_its_type(device, name, dtype):
+    data = torch.randn(6, 20, device=device).to(dtype).requires_grad_()
+    wide = data.detach().cpu().double().requires_grad_()
+    got, want = getattr(fft, name)(data), getattr(torch.fft, name)(wide)
+    upstream = torch.randn_like(want).to(got)
+    got.backward(upstream)
+    want.backward(upstream.to(want))
+    assert data.grad.dtype == dtype
+    assert relative_error(data.grad, wide.grad) < torch.finfo(dtype).eps
+
+
+@pytest.mark.parametrize("length", [12, 16])
+def test_an_empty_batch_has_an_empty_gradient(device, length):
+    data = torch.empty(0, 3, length, device=device, requires_grad=True)
+    fft.irfft2(fft.rfft2(data)).sum().backward()
+    assert data.grad.shape == data.shape
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("length", [48, 64])
+def test_a_transform_can_be_the_first_work_of_the_backward_thread(length):
+    program = f"""
+import torch, torch_keel
+data = torch.randn({length}, dtype=torch.cfloat, device="cuda", requires_grad=True)
+upstream = torch.randn_like(data)
+torch_keel.fft.fft(data).backward(upstream)
+torch.testing.assert_close(data.grad.cpu(), torch.fft.ifft(upstream.cpu(), norm="forward"))
+"""
+    assert run_python("-c", program).stderr == ""

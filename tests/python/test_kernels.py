@@ -1,45 +1,77 @@
 """Keel's own kernels on a card."""
 
+from functools import partial
+
+import numpy as np
 import pytest
 import torch
 
 from support import (
     FAMILIES,
     assert_matches_reference,
+    bytes_allocated_by,
+    kernels_launched,
     random_input,
     reference,
     relative_error,
     run_python,
+    sanitizer,
 )
 from torch_keel import fft
 
-pytestmark = pytest.mark.gpu
-LENGTHS = [2**power for power in range(4, 14)]
+pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("forced_kernels")]
+LENGTHS = [7, 16, 31, 64, 127, 243, 400, 512, 1001, 1009, 1024, 4096, 4099, 16384]
 
 
-def kernels_launched(action):
-    action()
-    activities = [torch.profiler.ProfilerActivity.CUDA]
-    with torch.profiler.profile(activities=activities, acc_events=True) as profile:
-        action()
-        torch.cuda.synchronize()
-    return [event.name for event in profile.events() if event.device_type.name == "CUDA"]
+def assert_error_is_at_most_twice_cuffts(name, shape, precision, **options):
+    data = random_input("rfft" if name.startswith("irfft") else name, shape, "cuda", precision)
+    if name.startswith("irfft"):  # cuFFT needs a true spectrum.
+        data = getattr(torch.fft, name[1:])(data, **options)
+        options |= {"n": shape[-1]} if name == "irfft" else {}
+    wide = data.cpu().numpy().astype(np.clongdouble if data.is_complex() else np.longdouble)
+    axes = "axes" if name[-1] in "2n" else "axis"
+    exact = getattr(np.fft, name)(
+        wide, **{axes if k == "dim" else k: v for k, v in options.items()}
+    )
+    ours, theirs = (
+        np.linalg.norm(getattr(module, name)(data, **options).cpu().numpy() - exact)
+        for module in (fft, torch.fft)
+    )
+    assert fft.explain(getattr(fft, name), data, **options).engine == "keel"
+    assert ours <= 2 * theirs
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", ["fft", "rfft", "irfft"])
 @pytest.mark.parametrize("length", LENGTHS)
-def test_error_is_at_most_twice_cuffts(name, length):
-    bins = length // 2 + 1 if name in ("irfft", "hfft") else length
-    data = random_input(name, (67, bins), "cuda")
-    if bins < length:
-        data.imag[:, [0, -1]] = 0  # cuFFT would not ignore these.
-    exact = reference(name, data)
-    theirs = relative_error(getattr(torch.fft, name)(data), exact)
-    assert relative_error(getattr(fft, name)(data), exact) <= 2 * theirs
+@pytest.mark.parametrize("precision", [torch.float32, torch.float64])
+def test_the_error_of_rows_is_at_most_twice_cuffts(name, length, precision):
+    if precision == torch.float64 and length > 4096:
+        length //= 2
+    assert_error_is_at_most_twice_cuffts(name, (67, length), precision)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "options"),
+    [
+        ("ifft", (3, 65536), {}),
+        ("fft", (2, 44100), {}),
+        ("rfft", (3, 30001), {"n": 65536}),
+        ("irfft", (2, 480000), {}),
+        ("rfft", (5, 2048, 37), {"dim": 1}),
+        ("fft2", (5, 128, 128), {}),
+        ("rfft2", (3, 14, 14, 50), {"dim": (1, 2)}),
+        ("irfft2", (3, 128, 128), {}),
+        ("irfft2", (2, 300, 202), {}),
+        ("rfftn", (40, 50, 64), {}),
+        ("ifftn", (6, 7, 8, 9, 10), {}),
+    ],
+)
+def test_the_error_of_other_shapes_is_at_most_twice_cuffts(name, shape, options):
+    assert_error_is_at_most_twice_cuffts(name, shape, torch.float32, **options)
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-@pytest.mark.parametrize("length", [16, 256, 4096])
+@pytest.mark.parametrize("length", [16, 250, 1009])
 def test_padding_cropping_and_odd_addresses(name, length):
     for given_length in (1, length // 4 + 1, length // 2, length + 3):
         data = random_input(name, (2, 7, given_length + 1), "cuda")
@@ -64,9 +96,26 @@ def test_scale_and_padding_take_one_kernel_and_only_the_output(name, kernel):
         return getattr(fft, name)(data, n=1024, norm="ortho")
 
     assert kernels_launched(transform) == [f"keel_{kernel}_1024"]
-    before = torch.cuda.memory_stats()["requested_bytes.all.allocated"]
-    size = transform().nbytes
-    assert torch.cuda.memory_stats()["requested_bytes.all.allocated"] - before == size
+    assert bytes_allocated_by(transform) == transform().nbytes
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "shape", "options"),
+    [
+        ("rfft", torch.bfloat16, (9, 400), {}),
+        ("fft", torch.float32, (4, 90, 40), {"dim": 1}),
+        ("ifft2", torch.complex128, (4, 30, 45), {"centered": True}),
+        ("irfft2", torch.complex64, (4, 20, 20), {"s": (64, 64)}),
+        ("rfftn", torch.float32, (40, 100, 100), {}),
+    ],
+)
+def test_each_pass_is_one_kernel_and_only_the_output_is_allocated(name, dtype, shape, options):
+    data = torch.randn(shape, dtype=dtype, device="cuda")
+    transform = partial(getattr(fft, name), **options)
+    launched = kernels_launched(partial(transform, data))
+    assert len(launched) == fft.explain(transform, data).passes == (2 if name == "rfftn" else 1)
+    assert all(kernel.startswith("keel_") for kernel in launched)
+    assert bytes_allocated_by(partial(transform, data)) == transform(data).nbytes
 
 
 def test_same_bits_whatever_the_alignment_batch_or_cache():
@@ -86,8 +135,22 @@ def test_more_than_two_to_the_31_elements():
     torch.cuda.empty_cache()
 
 
-def test_a_kernel_is_compiled_once_for_all_processes(tmp_path):
-    program = "import torch; torch.ops.keel.fft(torch.ones(64, device='cuda')).cpu()"
-    variables = {"KEEL_CACHE_DIR": str(tmp_path / "My Kernels"), "KEEL_LOG": "info"}
-    assert "compiling keel_real_to_complex_64" in run_python("-c", program, **variables).stderr
-    assert "compiling" not in run_python("-c", program, **variables).stderr
+def test_a_column_that_spans_more_than_two_to_the_31_elements():
+    data = torch.empty(32, 2**27 + 8, device="cuda")[:, :40].normal_()
+    assert_matches_reference("rfft", data, dim=0)
+    del data
+    torch.cuda.empty_cache()
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_the_kernels_are_clean_under_compute_sanitizer(tool):
+    program = """
+import torch
+from torch_keel import _library, fft
+_library.call("force_kernels", 1)
+data = torch.randn(3, 30, 101, device="cuda")
+fft.irfft(fft.rfft(data, n=400)), fft.ifft(data, centered=True), fft.fft(data, dim=1)
+fft.irfft2(fft.rfft2(data[..., :36])).cpu()
+"""
+    done = run_python("-c", program, under=sanitizer(tool), PYTORCH_NO_CUDA_MEMORY_CACHING="1")
+    assert " 0 errors" in done.stdout or "(0 errors" in done.stdout

@@ -8,9 +8,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from problems import NORMS, problems
 from support import (
     FAMILIES,
     TRANSFORMS,
+    assert_close_to,
     assert_matches_reference,
     random_input,
     reference,
@@ -18,8 +20,6 @@ from support import (
     takes_real,
 )
 from torch_keel import fft
-
-NORMS = (None, "backward", "forward", "ortho")
 
 
 @pytest.mark.parametrize("name", TRANSFORMS)
@@ -34,41 +34,16 @@ def test_every_transform_matches_torch(device, name, precision):
     assert torch.equal(data, saved)
 
 
-@st.composite
-def problems(draw):
-    """A transform, a strided view to apply it to, and its arguments."""
-    family = draw(st.sampled_from(FAMILIES))
-    rank = draw(st.integers(1, 5))
-    sizes = st.sampled_from([1, 2, 3, 4, 5, 8] if rank > 3 else [1, 2, 5, 8, 9, 16, 17, 32])
-    shape = draw(st.lists(sizes, min_size=rank, max_size=rank))
-    steps = draw(st.lists(st.sampled_from([1, 1, 1, 2]), min_size=rank, max_size=rank))
-    order = draw(st.permutations(range(rank)))
-    dims = draw(st.permutations(range(-rank, 0)))[: draw(st.integers(1, rank))]
-    options = {"s": [draw(sizes) for _ in dims], "dim": dims, "norm": draw(st.sampled_from(NORMS))}
-    real = takes_real(family) or draw(st.booleans())
-    offset = draw(st.integers(0, 1))
-
-    def make_input(device):
-        whole = torch.Size(size * step for size, step in zip(shape, steps, strict=True))
-        dtype = torch.float32 if real else torch.complex64
-        base = torch.randn(offset + whole.numel(), dtype=dtype, device=device)[offset:].view(whole)
-        return base[tuple(slice(None, None, step) for step in steps)].permute(order)
-
-    return family + "n", make_input, options
-
-
-@given(problem=problems())
-@settings(max_examples=400)
-def test_any_shape_stride_and_length_matches_torch(device, problem):
-    name, make_input, options = problem
-    data = make_input(device)
-    got = getattr(fft, name)(data, **options)
-    want = reference(name, data, **options)
-    # A result of one or two values can cancel to nearly nothing, so the input sets the scale.
-    torch.testing.assert_close(
-        got.cpu().to(want.dtype), want, rtol=1e-5, atol=1e-5 * max(1, want.abs().max())
-    )
-    shape_only = getattr(fft, name)(
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+@pytest.mark.parametrize("family", FAMILIES)
+@given(source=st.data())
+@settings(max_examples=60)
+def test_any_shape_stride_length_and_type_matches_torch(device, family, source):
+    data, options = source.draw(problems(family, device))
+    transform = getattr(fft, family + "n")
+    got = transform(data, **options)
+    assert_close_to(got, reference(family + "n", data, **options))
+    shape_only = transform(
         torch.empty_strided(data.shape, data.stride(), dtype=data.dtype, device="meta"), **options
     )
     assert (got.shape, got.stride(), got.dtype) == (
@@ -76,6 +51,27 @@ def test_any_shape_stride_and_length_matches_torch(device, problem):
         shape_only.stride(),
         shape_only.dtype,
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("fft", {}),
+        ("ifft", {"dim": 1, "norm": "ortho"}),
+        ("fft", {"n": 12}),
+        ("ifft2", {}),
+        ("fft2", {"s": (4, 9), "dim": (0, 1)}),
+        ("fftn", {}),
+        ("ifftn", {"dim": (2, 0)}),
+    ],
+)
+@pytest.mark.parametrize("shape", [(3, 8, 16), (4, 5, 37)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
+def test_centered_is_the_transform_between_two_shifts(device, name, options, shape, dtype):
+    data = torch.randn(shape, dtype=dtype, device=device)
+    dims = options.get("dim", {"t": -1, "2": (-2, -1), "n": None}[name[-1]])
+    want = fft.fftshift(reference(name, fft.ifftshift(data, dims), **options), dims)
+    assert relative_error(getattr(fft, name)(data, centered=True, **options), want) < 1e-6
 
 
 @pytest.mark.parametrize("name", ["fft", "rfft", "irfft", "fft2", "rfft2", "irfftn"])
@@ -219,22 +215,9 @@ def test_the_primitive_refuses_what_its_kernels_cannot_take(device):
     data = torch.zeros(32, dtype=torch.cfloat, device=device)
     for dims, lengths, output_lengths in [([0], [16], [16]), ([0], [32], [64]), ([1], [32], [32])]:
         with pytest.raises(RuntimeError, match="do not fit"):
-            torch.ops.keel._transform(data, dims, lengths, output_lengths, 0, False, 0, False)
-
-
-def test_out(device):
-    data = torch.randn(3, 16, dtype=torch.cfloat, device=device)
-    want = fft.fft(data)
-    out = torch.empty(0, dtype=torch.cfloat, device=device)
-    assert fft.fft(data, out=out) is out
-    assert torch.equal(out, want)
-    assert torch.equal(fft.fft(data, out=data), want)
-    with pytest.warns(UserWarning, match="resized"):
-        fft.fftn(data, s=(2, 2), out=out)
-    with pytest.raises(RuntimeError, match="expects a floating point output"):
-        fft.irfft(data, out=out)
-    with pytest.raises(RuntimeError, match="no gradient"):
-        fft.fft(data.requires_grad_(), out=out)
+            torch.ops.keel._transform(
+                data, dims, lengths, output_lengths, 0, False, 0, False, False, torch.float32
+            )
 
 
 def test_all_of_torch_fft_is_there_with_its_signatures():
@@ -242,6 +225,7 @@ def test_all_of_torch_fft_is_there_with_its_signatures():
     for name in TRANSFORMS:
         theirs = getattr(torch.ops.aten, f"fft_{name}").default._schema
         ours = getattr(torch.ops.keel, name).default._schema
-        assert str(ours).partition("(")[2] == str(theirs).partition("(")[2]
-        keywords = [argument.name for argument in theirs.arguments[1:]]
+        more = ", *, bool centered=False" if name.startswith(("fft", "ifft")) else ""
+        assert str(ours).partition("(")[2] == str(theirs).partition("(")[2].replace(")", more + ")")
+        keywords = [argument.name for argument in ours.arguments[1:]]
         assert list(inspect.signature(getattr(fft, name)).parameters) == ["input", *keywords, "out"]

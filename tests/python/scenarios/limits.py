@@ -19,7 +19,7 @@ MESSAGE = (
 
 def figures_in(message):
     pattern = re.sub(r"<\w+>", r"(?P\g<0>[0-9.]+ [a-zA-Z]+)", re.escape(MESSAGE))
-    match = re.fullmatch(pattern, message)
+    match = re.fullmatch(pattern + r"(?: The request was rounded up to .*)?", message)
     assert match, message
     pairs = {name: text.split() for name, text in match.groupdict().items()}
     return {name: float(number) * UNITS[unit] for name, (number, unit) in pairs.items()}

@@ -23,6 +23,7 @@ def host_stat(key):
 def a_pinned_buffer_holds_little_more_than_its_size():
     from torch_keel import memory
 
+    torch.cuda.init()  # Until then PyTorch reports no statistics.
     buffer = pinned(300 * MIB, 3)
     assert buffer.is_pinned()
     assert 300 * MIB <= host_stat("allocated_bytes.current") <= 330 * MIB

@@ -1,0 +1,36 @@
+"""The folder of compiled kernels, between real processes. tests/ops covers it without a card."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import run_python
+
+pytestmark = pytest.mark.gpu
+PROGRAM = """
+import torch
+assert torch.ops.keel.fft(torch.ones(64, device="cuda"))[0] == 64
+"""
+
+
+def compiles(folder, program=PROGRAM):
+    done = run_python("-c", program, KEEL_CACHE_DIR=str(folder), KEEL_LOG="info")
+    return "compiling keel_real_to_complex_64" in done.stderr
+
+
+def test_eight_processes_fill_it_and_only_an_intact_private_one_is_read(tmp_path):
+    folder = tmp_path / "My Kernels"
+    with ThreadPoolExecutor(8) as threads:
+        assert any(list(threads.map(compiles, [folder] * 8)))
+    (kernel,) = folder.iterdir()
+    kernel.write_bytes(kernel.read_bytes()[:-100] + bytes(100))
+    assert compiles(folder)
+    assert not compiles(folder)
+    folder.chmod(0o777)
+    assert compiles(folder)
+
+
+def test_a_folder_that_takes_no_more_bytes_costs_only_time(tmp_path):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    assert compiles(tmp_path, limit + PROGRAM)
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,115 @@
+"""Unmodified torch.fft code, sent through Keel."""
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from problems import problems
+from support import (
+    FAMILIES,
+    assert_close_to,
+    kernels_launched,
+    random_input,
+    reference,
+    relative_error,
+    run_python,
+)
+from torch_keel import fft
+
+gpu = pytest.mark.gpu
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@given(source=st.data())
+@settings(max_examples=60)
+def test_values_are_right_and_strides_are_torchs(card, family, source):
+    data, options = source.draw(problems(family, card, (torch.float32, torch.float64)))
+    if source.draw(st.integers(0, 5)) == 0:
+        data = data[:1].expand(data.shape)
+    transform = getattr(torch.fft, family + "n")
+    stock = transform(data, **options)
+    stock_out = transform(data, **options, out=stock.new_empty(0))
+    with fft.override():
+        got = transform(data, **options)
+        got_out = transform(data, **options, out=stock.new_empty(0))
+    assert_close_to(got, reference(family + "n", data, **options))
+    assert (got.stride(), got.dtype, got.is_conj()) == (
+        stock.stride(),
+        stock.dtype,
+        stock.is_conj(),
+    )
+    assert got.untyped_storage().nbytes() == got.nbytes
+    # PyTorch's own ihfftn leaves an empty out empty, over one dimension.
+    assert torch.equal(got_out, got if stock_out.numel() else stock_out)
+    assert got_out.is_contiguous() == stock_out.is_contiguous()
+
+
+@gpu
+def test_it_is_switched_by_a_call_and_restored_by_a_block():
+    data = random_input("ifft", (8, 1024), "cuda")
+
+    def is_keels():
+        return kernels_launched(lambda: torch.fft.ifft(data)) == ["keel_complex_to_complex_1024"]
+
+    stock = torch.fft.ifft(data)
+    with fft.override():
+        with fft.override(False):
+            assert not is_keels()
+        assert is_keels()
+        assert fft.explain(torch.fft.ifft, data).engine == "keel"
+    assert not is_keels()
+    fft.override(True)
+    assert is_keels()
+    fft.override(False)
+    assert torch.equal(torch.fft.ifft(data), stock)
+
+
+def test_it_takes_only_a_truth_value_and_leaves_the_cpu_alone():
+    with pytest.raises(TypeError, match="True or False"):
+        fft.override("0")
+    with fft.override(), pytest.raises(ValueError, match="nothing to transform"):
+        fft.explain(torch.fft.fft, torch.ones(16))
+
+
+def test_the_variable_loads_it_quietly_and_starts_no_cuda():
+    program = """
+import torch
+print(torch.fft.fft(torch.ones(2)).tolist(), torch.cuda.is_initialized())
+from torch_keel import _library
+print(_library.call("override_fft", 0))
+"""
+    done = run_python("-W", "error", "-c", program, KEEL_FFT=" On ")
+    assert (done.stdout, done.stderr) == ("[(2+0j), 0j] False\non\n", "")
+
+
+@gpu
+@pytest.mark.parametrize("allocator", ["native", "paged"])
+def test_the_variable_covers_eager_and_compiled_code_under_any_allocator(allocator):
+    program = """
+import warnings, torch
+warnings.filterwarnings("ignore", "Torchinductor does not support")
+def energy(x):
+    return torch.fft.irfft2(torch.fft.rfft2(x, dim=(1, 2)) ** 2, dim=(1, 2)).square().sum()
+x = torch.randn(64, 16, 16, 32, device="cuda", requires_grad=True)
+want = torch.autograd.grad(energy(x.cpu()), x)[0]
+for function in (energy, torch.compile(energy, fullgraph=True)):
+    assert (torch.autograd.grad(function(x), x)[0] - want).norm() < 1e-5 * want.norm()
+import torch_keel
+cache = torch_keel.fft.get_plan_cache()
+assert all("keel" in str(node) for _, node in cache)
+print(cache.stats()["hits"] >= 4, torch.backends.cuda.cufft_plan_cache.size)
+"""
+    done = run_python("-c", program, KEEL_FFT="1", KEEL_ALLOCATOR=allocator)
+    assert (done.stdout, done.stderr) == ("True 0\n", "")
+
+
+def test_torch_stft_and_istft_go_through_it(card):
+    data, window = torch.randn(3, 2000, device=card), torch.hann_window(200, device=card)
+    stock = torch.stft(data, 200, window=window, return_complex=True)
+    with fft.override():
+        got = torch.stft(data, 200, window=window, return_complex=True)
+        back = torch.istft(got, 200, window=window)
+    assert got.stride() == stock.stride()
+    assert relative_error(got, stock.cpu()) < 1e-6
+    assert relative_error(back, data.cpu()) < 1e-6
