@@ -1,4 +1,4 @@
-"""The options and the verdicts that the allocator benchmarks share."""
+"""The options and the verdicts that the benchmarks share."""
 
 import argparse
 import io

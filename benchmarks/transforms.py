@@ -1,88 +1,161 @@
-"""Time Keel's transforms beside torch.fft, on 256 MiB of input, and compare their errors."""
+"""Time 41 transforms beside torch.fft and CuPy, directly and through the override."""
 
 import argparse
-import statistics
-import sys
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
+from statistics import geometric_mean
 
 import torch
 from torch import Tensor
 
-import torch_keel
-
-INPUT_BYTES = 256 * 2**20
-NAMES = ("fft", "ifft", "rfft", "irfft")
-LENGTHS = tuple(2**power for power in range(4, 14))
-# The least speed over torch.fft.
-TARGETS = {
-    (name, length): target
-    for name, target in zip(NAMES, (0.95, 1.8, 0.95, 2.5), strict=True)
-    for length in (1024, 4096)
-}
+from card_timing import microseconds, require_card
+from report import Targets
+from torch_keel import fft
+from workloads.transform_table import AWKWARD, TABLE, Row
 
 
-def microseconds(action: Callable[[], object], rounds: int = 7, calls: int = 20) -> float:
-    """The median over the rounds of the time of one call, after a round to warm up."""
-    times = []
-    for _ in range(1 + rounds):
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        action()  # Keeps the card busy while the host gets ahead.
-        start.record()
-        for _ in range(calls):
-            action()
-        end.record()
-        end.synchronize()
-        times.append(start.elapsed_time(end) * 1e3 / calls)
-    return float(statistics.median(times[1:]))
+@dataclass
+class Result:
+    """Times are in µs."""
+
+    row: Row
+    floor: float
+    torch: float
+    cupy: float | None
+    keel: float
+    override: float
+    inverse: float  # Of the inverse of Keel's result, if this is a forward transform.
+    error: float  # Keel's over torch's.
+    passes: int
+    allocates_only_output: bool
+
+    @property
+    def speed(self) -> float:
+        return min(self.torch, self.cupy or self.torch) / self.keel
 
 
-def make_input(name: str, length: int) -> Tensor:
-    if name in ("fft", "ifft"):
-        return torch.randn(INPUT_BYTES // 8 // length, length, dtype=torch.cfloat, device="cuda")
-    signal = torch.randn(INPUT_BYTES // 4 // length, length, device="cuda")
-    return signal if name == "rfft" else torch.fft.rfft(signal)
+def by_torch(row: Row, data: Tensor) -> Tensor:
+    readable = data.float() if data.dtype == torch.bfloat16 else data
+    result: Tensor = getattr(torch.fft, row.function)(readable, **row.options)
+    return result
 
 
-def relative_error(transform: Callable[[Tensor], Tensor], name: str, data: Tensor) -> float:
-    sample = data[:256]
-    exact = getattr(torch.fft, name)(sample.cpu().to(torch.promote_types(data.dtype, torch.double)))
-    return float((transform(sample).cpu() - exact).norm() / exact.norm())
+def time_cupy(row: Row, data: Tensor) -> float | None:
+    if data.dtype == torch.bfloat16:
+        return None
+    import cupy  # Only here, so that a machine with no card gets its own message.
+
+    axes = "axes" if row.function[-1] in "2n" else "axis"
+    options = {axes if key == "dim" else key: value for key, value in row.options.items()}
+    time = microseconds(partial(getattr(cupy.fft, row.function), cupy.from_dlpack(data), **options))
+    cupy.fft.config.get_plan_cache().clear()
+    cupy.get_default_memory_pool().free_all_blocks()
+    return time
 
 
-def measure(name: str, length: int, copy_rate: float) -> bool:
-    """Print one row, and say whether it meets its target."""
-    data = make_input(name, length)
-    theirs, ours = getattr(torch.fft, name), getattr(torch_keel.fft, name)
-    floor = (data.nbytes + ours(data).nbytes) / copy_rate
-    their_time, our_time = microseconds(partial(theirs, data)), microseconds(partial(ours, data))
-    speed, target = their_time / our_time, TARGETS.get((name, length))
-    met = target is None or speed >= target
-    errors = relative_error(ours, name, data) / relative_error(theirs, name, data)
-    verdict = "" if target is None else f"{target} {'met' if met else 'MISSED'}"
-    print(
-        f"{name:6}{length:6}{floor:8.0f}{their_time:8.0f}{our_time:8.0f}{speed:8.2f}"
-        f"{errors:8.2f}   {verdict}"
+def error_over_torchs(row: Row, data: Tensor, result: Tensor) -> float:
+    """Against double precision. Where that is the input's own, the CPU's transform stands in."""
+    is_double = data.dtype == torch.complex128
+    wide = data.cpu() if is_double else data.to(torch.promote_types(data.dtype, torch.float64))
+    exact = by_torch(row, wide).cuda()
+    return float((result - exact).norm() / (by_torch(row, data) - exact).norm())
+
+
+def bytes_allocated() -> int:
+    return int(torch.cuda.memory_stats()["requested_bytes.all.allocated"])
+
+
+def measure(row: Row, copy_rate: float) -> Result:
+    data = row.make_input()
+    function = getattr(fft, row.function)
+    before = bytes_allocated()
+    result = function(data, **row.options)
+    allocated = bytes_allocated() - before
+    with fft.override():
+        overridden = microseconds(partial(by_torch, row, data))
+    inverse = 0.0
+    # An inverse that moves more bytes than its forward transform is not compared.
+    is_like_for_like = data.is_complex() or row.function.startswith("rfft")
+    if row.function[0] != "i" and is_like_for_like and "n" not in row.options and data.itemsize > 2:
+        inverse = microseconds(partial(getattr(fft, "i" + row.function), result, **row.options))
+    return Result(
+        row,
+        floor=(data.nbytes + result.nbytes) / copy_rate,
+        torch=microseconds(partial(by_torch, row, data)),
+        cupy=time_cupy(row, data),
+        keel=microseconds(partial(function, data, **row.options)),
+        override=overridden,
+        inverse=inverse,
+        error=error_over_torchs(row, data, result),
+        passes=fft.explain(function, data, **row.options).passes,
+        allocates_only_output=allocated == result.nbytes,
     )
-    return met
+
+
+def show(result: Result) -> None:
+    times = result.floor, result.torch, result.cupy, result.keel, result.override, result.inverse
+    print(
+        f"{result.row.name:32}{''.join(f'{time:9.0f}' if time else ' ' * 9 for time in times)}"
+        f"{result.passes:7}{result.speed:7.2f}{result.keel / result.floor:7.2f}{result.error:7.2f}"
+    )
+
+
+def check_each(targets: Targets, target: str, figures: dict[str, float], most: float) -> None:
+    """Name the rows that miss, or else the one that comes closest."""
+    if figures:
+        over = [name for name, figure in figures.items() if figure > most]
+        shown = over or [max(figures, key=figures.__getitem__)]
+        found = ", ".join(f"{name} {figures[name]:.2f}" for name in shown)
+        targets.check(f"{target} at most {most:.3g}", not over, found)
+
+
+def judge(results: list[Result], targets: Targets) -> None:
+    by_name = {result.row.name: result for result in results}.items()
+    check_each(
+        targets, "time over the faster peer's", {n: 1 / r.speed for n, r in by_name}, 1 / 0.95
+    )
+    for most in sorted({result.row.most_floors for result in results if result.row.most_floors}):
+        floors = {n: r.keel / r.floor for n, r in by_name if r.row.most_floors == most}
+        check_each(targets, "floors", floors, most)
+    inverses = {n: r.inverse / r.keel for n, r in by_name if r.inverse}
+    check_each(targets, "inverse over forward", inverses, 1.1)
+    check_each(targets, "error over torch's", {n: r.error for n, r in by_name}, 2)
+    lean = all(result.allocates_only_output for result in results if result.passes == 1)
+    targets.check("one pass allocates only its output", lean)
+    if len(results) < len(TABLE):
+        return
+    for name, speeds, least in (
+        ("over the faster peer", [r.speed for r in results], 1.7),
+        ("at awkward lengths", [r.speed for r in results if r.row in AWKWARD], 1.5),
+        ("of the override over torch", [r.torch / r.override for r in results], 1.5),
+    ):
+        mean = geometric_mean(speeds)
+        targets.check(f"mean speed {name} at least {least}", mean >= least, f"{mean:.3f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--lengths", type=int, nargs="+", default=LENGTHS)
-    lengths = parser.parse_args().lengths
-    if not torch.cuda.is_available():
-        sys.exit("The benchmarks need a GPU, and none can be used here.")
-
-    source = make_input("rfft", 1024)
+    parser.add_argument("--rows", default="", help="only those with this in their name")
+    wanted = parser.parse_args().rows
+    rows = [row for row in TABLE if wanted in row.name]
+    if not rows:
+        parser.error(f"no row has {wanted!r} in its name")
+    targets = Targets()
+    require_card()
+    source = torch.empty(2**26, device="cuda")
     copy_rate = 2 * source.nbytes / microseconds(partial(torch.empty_like(source).copy_, source))
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
     print(f"Times in µs. The floor is a device copy's, at {copy_rate / 1e6:.2f} TB/s.")
-    print("Speed and error are Keel's over torch's.")
-    print(f"{'':6}{'n':>6}{'floor':>8}{'torch':>8}{'Keel':>8}{'speed':>8}{'error':>8}   target")
-    results = [measure(name, length, copy_rate) for name in NAMES for length in lengths]
-    if not all(results):
-        sys.exit(f"Targets missed: {results.count(False)}")
+    times = "".join(
+        f"{name:>9}" for name in ("floor", "torch", "CuPy", "Keel", "override", "inverse")
+    )
+    print(f"{'':32}{times} passes  speed floors  error")
+    results = []
+    for row in rows:
+        results.append(measure(row, copy_rate))
+        show(results[-1])
+        torch.cuda.empty_cache()
+    judge(results, targets)
+    targets.finish(0)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,129 @@
+"""Time what surrounds a transform: centring, gradients, small calls and first calls."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from types import ModuleType
+
+import torch
+
+from card_timing import microseconds, require_card
+from report import Targets, add_selection
+from torch_keel import fft
+
+NEW_LENGTHS = """
+import time, torch, torch_keel
+signals = [torch.randn(8, n, device="cuda") for n in range(3001, 3201)]
+torch.cuda.synchronize()
+start = time.perf_counter()
+for signal in signals:
+    {module}.fft.rfft(signal)
+torch.cuda.synchronize()
+print(time.perf_counter() - start)
+"""
+
+
+def centring(targets: Targets) -> None:
+    for name, shape in (
+        ("fft", (32768, 1024)),
+        ("fft", (32768, 1001)),
+        ("fft", (512, 65536)),
+        ("fft2", (2048, 128, 128)),
+        ("fft2", (4096, 75, 75)),
+        ("ifft2", (120, 640, 368)),
+        ("ifft2", (256, 315, 315)),
+    ):
+        transform = partial(
+            getattr(fft, name), torch.randn(shape, dtype=torch.cfloat, device="cuda")
+        )
+        plain, centered = microseconds(transform), microseconds(partial(transform, centered=True))
+        targets.check(
+            f"centered {name} of {shape} at most 1.1 x plain",
+            centered <= 1.1 * plain,
+            f"{centered:.0f} against {plain:.0f} µs",
+        )
+
+
+def gradient(targets: Targets) -> None:
+    signal = torch.randn(16384, 4096, device="cuda", requires_grad=True)
+    upstream = torch.randn_like(signal)
+    for learns in (False, True):
+        weights = torch.randn(2049, dtype=torch.cfloat, device="cuda", requires_grad=learns)
+        learning = [signal, weights] if learns else [signal]
+
+        def step(module: ModuleType, w: torch.Tensor, inputs: list[torch.Tensor]) -> None:
+            torch.autograd.grad(module.irfft(module.rfft(signal) * w), inputs, upstream)
+
+        theirs, ours = (microseconds(partial(step, m, weights, learning)) for m in (torch.fft, fft))
+        found = f"{theirs / ours:.2f}, {ours:.0f} against {theirs:.0f} µs"
+        if learns:
+            print(f"  With the gradient of w too, which is PyTorch's work: {found}")
+        else:
+            targets.check(
+                "irfft(rfft(x) * w) and back at least 2 x torch", theirs >= 2 * ours, found
+            )
+
+
+def call_time(action: Callable[[], object], calls: int = 2000) -> float:
+    start = time.perf_counter()
+    for _ in range(calls):
+        action()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) * 1e6 / calls
+
+
+def small_calls(targets: Targets) -> None:
+    rows = torch.randn(4, 256, dtype=torch.cfloat, device="cuda")
+    actions = {
+        "torch": partial(torch.fft.fft, rows),
+        "fft": partial(fft.fft, rows),
+        "ifft": partial(fft.ifft, rows),
+        "irfft": partial(fft.irfft, rows[:, :129].contiguous()),
+    }
+    rounds = [{name: call_time(action) for name, action in actions.items()} for _ in range(8)]
+    times = {name: statistics.median(each[name] for each in rounds[1:]) for name in actions}
+    theirs = times.pop("torch")
+    for name, ours in times.items():
+        targets.check(
+            f"a small {name} at most 1.2 x torch.fft.fft",
+            ours <= 1.2 * theirs,
+            f"{ours:.1f} against {theirs:.1f} µs",
+        )
+
+
+def new_lengths(targets: Targets) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+
+        def seconds(module: str) -> float:
+            command = [sys.executable, "-c", NEW_LENGTHS.format(module=module)]
+            return float(
+                subprocess.check_output(command, env=os.environ | {"KEEL_CACHE_DIR": folder})
+            )
+
+        # The first run fills the driver's own cache of cuFFT's kernels.
+        _, theirs, cold, warm = map(seconds, ("torch", "torch", "torch_keel", "torch_keel"))
+    against = f" against {theirs:.2f} s"
+    targets.check("200 new lengths within 5 s of torch", cold <= theirs + 5, f"{cold:.2f}{against}")
+    targets.check("again, at most 1.1 x torch", warm <= 1.1 * theirs, f"{warm:.2f}{against}")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (centring, gradient, small_calls, new_lengths)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_selection(parser, "--rows", parts)
+    chosen = parser.parse_args().rows
+    targets = Targets()
+    require_card()
+    for name in chosen:
+        parts[name](targets)
+    targets.finish(0)
+
+
+if __name__ == "__main__":
+    main()
