@@ -15,11 +15,11 @@ using Dimensions = std::vector<Dimension>;
 /// No block holds a longer line.
 constexpr std::int64_t kLongestLine = 1 << 16;
 
-/// Lanes that lie side by side must fill a sector between them, or copying them is faster. Only
-/// Bluestein's method gains enough to waste some of it.
+/// Planes that lie side by side must fill a sector between them, and lines half of one, or copying
+/// them is faster. Only Bluestein's method gains enough to waste more.
 int fewest_lanes(const PassShape& shape) {
   if (!shape.is_across_lanes() || shape.method(0).name == Method::Name::bluestein) return 1;
-  return kSectorBytes / (shape.axes() == 2 ? 4 : complex_size(shape.precision()));
+  return kSectorBytes / (shape.axes() == 2 ? 4 : 2 * complex_size(shape.precision()));
 }
 
 class Scheduler {

@@ -55,8 +55,8 @@ TEST(PlannerTest, CufftGetsWhatTheKernelsCannotHoldOrIndex) {
 }
 
 TEST(PlannerTest, CufftKeepsWhatItDoesAsWell) {
-  EXPECT_EQ(passes(dense_problem(kComplex, {4096, 512}, {0})), 1);
-  EXPECT_EQ(passes(dense_problem(kComplex, {8192, 512}, {0})), 0);
+  EXPECT_EQ(passes(dense_problem(kComplex, {8192, 512}, {0})), 1);
+  EXPECT_EQ(passes(dense_problem(kComplex, {16384, 512}, {0})), 0);
   Problem row = dense_problem(Kind::real_to_half, {64, 65536}, {1});
   EXPECT_EQ(passes(row), 0);
   row.dimensions[1].input_size /= 2;

@@ -58,6 +58,7 @@ def test_the_error_of_rows_is_at_most_twice_cuffts(name, length, precision):
         ("rfft", (3, 30001), {"n": 65536}),
         ("irfft", (2, 480000), {}),
         ("rfft", (5, 2048, 37), {"dim": 1}),
+        ("ifft", (8192, 9), {"dim": 0}),
         ("fft2", (5, 128, 128), {}),
         ("rfft2", (3, 14, 14, 50), {"dim": (1, 2)}),
         ("irfft2", (3, 128, 128), {}),
