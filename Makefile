@@ -31,7 +31,7 @@ demo: build
 	$(RUN) examples/demo.py
 
 test: build
-	$(call need,pytest hypothesis numpy expecttest)
+	$(call need,pytest hypothesis numpy scipy expecttest)
 	cmake -S . -B build/cmake -DKEEL_TESTS=ON -DKEEL_BENCHMARKS=ON
 	cmake --build build/cmake --parallel $(JOBS)
 	ctest --test-dir build/cmake --output-on-failure --parallel $(JOBS) --progress

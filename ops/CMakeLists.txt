@@ -3,8 +3,12 @@ add_library(keel_ops STATIC
   kind.cpp
   passes/addressing.cpp
   passes/block_shape.cpp
+  passes/convolution.cpp
+  passes/cosine.cpp
+  passes/framing.cpp
   passes/long_rows.cpp
   passes/pass.cpp
+  passes/pass_arguments.cpp
   passes/pass_shape.cpp
   passes/schedule.cpp
   passes/shared_layout.cpp

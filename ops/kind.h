@@ -21,6 +21,12 @@ constexpr bool writes_real(Kind kind) {
 constexpr bool is_one_sided(Kind kind) {
   return kind == Kind::real_to_half || kind == Kind::half_to_real;
 }
+/// That of the adjoint.
+constexpr Kind transposed(Kind kind) {
+  if (reads_real(kind)) return is_one_sided(kind) ? Kind::half_to_real : Kind::complex_to_real;
+  if (writes_real(kind)) return is_one_sided(kind) ? Kind::real_to_half : Kind::real_to_complex;
+  return kind;
+}
 const char* to_string(Kind kind);
 
 /// How a value, or each part of a complex one, is stored.

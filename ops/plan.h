@@ -31,6 +31,17 @@ struct PlanKey {
 /// Such as "cufft real_to_half float32 64x64, batch 8".
 std::string to_string(const PlanKey& key);
 
+/// What a launch of a signal operator has besides. See Cutting and Gains.
+struct Extras {
+  const void* window = nullptr;
+  const void* factors = nullptr;  ///< A convolution's taps, or a spectrogram's gradient.
+  void* margins = nullptr;
+  double power = 2;
+  double eps = 0;
+  double input_edge = 1;
+  double output_edge = 1;
+};
+
 /// One call's data. Keel's kernels apply all of it.
 ///
 /// cuFFT reads only the first five members: it takes dense, whole, unscaled transforms on pointers
@@ -48,6 +59,7 @@ struct Launch {
   double scale = 1;
   /// A further factor on the bins of a half spectrum other than its first and last.
   double interior_gain = 1;
+  Extras extras{};
 };
 
 /// A transform that is ready to be queued, by one thread at a time. It must outlive its queued

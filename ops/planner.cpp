@@ -62,8 +62,12 @@ const char* why_these_passes(const Schedule& schedule) {
 
 }  // namespace
 
+const char* why_no_kernels(const DeviceProperties& card) {
+  return card.architecture < kOldestArchitecture ? "Keel's kernels need sm_80 or later" : nullptr;
+}
+
 Choice choose_engine(const Problem& problem, const DeviceProperties& card, bool force_kernels) {
-  if (card.architecture < kOldestArchitecture) return {"Keel's kernels need sm_80 or later"};
+  if (const char* reason = why_no_kernels(card)) return {reason};
   if (!force_kernels && !repays_compiling(problem)) {
     return {"it is too small to repay compiling a kernel for its lengths"};
   }
@@ -75,6 +79,11 @@ Choice choose_engine(const Problem& problem, const DeviceProperties& card, bool 
   }
   choice.reason = why_these_passes(*choice.schedule);
   return choice;
+}
+
+PlanKey plan_fused(const Schedule& schedule) {
+  const PassShape& last = schedule.shapes.back();
+  return {Engine::keel, last.kind, last.precision(), {last.lengths[0]}, 0, schedule.shapes};
 }
 
 PlanKey plan_passes(const Problem& problem, const Schedule& schedule) {

@@ -21,10 +21,14 @@ struct Choice {
   std::optional<Schedule> schedule{};  ///< Nothing if cuFFT is to do it.
 };
 
+/// Why a card can run none of Keel's kernels, or null.
+const char* why_no_kernels(const DeviceProperties& card);
+
 /// With `force_kernels`, Keel's kernels take all that they can, however small.
 Choice choose_engine(const Problem& problem, const DeviceProperties& card, bool force_kernels);
 
-/// The key of Keel's kernels for a schedule.
+/// The keys of Keel's kernels for a signal operator's schedule, and for a transform's.
+PlanKey plan_fused(const Schedule& schedule);
 PlanKey plan_passes(const Problem& problem, const Schedule& schedule);
 
 /// The key of a cuFFT plan for a dense batch.

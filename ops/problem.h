@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "ops/kernels/fusion.cuh"
 #include "ops/kind.h"
 
 namespace keel {
@@ -16,6 +17,7 @@ struct Dimension {
   std::int64_t output_size = 0;
   std::int64_t input_stride = 0;
   std::int64_t output_stride = 0;
+  std::int64_t factor_stride = 0;  ///< Where a signal operator has a third array.
 };
 
 /// A transform as the planner sees it. No size is zero.
@@ -27,6 +29,9 @@ struct Problem {
   bool centered = false;
   /// In any order, except that a one-sided kind halves the last that has a length.
   std::vector<Dimension> dimensions;
+  /// A cosine transform has one axis, of real values in and out. The kind and the length are those
+  /// of the Fourier transform inside it.
+  Role role = Role::transform;
 };
 
 }  // namespace keel

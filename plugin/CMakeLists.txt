@@ -15,13 +15,24 @@ add_library(keel SHARED
   c_api/runtime.cpp
   memory/cpu_allocator.cpp
   operators/cpu_transform.cpp
+  operators/derivatives.cpp
   operators/fft.cpp
-  operators/gradient.cpp
+  operators/kernel_site.cpp
   operators/out_argument.cpp
   operators/output_layout.cpp
+  operators/result_types.cpp
   operators/schemas.cpp
+  operators/signal/compute_convolution.cpp
+  operators/signal/convolve.cpp
+  operators/signal/cosine_transform.cpp
+  operators/signal/dct.cpp
+  operators/signal/fftconv.cpp
+  operators/signal/fused_short_time.cpp
+  operators/signal/short_time.cpp
+  operators/signal/staged_short_time.cpp
+  operators/signal/stft.cpp
+  operators/signal/window_check.cpp
   operators/staged_transform.cpp
-  operators/stft.cpp
   operators/transform.cpp
   public_api.cpp
   runtime.cpp
@@ -49,6 +60,7 @@ if(KEEL_WITH_CUDA)
     memory/watching.cpp
     operators/cuda_transform.cpp
     operators/override.cpp
+    operators/signal/override_stft.cpp
     operators/torch_order.cpp
     torch_cuda.cpp)
   # torch_cuda must install its pinned allocator and its FFT kernels before Keel replaces them.

@@ -43,13 +43,17 @@ keel_add_tests(allocator "keel_allocator;keel_test_cards"
   allocator/strategies_test.cpp
   allocator/stream_sharing_test.cpp
   allocator/watching_test.cpp)
-keel_add_tests(ops keel_ops
+add_library(keel_emulator STATIC support/kernel_emulator.cpp)
+target_link_libraries(keel_emulator PUBLIC keel_ops)
+keel_add_tests(ops keel_emulator
+  ops/convolution_test.cpp
+  ops/cosine_test.cpp
   ops/disk_cache_test.cpp
+  ops/framing_test.cpp
   ops/kernel_test.cpp
   ops/pass_test.cpp
   ops/plan_cache_test.cpp
-  ops/planner_test.cpp
-  support/kernel_emulator.cpp)
+  ops/planner_test.cpp)
 keel_add_tests(plugin keel_settings plugin/settings_test.cpp)
 
 if(KEEL_WITH_CUDA)
@@ -59,6 +63,10 @@ if(KEEL_WITH_CUDA)
 endif()
 
 if(KEEL_PLUGIN)
+  # pytest lends this to the library, to run the signal operators' kernels without a card.
+  add_library(lent_emulator MODULE support/lent_emulator.cpp)
+  target_link_libraries(lent_emulator PRIVATE keel_emulator)
+
   # These two link libkeel.so, as a user's program does.
   add_executable(public_api_tests plugin/public_api_test.cpp)
   add_executable(libtorch_example ../examples/libtorch/main.cpp)

@@ -26,7 +26,8 @@ void check(nvrtcResult result) {
 std::string kernel_name(const Pass& pass) {
   PassShape shape = pass.shape;
   const Method method = shape.method(0);
-  if (method.name != Method::Name::bluestein) return "keel_" + to_string(shape);
+  if (method.name != Method::Name::bluestein || shape.role != Role::transform)
+    return "keel_" + to_string(shape);
   shape.lengths[0] = method.points;
   return "keel_bluestein_" + to_string(shape);
 }
@@ -41,6 +42,12 @@ std::string as_source(const End& end) {
                 end.half, end.chirped, end.spacing, end.mirrored, end.twisted, end.period, end.gap);
 }
 
+std::string as_source(const Fusion& fusion) {
+  return braced(concat("Role(", static_cast<int>(fusion.role), ')'), fusion.complex, fusion.packed,
+                concat("Law(", static_cast<int>(fusion.law), ')'), fusion.length, fusion.hop,
+                fusion.carry, fusion.phases);
+}
+
 std::string as_source(const std::vector<Step>& steps) {
   std::string source;
   for (const Step& step : steps) {
@@ -48,7 +55,8 @@ std::string as_source(const std::vector<Step>& steps) {
                      step.radix, step.done, step.lanes, step.lines, step.slots,
                      concat("Order(", static_cast<int>(step.order), ')'), as_source(step.from),
                      as_source(step.to), step.lane_pitch, step.line_pitch, step.point_pitch,
-                     step.roots, step.factors, step.row_lanes, step.prefetches);
+                     step.roots, step.factors, step.row_lanes, step.prefetches,
+                     as_source(step.fusion), step.gives_frames);
     source += ',';
   }
   return source;

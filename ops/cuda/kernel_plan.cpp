@@ -51,8 +51,10 @@ KernelPlan::KernelPlan(CudaDriver& driver, DeviceId device, const PlanKey& key,
   const DeviceProperties card = driver.properties(device);
   for (const PassShape& shape : key.passes) {
     const Pass pass(shape, card.shared_memory_per_block);
-    kernels_.emplace_back(*this, device, pass, compiler.compile(pass, card.architecture))
-        .blocks_ahead = prefetch_distance(pass, card);
+    Kernel& kernel =
+        kernels_.emplace_back(*this, device, pass, compiler.compile(pass, card.architecture));
+    kernel.blocks_ahead = prefetch_distance(pass, card);
+    kernel.running_blocks = pass.resident_blocks * card.multiprocessors;
   }
   precision_ == Precision::float64 ? load_tables<double>(device) : load_tables<float>(device);
 }
@@ -97,7 +99,7 @@ void KernelPlan::launch_passes(const Launch& launch, Stream stream) {
     Gains<Real> gains = gains_of<Real>(launch, i);
     const void* tables = kernel.tables.data();
     std::array<void*, 3> parameters{&addressing, &gains, static_cast<void*>(&tables)};
-    const auto blocks = static_cast<unsigned>(divide_up(addressing.lanes, kernel.pass.lanes()));
+    const unsigned blocks = share_among_blocks(addressing, kernel.pass, kernel.running_blocks);
     cuda->check(
         cuda->cuLaunchKernel(kernel.function, blocks, 1, 1, kernel.pass.threads, 1, 1,
                              kernel.shared_bytes(), to_cuda(stream.id), parameters.data(), nullptr),

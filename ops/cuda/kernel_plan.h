@@ -30,6 +30,7 @@ class KernelPlan final : public Plan {
     CudaDriver::Handle<CUmodule> module;
     CUfunction function = nullptr;
     unsigned blocks_ahead = 0;
+    unsigned running_blocks = 0;
     Block tables;
   };
 

@@ -28,6 +28,10 @@ template <typename Real>
 constexpr Complex<Real> conjugate(Complex<Real> a) {
   return {a.re, -a.im};
 }
+template <typename Real, typename Stored>
+constexpr Complex<Real> widened(Complex<Stored> a) {
+  return {static_cast<Real>(a.re), static_cast<Real>(a.im)};
+}
 /// Times -i.
 template <typename Real>
 constexpr Complex<Real> quarter_turn(Complex<Real> a) {

@@ -6,6 +6,8 @@
 #define KEEL_INLINE __forceinline__
 #define KEEL_LAMBDA __attribute__((always_inline))
 #define KEEL_UNROLL _Pragma("unroll")
+#define KEEL_UNROLL_SOME _Pragma("unroll 16")
+#define KEEL_ROLLED _Pragma("unroll 1")
 #define KEEL_BUTTERFLY(radix, values) butterfly<radix>(values)
 #define KEEL_PREFETCH(address) asm volatile("prefetch.global.L2 [%0];" : : "l"(address))
 
@@ -44,17 +46,19 @@ struct GivenStep {
 
 template <int Index = 0>
 KEEL_INLINE void run_steps(const Addressing& addressing, const Gains<Real>& gains,
-                           const Complex<Real>* tables, Complex<Real>* shared) {
+                           const Complex<Real>* tables, Complex<Real>* shared, unsigned thread,
+                           unsigned round) {
   constexpr Step step = kSteps[Index];
   Complex<Real> values[step.values()];
   const StepRunner<GivenStep<Index>, KEEL_INPUT, KEEL_OUTPUT, Real> runner{
-      addressing, gains, tables, shared, values, blockIdx.x, threadIdx.x};
+      addressing, gains, tables, shared, values, blockIdx.x, thread, round};
   if constexpr (step.waits_to_read()) __syncthreads();
   runner.read();
   if constexpr (step.waits_to_write()) __syncthreads();
   runner.write();
+  if (runner.ends_early()) return;
   if constexpr (Index + 1 < sizeof(kSteps) / sizeof(Step)) {
-    run_steps<Index + 1>(addressing, gains, tables, shared);
+    run_steps<Index + 1>(addressing, gains, tables, shared, thread, round);
   }
 }
 
@@ -63,7 +67,17 @@ extern "C" __global__ void __launch_bounds__(KEEL_THREADS, KEEL_BLOCKS)
               const Complex<Real>* __restrict__ tables) {
   extern __shared__ Complex<Real> shared[];
   __builtin_assume(threadIdx.x < KEEL_THREADS);
-  run_steps(addressing, gains, tables, shared);
+  if constexpr (adds_frames(kSteps[0].fusion.role)) {
+    for (unsigned round = 0; round < addressing.cutting.rounds; ++round) {
+      // Otherwise the compiler loads a thread's roots and window once, and then spills them.
+      unsigned thread = threadIdx.x;
+      asm volatile("" : "+r"(thread));
+      __builtin_assume(thread < KEEL_THREADS);
+      run_steps(addressing, gains, tables, shared, thread, round);
+    }
+  } else {
+    run_steps(addressing, gains, tables, shared, threadIdx.x, 0);
+  }
 }
 
 }  // namespace keel

@@ -41,7 +41,7 @@ struct MemoryLine {
     const unsigned at = column.folded(point);
     Complex<Stored> stored{};
     if (at < size) stored = reinterpret_cast<const Complex<Stored>*>(data)[offset(at)];
-    const Complex<Real> value{static_cast<Real>(stored.re), static_cast<Real>(stored.im)};
+    const Complex<Real> value = widened<Real>(stored);
     return column.is_image(point) ? conjugate(value) : value;
   }
 
@@ -80,6 +80,11 @@ struct MemoryLine {
     if (column.element(index) < size) data[offset(column.element(index))] = Stored(value);
   }
 };
+
+template <typename Stored>
+KEEL_INLINE bool is_aligned_for_pairs(const Stored* data) {
+  return reinterpret_cast<unsigned long long>(data) % sizeof(Complex<Stored>) == 0;
+}
 
 KEEL_INLINE long long lane_offset(const Addressing& addressing, const Side& side, unsigned lane) {
   long long offset = 0;
@@ -132,7 +137,7 @@ KEEL_INLINE void with_memory_line(const Addressing& addressing, const Side& side
   Stored* const data =
       static_cast<Stored*>(side.data) + start * (end.place == Place::complex ? 2 : 1);
   if (end.place == Place::pairs && end.contiguous && end.spacing == 0 && size % 2 == 0 &&
-      reinterpret_cast<unsigned long long>(data) % sizeof(Complex<Stored>) == 0) {
+      is_aligned_for_pairs(data)) {
     body(Line{Place::complex, false, data, 1, size / 2, {}});
   } else {
     body(

@@ -6,6 +6,8 @@
 // axis, on all the block's *lines*, and hands them to the next through shared memory.
 #pragma once
 
+#include "fusion.cuh"
+
 namespace keel {
 
 constexpr int kLargestRadix = 32;
@@ -14,13 +16,18 @@ enum class Work {
   /// A stage of Stockham's method: it joins `radix` transforms of length `done` into one, in sorted
   /// order. With a radix of 1 it only copies.
   join,
-  /// The middle of Bluestein's method: the last join of one transform, the product with the filter,
+  /// The middle of a convolution, such as Bluestein's: the last join of one transform, the product
+  /// with the filter,
   /// and the first join of the transform back.
   convolve,
   /// Makes a half spectrum from the transform of real values that were packed in pairs.
   untangle,
   /// Its transpose, which comes before the transform that gives the pairs.
   tangle,
+  /// The middle of a spectrogram's gradient: it untangles, weighs the bins, and tangles.
+  reweigh,
+  /// Adds the frames that the lanes hold into the signal.
+  overlap,
 };
 
 /// What neighbouring threads differ in. At either end of a pass it is what is innermost in memory.
@@ -45,8 +52,9 @@ struct End {
   /// spectrum, the points past the middle are the conjugates of their mirror images.
   unsigned spacing = 0;
   bool mirrored = false;
-  bool twisted =
-      false;  ///< It lies between a long row's passes, where each lane has its own roots.
+  /// Each point is turned by its own root: between a long row's passes, where those differ by
+  /// lane, and at the ends of a real convolution.
+  bool twisted = false;
   /// In shared memory, `gap` values are left out after each `period`, against bank conflicts.
   unsigned period = 1;
   unsigned gap = 0;
@@ -93,12 +101,22 @@ struct Step {
   unsigned row_lanes = 0;  ///< In each long row, if the pass is part of one's transform.
   /// A block with a multiprocessor nearly to itself would leave the memory idle while it computes.
   bool prefetches = false;
+  Fusion fusion;
+  bool gives_frames = false;  ///< To the step that adds them.
 
-  constexpr bool is_pairwise() const { return work == Work::untangle || work == Work::tangle; }
+  constexpr bool is_pairwise() const {
+    return work == Work::untangle || work == Work::tangle || work == Work::reweigh;
+  }
   constexpr bool is_twisted() const { return from.twisted || to.twisted; }
+  /// Whether it multiplies by a spectrum that is given at the launch, or makes one.
+  constexpr bool has_filter() const {
+    return work == Work::convolve && fusion.role == Role::convolution;
+  }
+  /// The sets of roots for that: one for each lane of a long row.
+  constexpr unsigned twists() const { return row_lanes == 0 ? 1 : row_lanes; }
   constexpr unsigned items() const { return is_pairwise() ? points / 2 + 1 : points / radix; }
-  constexpr unsigned rounds() const { return (items() + slots - 1) / slots; }
-  constexpr unsigned values() const { return rounds() * radix; }
+  constexpr unsigned turns() const { return (items() + slots - 1) / slots; }
+  constexpr unsigned values() const { return turns() * radix; }
   constexpr unsigned threads() const { return lanes * lines * slots; }
 
   constexpr Position position(unsigned thread) const {
@@ -112,7 +130,7 @@ struct Step {
   /// The `r`th point that an item reads, and the one that it writes.
   constexpr Point source(unsigned item, unsigned r) const {
     if (!is_pairwise()) return {item, r * items()};
-    return {r == 0 || (work == Work::untangle && item == 0) ? item : points - item, 0};
+    return {r == 0 || (work != Work::tangle && item == 0) ? item : points - item, 0};
   }
   constexpr Point target(unsigned item, unsigned r) const {
     if (is_pairwise()) return {r == 0 ? item : points - item, 0};
@@ -129,8 +147,10 @@ struct Step {
   /// Whether the block must meet at a barrier before it reads, and before it writes.
   constexpr bool waits_to_read() const { return from.place == Place::shared; }
   constexpr bool waits_to_write() const {
+    // The round before may still be adding its frames.
+    if (!waits_to_read()) return adds_frames(fusion.role);
     const bool keeps_points = is_pairwise() || (work == Work::join && done == items());
-    return waits_to_read() && to.place == Place::shared && !(keeps_points && from.gap == to.gap);
+    return to.place == Place::shared && !(keeps_points && from.gap == to.gap);
   }
 };
 

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "butterfly.cuh"
-#include "memory.cuh"
+#include "ends.cuh"
+#include "overlap_add.cuh"
 
 namespace keel {
 
@@ -21,37 +22,46 @@ struct StepRunner {
   Value* values;  ///< As many as `Step::values`.
   unsigned block;
   unsigned thread;
+  unsigned round;  ///< Of a block that adds frames.
 
   KEEL_INLINE void read() const {
     KEEL_FIXED Step step = Given::step;
     if (!takes_part()) return;
     const Position at = step.position(thread);
-    if KEEL_FIXED (step.from.place == Place::shared) {
+    if KEEL_FIXED (step.work == Work::overlap) {
+      return OverlapAdder<Given, Output, Real>{addressing, shared, run(), round > 0}.add(thread);
+    } else if KEEL_FIXED (step.from.place == Place::shared) {
       for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
         value = shared[step.shared_index(step.from, at, step.source(item, r))];
       });
     } else {
-      load(at);
+      load();
     }
     for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA { prepare(item, group); });
   }
 
   KEEL_INLINE void write() const {
     KEEL_FIXED Step step = Given::step;
-    if (!takes_part()) return;
+    if (!takes_part() || step.work == Work::overlap) return;
+    if KEEL_FIXED (step.has_filter()) {
+      if (ends_early()) return store_filter();
+    }
     const Position at = step.position(thread);
-    for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA {
-      compute(item, group);
-      finish(item, group);
-    });
+    compute();
+    for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA { finish(item, group); });
     if KEEL_FIXED (step.to.place == Place::shared) {
       for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
         shared[step.shared_index(step.to, at, step.target(item, r))] = value;
       });
     } else {
-      store(at);
+      store();
     }
     if KEEL_FIXED (step.prefetches) prefetch(addressing, step.lanes, block, thread, step.threads());
+  }
+
+  KEEL_INLINE bool ends_early() const {
+    KEEL_FIXED bool has_filter = Given::step.has_filter();
+    return has_filter && addressing.cutting.makes_filter;
   }
 
  private:
@@ -60,21 +70,32 @@ struct StepRunner {
     return thread < threads;
   }
 
+  KEEL_INLINE Run run() const {
+    KEEL_FIXED Step step = Given::step;
+    return {addressing.cutting, step, block, round};
+  }
+
   KEEL_INLINE unsigned lane() const {
     KEEL_FIXED Step step = Given::step;
-    return block * step.lanes + step.position(thread).lane;
+    const unsigned own = step.position(thread).lane;
+    return adds_frames(step.fusion.role) ? run().lane(addressing, own) : block * step.lanes + own;
+  }
+
+  KEEL_INLINE Ends<Given, Real> ends() const {
+    KEEL_FIXED Step step = Given::step;
+    return {addressing, gains, tables, lane(), step.position(thread).line};
   }
 
   template <typename Body>
   KEEL_INLINE void for_each_item(const Body& body) const {
     KEEL_FIXED Step step = Given::step;
-    KEEL_FIXED unsigned rounds = step.rounds();
+    KEEL_FIXED unsigned turns = step.turns();
     const unsigned slot = step.position(thread).slot;
     KEEL_UNROLL
-    for (unsigned round = 0; round < rounds; ++round) {
-      const unsigned item = slot + round * step.slots;
-      const bool all_have_one = (round + 1) * step.slots <= step.items();
-      if (all_have_one || item < step.items()) body(item, values + round * step.radix);
+    for (unsigned turn = 0; turn < turns; ++turn) {
+      const unsigned item = slot + turn * step.slots;
+      const bool all_have_one = (turn + 1) * step.slots <= step.items();
+      if (all_have_one || item < step.items()) body(item, values + turn * step.radix);
     }
   }
 
@@ -93,30 +114,38 @@ struct StepRunner {
     return !(end.chirped || end.half) || 2 * point.offset <= points;
   }
 
-  KEEL_INLINE void load(Position at) const {
+  KEEL_INLINE void load() const {
     KEEL_FIXED Step step = Given::step;
-    with_memory_line<Input, Real>(
-        addressing, addressing.input, step, step.from, lane(), at.line,
-        [&](const auto& line) KEEL_LAMBDA {
-          for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
-            const Point point = step.source(item, r);
-            value = may_exist(step.from, point) ? line.read(point.index()) : Value{};
-          });
-        });
+    ends().template with_input<Input>([&](const auto& line) KEEL_LAMBDA {
+      for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
+        const Point point = step.source(item, r);
+        value = may_exist(step.from, point) ? line.read(point.index()) : Value{};
+      });
+    });
   }
 
-  KEEL_INLINE void store(Position at) const {
+  KEEL_INLINE void store() const {
     KEEL_FIXED Step step = Given::step;
-    with_memory_line<Output, Real>(
-        addressing, addressing.output, step, step.to, lane(), at.line,
-        [&](const auto& line) KEEL_LAMBDA {
-          for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
-            const Point point = step.target(item, r);
-            if (!may_exist(step.to, point)) return;
-            line.write(point.index(),
-                       {value.re * gains.real_scale, value.im * gains.imaginary_scale});
-          });
-        });
+    ends().template with_output<Output>([&](const auto& line) KEEL_LAMBDA {
+      for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
+        const Point point = step.target(item, r);
+        if (!may_exist(step.to, point)) return;
+        line.write(point.index(), ends().result(scaled(value)));
+      });
+    });
+  }
+
+  KEEL_INLINE void store_filter() const {
+    KEEL_FIXED Step step = Given::step;
+    if (lane() >= addressing.lanes) return;
+    Value* const filter = ends().template factors<Value>();
+    transform_items();
+    for_each_point([&](unsigned item, unsigned r, Value& value)
+                       KEEL_LAMBDA { filter[step.source(item, r).index()] = scaled(value); });
+  }
+
+  KEEL_INLINE Value scaled(Value value) const {
+    return {value.re * gains.real_scale, value.im * gains.imaginary_scale};
   }
 
   /// A real signal has no imaginary part in these bins, whatever the input or the rounding says.
@@ -126,8 +155,8 @@ struct StepRunner {
   }
 
   KEEL_INLINE unsigned column() const {
-    KEEL_FIXED unsigned row_lanes = Given::step.row_lanes;
-    return lane() % row_lanes;
+    KEEL_FIXED unsigned columns = Given::step.twists();
+    return lane() % columns;
   }
 
   KEEL_INLINE Value twist(unsigned item, unsigned r) const {
@@ -176,35 +205,71 @@ struct StepRunner {
     }
   }
 
-  KEEL_INLINE void compute(unsigned item, Value* group) const {
+  KEEL_INLINE void compute() const {
     KEEL_FIXED Step step = Given::step;
-    if KEEL_FIXED (step.is_pairwise()) {
-      combine_partners(item, group[0], group[1]);
+    if KEEL_FIXED (step.work == Work::reweigh) {
+      const Real* const gradients = ends().template factors<const Real>();
+      for_each_item([&](unsigned k, Value* pair) KEEL_LAMBDA { reweigh(k, pair, gradients); });
+    } else if KEEL_FIXED (step.is_pairwise()) {
+      for_each_item([&](unsigned k, Value* pair) KEEL_LAMBDA {
+        if (step.work == Work::tangle) mend_ends(k, pair);
+        combine_partners(k, pair[0], pair[1]);
+        if (step.work == Work::untangle) mend_ends(k, pair);
+      });
+    } else if KEEL_FIXED (step.work == Work::convolve) {
+      const Value* const filter =
+          step.has_filter() ? ends().template factors<const Value>() : tables + step.factors;
+      for_each_item([&](unsigned item, Value* group)
+                        KEEL_LAMBDA { convolve(item, group, filter); });
     } else {
-      KEEL_BUTTERFLY(step.radix, group);
+      transform_items();
     }
-    if KEEL_FIXED (step.work == Work::convolve) {
-      KEEL_UNROLL
-      for (unsigned r = 0; r < step.radix; ++r) {
-        group[r] = conjugate(group[r] * tables[step.factors + step.source(item, r).index()]);
-      }
-      KEEL_BUTTERFLY(step.radix, group);
+  }
+
+  KEEL_INLINE void transform_items() const {
+    for_each_item([&](unsigned, Value* group)
+                      KEEL_LAMBDA { KEEL_BUTTERFLY(Given::step.radix, group); });
+  }
+
+  KEEL_INLINE void convolve(unsigned item, Value* group, const Value* filter) const {
+    KEEL_FIXED Step step = Given::step;
+    KEEL_BUTTERFLY(step.radix, group);
+    KEEL_UNROLL
+    for (unsigned r = 0; r < step.radix; ++r) {
+      group[r] = conjugate(group[r] * filter[step.source(item, r).index()]);
     }
+    KEEL_BUTTERFLY(step.radix, group);
   }
 
   /// Points k and `points` - k. Untangling gives twice the bins.
   KEEL_INLINE void combine_partners(unsigned k, Value& low, Value& high) const {
     KEEL_FIXED Step step = Given::step;
-    const auto mend_ends = [&]() KEEL_LAMBDA {
-      low = as_end_bin(low);
-      high = as_end_bin(high);
-    };
-    if (step.work == Work::tangle && k == 0) mend_ends();
     const Value sum = low + conjugate(high);
     const Value turned = quarter_turn((low - conjugate(high)) * tables[step.roots + k]);
     low = sum + turned;
     high = conjugate(sum - turned);
-    if (step.work == Work::untangle && k == 0) mend_ends();
+  }
+
+  KEEL_INLINE void mend_ends(unsigned k, Value* pair) const {
+    if (k != 0) return;
+    pair[0] = as_end_bin(pair[0]);
+    pair[1] = as_end_bin(pair[1]);
+  }
+
+  /// The adjoint of a real transform has that transform's scale, so one gain serves both ways.
+  KEEL_INLINE void reweigh(unsigned k, Value* pair, const Real* gradients) const {
+    KEEL_FIXED Step step = Given::step;
+    const bool exists = lane() < addressing.lanes;
+    combine_partners(k, pair[0], pair[1]);
+    KEEL_UNROLL
+    for (unsigned r = 0; r < 2; ++r) {
+      const long long bin = step.target(k, r).index();
+      const Real gradient = exists ? gradients[bin * addressing.factors.strides[0]] : 0;
+      pair[r] =
+          conjugate(power_gradient(step.fusion.law, gains, pair[r] * gains.real_scale) * gradient);
+    }
+    mend_ends(k, pair);
+    combine_partners(k, pair[0], pair[1]);
   }
 
   /// What an item's points need after its butterfly.
@@ -222,6 +287,11 @@ struct StepRunner {
       if KEEL_FIXED (step.to.mirrored)
         value = weighted(value, column() + point.index() * step.to.spacing);
       if KEEL_FIXED (step.to.twisted) value = value * twist(item, r);
+      if KEEL_FIXED (step.gives_frames) {
+        if (may_exist(step.to, point) && !is_past_frame(step, step.to, point.index())) {
+          value = windowed(step.fusion, addressing.cutting, point.index(), scaled(value));
+        }
+      }
     }
   }
 };

@@ -33,7 +33,8 @@ std::span<Dimension> merge(std::span<Dimension> batch) {
     if (next.input_size == 1) continue;
     Dimension* const last = count == 0 ? nullptr : &batch[count - 1];
     if (last != nullptr && next.input_stride == last->input_size * last->input_stride &&
-        next.output_stride == last->input_size * last->output_stride) {
+        next.output_stride == last->input_size * last->output_stride &&
+        next.factor_stride == last->input_size * last->factor_stride) {
       last->input_size *= next.input_size;
     } else {
       batch[count++] = next;
@@ -49,19 +50,20 @@ bool has_aligned_rows(std::span<const Dimension> batch, const Side& output) {
          std::ranges::all_of(batch.subspan(1), is_aligned, &Dimension::output_stride);
 }
 
-bool address_batch(std::span<Dimension> batch, Addressing& addressing) {
+bool address_batch(std::span<Dimension> batch, bool may_round, Addressing& addressing) {
   if (batch.size() > kMostBatchDimensions) return false;
   std::ranges::fill(addressing.batch_sizes, 1);
   if (batch.size() > 1) {
     std::int64_t& innermost = batch.front().input_size;
     addressing.innermost_lanes = static_cast<unsigned>(innermost);
-    if (has_aligned_rows(batch, addressing.output)) innermost = aligned_row(innermost);
+    if (may_round && has_aligned_rows(batch, addressing.output)) innermost = aligned_row(innermost);
   }
   std::int64_t lanes = 1;
   for (std::size_t i = 0; i < batch.size(); ++i) {
     const std::size_t place = i + 1 == batch.size() ? kOutermost : i;
     addressing.input.batch_strides[place] = batch[i].input_stride;
     addressing.output.batch_strides[place] = batch[i].output_stride;
+    addressing.factors.batch_strides[place] = batch[i].factor_stride;
     if (place != kOutermost) addressing.batch_sizes[i] = static_cast<unsigned>(batch[i].input_size);
     lanes *= batch[i].input_size;
   }
@@ -78,7 +80,8 @@ unsigned dense_lane_bytes(const Addressing& addressing, const PassShape& shape) 
       span != values) {
     return 0;
   }
-  return values * real_size(shape.input.precision) * (reads_real(shape.kind) ? 1 : 2);
+  return values * real_size(shape.input.precision) *
+         (reads_real(shape.kind) || is_cosine(shape.role) ? 1 : 2);
 }
 
 }  // namespace
@@ -102,12 +105,16 @@ Access access_to(std::span<const Dimension> dimensions, int axes, Precision prec
 std::optional<Addressing> address(const PassShape& shape, std::span<Dimension> dimensions) {
   const std::span axes = dimensions.first(shape.axes());
   const std::span batch = dimensions.subspan(axes.size());
-  std::ranges::stable_sort(
-      batch, {}, shape.input.innermost == Innermost::batch ? input_spacing : output_spacing);
+  const bool may_reorder = !cuts_rows(shape.role);
+  if (may_reorder) {
+    std::ranges::stable_sort(
+        batch, {}, shape.input.innermost == Innermost::batch ? input_spacing : output_spacing);
+  }
   Addressing addressing{};
   if (!address_axes(axes, addressing.input, &Dimension::input_size, &Dimension::input_stride) ||
       !address_axes(axes, addressing.output, &Dimension::output_size, &Dimension::output_stride) ||
-      !address_batch(merge(batch), addressing)) {
+      !address_axes(axes, addressing.factors, &Dimension::length, &Dimension::factor_stride) ||
+      !address_batch(merge(batch), may_reorder, addressing)) {
     return std::nullopt;
   }
   const int real_length =

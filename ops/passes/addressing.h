@@ -19,7 +19,8 @@ std::int64_t output_spacing(const Dimension& dimension);
 Access access_to(std::span<const Dimension> dimensions, int axes, Precision precision,
                  bool centered, std::int64_t (*spacing)(const Dimension&));
 
-/// Nothing if the kernel cannot index them. The batch's dimensions are left in another order.
+/// Nothing if the kernel cannot index them. It uses the batch's dimensions as scratch. A pass that
+/// cuts rows has them innermost first, and for any other it finds the best order.
 std::optional<Addressing> address(const PassShape& shape, std::span<Dimension> dimensions);
 
 }  // namespace keel

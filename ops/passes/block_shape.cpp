@@ -58,7 +58,7 @@ double scattering_cost(const Step& step, const End& end, const Access& access, d
 void share_out(Step& step, unsigned lanes, unsigned threads) {
   step.lanes = lanes;
   step.slots = std::min(threads / (lanes * step.lines), step.items());
-  if (step.items() % step.rounds() == 0) step.slots = step.items() / step.rounds();
+  if (step.items() % step.turns() == 0) step.slots = step.items() / step.turns();
 }
 
 class Chooser {
@@ -140,7 +140,7 @@ class Chooser {
     double cost = 0;
     for (Step& step : way) {
       share_out(step, lanes, threads);
-      // The last round of a pairwise step has little in it, and its pairs need no temporaries.
+      // The last turn of a pairwise step has little in it, and its pairs need no temporaries.
       if (step.values() > most_values + (step.is_pairwise() ? 4 : 0)) return kImpossible;
       cost += cost_of(step);
     }
@@ -180,7 +180,9 @@ class Chooser {
     const std::size_t bytes = block.steps.front().lanes * lane_bytes_;
     const unsigned most_warps = 4 * (kRegisters / 4 / kWarp / registers);
     unsigned blocks = std::clamp(most_warps / (block.threads / kWarp), 1U, 16U);
-    while (blocks > 1 && bytes + bytes / 16 > share_of_each(shared_bytes_, blocks)) --blocks;
+    while (blocks > 1 &&
+           bytes + bytes / 16 + shape_.carried_bytes() > share_of_each(shared_bytes_, blocks))
+      --blocks;
     // Registers that it cannot have are spilled.
     const double short_by = registers / std::min(255.0, 1.0 * kRegisters / block.threads);
     cost *= std::max(1.0, short_by * short_by);

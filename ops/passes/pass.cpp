@@ -4,6 +4,7 @@
 
 #include "ops/passes/block_shape.h"
 #include "ops/passes/shared_layout.h"
+#include "ops/passes/tables.h"
 
 namespace keel {
 namespace {
@@ -15,11 +16,23 @@ std::size_t place_tables(std::vector<Step>& steps) {
   for (Step& step : steps) {
     if (step.is_pairwise()) step.roots = take(step.items());
     if (step.done > 1) step.roots = take(step.done * std::bit_width(step.radix - 1));
-    if (step.from.chirped || step.work == Work::convolve) step.factors = take(step.points);
+    if (step.from.chirped || has_chirp_filter(step)) step.factors = take(step.points);
     if (step.to.chirped) step.factors = steps.front().factors;
-    if (step.is_twisted()) step.factors = take(step.row_lanes * (step.items() + step.radix));
+    if (step.is_twisted()) step.factors = take(step.twists() * (step.items() + step.radix));
   }
+  const unsigned phases = take(phase_count(steps.front().fusion));
+  for (Step& step : steps) step.fusion.phases = phases;
   return size;
+}
+
+/// The step that adds the frames which `last` gives, on the same threads.
+Step overlap_after(Step last, std::size_t carry) {
+  last.work = Work::overlap;
+  last.from = last.to;
+  last.to = {.place = Place::real};
+  last.gives_frames = false;
+  last.fusion.carry = static_cast<unsigned>(carry);
+  return last;
 }
 
 }  // namespace
@@ -29,11 +42,14 @@ Pass::Pass(const PassShape& shape, std::size_t shared_bytes) : shape(shape) {
   steps = std::move(block.steps);
   threads = block.threads;
   resident_blocks = block.resident_blocks;
-  steps.front().prefetches = resident_blocks <= 2 && !shape.is_across_lanes();
+  steps.front().prefetches =
+      resident_blocks <= 2 && !shape.is_across_lanes() && !cuts_rows(shape.role);
   const std::size_t value_size = complex_size(shape.precision());
-  shared_values =
-      lay_out_shared_memory(steps, value_size, share_of_each(shared_bytes, resident_blocks));
+  shared_values = lay_out_shared_memory(
+      steps, value_size, share_of_each(shared_bytes, resident_blocks) - shape.carried_bytes());
   table_values = place_tables(steps);
+  if (adds_frames(shape.role)) steps.push_back(overlap_after(steps.back(), shared_values));
+  shared_values += shape.carried_values();
 }
 
 }  // namespace keel

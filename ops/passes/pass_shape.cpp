@@ -40,6 +40,15 @@ std::string describe(const Split& split) {
                 split.one_sided ? "_one_sided" : "");
 }
 
+std::string describe(Role role, Law law, int hop) {
+  constexpr std::array kRoles{"",           "analysis_",    "spectrogram_", "spectrogram_gradient_",
+                              "synthesis_", "convolution_", "cosine_1_",    "cosine_2_",
+                              "cosine_3_",  "cosine_4_"};
+  constexpr std::array kLaws{"", "magnitude_", "any_power_"};
+  return concat(kRoles.at(static_cast<int>(role)), kLaws.at(static_cast<int>(law)),
+                hop == 0 ? "" : concat("hop_", hop, '_'));
+}
+
 }  // namespace
 
 bool is_smooth(long long length) {
@@ -71,20 +80,38 @@ int PassShape::row_lanes() const {
   return is_mirrored() ? static_cast<int>(aligned_row(columns / 2 + 1)) : columns;
 }
 
+Fusion PassShape::fusion() const {
+  if (role == Role::transform) return {};
+  return {.role = role,
+          .complex = cuts_rows(role) && kind == Kind::complex_to_complex,
+          .packed = method(0).name == Method::Name::packed,
+          .law = law,
+          .length = static_cast<unsigned>(lengths[0]),
+          .hop = static_cast<unsigned>(hop)};
+}
+
+std::size_t PassShape::carried_values() const {
+  if (!adds_frames(role)) return 0;
+  const Fusion own = fusion();
+  return divide_up(std::size_t{own.overlap() - 1} * own.hop * own.width(), 2);
+}
+
 int PassShape::most_lanes(std::size_t shared_bytes) const {
   const int most_lines = std::max(lines(0), lines(axes() - 1));
-  if (most_lines > kMostLines) return 0;
+  if (most_lines > kMostLines || carried_bytes() > shared_bytes) return 0;
   // A sixteenth is kept for gaps.
-  const std::size_t bytes = std::min(shared_bytes / 17 * 16, kMostRegisterBytes);
+  const std::size_t bytes =
+      std::min((shared_bytes - carried_bytes()) / 17 * 16, kMostRegisterBytes);
   const auto lanes = static_cast<int>(bytes / complex_size(precision()) / lane_values());
   return std::min(lanes, kMostLines / most_lines);
 }
 
 std::string to_string(const PassShape& shape) {
   const auto usual = static_cast<Innermost>(shape.real_axis());
-  return concat(to_string(shape.kind), '_', shape.lengths[0],
-                shape.axes() == 2 ? concat('x', shape.lengths[1]) : "", describe(shape.split),
-                describe("in", shape.input, usual), describe("out", shape.output, usual));
+  return concat(describe(shape.role, shape.law, shape.hop), to_string(shape.kind), '_',
+                shape.lengths[0], shape.axes() == 2 ? concat('x', shape.lengths[1]) : "",
+                describe(shape.split), describe("in", shape.input, usual),
+                describe("out", shape.output, usual));
 }
 
 }  // namespace keel

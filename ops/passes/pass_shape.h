@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 
+#include "ops/kernels/fusion.cuh"
 #include "ops/kind.h"
 
 namespace keel {
@@ -59,6 +60,11 @@ struct PassShape {
   Access input;
   Access output;
   Split split{};
+  /// One that goes there and back has the kind of the way there. A convolution's length is in
+  /// points.
+  Role role = Role::transform;
+  Law law = Law::square;
+  int hop = 0;  ///< Only where frames are added.
 
   int axes() const { return lengths[1] == 0 ? 1 : 2; }
   Precision precision() const { return working_precision(input.precision); }
@@ -79,6 +85,11 @@ struct PassShape {
   bool is_mirrored() const { return split.one_sided && !is_one_sided(kind); }
   /// The lanes that it takes from each long row.
   int row_lanes() const;
+
+  Fusion fusion() const;
+  /// The values that a block keeps in shared memory from one round to the next.
+  std::size_t carried_values() const;
+  std::size_t carried_bytes() const { return carried_values() * complex_size(precision()); }
 
   /// The most lanes that a block with this much shared memory can take. It may be none.
   int most_lanes(std::size_t shared_bytes) const;

@@ -12,9 +12,6 @@ namespace {
 
 using Dimensions = std::vector<Dimension>;
 
-/// No block holds a longer line.
-constexpr std::int64_t kLongestLine = 1 << 16;
-
 /// Planes that lie side by side must fill a sector between them, and lines half of one, or copying
 /// them is faster. Only Bluestein's method gains enough to waste more.
 int fewest_lanes(const PassShape& shape) {
@@ -41,7 +38,7 @@ class Scheduler {
 
   /// Null on success.
   const char* run() {
-    if (axes_ == 1 && !fits(0, 1)) {
+    if (axes_ == 1 && problem_.role == Role::transform && !fits(0, 1)) {
       std::optional<Schedule> halves = schedule_long_rows(problem_, dimensions_);
       if (!halves) return kTooLong;
       schedule = std::move(*halves);
@@ -66,10 +63,6 @@ class Scheduler {
   Schedule schedule;
 
  private:
-  static constexpr const char* kTooLong = "a line is too long for one block of Keel's kernels";
-  static constexpr const char* kTooScattered =
-      "the batch is too large or too scattered for Keel's kernels";
-
   /// Finds the strides of what one pass leaves for the next.
   void plan_between_passes() {
     between_.resize(dimensions_.size());
@@ -120,7 +113,8 @@ class Scheduler {
             .input = access_to(seen, count, is_first ? problem_.input : working, problem_.centered,
                                input_spacing),
             .output = access_to(seen, count, is_last ? problem_.output : working, problem_.centered,
-                                output_spacing)};
+                                output_spacing),
+            .role = problem_.role};
   }
 
   bool fits(int first, int count) const {

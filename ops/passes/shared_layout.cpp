@@ -112,7 +112,8 @@ class Layout {
 
 std::size_t lay_out_shared_memory(std::vector<Step>& steps, std::size_t value_size,
                                   std::size_t most_bytes) {
-  return steps.size() == 1 ? 0 : Layout(steps, value_size, most_bytes).settle();
+  if (steps.front().to.place != Place::shared) return 0;
+  return Layout(steps, value_size, most_bytes).settle();
 }
 
 }  // namespace keel

@@ -69,6 +69,25 @@ void join_to_long_row(const PassShape& shape, Step& first, Step& last) {
   inner.twisted = shape.split.one_sided ? shape.is_mirrored() : shape.split.is_first;
 }
 
+/// The way back starts with the radix that the way there ends with, so that they share a step.
+void add_way_back(std::vector<Step>& steps, Step step, const Radices& radices) {
+  steps.back().work = Work::convolve;
+  step.done = radices.back();
+  add_joins(steps, step, Radices(radices.rbegin() + 1, radices.rend()));
+}
+
+/// What the role changes at the ends.
+void fuse(const PassShape& shape, Step& first, Step& last) {
+  if (shape.role == Role::convolution) {
+    last.to.place = first.from.place;
+    first.from.twisted = last.to.twisted = reads_real(shape.kind);
+  }
+  if (adds_frames(shape.role)) {
+    last.to.place = Place::shared;
+    last.gives_frames = true;
+  }
+}
+
 std::vector<Step> make_steps(const PassShape& shape, int axis, const Radices& radices) {
   const Method method = shape.method(axis);
   const Kind kind = shape.kind_of(axis);
@@ -77,19 +96,22 @@ std::vector<Step> make_steps(const PassShape& shape, int axis, const Radices& ra
   step.points = method.points;
   step.lines = shape.lines(axis);
   step.row_lanes = shape.row_lanes();
+  step.fusion = shape.fusion();
   step.order = order_for(axis == 0 ? shape.input : shape.output, axis);
 
   std::vector<Step> steps;
   add_joins(steps, step, radices);
-  if (method.name == Method::Name::packed) {
+  if (shape.role == Role::spectrogram_gradient) {
+    steps.push_back(step);
+    steps.back().radix = 2;
+    steps.back().work = Work::reweigh;
+    add_joins(steps, step, radices);
+  } else if (method.name == Method::Name::packed) {
     step.radix = 2;
     step.work = kind == Kind::real_to_half ? Work::untangle : Work::tangle;
     steps.insert(step.work == Work::tangle ? steps.begin() : steps.end(), step);
-  } else if (method.name == Method::Name::bluestein) {
-    // The way back starts with the radix that the way there ends with, so that they share a step.
-    steps.back().work = Work::convolve;
-    step.done = radices.back();
-    add_joins(steps, step, Radices(radices.rbegin() + 1, radices.rend()));
+  } else if (method.name == Method::Name::bluestein || shape.role == Role::convolution) {
+    add_way_back(steps, step, radices);
   }
 
   Step& first = steps.front();
@@ -104,6 +126,7 @@ std::vector<Step> make_steps(const PassShape& shape, int axis, const Radices& ra
   first.from.half = kind == Kind::half_to_real && method.name != Method::Name::packed;
   last.to.half = kind == Kind::real_to_half && method.name != Method::Name::packed;
   first.from.chirped = last.to.chirped = method.name == Method::Name::bluestein;
+  fuse(shape, first, last);
   return steps;
 }
 
@@ -112,8 +135,8 @@ std::vector<Step> make_steps(const PassShape& shape, int axis, const Radices& ra
 std::vector<std::vector<Step>> ways_to_transform(const PassShape& shape, int axis) {
   const Method method = shape.method(axis);
   const auto points = static_cast<unsigned>(method.points);
-  const bool may_copy =
-      points <= kShortLine && method.name != Method::Name::bluestein && !shape.is_split();
+  const bool may_copy = points <= kShortLine && method.name != Method::Name::bluestein &&
+                        !shape.is_split() && shape.role != Role::convolution;
   std::vector<std::vector<Step>> ways;
   for (const Radices& radices : factorings(points)) {
     for (const bool copies_in : {false, true}) {

@@ -56,15 +56,33 @@ void fill_roots(Complex<Real>* roots, const Step& step) {
 }
 
 /// Point k of a lane needs the root to the power k * lane. That is one factor for its item and one
-/// for its place in the item.
+/// for its place in the item. A real convolution is lane 1 of four times its points.
 template <typename Real>
-void fill_twists(Complex<Real>* twists, const Step& step, long long whole) {
-  for (long long lane = 0; lane < step.row_lanes; ++lane) {
+void fill_twists(Complex<Real>* twists, const Step& step, const PassShape& shape) {
+  const long long whole =
+      1LL * shape.lengths[0] * (shape.is_split() ? shape.split.other_length : 4);
+  const long long first = shape.is_split() ? 0 : 1;
+  for (long long lane = first; lane < first + step.twists(); ++lane) {
     for (unsigned item = 0; item < step.items(); ++item) {
       *twists++ = root_of_unity<Real>(lane * item, whole);
     }
     for (unsigned r = 0; r < step.radix; ++r) {
       *twists++ = root_of_unity<Real>(lane * r * step.items(), whole);
+    }
+  }
+}
+
+/// Type 4 has one for each sample, with its sign, and then one for each result.
+template <typename Real>
+void fill_phases(Complex<Real>* phases, const Fusion& fusion) {
+  const long long n = fusion.length;
+  for (long long k = 0; k < phase_count(fusion); ++k) {
+    if (fusion.role != Role::cosine_4) {
+      phases[k] = root_of_unity<Real>(k, 4 * n);
+    } else if (k < n) {
+      phases[k] = root_of_unity<Real>(2 * k < n ? k : k + n, 2 * n);
+    } else {
+      phases[k] = root_of_unity<Real>(2 * (k - n) + 1, 8 * n);
     }
   }
 }
@@ -78,10 +96,12 @@ std::vector<Complex<Real>> make_tables(const Pass& pass) {
   for (const Step& step : pass.steps) {
     fill_roots(tables.data() + step.roots, step);
     Complex<Real>* const factors = tables.data() + step.factors;
-    if (step.work == Work::convolve) fill_filter(factors, step.points, length);
-    if (step.is_twisted()) fill_twists(factors, step, 1LL * length * pass.shape.split.other_length);
+    if (has_chirp_filter(step)) fill_filter(factors, step.points, length);
+    if (step.is_twisted()) fill_twists(factors, step, pass.shape);
     for (int j = 0; step.from.chirped && j < length; ++j) factors[j] = chirp<Real>(j, length);
   }
+  const Fusion& fusion = pass.steps.front().fusion;
+  fill_phases(tables.data() + fusion.phases, fusion);
   return tables;
 }
 

@@ -18,6 +18,10 @@ KEEL_API Result keel_force_kernels(std::int64_t enabled) {
   return answer([&] { force_kernels(enabled != 0); });
 }
 
+KEEL_API Result keel_emulate_kernels(Emulator emulator) {
+  return answer([&] { emulate_kernels(emulator); });
+}
+
 KEEL_API Result keel_begin_explaining() {
   return answer([] { explanations.emplace(); });
 }

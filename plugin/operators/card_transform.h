@@ -1,6 +1,7 @@
 // What the operators need from a card. A build without CUDA has no_card_transform.cpp instead.
 #pragma once
 
+#include "plugin/operators/kernel_site.h"
 #include "plugin/operators/output_layout.h"
 #include "plugin/operators/transform.h"
 
@@ -12,6 +13,13 @@ at::Tensor transform_on_card(const at::Tensor& input, const Transform& transform
 /// `output` has the result's sizes and type. It may have any strides, and overlap the input.
 void transform_on_card_into(const at::Tensor& input, const Transform& transform,
                             const at::Tensor& output);
+
+KernelSite card_site(c10::Device card);
+/// Queues the plan on the current stream of the tensors' card.
+void launch_on_card(const PlanKey& key, const Launch& launch, const at::Tensor& input,
+                    const at::Tensor& output);
+/// Whether the card's current stream is.
+bool is_capturing(c10::Device card);
 
 /// Sends torch.fft's work on cards to Keel, or back to PyTorch. Returns the earlier setting.
 bool override_torch_fft(bool enabled);

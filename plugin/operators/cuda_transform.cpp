@@ -22,13 +22,6 @@ namespace {
 
 std::atomic<bool> kernels_are_forced = false;
 
-Precision precision_of(at::ScalarType type) {
-  const at::ScalarType real = c10::toRealValueType(type);
-  if (real == at::kHalf) return Precision::float16;
-  if (real == at::kBFloat16) return Precision::bfloat16;
-  return real == at::kFloat ? Precision::float32 : Precision::float64;
-}
-
 Stream current_stream() { return to_keel(c10::cuda::getCurrentCUDAStream()); }
 
 /// Plans take their memory from the driver, so what the caches hold can keep one from being made.
@@ -102,13 +95,13 @@ class Call {
       add(transform.dims[i], transform.lengths[i].expect_int());
     }
 
-    const Runtime::Device& device = Runtime::instance().device(input.get_device());
+    const KernelSite site = card_site(input.device());
     if (input.numel() == 0 || std::ranges::count(sizes, 0) > 0) {
       choice_.reason = "there is nothing to transform";
-    } else if (!device.can_compile_kernels) {
-      choice_.reason = "PyTorch's NVRTC is older than this card";
+    } else if (site.obstacle != nullptr) {
+      choice_.reason = site.obstacle;
     } else {
-      choice_ = choose_engine(problem_, device.properties, kernels_are_forced);
+      choice_ = choose_engine(problem_, site.card, site.forced);
     }
   }
 
@@ -178,6 +171,25 @@ void transform_on_card_into(const at::Tensor& input, const Transform& transform,
   at::assert_no_internal_overlap(output);
   if (call.has_kernels() && is_safe) return call.run_kernels(output);
   copy_into(transform_in_own_layout(input, transform), output);
+}
+
+KernelSite card_site(c10::Device card) {
+  const Runtime::Device& device = Runtime::instance().device(card.index());
+  const char* const obstacle = device.can_compile_kernels
+                                   ? why_no_kernels(device.properties)
+                                   : "PyTorch's NVRTC is older than this card";
+  return {obstacle, device.properties, kernels_are_forced};
+}
+
+void launch_on_card(const PlanKey& key, const Launch& launch, const at::Tensor& input,
+                    const at::Tensor& output) {
+  const c10::cuda::CUDAGuard on_device(input.device());
+  run(*get_plan(key), launch, input, output);
+}
+
+bool is_capturing(c10::Device card) {
+  return Runtime::instance().driver().is_capturing(
+      to_keel(c10::cuda::getCurrentCUDAStream(card.index())));
 }
 
 void force_kernels(bool enabled) { kernels_are_forced = enabled; }

@@ -1,51 +1,21 @@
 #include "plugin/operators/fft.h"
 
-#include <ATen/autocast_mode.h>
 #include <ATen/ops/fft_fftshift.h>
 #include <ATen/ops/fft_ifftshift.h>
-#include <c10/core/DefaultDtype.h>
 #include <c10/core/WrapDimMinimal.h>
 
 #include <algorithm>
 
 #include "plugin/operators/out_argument.h"
-#include "plugin/operators/transform.h"
-#include "plugin/operators/types_and_dims.h"
+#include "plugin/operators/result_types.h"
 #include "plugin/runtime.h"
 
 namespace keel {
 namespace {
 
-Scaling scaling_for(Norm norm, bool inverse) {
-  if (!norm || *norm == "backward") return inverse ? Scaling::n : Scaling::none;
-  if (*norm == "forward") return inverse ? Scaling::none : Scaling::n;
-  TORCH_CHECK(*norm == "ortho", "Invalid normalization mode: \"", *norm,
-              "\". Choose backward, forward or ortho.");
-  return Scaling::root_n;
-}
-
-bool is_integral(const at::Tensor& tensor) {
-  return c10::isIntegralType(tensor.scalar_type(), /*includeBool=*/true);
-}
-
-/// The real type of the result. Integers count as the default type. bfloat16, which has no complex
-/// type, gives float32, and so does float16 under autocast.
-at::ScalarType result_precision(const at::Tensor& input) {
-  const at::ScalarType real = is_integral(input) ? c10::get_default_dtype_as_scalartype()
-                                                 : c10::toRealValueType(input.scalar_type());
-  TORCH_CHECK(is_precision(real), "Unsupported dtype ", input.scalar_type(),
-              ". Convert it to float32 first.");
-  const bool stays_half =
-      real == at::kHalf &&
-      (input.is_meta() || !at::autocast::is_autocast_enabled(input.device().type()));
-  return stays_half ? real : working_type(real);
-}
-
 /// As a type that the transform reads.
 at::Tensor readable(const at::Tensor& input, const Transform& transform) {
-  const bool is_real = reads_real(transform.kind);
-  if (!is_integral(input) && input.is_complex() != is_real) return input;
-  return input.to(real_or_complex(working_type(transform.precision), is_real));
+  return readable_as(input, transform.precision, !reads_real(transform.kind));
 }
 
 /// The length of a dimension that the caller gave none for.
@@ -97,6 +67,16 @@ at::Tensor apply(const Fft& fft, at::Tensor input, Transform transform, const Ff
   return deliver(transform(input), options.out);
 }
 
+}  // namespace
+
+Scaling scaling_for(Norm norm, bool inverse) {
+  if (!norm || *norm == "backward") return inverse ? Scaling::n : Scaling::none;
+  if (*norm == "forward") return inverse ? Scaling::none : Scaling::n;
+  TORCH_CHECK(*norm == "ortho", "Invalid normalization mode: \"", *norm,
+              "\". Choose backward, forward or ortho.");
+  return Scaling::root_n;
+}
+
 c10::DimVector chosen_dims(const at::Tensor& input, at::OptionalSymIntArrayRef shape,
                            at::OptionalIntArrayRef dims) {
   if (shape) {
@@ -116,8 +96,6 @@ c10::DimVector chosen_dims(const at::Tensor& input, at::OptionalSymIntArrayRef s
               input.dim(), " dimensions.");
   return dimension_range(input.dim() - count, count);
 }
-
-}  // namespace
 
 at::Tensor fft_1d(const Fft& fft, const at::Tensor& input, std::optional<c10::SymInt> n,
                   std::int64_t dim, const FftOptions& options) {

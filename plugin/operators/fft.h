@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "ops/kind.h"
+#include "plugin/operators/transform.h"
 
 namespace keel {
 
@@ -25,6 +25,11 @@ struct FftOptions {
   bool centered = false;
   at::Tensor* out = nullptr;
 };
+
+Scaling scaling_for(Norm norm, bool inverse);
+/// The dimensions that a transform over several takes, from its `s` and its `dim`.
+c10::DimVector chosen_dims(const at::Tensor& input, at::OptionalSymIntArrayRef shape,
+                           at::OptionalIntArrayRef dims);
 
 at::Tensor fft_1d(const Fft& fft, const at::Tensor& input, std::optional<c10::SymInt> n,
                   std::int64_t dim, const FftOptions& options);

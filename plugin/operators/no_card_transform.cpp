@@ -3,10 +3,25 @@
 #include "plugin/operators/card_transform.h"
 
 namespace keel {
+namespace {
+
+constexpr const char* kNoCuda =
+    "Keel was built without CUDA, so it cannot transform a CUDA tensor.";
+
+}  // namespace
+
+KernelSite card_site(c10::Device /*card*/) { C10_THROW_ERROR(Error, kNoCuda); }
+
+void launch_on_card(const PlanKey& /*key*/, const Launch& /*launch*/, const at::Tensor& /*input*/,
+                    const at::Tensor& /*output*/) {
+  C10_THROW_ERROR(Error, kNoCuda);
+}
+
+bool is_capturing(c10::Device /*card*/) { return false; }
 
 void transform_on_card_into(const at::Tensor& /*input*/, const Transform& /*transform*/,
                             const at::Tensor& /*output*/) {
-  TORCH_CHECK(false, "Keel was built without CUDA, so it cannot transform a CUDA tensor.");
+  C10_THROW_ERROR(Error, kNoCuda);
 }
 
 bool override_torch_fft(bool enabled) {

@@ -1,4 +1,4 @@
-// Keel's kernels for the three operators that all of torch.fft, and torch.stft, come down to.
+// Keel's kernels for the three operators that all of torch.fft comes down to.
 // PyTorch's gradients, shape functions and batching rules for them stay as they are.
 #include <ATen/DeviceGuard.h>
 #include <ATen/native/Resize.h>
@@ -13,6 +13,7 @@
 #include "plugin/operators/card_transform.h"
 #include "plugin/operators/explanation.h"
 #include "plugin/operators/out_argument.h"
+#include "plugin/operators/signal/override_stft.h"
 #include "plugin/operators/torch_order.h"
 #include "plugin/operators/types_and_dims.h"
 
@@ -126,6 +127,9 @@ void register_kernels() {
   library->impl("_fft_c2c.out", TORCH_FN(c2c_out));
   library->impl("_fft_r2c.out", TORCH_FN(r2c_out));
   library->impl("_fft_c2r.out", TORCH_FN(c2r_out));
+  static auto* const composites =
+      new torch::Library(torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__);
+  override_stft(*composites, is_on);
 }
 
 }  // namespace

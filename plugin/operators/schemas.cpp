@@ -2,7 +2,7 @@
 // have `centered` too.
 #include "plugin/operators/composite.h"
 #include "plugin/operators/fft.h"
-#include "plugin/operators/stft.h"
+#include "plugin/operators/signal/definitions.h"
 #include "plugin/operators/transform.h"
 
 namespace keel {
@@ -51,7 +51,10 @@ TORCH_LIBRARY(keel, library) {
   define_family(library, "irfft", Kind::half_to_real, /*inverse=*/true);
   define_family(library, "hfft", Kind::half_to_real, /*inverse=*/false);
   define_family(library, "ihfft", Kind::real_to_half, /*inverse=*/true);
-  define_stft(library);
+  for (auto* define : {define_short_time, define_stft, define_convolve, define_fftconv,
+                       define_cosine, define_dct}) {
+    define(library);
+  }
 }
 
 }  // namespace keel

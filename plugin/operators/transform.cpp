@@ -8,15 +8,6 @@
 #include "plugin/operators/types_and_dims.h"
 
 namespace keel {
-namespace {
-
-Kind transposed(Kind kind) {
-  if (reads_real(kind)) return is_one_sided(kind) ? Kind::half_to_real : Kind::complex_to_real;
-  if (writes_real(kind)) return is_one_sided(kind) ? Kind::real_to_half : Kind::real_to_complex;
-  return kind;
-}
-
-}  // namespace
 
 c10::SymInt Transform::whole_output_length(std::size_t i) const {
   return kind == Kind::real_to_half && i + 1 == dims.size() ? lengths[i] / 2 + 1 : lengths[i];
@@ -50,8 +41,6 @@ double Transform::interior_gain() const {
 }
 
 void Transform::check(const at::Tensor& input) const {
-  constexpr const char* kMisused =
-      "The arguments of this private FFT operator do not fit its input.";
   const at::ScalarType given = c10::toRealValueType(input.scalar_type());
   TORCH_CHECK(is_precision(given) && is_precision(precision), kMisused);
   TORCH_CHECK(working_type(given) == working_type(precision), kMisused);

@@ -18,6 +18,8 @@ enum class Scaling { none, root_n, n };
 /// Its adjoint is another Transform, and that gives backward, double backward and forward mode. It
 /// is the private operator `keel::_transform`, and computes 16-bit types in float32.
 struct Transform {
+  static constexpr const char* kBackwardName = "KeelTransformBackward";
+
   c10::DimVector dims;  ///< A one-sided kind halves the last of these.
   c10::SymDimVector lengths;
   c10::SymDimVector output_lengths;

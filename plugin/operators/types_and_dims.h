@@ -10,6 +10,8 @@
 
 namespace keel {
 
+constexpr const char* kMisused = "The arguments of this private FFT operator do not fit its input.";
+
 /// The real or the complex type that has the precision of `type`.
 inline c10::ScalarType real_or_complex(c10::ScalarType type, bool real) {
   return real ? c10::toRealValueType(type) : c10::toComplexType(type);

@@ -1,4 +1,4 @@
-"""Gives the FFT operators the Python signatures of `torch.fft`, and their rule for `vmap`."""
+"""Gives the FFT operators the Python signatures of `torch.fft`."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -8,9 +8,9 @@ from typing import Any, Protocol, TypeVar
 import torch
 from torch import Tensor
 
-from torch_keel import _library  # noqa: F401  (It registers torch.ops.keel.)
+from torch_keel import _vmap  # noqa: F401  (It registers torch.ops.keel, with its rules.)
 
-_Ints = Sequence[int] | int | None
+Ints = Sequence[int] | int | None
 _Function = TypeVar("_Function", bound=Callable[..., Tensor])
 
 
@@ -30,8 +30,8 @@ class SeveralDimensions(Protocol):
     def __call__(
         self,
         input: Tensor,
-        s: _Ints = ...,
-        dim: _Ints = ...,
+        s: Ints = ...,
+        dim: Ints = ...,
         norm: str | None = ...,
         *,
         out: Tensor | None = ...,
@@ -55,8 +55,8 @@ class SeveralComplexDimensions(Protocol):
     def __call__(
         self,
         input: Tensor,
-        s: _Ints = ...,
-        dim: _Ints = ...,
+        s: Ints = ...,
+        dim: Ints = ...,
         norm: str | None = ...,
         *,
         centered: bool = ...,
@@ -64,20 +64,7 @@ class SeveralComplexDimensions(Protocol):
     ) -> Tensor: ...
 
 
-def _mapped(
-    _info: object, mapped_dims: Sequence[int], input: Tensor, dims: Sequence[int], *rest: object
-) -> tuple[Tensor, int]:
-    """The mapped dimension is one more of the batch, wherever it is."""
-    mapped = mapped_dims[0]
-    moved = [dim + (dim >= mapped) for dim in dims]
-    return torch.ops.keel._transform.default(input, moved, *rest), mapped
-
-
-# Not in the library, because PyTorch's headers for this include one that it does not ship.
-torch.library.register_vmap("keel::_transform", _mapped)
-
-
-def _as_sequence(value: _Ints) -> object:
+def as_sequence(value: Ints) -> object:
     return (value,) if isinstance(value, Integral | torch.SymInt) else value
 
 
@@ -125,18 +112,18 @@ def one_dimension(name: str) -> OneDimension:
     return _named(transform, name)
 
 
-def several_dimensions(name: str, default_dims: _Ints = None) -> SeveralDimensions:
+def several_dimensions(name: str, default_dims: Ints = None) -> SeveralDimensions:
     operator, into = _overloads(name)
 
     def transform(
         input: Tensor,
-        s: _Ints = None,
-        dim: _Ints = default_dims,
+        s: Ints = None,
+        dim: Ints = default_dims,
         norm: str | None = None,
         *,
         out: Tensor | None = None,
     ) -> Tensor:
-        arguments = input, _as_sequence(s), _as_sequence(dim), norm
+        arguments = input, as_sequence(s), as_sequence(dim), norm
         return operator(*arguments) if out is None else into(*arguments, out=out)
 
     return _named(transform, name)
@@ -163,19 +150,19 @@ def one_complex_dimension(name: str) -> OneComplexDimension:
     return _named(transform, name, _CENTERED)
 
 
-def several_complex_dimensions(name: str, default_dims: _Ints = None) -> SeveralComplexDimensions:
+def several_complex_dimensions(name: str, default_dims: Ints = None) -> SeveralComplexDimensions:
     operator, into = _overloads(name)
 
     def transform(
         input: Tensor,
-        s: _Ints = None,
-        dim: _Ints = default_dims,
+        s: Ints = None,
+        dim: Ints = default_dims,
         norm: str | None = None,
         *,
         centered: bool = False,
         out: Tensor | None = None,
     ) -> Tensor:
-        arguments = input, _as_sequence(s), _as_sequence(dim), norm
+        arguments = input, as_sequence(s), as_sequence(dim), norm
         if out is None:
             return operator(*arguments, centered=centered)
         return into(*arguments, centered=centered, out=out)

@@ -1,4 +1,4 @@
-"""`torch.fft`, with the same signatures, computed by Keel's operators."""
+"""`torch.fft`, with the same signatures, and the cosine transforms, by Keel's operators."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,14 +7,16 @@ from torch import Tensor
 from torch.fft import fftfreq, fftshift, ifftshift, rfftfreq
 
 from torch_keel import _library, _transforms
+from torch_keel._cosines import dct, dctn, idct, idctn
 from torch_keel._plan_cache import get_plan_cache
 from torch_keel._plan_nodes import Plan1d, PlanNd
 
 __all__ = [
     "Explanation", "Plan1d", "PlanNd",
-    "explain", "fft", "fft2", "fftfreq", "fftn", "fftshift", "get_plan_cache", "hfft", "hfft2",
-    "hfftn", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft", "ihfft2", "ihfftn", "irfft", "irfft2",
-    "irfftn", "override", "rfft", "rfft2", "rfftfreq", "rfftn",
+    "dct", "dctn", "explain", "fft", "fft2", "fftfreq", "fftn", "fftshift", "get_plan_cache",
+    "hfft", "hfft2", "hfftn", "idct", "idctn", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft",
+    "ihfft2", "ihfftn", "irfft", "irfft2", "irfftn", "override", "rfft", "rfft2", "rfftfreq",
+    "rfftn",
 ]  # fmt: skip
 
 fft = _transforms.one_complex_dimension("fft")

@@ -1,11 +1,11 @@
-"""Signal operators, built on Keel's transforms."""
+"""Signal operators, fused with their transforms."""
 
 import torch
 from torch import Tensor
 
-from torch_keel import _library  # noqa: F401  (It registers torch.ops.keel.)
+from torch_keel import _vmap  # noqa: F401  (It registers torch.ops.keel, with its rules.)
 
-__all__ = ["stft"]
+__all__ = ["fftconv", "istft", "spectrogram", "stft"]
 
 
 def stft(
@@ -27,3 +27,64 @@ def stft(
         return_complex, align_to_window,
     )  # fmt: skip
     return spectra
+
+
+def istft(
+    input: Tensor,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: Tensor | None = None,
+    center: bool = True,
+    normalized: bool = False,
+    onesided: bool | None = None,
+    length: int | None = None,
+    return_complex: bool = False,
+    *,
+    padding: str | None = None,
+) -> Tensor:
+    """As `torch.istft`, with any leading dimensions.
+
+    `padding="same"` takes the place of `center`: it trims `(n_fft - hop_length) // 2` samples from
+    the start, and gives `hop_length` samples for each frame.
+    """
+    signal: Tensor = torch.ops.keel.istft.default(
+        input, n_fft, hop_length, win_length, window, center, normalized, onesided, length,
+        return_complex, padding=padding,
+    )  # fmt: skip
+    return signal
+
+
+def spectrogram(
+    x: Tensor,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: Tensor | None = None,
+    center: bool = True,
+    pad_mode: str = "reflect",
+    normalized: bool = False,
+    *,
+    power: float = 2.0,
+    eps: float = 0.0,
+    filterbank: Tensor | None = None,
+) -> Tensor:
+    """`(|z|^2 + eps)^(power / 2)` of `z = stft(...)`, as (..., bins, frames).
+
+    A `filterbank` of (bands, bins) then gives (..., bands, frames).
+    """
+    values: Tensor = torch.ops.keel.spectrogram.default(
+        x, n_fft, hop_length, win_length, window, center, pad_mode, normalized,
+        power=power, eps=eps, filterbank=filterbank,
+    )  # fmt: skip
+    return values
+
+
+def fftconv(x: Tensor, kernel: Tensor, mode: str = "full") -> Tensor:
+    """The convolution along the last dimension, in the type of `x`. The others broadcast.
+
+    "full", "same" and "valid" are as in `scipy.signal.fftconvolve`. "causal" is the start of
+    "full", as long as `x`, and "circular" takes `x` as one period.
+    """
+    result: Tensor = torch.ops.keel.fftconv.default(x, kernel, mode)
+    return result

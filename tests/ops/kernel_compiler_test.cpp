@@ -46,6 +46,31 @@ TEST_F(KernelCompilerTest, EveryMethodAndPrecisionCompilesForEveryCard) {
   }
 }
 
+TEST_F(KernelCompilerTest, EverySignalOperatorCompiles) {
+  const Access half{Precision::float16};
+  const Access brain{Precision::bfloat16};
+  const Access wide{Precision::float64};
+  const Access across{Precision::float32, Innermost::batch, false};
+  const std::vector<PassShape> shapes{
+      {Kind::real_to_half, {400, 0}, half, half, {}, Role::analysis},
+      {Kind::complex_to_complex, {37, 0}, half, {}, {}, Role::spectrogram, Law::magnitude},
+      {Kind::real_to_half, {64, 0}, wide, wide, {}, Role::spectrogram, Law::general},
+      {Kind::real_to_half, {64, 0}, brain, brain, {}, Role::spectrogram_gradient, Law::general, 7},
+      {Kind::real_to_half, {16, 0}, wide, wide, {}, Role::spectrogram_gradient, Law::magnitude, 23},
+      {Kind::half_to_real, {1024, 0}, across, {}, {}, Role::synthesis, Law::square, 1},
+      {Kind::complex_to_complex, {37, 0}, half, half, {}, Role::synthesis, Law::square, 9},
+      {Kind::real_to_complex, {256, 0}, brain, brain, {}, Role::convolution},
+      {Kind::complex_to_complex, {64, 0}, half, half, {}, Role::convolution},
+      {Kind::real_to_half, {74, 0}, {}, {}, {}, Role::cosine_1},
+      {Kind::real_to_half, {64, 0}, across, across, {}, Role::cosine_2},
+      {Kind::half_to_real, {64, 0}, half, half, {}, Role::cosine_3},
+      {Kind::complex_to_complex, {15, 0}, wide, wide, {}, Role::cosine_4}};
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    const CompiledKernel kernel = compiler.compile(Pass(shapes[i], 99_KiB), i % 2 == 0 ? 80 : 90);
+    EXPECT_NE(kernel.cubin.find(".text.keel_" + to_string(shapes[i])), std::string::npos);
+  }
+}
+
 TEST_F(KernelCompilerTest, AwkwardLengthsShareTheKernelOfTheirConvolution) {
   EXPECT_EQ(compile(Kind::complex_to_complex, 101, 90).name,
             "keel_bluestein_complex_to_complex_256");

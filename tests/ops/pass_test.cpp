@@ -22,6 +22,16 @@ std::vector<Pass> passes_of(const Problem& problem, std::size_t shared_bytes = 2
   return passes;
 }
 
+void expect_fits(const Pass& pass, std::size_t shared_bytes) {
+  SCOPED_TRACE(to_string(pass.shape));
+  ASSERT_FALSE(pass.steps.empty());
+  EXPECT_LE(pass.shared_values * complex_size(pass.shape.precision()),
+            share_of_each(shared_bytes, pass.resident_blocks));
+  EXPECT_LE(pass.threads, 1024);
+  EXPECT_LE(pass.threads * pass.resident_blocks, 1536);
+  for (const Step& step : pass.steps) EXPECT_LE(step.threads(), pass.threads);
+}
+
 TEST(PassTest, WhateverIsScheduledFitsTheCard) {
   std::mt19937 random(5);
   const auto up_to = [&](double most) {
@@ -37,17 +47,28 @@ TEST(PassTest, WhateverIsScheduledFitsTheCard) {
         round < 300 ? dense_problem(kind, {up_to(150) * up_to(250), inside}, {0}, precision)
                     : dense_problem(kind, {up_to(600), up_to(600), inside}, {0, 1}, precision);
     for (const Pass& pass : passes_of(problem, shared_bytes)) {
-      SCOPED_TRACE(to_string(pass.shape));
-      ASSERT_FALSE(pass.steps.empty());
-      EXPECT_LE(pass.shared_values * complex_size(precision),
-                share_of_each(shared_bytes, pass.resident_blocks));
-      EXPECT_LE(pass.threads, 1024);
-      EXPECT_LE(pass.threads * pass.resident_blocks, 1536);
-      for (const Step& step : pass.steps) EXPECT_LE(step.threads(), pass.threads);
+      expect_fits(pass, shared_bytes);
       ++checked;
     }
   }
   EXPECT_GT(checked, 600);
+}
+
+TEST(PassTest, ABlockThatAddsFramesHasRoomForItsSums) {
+  for (const std::size_t shared_bytes : {99_KiB, 227_KiB}) {
+    for (const int length : {2, 30, 37, 400, 2048, 4099, 8192, 12000, 16384, 24576}) {
+      for (const int hop : {1, length / 4 + 1, length}) {
+        for (const Kind kind : {Kind::half_to_real, Kind::complex_to_complex}) {
+          const Access spectra{Precision::float32,
+                               hop == 1 ? Innermost::batch : Innermost::first_axis};
+          const PassShape shape{kind, {length, 0},     spectra,     {},
+                                {},   Role::synthesis, Law::square, hop};
+          if (shape.most_lanes(shared_bytes) > 0)
+            expect_fits(Pass(shape, shared_bytes), shared_bytes);
+        }
+      }
+    }
+  }
 }
 
 TEST(PassTest, NeighbouringThreadsFollowWhatIsInnermostAtEachEnd) {

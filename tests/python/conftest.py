@@ -1,4 +1,6 @@
+import ctypes
 import os
+from pathlib import Path
 
 import pytest
 import torch
@@ -54,7 +56,23 @@ def forced_kernels():
     _library.call("force_kernels", 0)
 
 
+@pytest.fixture
+def emulated_kernels():
+    """The signal operators run Keel's kernels on CPU tensors, in the emulator."""
+    from torch_keel import _library
+
+    path = Path(__file__).resolve().parents[2] / "build/cmake/tests/liblent_emulator.so"
+    if not path.exists():
+        pytest.skip("needs the emulator, which `make test` builds")
+    _library.call("emulate_kernels", ctypes.CDLL(str(path)).emulate)
+    yield
+    _library.call("emulate_kernels", None)
+
+
 def device_for(request):
+    if request.param == "emulated":
+        request.getfixturevalue("emulated_kernels")
+        return "cpu"
     if request.param == "kernels":
         request.getfixturevalue("forced_kernels")
         return "cuda"
@@ -64,6 +82,18 @@ def device_for(request):
 @pytest.fixture(params=["cpu", *ON_A_CARD])
 def device(request):
     """The CPU, a card, and a card with Keel's kernels forced."""
+    return device_for(request)
+
+
+@pytest.fixture(params=["cpu", "emulated", *ON_A_CARD])
+def site(request):
+    """Those, and the emulator. Its 16-bit type is not PyTorch's."""
+    return device_for(request)
+
+
+@pytest.fixture(params=["emulated", ON_A_CARD[1]])
+def kernel_site(request):
+    """Wherever Keel's kernels run."""
     return device_for(request)
 
 

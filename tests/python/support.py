@@ -30,6 +30,28 @@ def reference(name, data, **options):
     return getattr(torch.fft, name)(wide, **options)
 
 
+def exact(tensor):
+    """A copy on the CPU in double precision, which needs a gradient if `tensor` does."""
+    if tensor is None:
+        return None
+    wide = torch.complex128 if tensor.is_complex() else torch.float64
+    return tensor.detach().to("cpu", wide, copy=True).requires_grad_(tensor.requires_grad)
+
+
+def assert_same_with_gradients(function, definition, *tensors):
+    """`definition` gets its arguments on the CPU, in double precision."""
+    wide = [exact(tensor) for tensor in tensors]
+    got, want = function(*tensors), definition(*wide)
+    assert_close_to(got, want.detach())
+    weights = torch.randn_like(got)
+    gradients = [
+        torch.autograd.grad(result, [t for t in given if t is not None and t.requires_grad], w)
+        for result, given, w in ((got, tensors, weights), (want, wide, exact(weights)))
+    ]
+    for pair in zip(*gradients, strict=True):
+        assert_close_to(*pair)
+
+
 def relative_error(got, want):
     assert got.shape == want.shape
     assert got.is_complex() == want.is_complex()

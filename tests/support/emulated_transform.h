@@ -148,12 +148,32 @@ inline std::vector<Exact> by_definition(std::vector<Exact> data, const Problem& 
   return data;
 }
 
+/// Returns the output's elements. Throws if the kernels write what they should not, or depend on
+/// the order of threads.
+inline std::vector<Exact> checked_run(Launch launch, Array& input, const Array& output,
+                                      std::size_t shared_bytes) {
+  const Array saved = input;
+  std::vector<Array> outputs(2, output);
+  for (const ThreadOrder order : {ThreadOrder::rising, ThreadOrder::falling}) {
+    std::vector<std::byte> work(launch.schedule->work_size, std::byte{0xFF});
+    launch.input = input.data();
+    launch.output = outputs[static_cast<int>(order)].data();
+    launch.work = work.data();
+    run(launch, shared_bytes, order);
+  }
+  if (input != saved) throw std::runtime_error("the input was written");
+  if (outputs[0] != outputs[1]) throw std::runtime_error("a barrier is missing");
+  if (!outputs[0].has_only_its_elements())
+    throw std::runtime_error("the wrong places were written");
+  return outputs[0].elements();
+}
+
 struct Outcome {
   double error = 0;  ///< In the L2 norm, over that of the result or of its typical value.
   std::size_t passes = 0;
 };
 
-/// Throws if the kernels refuse it, write what they should not, or depend on the order of threads.
+/// Throws if the kernels refuse it, too.
 inline Outcome transform(const Problem& problem, Launch launch = {},
                          std::size_t shared_bytes = 227_KiB) {
   const char* obstacle = nullptr;
@@ -163,24 +183,12 @@ inline Outcome transform(const Problem& problem, Launch launch = {},
               &Dimension::input_stride);
   std::mt19937 random(problem.dimensions.back().input_size);
   input.fill(random);
-  const Array saved = input;
-  std::vector<Array> outputs(2, Array(problem, problem.output, writes_real(problem.kind),
-                                      &Dimension::output_size, &Dimension::output_stride));
-  for (const ThreadOrder order : {ThreadOrder::rising, ThreadOrder::falling}) {
-    std::vector<std::byte> work(schedule->work_size, std::byte{0xFF});
-    launch.input = input.data();
-    launch.output = outputs[static_cast<int>(order)].data();
-    launch.work = work.data();
-    launch.schedule = &*schedule;
-    run(launch, shared_bytes, order);
-  }
-  if (input != saved) throw std::runtime_error("the input was written");
-  if (outputs[0] != outputs[1]) throw std::runtime_error("a barrier is missing");
-  if (!outputs[0].has_only_its_elements())
-    throw std::runtime_error("the wrong places were written");
+  launch.schedule = &*schedule;
+  const Array output(problem, problem.output, writes_real(problem.kind), &Dimension::output_size,
+                     &Dimension::output_stride);
+  const std::vector<Exact> got = checked_run(launch, input, output, shared_bytes);
 
   const std::vector<Exact> given = input.elements();
-  const std::vector<Exact> got = outputs[0].elements();
   const std::vector<Exact> wanted = by_definition(given, problem, launch);
   double error = 0;
   double size = 0;

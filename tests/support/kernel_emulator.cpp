@@ -9,11 +9,26 @@
 #define KEEL_INLINE inline
 #define KEEL_LAMBDA
 #define KEEL_UNROLL
+#define KEEL_UNROLL_SOME
+#define KEEL_ROLLED
 #define KEEL_BUTTERFLY(radix, values) emulator::any_butterfly(radix, values)
 #define KEEL_PREFETCH(address) [[maybe_unused]] const volatile char touched = *(address)
 
 #include "ops/kernels/butterfly.cuh"
 #include "ops/kernels/step.cuh"
+
+namespace keel {
+
+using std::fma;
+using std::pow;
+using std::sqrt;
+
+template <typename Real>
+Real rsqrt(Real value) {
+  return 1 / sqrt(value);
+}
+
+}  // namespace keel
 
 namespace keel::emulator {
 
@@ -36,6 +51,9 @@ void any_butterfly(unsigned radix, Complex<Real>* values) {
 namespace keel::emulator {
 namespace {
 
+/// So few that a short row is shared among several blocks, each with several rounds.
+constexpr unsigned kRunningBlocks = 4;
+
 struct Current {
   static inline Step step;
 };
@@ -53,20 +71,32 @@ void run_pass(const Pass& pass, const Launch& launch, std::size_t index, ThreadO
   Addressing addressing = addressing_of(launch, index);
   addressing.blocks_ahead = 1;
   const Gains<Real> gains = gains_of<Real>(launch, index);
+  const unsigned blocks = share_among_blocks(addressing, pass, kRunningBlocks);
+  const std::size_t moves = 2 * pass.steps.size();
+  const std::size_t all_moves =
+      moves * (adds_frames(pass.shape.role) ? addressing.cutting.rounds : 1);
   std::vector<std::vector<Complex<Real>>> registers(pass.threads);
-  for (unsigned block = 0; block < divide_up(addressing.lanes, pass.lanes()); ++block) {
+  for (unsigned block = 0; block < blocks; ++block) {
     std::vector<Complex<Real>> shared(pass.shared_values, {kNan, kNan});
-    for (std::size_t first = 0, last = 1; first < 2 * pass.steps.size(); first = last++) {
-      while (last < 2 * pass.steps.size() && !waits_before(pass, last)) ++last;
+    std::vector<bool> has_ended(pass.threads);
+    for (std::size_t first = 0, last = 1; first < all_moves; first = last++) {
+      while (last < all_moves && !waits_before(pass, last % moves)) ++last;
       for (unsigned turn = 0; turn < pass.threads; ++turn) {
         const unsigned thread = order == ThreadOrder::rising ? turn : pass.threads - 1 - turn;
-        for (std::size_t move = first; move < last; ++move) {
-          Current::step = pass.steps[move / 2];
+        for (std::size_t move = first; move < last && !has_ended[thread]; ++move) {
+          Current::step = pass.steps[move % moves / 2];
           if (move % 2 == 0) registers[thread].assign(Current::step.values(), {kNan, kNan});
           const StepRunner<Current, Input, Output, Real> runner{
-              addressing, gains, tables.data(), shared.data(), registers[thread].data(),
-              block,      thread};
+              addressing,
+              gains,
+              tables.data(),
+              shared.data(),
+              registers[thread].data(),
+              block,
+              thread,
+              static_cast<unsigned>(move / moves)};
           move % 2 == 0 ? runner.read() : runner.write();
+          has_ended[thread] = move % 2 == 1 && runner.ends_early();
         }
       }
     }

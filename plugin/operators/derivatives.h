@@ -1,0 +1,63 @@
+// What the Autograd kernels of the private operators share. They make their own nodes, because
+// torch::autograd::Function does not serve torch.func.
+#pragma once
+
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/core/Tensor.h>
+#include <c10/core/GradMode.h>
+
+#include <functional>
+#include <vector>
+
+namespace keel {
+
+using Tensors = std::vector<at::Tensor>;
+
+/// The gradient of input number `index`, from that of the output and the saved tensors.
+using Backward =
+    std::function<at::Tensor(std::size_t index, const at::Tensor& gradient, const Tensors& saved)>;
+
+/// Gives `output` its place in the graph, if any input needs a gradient. `backward` must hold no
+/// tensor itself.
+void record_backward(const char* name, const at::Tensor& output, const Tensors& inputs,
+                     const Tensors& saved, Backward backward);
+
+constexpr std::uint64_t kTangentLevel = 0;  // The only one that PyTorch has.
+
+inline bool has_tangent(const at::Tensor& tensor) {
+  return tensor.defined() && tensor._fw_grad(kTangentLevel).defined();
+}
+inline const at::Tensor& tangent_of(const at::Tensor& tensor) {
+  return tensor._fw_grad(kTangentLevel);
+}
+inline void set_tangent(const at::Tensor& output, const at::Tensor& tangent) {
+  output._set_fw_grad(tangent, kTangentLevel, /*is_inplace_op=*/false);
+}
+inline bool needs_gradient(const at::Tensor& tensor) {
+  return tensor.defined() && tensor.requires_grad() && c10::GradMode::is_enabled();
+}
+inline bool needs_derivative(const at::Tensor& tensor) {
+  return needs_gradient(tensor) || has_tangent(tensor);
+}
+
+template <typename Operator, typename... Arguments>
+at::Tensor below_autograd(const Operator& call, const Arguments&... arguments) {
+  const at::AutoDispatchBelowADInplaceOrView below;
+  return call(arguments...);
+}
+
+/// The Autograd kernel of a linear map with an `adjoint`. It needs no saved tensor: backward
+/// applies the adjoint, and forward mode the map itself.
+template <typename Map>
+at::Tensor with_linear_derivatives(const at::Tensor& input, const Map& map) {
+  at::Tensor output = below_autograd(map, input);
+  if (needs_gradient(input)) {
+    record_backward(Map::kBackwardName, output, {input}, {},
+                    [adjoint = map.adjoint(input)](std::size_t, const at::Tensor& gradient,
+                                                   const Tensors&) { return adjoint(gradient); });
+  }
+  if (has_tangent(input)) set_tangent(output, map(tangent_of(input)));
+  return output;
+}
+
+}  // namespace keel

@@ -1,0 +1,30 @@
+// The rules for the types that the public operators read and return.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
+
+#include "plugin/operators/types_and_dims.h"
+
+namespace keel {
+
+/// The real type of a tensor's values. Integers count as the default type.
+at::ScalarType stored_precision(const at::Tensor& input);
+
+/// The real type of a transform's result. bfloat16, which has no complex type, gives float32, and
+/// so does float16 under autocast.
+at::ScalarType result_precision(const at::Tensor& input);
+
+/// The tensor itself if an operator with a result of `precision` can read it, or else a copy.
+at::Tensor readable_as(const at::Tensor& input, at::ScalarType precision, bool complex);
+
+inline at::Tensor in_working_type(const at::Tensor& tensor) {
+  return tensor.to(real_or_complex(working_type(tensor.scalar_type()), !tensor.is_complex()));
+}
+
+/// While it lives, autocast leaves the operators that this thread calls alone.
+struct WithoutAutocast {
+  c10::impl::ExcludeDispatchKeyGuard guard{c10::autocast_dispatch_keyset};
+};
+
+}  // namespace keel

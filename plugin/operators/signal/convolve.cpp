@@ -1,0 +1,110 @@
+#include "plugin/operators/signal/convolve.h"
+
+#include <ATen/ExpandUtils.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include "plugin/operators/derivatives.h"
+#include "plugin/operators/signal/definitions.h"
+#include "plugin/operators/types_and_dims.h"
+
+namespace keel {
+namespace {
+
+at::Tensor allocate_convolution(const Convolve& call, const at::Tensor& signal,
+                                const at::Tensor& taps) {
+  return signal.new_empty_symint(
+      call.output_sizes(signal, taps),
+      signal.options().dtype(real_or_complex(call.precision, !signal.is_complex())));
+}
+
+/// What the backward pass needs to know of an operand that it may not have saved.
+struct Operand {
+  explicit Operand(const at::Tensor& tensor)
+      : sizes(tensor.sym_sizes().begin(), tensor.sym_sizes().end()), type(tensor.scalar_type()) {}
+
+  /// Its gradient. Rows that it was broadcast to are summed before they are rounded.
+  at::Tensor gradient(c10::SymInt start, bool correlates, const at::Tensor& signal,
+                      const at::Tensor& taps) const {
+    Convolve call{std::move(start), sizes.back(), correlates, c10::toRealValueType(type)};
+    if (call.output_sizes(signal, taps) == sizes) return call(signal, taps);
+    call.precision = working_type(type);
+    return at::sum_to(call(signal, taps), c10::SymIntArrayRef(sizes)).to(type);
+  }
+
+  c10::SymDimVector sizes;
+  at::ScalarType type;
+};
+
+Backward backward_of(const Convolve& call, const at::Tensor& signal, const at::Tensor& taps) {
+  return [call, first = Operand(signal), second = Operand(taps)](
+             std::size_t index, const at::Tensor& gradient, const Tensors& saved) {
+    if (index == 0) return first.gradient(-call.start, !call.correlates, gradient, saved[1]);
+    if (call.correlates) return second.gradient(call.start, true, saved[0], gradient);
+    return second.gradient(-call.start, true, gradient, saved[0]);
+  };
+}
+
+at::Tensor convolved_tangent(const Convolve& call, const at::Tensor& signal,
+                             const at::Tensor& taps) {
+  const auto primal = [](const at::Tensor& tensor) { return tensor._fw_primal(kTangentLevel); };
+  if (!has_tangent(taps)) return call(tangent_of(signal), taps);
+  at::Tensor from_taps = call(primal(signal), tangent_of(taps));
+  return has_tangent(signal) ? from_taps.add(call(tangent_of(signal), primal(taps))) : from_taps;
+}
+
+at::Tensor differentiate_convolution(const Convolve& call, const at::Tensor& signal,
+                                     const at::Tensor& taps) {
+  at::Tensor output = below_autograd(call, signal, taps);
+  if (needs_gradient(signal) || needs_gradient(taps)) {
+    const Tensors saved{needs_gradient(taps) ? signal : at::Tensor(),
+                        needs_gradient(signal) ? taps : at::Tensor()};
+    record_backward("KeelConvolveBackward", output, {signal, taps}, saved,
+                    backward_of(call, signal, taps));
+  }
+  if (has_tangent(signal) || has_tangent(taps))
+    set_tangent(output, convolved_tangent(call, signal, taps));
+  return output;
+}
+
+/// Gives `Kernel` the signature of the schema, and checks what the kernels rely on.
+template <at::Tensor (*Kernel)(const Convolve&, const at::Tensor&, const at::Tensor&)>
+at::Tensor convolve_kernel(const at::Tensor& signal, const at::Tensor& taps, c10::SymInt start,
+                           c10::SymInt count, bool correlates, at::ScalarType precision) {
+  TORCH_CHECK(signal.dim() > 0 && signal.dim() == taps.dim() && signal.device() == taps.device() &&
+                  signal.is_complex() == taps.is_complex(),
+              kMisused);
+  for (const at::ScalarType type : {signal.scalar_type(), taps.scalar_type(), precision}) {
+    TORCH_CHECK(
+        is_precision(c10::toRealValueType(type)) && working_type(type) == working_type(precision),
+        kMisused);
+  }
+  TORCH_SYM_CHECK(count.sym_ge(1), kMisused);
+  return Kernel({std::move(start), std::move(count), correlates, precision}, signal, taps);
+}
+
+}  // namespace
+
+c10::SymDimVector Convolve::output_sizes(const at::Tensor& signal, const at::Tensor& taps) const {
+  const std::size_t leading = signal.dim() - 1;
+  c10::SymDimVector sizes = at::infer_size_symdimvector(signal.sym_sizes().slice(0, leading),
+                                                        taps.sym_sizes().slice(0, leading));
+  sizes.push_back(count);
+  return sizes;
+}
+
+at::Tensor Convolve::operator()(const at::Tensor& signal, const at::Tensor& taps) const {
+  static const auto handle = c10::Dispatcher::singleton()
+                                 .findSchemaOrThrow("keel::_convolve", "")
+                                 .typed<decltype(convolve_kernel<compute_convolution>)>();
+  return handle.call(signal, taps, start, count, correlates, precision);
+}
+
+void define_convolve(torch::Library& library) {
+  define_primitive(library, "_convolve",
+                   "(Tensor self, Tensor taps, SymInt start, SymInt count, bool correlates, "
+                   "ScalarType precision) -> Tensor",
+                   convolve_kernel<compute_convolution>, convolve_kernel<allocate_convolution>,
+                   convolve_kernel<differentiate_convolution>);
+}
+
+}  // namespace keel

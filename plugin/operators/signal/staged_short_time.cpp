@@ -1,0 +1,139 @@
+#include "plugin/operators/signal/staged_short_time.h"
+
+#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/imag.h>
+#include <ATen/ops/pad.h>
+#include <ATen/ops/real.h>
+#include <ATen/ops/unfold_backward.h>
+#include <ATen/ops/where.h>
+
+#include <limits>
+
+#include "plugin/operators/result_types.h"
+
+namespace keel {
+namespace {
+
+/// The zeros after the signal. It is negative where the frames end before the signal does.
+c10::SymInt zeros_after(const ShortTime& call) { return call.span() - call.before - call.samples; }
+
+at::Tensor padded(const ShortTime& call, const at::Tensor& signal) {
+  if (call.padding == PadMode::constant) {
+    return at::constant_pad_nd_symint(signal, {call.before, zeros_after(call)});
+  }
+  // ATen reflects only in a batch of channels, so the leading dimensions become one.
+  c10::SymDimVector sizes(signal.sym_sizes().begin(), signal.sym_sizes().end());
+  c10::SymInt rows = 1;
+  for (std::size_t dim = 0; dim + 1 < sizes.size(); ++dim) rows *= sizes[dim];
+  const at::Tensor batch = signal.reshape_symint({rows, 1, sizes.back()});
+  sizes.back() += 2 * call.before;
+  return at::pad(batch, {call.before, call.before},
+                 kPadModeNames.at(static_cast<int>(call.padding)))
+      .reshape_symint(sizes);
+}
+
+/// From all that the frames span to the signal's own samples, with `beyond` where no frame is.
+at::Tensor cropped(const ShortTime& call, const at::Tensor& span, double beyond) {
+  return at::constant_pad_nd_symint(span, {-call.before, -zeros_after(call)}, beyond);
+}
+
+at::Tensor overlap_added(const ShortTime& call, const at::Tensor& frames) {
+  c10::SymDimVector sizes(frames.sym_sizes().begin(), frames.sym_sizes().end() - 1);
+  sizes.back() = call.span();
+  return at::unfold_backward_symint(frames, sizes, frames.dim() - 2, call.length, call.hop);
+}
+
+at::Tensor analysed(const ShortTime& call, const at::Tensor& signal, const at::Tensor& window) {
+  const at::Tensor frames = padded(call, in_working_type(signal)).unfold(-1, call.length, call.hop);
+  return call.transform(signal.dim())(frames.mul(whole_window(call, window, signal)));
+}
+
+at::Tensor synthesised(const ShortTime& call, const at::Tensor& spectra, const at::Tensor& window) {
+  const at::Tensor frames = call.transform(spectra.dim() - 1)(spectra);
+  const at::Tensor sums = overlap_added(call, frames.mul(whole_window(call, window, spectra)));
+  at::Tensor signal = cropped(call, sums, 0);
+  if (call.padding != PadMode::constant) {
+    const at::Tensor late = at::constant_pad_nd_symint(sums, {0, call.before - zeros_after(call)});
+    fold_margins(call.padding, signal, sums.narrow(-1, 0, call.before),
+                 late.narrow_symint(-1, call.before + call.samples, call.before));
+  }
+  if (call.normalizes) signal = normalized(call, signal, window);
+  return signal.to(real_or_complex(call.precision, !signal.is_complex()));
+}
+
+at::Tensor energy_of(const ShortTime& call, const at::Tensor& spectra) {
+  return at::real(spectra).square().add(at::imag(spectra).square()).add(call.eps);
+}
+
+/// `energy` to a power, with no derivative on silence, where it is `quiet`.
+at::Tensor raised(const at::Tensor& energy, double exponent, const at::Tensor& quiet) {
+  const double least = energy.scalar_type() == at::kDouble ? std::numeric_limits<double>::min()
+                                                           : std::numeric_limits<float>::min();
+  const at::Tensor is_silent = energy.lt(least);
+  return at::where(is_silent, quiet, energy.masked_fill(is_silent, 1).pow(exponent));
+}
+
+at::Tensor powers(const ShortTime& call, const at::Tensor& spectra) {
+  at::Tensor energy = energy_of(call, spectra);
+  if (call.power == 2) return energy;
+
+  return raised(energy, call.power / 2, energy.detach().pow(call.power / 2));
+}
+
+at::Tensor power_gradients(const ShortTime& call, const at::Tensor& spectra) {
+  if (call.power == 2) return spectra.mul(2);
+  const at::Tensor energy = energy_of(call, spectra);
+  return spectra.mul(raised(energy, call.power / 2 - 1, energy.new_zeros({}))).mul(call.power);
+}
+
+}  // namespace
+
+at::Tensor staged_short_time(const ShortTime& call, const at::Tensor& input,
+                             const at::Tensor& window, const at::Tensor& gradient) {
+  if (call.role == Role::analysis) return analysed(call, input, window);
+  if (call.role == Role::synthesis) return synthesised(call, input, window);
+  const ShortTime analysis = call.analysis();
+  const at::Tensor spectra = analysis(input, window);
+  if (call.role == Role::spectrogram) return powers(call, spectra);
+  return analysis.adjoint(input.scalar_type())(power_gradients(call, spectra).mul(gradient),
+                                               window);
+}
+
+at::Tensor whole_window(const ShortTime& call, const at::Tensor& window, const at::Tensor& like) {
+  const at::ScalarType type = working_type(call.precision);
+  at::Tensor taper = window.defined()
+                         ? window.to(real_or_complex(type, !window.is_complex()))
+                         : like.new_ones({call.window_length}, like.options().dtype(type));
+  const std::int64_t missing = call.length - call.window_length;
+  return missing == 0 ? taper : at::constant_pad_nd(taper, {missing / 2, missing - missing / 2});
+}
+
+at::Tensor envelope(const ShortTime& call, const at::Tensor& window) {
+  return overlap_added(call, window.square().expand_symint({call.frames, call.length}));
+}
+
+at::Tensor normalized(const ShortTime& call, const at::Tensor& signal, const at::Tensor& window) {
+  return in_working_type(signal).div(
+      cropped(call, envelope(call, whole_window(call, window, signal)), 1));
+}
+
+void fold_margins(PadMode mode, const at::Tensor& signal, const at::Tensor& early,
+                  const at::Tensor& late) {
+  const c10::SymInt size = signal.sym_size(-1);
+  const c10::SymInt margin = early.sym_size(-1);
+  const auto add_at = [&](c10::SymInt start, const at::Tensor& sums) {
+    signal.narrow_symint(-1, std::move(start), sums.sym_size(-1)).add_(sums);
+  };
+  if (mode == PadMode::reflect) {
+    add_at(1, early.flip(-1));
+    add_at(size - 1 - margin, late.flip(-1));
+  } else if (mode == PadMode::replicate) {
+    add_at(0, early.sum(-1, /*keepdim=*/true));
+    add_at(size - 1, late.sum(-1, /*keepdim=*/true));
+  } else {
+    add_at(size - margin, early);
+    add_at(0, late);
+  }
+}
+
+}  // namespace keel
