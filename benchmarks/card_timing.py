@@ -3,6 +3,7 @@
 import statistics
 import sys
 from collections.abc import Callable
+from functools import partial
 
 import torch
 
@@ -26,3 +27,17 @@ def microseconds(action: Callable[[], object], rounds: int = 5, calls: int = 10)
         end.synchronize()
         times.append(start.elapsed_time(end) * 1e3 / calls)
     return float(statistics.median(times[1:]))
+
+
+def copy_rate() -> float:
+    """The bytes that a device copy reads and writes in a µs."""
+    source = torch.empty(2**26, device="cuda")
+    return 2 * source.nbytes / microseconds(partial(torch.empty_like(source).copy_, source))
+
+
+def peak_extra_bytes(action: Callable[[], object]) -> int:
+    """The most that a call holds at once, with its result."""
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_stats()["requested_bytes.all.current"]
+    action()
+    return int(torch.cuda.memory_stats()["requested_bytes.all.peak"] - before)

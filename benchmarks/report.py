@@ -4,8 +4,10 @@ import argparse
 import io
 import sys
 from collections.abc import Iterable
+from typing import TypeVar
 
 MIB = 2**20
+_Row = TypeVar("_Row")
 
 
 def add_selection(parser: argparse.ArgumentParser, option: str, choices: Iterable[str]) -> None:
@@ -20,6 +22,17 @@ def add_selection(parser: argparse.ArgumentParser, option: str, choices: Iterabl
         return [name for name in known if name in wanted]
 
     parser.add_argument(option, type=select, default=known, help=f"some of {','.join(known)}")
+
+
+def chosen_rows(description: str | None, table: dict[str, _Row]) -> list[_Row]:
+    """Read the command line of a script whose one option is `--rows`."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--rows", default="", help="only those with this in their name")
+    wanted = parser.parse_args().rows
+    rows = [row for name, row in table.items() if wanted in name]
+    if not rows:
+        parser.error(f"no row has {wanted!r} in its name")
+    return rows
 
 
 def positive(text: str) -> int:

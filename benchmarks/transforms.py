@@ -1,6 +1,5 @@
 """Time 41 transforms beside torch.fft and CuPy, directly and through the override."""
 
-import argparse
 from dataclasses import dataclass
 from functools import partial
 from statistics import geometric_mean
@@ -8,8 +7,8 @@ from statistics import geometric_mean
 import torch
 from torch import Tensor
 
-from card_timing import microseconds, require_card
-from report import Targets
+from card_timing import copy_rate, microseconds, require_card
+from report import Targets, chosen_rows
 from torch_keel import fft
 from workloads.transform_table import AWKWARD, TABLE, Row
 
@@ -65,7 +64,7 @@ def bytes_allocated() -> int:
     return int(torch.cuda.memory_stats()["requested_bytes.all.allocated"])
 
 
-def measure(row: Row, copy_rate: float) -> Result:
+def measure(row: Row, rate: float) -> Result:
     data = row.make_input()
     function = getattr(fft, row.function)
     before = bytes_allocated()
@@ -80,7 +79,7 @@ def measure(row: Row, copy_rate: float) -> Result:
         inverse = microseconds(partial(getattr(fft, "i" + row.function), result, **row.options))
     return Result(
         row,
-        floor=(data.nbytes + result.nbytes) / copy_rate,
+        floor=(data.nbytes + result.nbytes) / rate,
         torch=microseconds(partial(by_torch, row, data)),
         cupy=time_cupy(row, data),
         keel=microseconds(partial(function, data, **row.options)),
@@ -134,24 +133,18 @@ def judge(results: list[Result], targets: Targets) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", default="", help="only those with this in their name")
-    wanted = parser.parse_args().rows
-    rows = [row for row in TABLE if wanted in row.name]
-    if not rows:
-        parser.error(f"no row has {wanted!r} in its name")
+    rows = chosen_rows(__doc__, {row.name: row for row in TABLE})
     targets = Targets()
     require_card()
-    source = torch.empty(2**26, device="cuda")
-    copy_rate = 2 * source.nbytes / microseconds(partial(torch.empty_like(source).copy_, source))
-    print(f"Times in µs. The floor is a device copy's, at {copy_rate / 1e6:.2f} TB/s.")
+    rate = copy_rate()
+    print(f"Times in µs. The floor is a device copy's, at {rate / 1e6:.2f} TB/s.")
     times = "".join(
         f"{name:>9}" for name in ("floor", "torch", "CuPy", "Keel", "override", "inverse")
     )
     print(f"{'':32}{times} passes  speed floors  error")
     results = []
     for row in rows:
-        results.append(measure(row, copy_rate))
+        results.append(measure(row, rate))
         show(results[-1])
         torch.cuda.empty_cache()
     judge(results, targets)

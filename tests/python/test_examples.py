@@ -1,4 +1,5 @@
 import re
+import runpy
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -37,3 +38,19 @@ def test_example_on_a_card(runs, name):
 def test_the_cpu_example_needs_no_card():
     done = run_example("cpu_tensors", KEEL_ALLOC_CONF="cpu:true")
     assert "Keel served 61 tensors from 3 buffers." in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "most"),
+    [
+        ("whisper_log_mel", 1e-4),
+        ("stft_loss", 1e-2),
+        ("hyena_block", 1e-4),
+        ("fourier_layer", 1e-4),
+    ],
+)
+def test_a_signal_example_matches_stock_pytorch(emulated_kernels, monkeypatch, capsys, name, most):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    runpy.run_path(ROOT / "examples" / f"{name}.py", run_name="__main__")
+    differences = re.findall(r"\d\.\de[-+]\d+", capsys.readouterr().out)
+    assert max(map(float, differences)) < most

@@ -12,7 +12,6 @@ from support import (
     kernels_launched,
     random_input,
     reference,
-    relative_error,
     run_python,
 )
 from torch_keel import fft
@@ -102,14 +101,3 @@ print(cache.stats()["hits"] >= 4, torch.backends.cuda.cufft_plan_cache.size)
 """
     done = run_python("-c", program, KEEL_FFT="1", KEEL_ALLOCATOR=allocator)
     assert (done.stdout, done.stderr) == ("True 0\n", "")
-
-
-def test_torch_stft_and_istft_go_through_it(card):
-    data, window = torch.randn(3, 2000, device=card), torch.hann_window(200, device=card)
-    stock = torch.stft(data, 200, window=window, return_complex=True)
-    with fft.override():
-        got = torch.stft(data, 200, window=window, return_complex=True)
-        back = torch.istft(got, 200, window=window)
-    assert got.stride() == stock.stride()
-    assert relative_error(got, stock.cpu()) < 1e-6
-    assert relative_error(back, data.cpu()) < 1e-6

@@ -1,0 +1,46 @@
+"""Time the four signal examples end to end, beside stock PyTorch."""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import torch
+
+from card_timing import microseconds, peak_extra_bytes, require_card
+from report import MIB, Targets
+
+# The batch of each, and how far its results may differ. The loss's gradient has a sign in it, which
+# rounding can flip.
+EXAMPLES = {
+    "whisper_log_mel": (64, 1e-5),
+    "stft_loss": (32, 1e-2),
+    "hyena_block": (8, 1e-4),
+    "fourier_layer": (32, 1e-4),
+}
+
+
+def main() -> None:
+    targets = Targets()
+    require_card()
+    sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
+    torch.manual_seed(0)
+    for name, (batch, most_difference) in EXAMPLES.items():
+        comparison = import_module(name).compare(batch)
+        difference = comparison.difference()
+        steps = comparison.keel, comparison.stock
+        time, stock_time = map(microseconds, steps)
+        extra, stock_extra = (peak_extra_bytes(step) / MIB for step in steps)
+        print(
+            f"{name}: {time:.0f} µs against {stock_time:.0f}; "
+            f"{extra:.0f} MiB against {stock_extra:.0f}"
+        )
+        targets.check("the same results", difference < most_difference, f"{difference:.1e}")
+    distance = import_module("whisper_log_mel").distance_from_transformers()
+    targets.check(
+        "Whisper's features are those of transformers", distance < 1e-4, f"{distance:.1e}"
+    )
+    targets.finish(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""Time the signal operators beside stock PyTorch, and weigh the memory that each takes."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from card_timing import copy_rate, microseconds, peak_extra_bytes, require_card
+from report import MIB, Targets, chosen_rows
+from workloads.signal_table import TABLE, Function, Row
+
+
+def step_of(
+    function: Function, inputs: Sequence[Tensor], gradient: Tensor | None
+) -> Callable[[], Sequence[Tensor]]:
+    def step() -> Sequence[Tensor]:
+        result = function(*inputs)
+        if gradient is None:
+            return [result]
+        learned = [tensor for tensor in inputs if tensor.requires_grad]
+        return result.detach(), *torch.autograd.grad(result, learned, gradient)
+
+    return step
+
+
+def measure(row: Row, rate: float, targets: Targets) -> None:
+    inputs = row.make_inputs()
+    gradient = torch.randn_like(row.keel(*inputs)) if row.backward else None
+    inputs[0].requires_grad_(row.backward)
+    stock, keel = (step_of(function, inputs, gradient) for function in (row.stock, row.keel))
+    results = keel()
+    pairs = zip(results, stock(), strict=True)
+    error = max(float((got - want).norm() / want.norm()) for got, want in pairs)
+    output = sum(result.nbytes for result in results)
+    floor = (sum(tensor.nbytes for tensor in inputs) + output) / rate
+    stock_time, time = microseconds(stock), microseconds(keel)
+    stock_extra, extra = peak_extra_bytes(stock), peak_extra_bytes(keel)
+
+    print(
+        f"{row.name}: {time:.0f} µs against {stock_time:.0f}, with a floor of {floor:.0f}; "
+        f"{extra / MIB:.0f} MiB against {stock_extra / MIB:.0f}"
+    )
+    most_error = max(2e-6, torch.finfo(results[0].dtype).eps)
+    targets.check("the same result", error < most_error, f"{error:.1e}")
+    if row.least_speed:
+        speed = stock_time / time
+        targets.check(f"speed at least {row.least_speed}", speed >= row.least_speed, f"{speed:.2f}")
+    for name, figure, most in (
+        ("floors", time / floor, row.most_floors),
+        ("memory over the output", extra / output, row.most_outputs),
+        ("memory over torch's", extra / stock_extra, 0.5 if row.backward else None),
+    ):
+        if most:
+            targets.check(f"{name} at most {most}", figure <= most, f"{figure:.2f}")
+
+
+def main() -> None:
+    rows = chosen_rows(__doc__, {row.name: row for row in TABLE})
+    targets = Targets()
+    require_card()
+    rate = copy_rate()
+    for row in rows:
+        measure(row, rate, targets)
+    targets.finish(0)
+
+
+if __name__ == "__main__":
+    main()

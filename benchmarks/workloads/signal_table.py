@@ -1,0 +1,105 @@
+"""The signal operators' rows, each beside what is written for it in stock PyTorch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from torch_keel import fft, signal
+
+Function = Callable[..., Tensor]
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    make_inputs: Callable[[], Sequence[Tensor]]
+    stock: Function
+    keel: Function
+    least_speed: float | None = None
+    most_outputs: float | None = None  # Of extra memory.
+    most_floors: float | None = None
+    backward: bool = False  # With it, the memory may be half of torch's.
+
+
+def clips(batch: int, samples: int, n_fft: int) -> Sequence[Tensor]:
+    return torch.randn(batch, samples, device="cuda"), torch.hann_window(n_fft, device="cuda")
+
+
+def short_time_rows(batch: int, samples: int, n_fft: int, hop: int) -> list[Row]:
+    def framed(function: Function, **options: object) -> Function:
+        return lambda data, window: function(data, n_fft, hop, window=window, **options)
+
+    def spectra() -> Sequence[Tensor]:
+        data, window = signals()
+        return stft(data, window), window
+
+    def power(data: Tensor, window: Tensor) -> Tensor:
+        return stft(data, window).abs() ** 2
+
+    name, signals = f"{n_fft}/{hop}", partial(clips, batch, samples, n_fft)
+    stft, spectrogram = framed(torch.stft, return_complex=True), framed(signal.spectrogram)
+    return [
+        Row(f"stft {name}", signals, stft, framed(signal.stft, return_complex=True), 3, 1.1),
+        Row(f"istft {name}", spectra, framed(torch.istft), framed(signal.istft), 5, 1.5),
+        Row(f"spectrogram {name}", signals, power, spectrogram, 6, 1.1),
+        Row(f"spectrogram {name} and back", signals, power, spectrogram, 3, backward=True),
+    ]
+
+
+def stock_convolution(data: Tensor, kernel: Tensor) -> Tensor:
+    length = data.shape[-1]
+    spectra = [torch.fft.rfft(operand.float(), 2 * length) for operand in (data, kernel)]
+    padded: Tensor = torch.fft.irfft(spectra[0] * spectra[1], 2 * length)
+    return padded[..., :length].to(data.dtype)
+
+
+def convolution_row(
+    batch: int,
+    length: int,
+    speed: float | None,
+    *,
+    dtype: torch.dtype = torch.float32,
+    backward: bool = False,
+) -> Row:
+    def operands() -> Sequence[Tensor]:
+        data = torch.randn(batch, 768, length, device="cuda", dtype=dtype)
+        return data, torch.randn(768, length, device="cuda", requires_grad=backward)
+
+    name = f"fftconv {batch} x 768 x {length}"
+    name += " and back" if backward else " bfloat16" if dtype == torch.bfloat16 else ""
+    most_outputs = 1.5 if length <= 8192 and not backward else None
+    causal = partial(signal.fftconv, mode="causal")
+    return Row(name, operands, stock_convolution, causal, speed, most_outputs, backward=backward)
+
+
+def stock_dct(data: Tensor) -> Tensor:
+    """By Makhoul's method, since PyTorch has no DCT."""
+    length = data.shape[-1]
+    spectrum: Tensor = torch.fft.fft(torch.cat([data[..., ::2], data[..., 1::2].flip(-1)], -1))
+    angles = torch.arange(length, device=data.device) * (-torch.pi / 2 / length)
+    return (spectrum * torch.polar(torch.full_like(angles, 2), angles)).real
+
+
+TABLE = [
+    *short_time_rows(64, 480_000, 400, 160),
+    *short_time_rows(64, 220_500, 1024, 256),
+    *short_time_rows(32, 441_000, 4096, 1024),
+    convolution_row(64, 256, 5),
+    convolution_row(64, 1024, 5),
+    convolution_row(16, 4096, 4),
+    convolution_row(8, 8192, 3),
+    convolution_row(2, 32768, 2),
+    convolution_row(64, 1024, 3, backward=True),
+    convolution_row(64, 1024, None, dtype=torch.bfloat16),
+    Row(
+        "dct 1024",
+        lambda: [torch.randn(2**16, 1024, device="cuda")],
+        stock_dct,
+        fft.dct,
+        most_outputs=1,
+        most_floors=1.3,
+    ),
+]
