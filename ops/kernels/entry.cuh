@@ -46,9 +46,13 @@ struct GivenStep {
 
 template <int Index = 0>
 KEEL_INLINE void run_steps(const Addressing& addressing, const Gains<Real>& gains,
-                           const Complex<Real>* tables, Complex<Real>* shared, unsigned thread,
-                           unsigned round) {
+                           const Complex<Real>* tables, Complex<Real>* shared, unsigned round) {
   constexpr Step step = kSteps[Index];
+  unsigned thread = threadIdx.x;
+  // Otherwise the compiler keeps a thread's roots, window and addresses from one round or one
+  // direction for the next, and then spills them.
+  if constexpr (adds_frames(step.fusion.role)) asm volatile("" : "+r"(thread));
+  __builtin_assume(thread < KEEL_THREADS);
   Complex<Real> values[step.values()];
   const StepRunner<GivenStep<Index>, KEEL_INPUT, KEEL_OUTPUT, Real> runner{
       addressing, gains, tables, shared, values, blockIdx.x, thread, round};
@@ -58,7 +62,7 @@ KEEL_INLINE void run_steps(const Addressing& addressing, const Gains<Real>& gain
   runner.write();
   if (runner.ends_early()) return;
   if constexpr (Index + 1 < sizeof(kSteps) / sizeof(Step)) {
-    run_steps<Index + 1>(addressing, gains, tables, shared, thread, round);
+    run_steps<Index + 1>(addressing, gains, tables, shared, round);
   }
 }
 
@@ -66,17 +70,12 @@ extern "C" __global__ void __launch_bounds__(KEEL_THREADS, KEEL_BLOCKS)
     KEEL_NAME(const Addressing addressing, const Gains<Real> gains,
               const Complex<Real>* __restrict__ tables) {
   extern __shared__ Complex<Real> shared[];
-  __builtin_assume(threadIdx.x < KEEL_THREADS);
   if constexpr (adds_frames(kSteps[0].fusion.role)) {
     for (unsigned round = 0; round < addressing.cutting.rounds; ++round) {
-      // Otherwise the compiler loads a thread's roots and window once, and then spills them.
-      unsigned thread = threadIdx.x;
-      asm volatile("" : "+r"(thread));
-      __builtin_assume(thread < KEEL_THREADS);
-      run_steps(addressing, gains, tables, shared, thread, round);
+      run_steps(addressing, gains, tables, shared, round);
     }
   } else {
-    run_steps(addressing, gains, tables, shared, threadIdx.x, 0);
+    run_steps(addressing, gains, tables, shared, 0);
   }
 }
 

@@ -3,6 +3,7 @@
 #include "butterfly.cuh"
 #include "ends.cuh"
 #include "overlap_add.cuh"
+#include "partners.cuh"
 
 namespace keel {
 
@@ -30,7 +31,8 @@ struct StepRunner {
     const Position at = step.position(thread);
     if KEEL_FIXED (step.work == Work::overlap) {
       return OverlapAdder<Given, Output, Real>{addressing, shared, run(), round > 0}.add(thread);
-    } else if KEEL_FIXED (step.from.place == Place::shared) {
+    }
+    if KEEL_FIXED (step.from.place == Place::shared) {
       for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
         value = shared[step.shared_index(step.from, at, step.source(item, r))];
       });
@@ -148,10 +150,8 @@ struct StepRunner {
     return {value.re * gains.real_scale, value.im * gains.imaginary_scale};
   }
 
-  /// A real signal has no imaginary part in these bins, whatever the input or the rounding says.
-  KEEL_INLINE Value as_end_bin(Value value) const { return {value.re * gains.end_gain, 0}; }
   KEEL_INLINE Value weighted(Value value, unsigned bin) const {
-    return bin == 0 || bin == addressing.middle_bin ? as_end_bin(value) : value;
+    return bin == 0 || bin == addressing.middle_bin ? as_end_bin(gains, value) : value;
   }
 
   KEEL_INLINE unsigned column() const {
@@ -208,14 +208,11 @@ struct StepRunner {
   KEEL_INLINE void compute() const {
     KEEL_FIXED Step step = Given::step;
     if KEEL_FIXED (step.work == Work::reweigh) {
-      const Real* const gradients = ends().template factors<const Real>();
-      for_each_item([&](unsigned k, Value* pair) KEEL_LAMBDA { reweigh(k, pair, gradients); });
-    } else if KEEL_FIXED (step.is_pairwise()) {
-      for_each_item([&](unsigned k, Value* pair) KEEL_LAMBDA {
-        if (step.work == Work::tangle) mend_ends(k, pair);
-        combine_partners(k, pair[0], pair[1]);
-        if (step.work == Work::untangle) mend_ends(k, pair);
-      });
+      reweigh();
+    } else if KEEL_FIXED (step.work == Work::tangle) {
+      for_each_item([&](unsigned k, Value* pair) KEEL_LAMBDA { partners(k, pair).tangle(); });
+    } else if KEEL_FIXED (step.work == Work::untangle) {
+      for_each_item([&](unsigned k, Value* pair) KEEL_LAMBDA { partners(k, pair).untangle(); });
     } else if KEEL_FIXED (step.work == Work::convolve) {
       const Value* const filter =
           step.has_filter() ? ends().template factors<const Value>() : tables + step.factors;
@@ -241,35 +238,21 @@ struct StepRunner {
     KEEL_BUTTERFLY(step.radix, group);
   }
 
-  /// Points k and `points` - k. Untangling gives twice the bins.
-  KEEL_INLINE void combine_partners(unsigned k, Value& low, Value& high) const {
-    KEEL_FIXED Step step = Given::step;
-    const Value sum = low + conjugate(high);
-    const Value turned = quarter_turn((low - conjugate(high)) * tables[step.roots + k]);
-    low = sum + turned;
-    high = conjugate(sum - turned);
+  KEEL_INLINE Partners<Real> partners(unsigned k, Value* pair) const {
+    KEEL_FIXED unsigned roots = Given::step.roots;
+    return {gains, tables[roots + k], k == 0, pair[0], pair[1]};
   }
 
-  KEEL_INLINE void mend_ends(unsigned k, Value* pair) const {
-    if (k != 0) return;
-    pair[0] = as_end_bin(pair[0]);
-    pair[1] = as_end_bin(pair[1]);
-  }
-
-  /// The adjoint of a real transform has that transform's scale, so one gain serves both ways.
-  KEEL_INLINE void reweigh(unsigned k, Value* pair, const Real* gradients) const {
+  KEEL_INLINE void reweigh() const {
     KEEL_FIXED Step step = Given::step;
+    const Real* const gradients = ends().template factors<const Real>();
     const bool exists = lane() < addressing.lanes;
-    combine_partners(k, pair[0], pair[1]);
-    KEEL_UNROLL
-    for (unsigned r = 0; r < 2; ++r) {
-      const long long bin = step.target(k, r).index();
-      const Real gradient = exists ? gradients[bin * addressing.factors.strides[0]] : 0;
-      pair[r] =
-          conjugate(power_gradient(step.fusion.law, gains, pair[r] * gains.real_scale) * gradient);
-    }
-    mend_ends(k, pair);
-    combine_partners(k, pair[0], pair[1]);
+    const auto gradient = [&](long long bin) KEEL_LAMBDA {
+      return exists ? gradients[bin * addressing.factors.strides[0]] : 0;
+    };
+    for_each_item([&](unsigned k, Value* pair) KEEL_LAMBDA {
+      partners(k, pair).reweigh(step.fusion.law, gradient(k), gradient(step.points - k));
+    });
   }
 
   /// What an item's points need after its butterfly.

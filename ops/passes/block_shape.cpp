@@ -167,8 +167,9 @@ class Chooser {
     // As the compiler is seen to need. It can do with a few less, which may fit another large
     // block.
     const bool keeps_addresses = block.steps.front().from.chirped && shape_.is_across_lanes();
-    const auto needed = static_cast<unsigned>(
-        round_up((keeps_addresses ? 40 : 24) + values * value_size_ * 5 / 16, 8));
+    const bool holds_gradients = shape_.role == Role::spectrogram_gradient;
+    const auto needed = static_cast<unsigned>(round_up(
+        (keeps_addresses || holds_gradients ? 40 : 24) + values * value_size_ * 5 / 16, 8));
     weigh(block, std::max(needed, kFewestRegisters), cost);
     if (needed > kFewestRegisters && threads * needed > kRegisters / 3) {
       weigh(block, needed - 8, cost * 1.05);
