@@ -30,7 +30,7 @@ def measure(row: Row, rate: float, targets: Targets) -> None:
     stock, keel = (step_of(function, inputs, gradient) for function in (row.stock, row.keel))
     results = keel()
     pairs = zip(results, stock(), strict=True)
-    error = max(float((got - want).norm() / want.norm()) for got, want in pairs)
+    error = float(torch.stack([(got - want).norm() / want.norm() for got, want in pairs]).max())
     output = sum(result.nbytes for result in results)
     floor = (sum(tensor.nbytes for tensor in inputs) + output) / rate
     stock_time, time = microseconds(stock), microseconds(keel)

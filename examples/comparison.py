@@ -20,9 +20,8 @@ class Comparison:
         # TensorFloat-32 would round the two sides apart by more than their transforms do.
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             pairs = zip(self.stock(), self.keel(), strict=True)
-        return max(
-            float((got - want).detach().norm() / want.detach().norm()) for want, got in pairs
-        )
+        distances = [(got - want).norm() / want.norm() for want, got in pairs]
+        return float(torch.stack(distances).detach().max())  # Python's max would drop a NaN.
 
     def show(self) -> None:
         print(f"Keel's results differ from stock PyTorch's by {self.difference():.1e}.")

@@ -1,7 +1,7 @@
 """The signal operators' rows, each beside what is written for it in stock PyTorch."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -87,6 +87,11 @@ TABLE = [
     *short_time_rows(64, 480_000, 400, 160),
     *short_time_rows(64, 220_500, 1024, 256),
     *short_time_rows(32, 441_000, 4096, 1024),
+    # A vocoder's short frames, which have no target but to be no slower.
+    *(
+        replace(row, least_speed=1, most_outputs=None)
+        for row in short_time_rows(64, 220_500, 16, 4)
+    ),
     convolution_row(64, 256, 5),
     convolution_row(64, 1024, 5),
     convolution_row(16, 4096, 4),

@@ -50,6 +50,7 @@ struct Cutting {
   int part_hop;
   int taken;          ///< The samples that a block reads.
   int dropped;        ///< The results before those that it writes.
+  bool reads_wide;    ///< The input is in the working precision, though the kernel is for 16 bits.
   bool makes_filter;  ///< It stops halfway, and stores the spectrum as the factors.
 };
 

@@ -21,6 +21,8 @@ struct SignalBlock {
   int begin;
   int end;
 
+  KEEL_INLINE bool is_empty() const { return begin == end; }
+
   KEEL_INLINE Complex<Real> read(unsigned point) const {
     if (is_complex) return widened<Real>(sample<Complex<Stored>>(point));
     return {static_cast<Real>(sample<Stored>(point)),

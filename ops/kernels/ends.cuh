@@ -24,7 +24,11 @@ struct Ends {
     if KEEL_FIXED (reads_frames(step.fusion.role)) {
       with_frame<Stored, Real>(addressing, step, lane, body);
     } else if KEEL_FIXED (step.fusion.role == Role::convolution) {
-      body(input_block<Stored, Real>(addressing, step, lane));
+      if (sizeof(Stored) != sizeof(Real) && addressing.cutting.reads_wide) {
+        body(input_block<Real, Real>(addressing, step, lane));
+      } else {
+        body(input_block<Stored, Real>(addressing, step, lane));
+      }
     } else if KEEL_FIXED (is_cosine(step.fusion.role)) {
       with_cosines<Stored>(addressing.input, step.from, gains.input_edge, body);
     } else {

@@ -33,8 +33,16 @@ struct Run {
   int first_frame;  ///< Of this round.
 };
 
-/// One thread's part in a round. It takes whole *columns*: the real values at one offset in every
-/// hop. No other thread touches their sums.
+/// How many threads share a column, where a hop has too few to keep a block busy. They take its
+/// hops in turn. It divides the lanes, so that a sum stays with its thread from round to round.
+constexpr unsigned threads_in_column(const Step& step) {
+  unsigned count = step.threads() / (step.fusion.hop * step.fusion.width());
+  while (count > 1 && step.lanes % count != 0) --count;
+  return count == 0 ? 1 : count;
+}
+
+/// One thread's part in a round. A *column* is the real values at one offset in every hop. No
+/// thread touches another's sums.
 template <typename Given, typename Stored, typename Real>
 struct OverlapAdder {
   const Addressing& addressing;
@@ -45,26 +53,31 @@ struct OverlapAdder {
   KEEL_INLINE void add(unsigned thread) const {
     KEEL_FIXED Step step = Given::step;
     KEEL_FIXED unsigned columns = step.fusion.hop * step.fusion.width();
+    KEEL_FIXED unsigned sharing = threads_in_column(step);
     const bool is_plain = is_inside();
     Stored* const row =
         static_cast<Stored*>(addressing.output.data) +
         lane_offset(addressing, addressing.output, run.row * addressing.cutting.pieces) *
             step.fusion.width();
     KEEL_ROLLED
-    for (unsigned column = thread; column < columns; column += step.threads()) {
+    for (unsigned task = thread; task < columns * sharing; task += step.threads()) {
+      const unsigned column = sharing == 1 ? task : task % columns;
+      const unsigned first = sharing == 1 ? 0 : task / columns;
       if (is_plain) {
         Stored* const output = row + first_sample() * step.fusion.width() + column;
         const Real gain = gain_of(run.first_frame, column, false);
         KEEL_UNROLL_SOME
-        for (unsigned hop = 0; hop < step.lanes; ++hop) {
+        for (unsigned turn = 0; turn < step.lanes / sharing; ++turn) {
+          const unsigned hop = first + turn * sharing;
           output[hop * columns] = Stored(sum(hop, column) * gain);
         }
       } else {
         KEEL_ROLLED
-        for (unsigned hop = 0; hop < step.lanes; ++hop) write_anywhere(row, hop, column);
+        for (unsigned hop = first; hop < step.lanes; hop += sharing)
+          write_anywhere(row, hop, column);
       }
       KEEL_UNROLL_SOME
-      for (unsigned hop = 0; hop + 1 < step.fusion.overlap(); ++hop) {
+      for (unsigned hop = first; hop + 1 < step.fusion.overlap(); hop += sharing) {
         carried(hop, column) = sum(step.lanes + hop, column);
       }
     }

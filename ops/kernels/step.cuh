@@ -112,6 +112,10 @@ struct Step {
   constexpr bool has_filter() const {
     return work == Work::convolve && fusion.role == Role::convolution;
   }
+  /// The later parts of a long filter meet nothing but zeros in the first blocks of a row.
+  constexpr bool may_have_no_input() const {
+    return fusion.role == Role::convolution && lanes == 1 && from.place != Place::shared;
+  }
   /// The sets of roots for that: one for each lane of a long row.
   constexpr unsigned twists() const { return row_lanes == 0 ? 1 : row_lanes; }
   constexpr unsigned items() const { return is_pairwise() ? points / 2 + 1 : points / radix; }

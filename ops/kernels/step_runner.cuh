@@ -27,7 +27,7 @@ struct StepRunner {
 
   KEEL_INLINE void read() const {
     KEEL_FIXED Step step = Given::step;
-    if (!takes_part()) return;
+    if (!takes_part() || has_no_input()) return;
     const Position at = step.position(thread);
     if KEEL_FIXED (step.work == Work::overlap) {
       return OverlapAdder<Given, Output, Real>{addressing, shared, run(), round > 0}.add(thread);
@@ -45,6 +45,9 @@ struct StepRunner {
   KEEL_INLINE void write() const {
     KEEL_FIXED Step step = Given::step;
     if (!takes_part() || step.work == Work::overlap) return;
+    if KEEL_FIXED (step.may_have_no_input()) {
+      if (has_no_input()) return store_zeros();
+    }
     if KEEL_FIXED (step.has_filter()) {
       if (ends_early()) return store_filter();
     }
@@ -61,15 +64,21 @@ struct StepRunner {
     if KEEL_FIXED (step.prefetches) prefetch(addressing, step.lanes, block, thread, step.threads());
   }
 
+  /// It is the same for all the threads of a block.
   KEEL_INLINE bool ends_early() const {
     KEEL_FIXED bool has_filter = Given::step.has_filter();
-    return has_filter && addressing.cutting.makes_filter;
+    return has_no_input() || (has_filter && addressing.cutting.makes_filter);
   }
 
  private:
   KEEL_INLINE bool takes_part() const {
     KEEL_FIXED unsigned threads = Given::step.threads();
     return thread < threads;
+  }
+
+  KEEL_INLINE bool has_no_input() const {
+    KEEL_FIXED Step step = Given::step;
+    return step.may_have_no_input() && input_block<Input, Real>(addressing, step, block).is_empty();
   }
 
   KEEL_INLINE Run run() const {
@@ -135,6 +144,14 @@ struct StepRunner {
         line.write(point.index(), ends().result(scaled(value)));
       });
     });
+  }
+
+  KEEL_INLINE void store_zeros() const {
+    KEEL_FIXED Step step = Given::step;
+    const auto results = output_block<Output, Real>(addressing, step, block);
+    KEEL_ROLLED
+    for (unsigned point = thread; point < step.points; point += step.threads())
+      results.write(point, {});
   }
 
   KEEL_INLINE void store_filter() const {

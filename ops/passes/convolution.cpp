@@ -17,7 +17,7 @@ constexpr std::int64_t kPointCost = 2;      // For its load, its product and its
 constexpr std::int64_t kLoneBlockCost = 2;  // Where a block fills a multiprocessor.
 constexpr std::int64_t kLoneBlock = 8192;
 constexpr double kPartCost = 4;    // For each real value that the sum of the parts moves.
-constexpr double kWholeCost = 52;  // For each real value of a whole, padded transform.
+constexpr double kPlainCost = 52;  // For each real value that plain transforms take.
 
 struct Blocking {
   std::int64_t points = 0;
@@ -76,11 +76,11 @@ double cost_of(const Convolution& convolution, const Blocking& blocking) {
 }
 
 std::optional<Blocking> choose_blocking(const Convolution& convolution, std::size_t shared_bytes) {
-  const std::uint64_t whole =
-      std::bit_ceil<std::uint64_t>(convolution.samples + convolution.taps - 1);
-  double least =
-      kWholeCost * static_cast<double>(std::max<std::uint64_t>(whole, 2 * kFewestPoints) *
-                                       (convolution.is_complex ? 2 : 1));
+  const std::int64_t whole = convolution.samples + convolution.taps - 1;
+  const std::int64_t length = plain_block_length(convolution.samples, convolution.taps);
+  // Plain blocks overlap by up to a half.
+  const std::int64_t values = std::max(whole <= length ? length : 2 * whole, 2 * kFewestPoints);
+  double least = kPlainCost * static_cast<double>(values * (convolution.is_complex ? 2 : 1));
   std::optional<Blocking> best;
   for (std::int64_t points = kFewestPoints;
        shape_of(convolution, points).most_lanes(shared_bytes) > 0; points *= 2) {
@@ -94,6 +94,12 @@ std::optional<Blocking> choose_blocking(const Convolution& convolution, std::siz
 
 }  // namespace
 
+std::int64_t plain_block_length(std::int64_t samples, std::int64_t taps) {
+  constexpr std::int64_t kShortest = 4096;
+  const std::int64_t least = std::min(samples + taps - 1, std::max(2 * taps, kShortest));
+  return static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(least));
+}
+
 std::optional<ConvolutionSchedule> ConvolutionSchedule::of(const Convolution& convolution,
                                                            std::size_t shared_bytes,
                                                            const char*& obstacle) {
@@ -103,7 +109,7 @@ std::optional<ConvolutionSchedule> ConvolutionSchedule::of(const Convolution& co
       kLongestSignal) {
     return std::nullopt;
   }
-  obstacle = "the kernel is so long that whole transforms are faster than blocks";
+  obstacle = "the kernel is so long that plain transforms are faster";
   const std::optional<Blocking> blocking = choose_blocking(convolution, shared_bytes);
   if (!blocking) return std::nullopt;
   const std::int64_t points = blocking->points;
@@ -133,9 +139,7 @@ std::optional<ConvolutionSchedule> ConvolutionSchedule::of(const Convolution& co
 
   PassShape shape = shape_of(convolution, points);
   if (parts > 1) shape.output.precision = shape.precision();
-  PassShape filter_shape = shape;
-  filter_shape.input.precision = convolution.filter;
-  std::optional<Addressing> first = address(filter_shape, filters);
+  std::optional<Addressing> first = address(shape, filters);
   std::optional<Addressing> second = address(shape, signal);
   obstacle = kTooScattered;
   if (!first || !second) return std::nullopt;
@@ -146,6 +150,7 @@ std::optional<ConvolutionSchedule> ConvolutionSchedule::of(const Convolution& co
   cutting.pieces = 1;
   cutting.makes_filter = true;
   first->cutting = cutting;
+  first->cutting.reads_wide = convolution.filter != convolution.input;
 
   if (!convolution.correlates) cutting.part_hop = -cutting.part_hop;
   cutting.taken = static_cast<int>(convolution.is_complex ? points : 2 * points);
@@ -158,8 +163,7 @@ std::optional<ConvolutionSchedule> ConvolutionSchedule::of(const Convolution& co
 
   obstacle = nullptr;
   const auto work_size = static_cast<std::size_t>(spectra * complex_size(shape.precision()));
-  return ConvolutionSchedule{{{filter_shape, shape}, {{*first}, {*second}}, work_size, false},
-                             parts};
+  return ConvolutionSchedule{{{shape, shape}, {{*first}, {*second}}, work_size, false}, parts};
 }
 
 }  // namespace keel

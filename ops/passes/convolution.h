@@ -16,7 +16,7 @@ struct Convolution {
   bool is_complex = false;
   bool correlates = false;  ///< Its launch is then an `inverse` one.
   Precision input = Precision::float32;
-  Precision filter = Precision::float32;
+  Precision filter = Precision::float32;  ///< The input's, or the working one.
   Precision output = Precision::float32;
 
   std::int64_t samples = 0;
@@ -29,8 +29,12 @@ struct Convolution {
   std::vector<Dimension> rows;
 };
 
+/// The length of the plain transforms that do what the fused kernels leave. Each length brings its
+/// own kernels, so once the signal is longer than the taps it depends on them alone.
+std::int64_t plain_block_length(std::int64_t samples, std::int64_t taps);
+
 struct ConvolutionSchedule {
-  /// Nothing if the kernels cannot do it, or whole transforms would be faster. The choice of blocks
+  /// Nothing if the kernels cannot do it, or plain transforms would be faster. The choice of blocks
   /// does not depend on the rows.
   static std::optional<ConvolutionSchedule> of(const Convolution& convolution,
                                                std::size_t shared_bytes, const char*& obstacle);

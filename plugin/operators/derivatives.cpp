@@ -3,6 +3,7 @@
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/autograd/saved_variable.h>
+#include <torch/csrc/dynamo/compiled_autograd.h>
 #include <torch/library.h>
 
 #include <algorithm>
@@ -12,6 +13,18 @@
 
 namespace keel {
 namespace {
+
+namespace compiled = torch::dynamo::autograd;
+
+Tensors gradients_by(const Backward& backward, const std::vector<bool>& wanted,
+                     const at::Tensor& gradient, const Tensors& saved) {
+  Tensors results(wanted.size());
+  // From the last, whose scratch is a convolution's largest, while the others take no memory.
+  for (std::size_t i = results.size(); i-- > 0;) {
+    if (wanted[i] && gradient.defined()) results[i] = backward.gradient(i, gradient, saved);
+  }
+  return results;
+}
 
 class BackwardNode final : public torch::autograd::Node {
  public:
@@ -29,18 +42,48 @@ class BackwardNode final : public torch::autograd::Node {
     for (torch::autograd::SavedVariable& tensor : saved_) tensor.reset_data();
   }
 
+  void compiled_args(compiled::CompiledNodeArgs& key) const override {
+    key.collect(name() + backward_.identity());
+    key.collect(saved_, /*is_output=*/false);
+  }
+
+  /// Puts a call of the backward function into compiled autograd's graph.
+  Tensors apply_with_saved(const Tensors& gradients,
+                           compiled::SwapSavedVariables& proxies) override {
+    proxies.before(saved_);
+    const c10::IValue saved = compiled::IValuePacker<Tensors>::pack(unpacked());
+    const auto function = [backward = backward_, wanted = wanted()](
+                              const Tensors& given, const torch::autograd::ivalue_list& more) {
+      return gradients_by(backward, wanted, given.front(),
+                          compiled::IValuePacker<Tensors>::unpack(more.front()));
+    };
+    const auto& python = compiled::getPyCompilerInterface();
+    const std::string bound = python->bind_function(proxies.get_py_compiler(), name(), function,
+                                                    {saved.type()}, /*is_custom_function=*/true);
+    using Shapes = std::vector<std::optional<torch::autograd::InputMetadata>>;
+    Tensors results = python->call_function(
+        proxies.get_py_compiler(), "apply_functional", bound, gradients, {saved},
+        compiled::IValuePacker<Shapes>::pack(compiled::get_input_metadata(next_edges())));
+    proxies.after(saved_);
+    return results;
+  }
+
  private:
   Tensors apply(Tensors&& gradients) override {
     const std::lock_guard lock(mutex_);
-    Tensors results(num_outputs());
-    if (!gradients.front().defined()) return results;
+    return gradients_by(backward_, wanted(), gradients.front(), unpacked());
+  }
+
+  Tensors unpacked() const {
     Tensors saved;
     for (const torch::autograd::SavedVariable& tensor : saved_) saved.push_back(tensor.unpack());
-    // From the last, whose scratch is a convolution's largest, while the others take no memory.
-    for (std::size_t i = results.size(); i-- > 0;) {
-      if (task_should_compute_output(i)) results[i] = backward_(i, gradients.front(), saved);
-    }
-    return results;
+    return saved;
+  }
+
+  std::vector<bool> wanted() const {
+    std::vector<bool> inputs(num_outputs());
+    for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = task_should_compute_output(i);
+    return inputs;
   }
 
   const char* name_;

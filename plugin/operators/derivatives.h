@@ -7,18 +7,23 @@
 #include <c10/core/GradMode.h>
 
 #include <functional>
+#include <string>
 #include <vector>
 
 namespace keel {
 
 using Tensors = std::vector<at::Tensor>;
 
-/// The gradient of input number `index`, from that of the output and the saved tensors.
-using Backward =
-    std::function<at::Tensor(std::size_t index, const at::Tensor& gradient, const Tensors& saved)>;
+/// It must hold no tensor itself.
+struct Backward {
+  /// The gradient of input number `index`, from that of the output and the saved tensors.
+  std::function<at::Tensor(std::size_t index, const at::Tensor& gradient, const Tensors& saved)>
+      gradient;
+  /// A text that differs wherever `gradient` does. Compiled autograd keys its graphs by it.
+  std::function<std::string()> identity;
+};
 
-/// Gives `output` its place in the graph, if any input needs a gradient. `backward` must hold no
-/// tensor itself.
+/// Gives `output` its place in the graph, if any input needs a gradient.
 void record_backward(const char* name, const at::Tensor& output, const Tensors& inputs,
                      const Tensors& saved, Backward backward);
 
@@ -52,9 +57,12 @@ template <typename Map>
 at::Tensor with_linear_derivatives(const at::Tensor& input, const Map& map) {
   at::Tensor output = below_autograd(map, input);
   if (needs_gradient(input)) {
+    const Map adjoint = map.adjoint(input);
     record_backward(Map::kBackwardName, output, {input}, {},
-                    [adjoint = map.adjoint(input)](std::size_t, const at::Tensor& gradient,
-                                                   const Tensors&) { return adjoint(gradient); });
+                    {[adjoint](std::size_t, const at::Tensor& gradient, const Tensors&) {
+                       return adjoint(gradient);
+                     },
+                     [adjoint] { return adjoint.identity(); }});
   }
   if (has_tangent(input)) set_tangent(output, map(tangent_of(input)));
   return output;

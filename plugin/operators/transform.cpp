@@ -75,6 +75,12 @@ Transform Transform::adjoint(const at::Tensor& input) const {
   return adjoint;
 }
 
+std::string Transform::identity() const {
+  return identity_of(c10::IntArrayRef(dims), c10::SymIntArrayRef(lengths),
+                     c10::SymIntArrayRef(output_lengths), kind, inverse, scaling, swapped_weights,
+                     centered, precision);
+}
+
 at::Tensor Transform::operator()(const at::Tensor& input) const {
   static const auto handle =
       c10::Dispatcher::singleton()

@@ -47,6 +47,7 @@ struct Transform {
   /// Throws unless it can be applied to `input`, which the kernels rely on.
   void check(const at::Tensor& input) const;
   Transform adjoint(const at::Tensor& input) const;
+  std::string identity() const;
 
   /// Calls `keel::_transform` through the dispatcher.
   at::Tensor operator()(const at::Tensor& input) const;

@@ -7,6 +7,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
+#include <sstream>
+#include <string>
+#include <type_traits>
 
 namespace keel {
 
@@ -26,6 +29,21 @@ inline bool is_precision(c10::ScalarType type) {
 /// The real type that `type` is computed in.
 inline c10::ScalarType working_type(c10::ScalarType type) {
   return c10::toRealValueType(type) == c10::kDouble ? c10::kDouble : c10::kFloat;
+}
+
+/// The exact values, as text.
+template <typename... Values>
+std::string identity_of(const Values&... values) {
+  std::ostringstream text;
+  const auto add = [&text]<typename Value>(const Value& value) {
+    if constexpr (std::is_enum_v<Value>) {
+      text << static_cast<int>(value) << ' ';
+    } else {
+      text << std::hexfloat << value << ' ';
+    }
+  };
+  (add(values), ...);
+  return text.str();
 }
 
 inline c10::DimVector dimension_range(std::int64_t first, std::size_t count) {

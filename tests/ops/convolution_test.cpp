@@ -3,6 +3,7 @@
 #include <set>
 
 #include "tests/support/emulated_rows.h"
+#include "tests/support/problems.h"
 
 namespace keel::emulator {
 namespace {
@@ -88,15 +89,42 @@ TEST(ConvolutionTest, AShortKernelOnALongSignalGoesByShortBlocks) {
   EXPECT_EQ(blocks.parts, 1);
 }
 
+/// Those that a causal convolution compiles, of either sort.
+void add_kernels(std::set<std::string>& names, Convolution causal) {
+  causal.taps = std::min(causal.taps, causal.samples);
+  causal.count = causal.samples;
+  const char* obstacle = nullptr;
+  const auto add = [&](const Schedule& schedule) {
+    for (const PassShape& shape : schedule.shapes) names.insert(to_string(shape));
+  };
+  if (const auto blocks = ConvolutionSchedule::of(causal, 227_KiB, obstacle))
+    return add(blocks->schedule);
+  for (const Kind kind : {Kind::real_to_half, Kind::half_to_real}) {
+    add(Schedule::of(dense_problem(kind, {plain_block_length(causal.samples, causal.taps)}, {0}),
+                     227_KiB, obstacle)
+            .value());
+  }
+}
+
 TEST(ConvolutionTest, FiveHundredLengthsNeedAtMostADozenKernels) {
-  std::set<std::string> kernels;
-  for (std::int64_t samples = 1; samples < 40'000; samples += 79) {
-    for (const std::int64_t taps : {std::int64_t{129}, samples}) {
-      const ConvolutionSchedule blocks = schedule_on_h100(samples, taps);
-      for (const PassShape& shape : blocks.schedule.shapes) kernels.insert(to_string(shape));
+  for (const Precision precision : {Precision::float32, Precision::bfloat16}) {
+    for (const auto& [taps, step] : {std::pair(129, 79),
+                                     {40'000, 79},
+                                     {129, 2880},
+                                     {48'000, 2880},
+                                     {96'000, 2880},
+                                     {144'000, 2880}}) {
+      std::set<std::string> names;
+      for (int clip = 1; clip <= 500; ++clip) {
+        add_kernels(names, {.input = precision,
+                            .output = precision,
+                            .samples = (step > 79 ? 48'000 : 0) + clip * step,
+                            .taps = taps,
+                            .rows = {}});
+      }
+      EXPECT_LE(names.size(), 12) << taps;
     }
   }
-  EXPECT_LE(kernels.size(), 12);
 }
 
 }  // namespace

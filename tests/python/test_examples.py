@@ -52,5 +52,6 @@ def test_the_cpu_example_needs_no_card():
 def test_a_signal_example_matches_stock_pytorch(emulated_kernels, monkeypatch, capsys, name, most):
     monkeypatch.syspath_prepend(ROOT / "examples")
     runpy.run_path(ROOT / "examples" / f"{name}.py", run_name="__main__")
-    differences = re.findall(r"\d\.\de[-+]\d+", capsys.readouterr().out)
-    assert max(map(float, differences)) < most
+    lines = capsys.readouterr().out.splitlines()
+    assert lines
+    assert all(float(line.split()[-1].rstrip(".")) < most for line in lines), lines

@@ -53,7 +53,7 @@ def test_causal_and_circular_by_example(site):
     assert signal.fftconv(data, delay, "circular").round().tolist() == [3, 1, 2]
 
 
-lengths = st.integers(1, 20) | st.integers(1, 3000) | st.sampled_from([64, 65, 128, 129, 256])
+lengths = st.integers(1, 20) | st.integers(1, 9000) | st.sampled_from([64, 65, 128, 129, 256])
 rows = st.lists(st.sampled_from([(1, 1), (2, 2), (3, 1), (1, 2)]), max_size=3)
 
 
@@ -69,23 +69,22 @@ def test_any_convolution_and_its_gradients_match_the_definition(
 
 
 @pytest.mark.parametrize(
-    ("samples", "taps", "mode"),
-    [(200_000, 31, "same"), (32768, 32768, "causal"), (50_000, 49_000, "valid")],
+    ("samples", "taps", "mode", "is_fused"),
+    [
+        (200_000, 31, "same", True),
+        (32768, 32768, "causal", True),
+        (20_000, 30_000, "full", True),
+        (50_000, 49_000, "valid", True),
+        (200_000, 200_000, "full", False),
+        (500_000, 120_000, "same", False),
+    ],
 )
-def test_long_rows_go_by_blocks_and_long_kernels_in_parts(site, samples, taps, mode):
+def test_long_rows_and_long_kernels(site, request, samples, taps, mode, is_fused):
     data, kernel = (torch.randn(2, n, device=site, requires_grad=True) for n in (samples, taps))
     assert_right(data, kernel[0], mode)
-
-
-@pytest.mark.parametrize(("samples", "taps"), [(1024, 1024), (32768, 32768), (10**6, 100)])
-def test_the_kernels_take_two_passes(kernel_site, samples, taps):
-    data, kernel = (torch.empty(2, n, device=kernel_site) for n in (samples, taps))
-    explanation = fft.explain(signal.fftconv, data, kernel=kernel, mode="causal")
-    assert (explanation.engine, explanation.passes) == ("keel", 2)
-
-
-def test_a_very_long_kernel_goes_by_whole_transforms(site):
-    assert_right(*(torch.randn(300_000, device=site, requires_grad=True) for _ in range(2)), "full")
+    reason = fft.explain(signal.fftconv, data, kernel=kernel[0], mode=mode).reason
+    has_kernels = request.node.callspec.params["site"] != "cpu"
+    assert ("each block there and back" in reason) == (is_fused and has_kernels)
 
 
 def test_broadcasting_that_the_kernels_cannot_index(site):

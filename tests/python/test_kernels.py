@@ -147,11 +147,15 @@ def test_a_column_that_spans_more_than_two_to_the_31_elements():
 def test_the_kernels_are_clean_under_compute_sanitizer(tool):
     program = """
 import torch
-from torch_keel import _library, fft
+from torch_keel import _library, fft, signal
 _library.call("force_kernels", 1)
 data = torch.randn(3, 30, 101, device="cuda")
 fft.irfft(fft.rfft(data, n=400)), fft.ifft(data, centered=True), fft.fft(data, dim=1)
-fft.irfft2(fft.rfft2(data[..., :36])).cpu()
+fft.irfft2(fft.rfft2(data[..., :36])), fft.idct(fft.dct(data[..., :36]))
+clips = torch.randn(2, 5001, device="cuda", requires_grad=True)
+signal.istft(signal.stft(clips, 16, return_complex=True), 16)
+signal.spectrogram(signal.fftconv(clips, clips[0, :900]), 400, 160).sum().backward()
+torch.cuda.synchronize()
 """
     done = run_python("-c", program, under=sanitizer(tool), PYTORCH_NO_CUDA_MEMORY_CACHING="1")
     assert " 0 errors" in done.stdout or "(0 errors" in done.stdout

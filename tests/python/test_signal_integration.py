@@ -94,6 +94,27 @@ def test_one_graph_serves_every_length(device, operator, learned):
             torch.testing.assert_close(*gradients)
 
 
+def test_compiled_autograd_tells_calls_apart(device):
+    def gradients(operator):
+        torch.manual_seed(0)
+        given = operands(device, learned=operator is OPERATORS["causal"])
+        operator(*given).sum().backward()
+        return [tensor.grad for tensor in given]
+
+    # Each pair differs only in what its node holds.
+    operators = [OPERATORS[name] for name in ("stft", "istft", "causal")]
+    for norm, power in (("ortho", 1.0), ("forward", 3.0)):
+        operators += [
+            lambda x, w, power=power: signal.spectrogram(x, 8, window=w, power=power),
+            lambda x, w, norm=norm: fft.dct(fft.irfft(x, 8, norm=norm), norm=norm),
+        ]
+    torch.compiler.reset()
+    for operator in operators:
+        want = gradients(operator)
+        with torch._dynamo.compiled_autograd._enable(torch.compile(backend="aot_eager")):
+            torch.testing.assert_close(gradients(operator), want)
+
+
 def test_an_exported_program_is_saved_loaded_and_decomposed(device, operator):
     class Model(torch.nn.Module):
         def forward(self, data, window):

@@ -1,7 +1,5 @@
-// A convolution by Keel's kernels, or else by whole transforms.
+// A convolution by Keel's kernels, or else by plain transforms.
 #include <ATen/ops/constant_pad_nd.h>
-
-#include <bit>
 
 #include "ops/passes/convolution.h"
 #include "plugin/operators/kernel_site.h"
@@ -12,31 +10,51 @@
 namespace keel {
 namespace {
 
-at::Tensor by_whole_transforms(const Convolve& call, const at::Tensor& signal,
-                               const at::Tensor& taps) {
-  const std::int64_t whole = signal.size(-1) + taps.size(-1) - 1;
-  const auto length = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(whole));
+/// Along the last dimension, padded to `length`.
+at::Tensor cyclic_convolution(const at::Tensor& signal, const at::Tensor& taps, std::int64_t length,
+                              std::int64_t results) {
   const bool is_complex = signal.is_complex();
   const Transform there{.dims = {signal.dim() - 1},
                         .lengths = {length},
                         .output_lengths = {is_complex ? length : length / 2 + 1},
                         .kind = is_complex ? Kind::complex_to_complex : Kind::real_to_half,
-                        .precision = working_type(call.precision)};
+                        .precision = working_type(signal.scalar_type())};
   Transform back = there;
-  back.output_lengths = {whole};
+  back.output_lengths = {results};
   back.kind = transposed(there.kind);
   back.inverse = true;
   back.scaling = Scaling::n;
+  return back(there(signal).mul(there(taps)));
+}
 
-  const at::Tensor filter = call.correlates ? in_working_type(taps).flip(-1).conj() : taps;
-  const std::int64_t start = call.start.expect_int() + (call.correlates ? taps.size(-1) - 1 : 0);
-  const at::Tensor full = back(there(signal).mul(there(filter)));
-  return at::constant_pad_nd(full, {-start, start + call.count.expect_int() - whole});
+at::Tensor by_plain_transforms(const Convolve& call, const at::Tensor& signal,
+                               const at::Tensor& taps) {
+  const std::int64_t overlap = taps.size(-1) - 1;
+  const std::int64_t whole = signal.size(-1) + overlap;
+  const std::int64_t length = plain_block_length(signal.size(-1), taps.size(-1));
+  const std::int64_t start = call.start.expect_int() + (call.correlates ? overlap : 0);
+  const std::int64_t count = call.count.expect_int();
+  const at::Tensor filter =
+      call.correlates ? in_working_type(taps).flip(-1).conj() : in_working_type(taps);
+  if (whole <= length) {
+    const at::Tensor full = cyclic_convolution(in_working_type(signal), filter, length, whole);
+    return at::constant_pad_nd(full, {-start, start + count - whole});
+  }
+  const std::int64_t hop = length - overlap;
+  const std::int64_t end = start + (count + hop - 1) / hop * hop;
+  const at::Tensor blocks =
+      at::constant_pad_nd(in_working_type(signal), {overlap - start, end - signal.size(-1)})
+          .unfold(-1, length, hop);
+  const at::Tensor results = cyclic_convolution(blocks, filter.unsqueeze(-2), length, length);
+  return results.narrow(-1, overlap, hop)
+      .flatten(-2)
+      .narrow(-1, 0, count)
+      .clone(at::MemoryFormat::Contiguous);
 }
 
 /// It is undefined if the kernels cannot do it.
-at::Tensor by_blocks(const Convolve& call, const at::Tensor& signal, const at::Tensor& taps,
-                     c10::DimVector sizes, std::size_t shared_bytes) {
+at::Tensor by_kernels(const Convolve& call, const at::Tensor& signal, const at::Tensor& taps,
+                      c10::DimVector sizes, std::size_t shared_bytes) {
   Convolution convolution{.is_complex = signal.is_complex(),
                           .correlates = call.correlates,
                           .input = precision_of(signal.scalar_type()),
@@ -78,16 +96,18 @@ at::Tensor compute_convolution(const Convolve& call, const at::Tensor& signal,
   if (signal.numel() == 0 || taps.numel() == 0)
     return signal.new_zeros(sizes, signal.options().dtype(type));
 
-  // A convolution commutes, and it is the longer that should go by blocks.
-  if (!call.correlates && taps.size(-1) > signal.size(-1))
-    return compute_convolution(call, taps, signal);
   const KernelSite site = KernelSite::of(signal);
   at::Tensor result;
   if (site.obstacle == nullptr) {
-    result = by_blocks(call, with_dense_rows(signal), with_dense_rows(taps), sizes,
-                       site.card.shared_memory_per_block);
+    // A convolution commutes, and it is the longer that should go by blocks.
+    const bool swaps = !call.correlates && taps.size(-1) > signal.size(-1);
+    const at::Tensor& longer = swaps ? taps : signal;
+    at::Tensor shorter = swaps ? signal : taps;
+    if (shorter.dtype() != longer.dtype()) shorter = in_working_type(shorter);
+    result = by_kernels(call, with_dense_rows(longer), with_dense_rows(shorter), sizes,
+                        site.card.shared_memory_per_block);
   }
-  if (!result.defined()) result = by_whole_transforms(call, signal, taps);
+  if (!result.defined()) result = by_plain_transforms(call, signal, taps);
   return result.to(type).contiguous();
 }
 

@@ -35,13 +35,17 @@ struct Operand {
   at::ScalarType type;
 };
 
-Backward backward_of(const Convolve& call, const at::Tensor& signal, const at::Tensor& taps) {
-  return [call, first = Operand(signal), second = Operand(taps)](
-             std::size_t index, const at::Tensor& gradient, const Tensors& saved) {
-    if (index == 0) return first.gradient(-call.start, !call.correlates, gradient, saved[1]);
-    if (call.correlates) return second.gradient(call.start, true, saved[0], gradient);
-    return second.gradient(-call.start, true, gradient, saved[0]);
+Backward backward_of(const Convolve& call, const Operand& signal, const Operand& taps) {
+  const auto gradient_of = [=](std::size_t index, const at::Tensor& gradient,
+                               const Tensors& saved) {
+    if (index == 0) return signal.gradient(-call.start, !call.correlates, gradient, saved[1]);
+    if (call.correlates) return taps.gradient(call.start, true, saved[0], gradient);
+    return taps.gradient(-call.start, true, gradient, saved[0]);
   };
+  return {gradient_of, [=] {
+            return identity_of(call.start, call.correlates, c10::SymIntArrayRef(signal.sizes),
+                               signal.type, c10::SymIntArrayRef(taps.sizes), taps.type);
+          }};
 }
 
 at::Tensor convolved_tangent(const Convolve& call, const at::Tensor& signal,
@@ -59,7 +63,7 @@ at::Tensor differentiate_convolution(const Convolve& call, const at::Tensor& sig
     const Tensors saved{needs_gradient(taps) ? signal : at::Tensor(),
                         needs_gradient(signal) ? taps : at::Tensor()};
     record_backward("KeelConvolveBackward", output, {signal, taps}, saved,
-                    backward_of(call, signal, taps));
+                    backward_of(call, Operand(signal), Operand(taps)));
   }
   if (has_tangent(signal) || has_tangent(taps))
     set_tangent(output, convolved_tangent(call, signal, taps));

@@ -20,7 +20,7 @@ struct Convolve {
   at::Tensor operator()(const at::Tensor& signal, const at::Tensor& taps) const;
 };
 
-/// Below the dispatcher, by Keel's kernels or else by whole transforms.
+/// Below the dispatcher, by Keel's kernels or else by plain transforms.
 at::Tensor compute_convolution(const Convolve& call, const at::Tensor& signal,
                                const at::Tensor& taps);
 

@@ -121,6 +121,10 @@ CosineTransform CosineTransform::adjoint(const at::Tensor& input) const {
           scaling, output_edge,           input_edge, input.scalar_type()};
 }
 
+std::string CosineTransform::identity() const {
+  return identity_of(dim, type, length, output_length, scaling, input_edge, output_edge, precision);
+}
+
 at::Tensor CosineTransform::operator()(const at::Tensor& input) const {
   static const auto handle = c10::Dispatcher::singleton()
                                  .findSchemaOrThrow("keel::_cosine", "")

@@ -21,6 +21,7 @@ struct CosineTransform {
   at::ScalarType precision = at::kFloat;
 
   CosineTransform adjoint(const at::Tensor& input) const;
+  std::string identity() const;
   /// Calls the operator through the dispatcher.
   at::Tensor operator()(const at::Tensor& input) const;
 };

@@ -71,19 +71,24 @@ bool needs_stages(const ShortTime& call, const at::Tensor& input, const at::Tens
 }
 
 Backward backward_of(const ShortTime& call, at::ScalarType input_type) {
-  if (call.role == Role::spectrogram) {
+  const auto gradient_of = [call, input_type](std::size_t, const at::Tensor& gradient,
+                                              const Tensors& saved) {
+    const at::Tensor& window = saved[0];
+    if (call.role != Role::spectrogram) {
+      return call.adjoint(input_type)(
+          call.normalizes ? normalized(call, gradient, window) : gradient, window);
+    }
     ShortTime back = call;
     back.role = Role::spectrogram_gradient;
     back.precision = c10::toRealValueType(input_type);
-    return [back](std::size_t, const at::Tensor& gradient, const Tensors& saved) {
-      return back(saved[1], saved[0], gradient);
-    };
-  }
-  return [call, input_type](std::size_t, const at::Tensor& gradient, const Tensors& saved) {
-    const at::Tensor& window = saved[0];
-    return call.adjoint(input_type)(call.normalizes ? normalized(call, gradient, window) : gradient,
-                                    window);
+    return back(saved[1], window, gradient);
   };
+  return {gradient_of, [call, input_type] {
+            return with_settings(call, [&](auto... settings) {
+              return identity_of(settings..., call.frames, call.samples, call.power, call.eps,
+                                 input_type);
+            });
+          }};
 }
 
 at::Tensor differentiate_short_time(const ShortTime& call, const at::Tensor& input,

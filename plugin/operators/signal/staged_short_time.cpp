@@ -1,8 +1,8 @@
 #include "plugin/operators/signal/staged_short_time.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/imag.h>
-#include <ATen/ops/pad.h>
 #include <ATen/ops/real.h>
 #include <ATen/ops/unfold_backward.h>
 #include <ATen/ops/where.h>
@@ -17,19 +17,25 @@ namespace {
 /// The zeros after the signal. It is negative where the frames end before the signal does.
 c10::SymInt zeros_after(const ShortTime& call) { return call.span() - call.before - call.samples; }
 
+/// Not by ATen's pad, whose gradient adds with atomics.
 at::Tensor padded(const ShortTime& call, const at::Tensor& signal) {
   if (call.padding == PadMode::constant) {
     return at::constant_pad_nd_symint(signal, {call.before, zeros_after(call)});
   }
-  // ATen reflects only in a batch of channels, so the leading dimensions become one.
+  const auto margin_at = [&](c10::SymInt start) {
+    return signal.narrow_symint(-1, std::move(start), call.before);
+  };
+  if (call.padding == PadMode::reflect) {
+    return at::cat(
+        {margin_at(1).flip(-1), signal, margin_at(call.samples - 1 - call.before).flip(-1)}, -1);
+  }
+  if (call.padding == PadMode::circular)
+    return at::cat({margin_at(call.samples - call.before), signal, margin_at(0)}, -1);
   c10::SymDimVector sizes(signal.sym_sizes().begin(), signal.sym_sizes().end());
-  c10::SymInt rows = 1;
-  for (std::size_t dim = 0; dim + 1 < sizes.size(); ++dim) rows *= sizes[dim];
-  const at::Tensor batch = signal.reshape_symint({rows, 1, sizes.back()});
-  sizes.back() += 2 * call.before;
-  return at::pad(batch, {call.before, call.before},
-                 kPadModeNames.at(static_cast<int>(call.padding)))
-      .reshape_symint(sizes);
+  sizes.back() = call.before;
+  return at::cat({signal.narrow(-1, 0, 1).expand_symint(sizes), signal,
+                  signal.narrow(-1, -1, 1).expand_symint(sizes)},
+                 -1);
 }
 
 /// From all that the frames span to the signal's own samples, with `beyond` where no frame is.

@@ -21,7 +21,4 @@ at::Tensor normalized(const ShortTime& call, const at::Tensor& signal, const at:
 void fold_margins(PadMode mode, const at::Tensor& signal, const at::Tensor& early,
                   const at::Tensor& late);
 
-constexpr std::array<std::string_view, 4> kPadModeNames{"constant", "reflect", "replicate",
-                                                        "circular"};
-
 }  // namespace keel

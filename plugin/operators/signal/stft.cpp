@@ -3,16 +3,21 @@
 #include <ATen/ops/view_as_real.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "plugin/operators/composite.h"
 #include "plugin/operators/result_types.h"
 #include "plugin/operators/signal/definitions.h"
-#include "plugin/operators/signal/staged_short_time.h"
+#include "plugin/operators/signal/short_time.h"
 #include "plugin/runtime.h"
 
 namespace keel {
 namespace {
+
+/// In the order of PadMode.
+constexpr std::array<std::string_view, 4> kPadModeNames{"constant", "reflect", "replicate",
+                                                        "circular"};
 
 /// What all three operators make of their first arguments.
 struct Framed {
