@@ -17,8 +17,7 @@ enum class Work {
   /// order. With a radix of 1 it only copies.
   join,
   /// The middle of a convolution, such as Bluestein's: the last join of one transform, the product
-  /// with the filter,
-  /// and the first join of the transform back.
+  /// with the filter, and the first join of the transform back.
   convolve,
   /// Makes a half spectrum from the transform of real values that were packed in pairs.
   untangle,
@@ -116,7 +115,7 @@ struct Step {
   constexpr bool may_have_no_input() const {
     return fusion.role == Role::convolution && lanes == 1 && from.place != Place::shared;
   }
-  /// The sets of roots for that: one for each lane of a long row.
+  /// The sets of roots that a twisted step has: one for each lane of a long row.
   constexpr unsigned twists() const { return row_lanes == 0 ? 1 : row_lanes; }
   constexpr unsigned items() const { return is_pairwise() ? points / 2 + 1 : points / radix; }
   constexpr unsigned turns() const { return (items() + slots - 1) / slots; }

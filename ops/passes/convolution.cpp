@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "ops/passes/addressing.h"
+#include "runtime/units.h"
 
 namespace keel {
 namespace {
@@ -26,8 +27,12 @@ struct Blocking {
   std::int64_t dropped = 0;
 };
 
-std::int64_t pieces_of(std::int64_t whole, std::int64_t piece) { return (whole - 1) / piece + 1; }
-std::int64_t aligned(std::int64_t count) { return count + (-count & (kAlignedValues - 1)); }
+std::int64_t pieces_of(std::int64_t whole, std::int64_t piece) {
+  return static_cast<std::int64_t>(divide_up(whole, piece));
+}
+std::int64_t aligned(std::int64_t count) {
+  return static_cast<std::int64_t>(round_up(count, kAlignedValues));
+}
 
 PassShape shape_of(const Convolution& convolution, std::int64_t points) {
   return {.kind = convolution.is_complex ? Kind::complex_to_complex : Kind::real_to_complex,
@@ -101,15 +106,12 @@ std::int64_t plain_block_length(std::int64_t samples, std::int64_t taps) {
 }
 
 std::optional<ConvolutionSchedule> ConvolutionSchedule::of(const Convolution& convolution,
-                                                           std::size_t shared_bytes,
-                                                           const char*& obstacle) {
-  obstacle = kSignalTooLong;
+                                                           std::size_t shared_bytes) {
   if (std::max(convolution.samples, convolution.count) + convolution.taps +
           std::abs(convolution.start) >
       kLongestSignal) {
     return std::nullopt;
   }
-  obstacle = "the kernel is so long that plain transforms are faster";
   const std::optional<Blocking> blocking = choose_blocking(convolution, shared_bytes);
   if (!blocking) return std::nullopt;
   const std::int64_t points = blocking->points;
@@ -141,7 +143,6 @@ std::optional<ConvolutionSchedule> ConvolutionSchedule::of(const Convolution& co
   if (parts > 1) shape.output.precision = shape.precision();
   std::optional<Addressing> first = address(shape, filters);
   std::optional<Addressing> second = address(shape, signal);
-  obstacle = kTooScattered;
   if (!first || !second) return std::nullopt;
 
   Cutting cutting{};
@@ -161,7 +162,6 @@ std::optional<ConvolutionSchedule> ConvolutionSchedule::of(const Convolution& co
   cutting.dropped = static_cast<int>(blocking->dropped);
   second->cutting = cutting;
 
-  obstacle = nullptr;
   const auto work_size = static_cast<std::size_t>(spectra * complex_size(shape.precision()));
   return ConvolutionSchedule{{{shape, shape}, {{*first}, {*second}}, work_size, false}, parts};
 }

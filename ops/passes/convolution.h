@@ -37,7 +37,7 @@ struct ConvolutionSchedule {
   /// Nothing if the kernels cannot do it, or plain transforms would be faster. The choice of blocks
   /// does not depend on the rows.
   static std::optional<ConvolutionSchedule> of(const Convolution& convolution,
-                                               std::size_t shared_bytes, const char*& obstacle);
+                                               std::size_t shared_bytes);
 
   Schedule schedule;
   /// Taps that do not fit a block are taken in parts. The output then has one more dimension,

@@ -28,29 +28,22 @@ PassShape shape_of(const Framing& framing) {
   return shape;
 }
 
-const char* obstacle_to(const Framing& framing, std::int64_t samples, std::size_t shared_bytes) {
-  const std::int64_t length = framing.dimensions[0].length;
+bool can_index(const Framing& framing, std::int64_t samples) {
   const std::int64_t frames = framing.dimensions[1].input_size;
-  if (length > kLongestLine || framing.hop > kLongestLine) return kTooLong;
-  if (samples + 2 * framing.before > kLongestSignal || frames * framing.hop > kLongestSignal) {
-    return kSignalTooLong;
-  }
-  const PassShape shape = shape_of(framing);
-  if (shape.most_lanes(shared_bytes) == 0) return kTooLong;
-  if (framing.role == Role::spectrogram_gradient && !shape.fusion().packed) {
-    return "the fused gradient needs real frames of an even length with small factors";
-  }
-  return nullptr;
+  return framing.dimensions[0].length <= kLongestLine && framing.hop <= kLongestLine &&
+         samples + 2 * framing.before <= kLongestSignal && frames * framing.hop <= kLongestSignal;
 }
 
 }  // namespace
 
-std::optional<Schedule> schedule_frames(Framing framing, std::size_t shared_bytes,
-                                        const char*& obstacle) {
+std::optional<Schedule> schedule_frames(Framing framing, std::size_t shared_bytes) {
   const Dimension& frame = framing.dimensions[0];
   const std::int64_t samples = reads_frames(framing.role) ? frame.input_size : frame.output_size;
-  obstacle = obstacle_to(framing, samples, shared_bytes);
-  if (obstacle != nullptr) return std::nullopt;
+  if (!can_index(framing, samples)) return std::nullopt;
+  const PassShape shape = shape_of(framing);
+  if (shape.most_lanes(shared_bytes) == 0) return std::nullopt;
+  // The gradient weighs the bins as it untangles them.
+  if (shape.role == Role::spectrogram_gradient && !shape.fusion().packed) return std::nullopt;
 
   Cutting cutting{};
   cutting.pieces = static_cast<unsigned>(framing.dimensions[1].input_size);
@@ -59,12 +52,8 @@ std::optional<Schedule> schedule_frames(Framing framing, std::size_t shared_byte
   cutting.padding = padding_for(framing.padding, static_cast<int>(samples));
   cutting.normalizes = framing.normalizes;
 
-  const PassShape shape = shape_of(framing);
   std::optional<Addressing> addressing = address(shape, framing.dimensions);
-  if (!addressing) {
-    obstacle = kTooScattered;
-    return std::nullopt;
-  }
+  if (!addressing) return std::nullopt;
   addressing->cutting = cutting;
   return Schedule{.shapes = {shape}, .routes = {{*addressing}}, .works_in_place = false};
 }

@@ -30,8 +30,7 @@ struct Framing {
   std::vector<Dimension> dimensions;
 };
 
-/// Nothing if the kernels cannot do it, and then `obstacle` says why.
-std::optional<Schedule> schedule_frames(Framing framing, std::size_t shared_bytes,
-                                        const char*& obstacle);
+/// Nothing if the kernels cannot do it.
+std::optional<Schedule> schedule_frames(Framing framing, std::size_t shared_bytes);
 
 }  // namespace keel

@@ -63,6 +63,10 @@ class Scheduler {
   Schedule schedule;
 
  private:
+  static constexpr const char* kTooLong = "a line is too long for one block of Keel's kernels";
+  static constexpr const char* kTooScattered =
+      "the batch is too large or too scattered for Keel's kernels";
+
   /// Finds the strides of what one pass leaves for the next.
   void plan_between_passes() {
     between_.resize(dimensions_.size());

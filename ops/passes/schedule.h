@@ -15,10 +15,6 @@ constexpr std::int64_t kLongestLine = 1 << 16;
 /// The most samples in a row that is cut into lanes, with its padding.
 constexpr std::int64_t kLongestSignal = 1 << 30;
 
-constexpr const char* kTooLong = "a line is too long for one block of Keel's kernels";
-constexpr const char* kTooScattered = "the batch is too large or too scattered for Keel's kernels";
-constexpr const char* kSignalTooLong = "a signal is too long for Keel's kernels to index";
-
 /// One call's part in a pass. The addresses are left for the launch to fill in.
 struct Route {
   Addressing addressing{};

@@ -6,7 +6,6 @@
 #include <torch/csrc/dynamo/compiled_autograd.h>
 #include <torch/library.h>
 
-#include <algorithm>
 #include <mutex>
 
 #include "plugin/operators/transform.h"
@@ -95,7 +94,6 @@ class BackwardNode final : public torch::autograd::Node {
 
 void record_backward(const char* name, const at::Tensor& output, const Tensors& inputs,
                      const Tensors& saved, Backward backward) {
-  if (std::ranges::none_of(inputs, needs_gradient)) return;
   // deleteNode frees a long chain of nodes without recursing.
   const std::shared_ptr<BackwardNode> node(
       new BackwardNode(name, inputs, saved, std::move(backward)), torch::autograd::deleteNode);

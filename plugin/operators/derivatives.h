@@ -23,7 +23,7 @@ struct Backward {
   std::function<std::string()> identity;
 };
 
-/// Gives `output` its place in the graph, if any input needs a gradient.
+/// Gives `output` its place in the graph. Some input must need a gradient.
 void record_backward(const char* name, const at::Tensor& output, const Tensors& inputs,
                      const Tensors& saved, Backward backward);
 

@@ -30,8 +30,7 @@ ConvolutionSchedule schedule_on_h100(std::int64_t samples, std::int64_t taps,
                                      std::int64_t rows = 1) {
   const Convolution causal{
       .samples = samples, .taps = taps, .count = samples, .rows = {{0, rows, rows, samples, 0, 0}}};
-  const char* obstacle = nullptr;
-  return ConvolutionSchedule::of(causal, 227_KiB, obstacle).value();
+  return ConvolutionSchedule::of(causal, 227_KiB).value();
 }
 
 TEST(ConvolutionTest, AnyRangeOfAnyLengthsMatchesTheSums) {
@@ -49,8 +48,7 @@ TEST(ConvolutionTest, AnyRangeOfAnyLengthsMatchesTheSums) {
     const std::int64_t filters = dice.between(1, 2);
     problem.rows = {{0, filters, filters, problem.samples + 1, 0, problem.taps},
                     {0, 2, 2, filters * (problem.samples + 1), 0, 0}};
-    const char* obstacle = nullptr;
-    const auto blocks = ConvolutionSchedule::of(problem, kSmallBlocks, obstacle);
+    const auto blocks = ConvolutionSchedule::of(problem, kSmallBlocks);
     if (!blocks) continue;
     in_parts += blocks->parts > 1 ? 1 : 0;
 
@@ -97,8 +95,7 @@ void add_kernels(std::set<std::string>& names, Convolution causal) {
   const auto add = [&](const Schedule& schedule) {
     for (const PassShape& shape : schedule.shapes) names.insert(to_string(shape));
   };
-  if (const auto blocks = ConvolutionSchedule::of(causal, 227_KiB, obstacle))
-    return add(blocks->schedule);
+  if (const auto blocks = ConvolutionSchedule::of(causal, 227_KiB)) return add(blocks->schedule);
   for (const Kind kind : {Kind::real_to_half, Kind::half_to_real}) {
     add(Schedule::of(dense_problem(kind, {plain_block_length(causal.samples, causal.taps)}, {0}),
                      227_KiB, obstacle)

@@ -95,8 +95,7 @@ class FramingTest : public testing::Test {
         {0, frames, frames, reads_bins ? bins : 0, writes_bins ? bins : 0, bins},
         {0, rows, rows, reads_bins ? frames * bins : samples + 1,
          writes_bins ? frames * bins : samples, frames * bins}};
-    const char* obstacle = nullptr;
-    const Schedule schedule = schedule_frames(framing, 99_KiB, obstacle).value();
+    const Schedule schedule = schedule_frames(framing, 99_KiB).value();
     extras.window = window.data();
     extras.power = framing.power;
     extras.eps = kEps;
@@ -185,8 +184,7 @@ TEST_F(FramingTest, TheKernelDependsOnNeitherTheClipNorItsPadding) {
                        .before = 200,
                        .padding = padding,
                        .dimensions = {{400, count, 201, 1, 1}, {0, cuts, cuts, 0, 201}}};
-    const char* obstacle = nullptr;
-    return schedule_frames(clip, 227_KiB, obstacle).value().shapes;
+    return schedule_frames(clip, 227_KiB).value().shapes;
   };
   for (std::int64_t count = 1; count < 500'000; count += 999) {
     EXPECT_EQ(shape_for(count, PadMode::constant), shape_for(480'000, PadMode::reflect));

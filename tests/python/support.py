@@ -25,9 +25,7 @@ def random_input(name, shape, device, precision=torch.float32):
 
 def reference(name, data, **options):
     """torch.fft on the CPU in double precision."""
-    plain = data.detach().cpu().resolve_conj().resolve_neg().contiguous()
-    wide = plain.to(torch.complex128 if plain.is_complex() else torch.float64)
-    return getattr(torch.fft, name)(wide, **options)
+    return getattr(torch.fft, name)(exact(data.detach()).contiguous(), **options)
 
 
 def exact(tensor):

@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from framings import dtypes, laid_out, layouts
+from problems import NORMS
 from support import assert_close_to, exact, relative_error
 from torch_keel import fft
 
 TYPES = [1, 2, 3, 4]
-NORMS = [None, "backward", "ortho", "forward"]
 
 
 def by_scipy(name, data, *arguments):

@@ -71,8 +71,7 @@ at::Tensor by_kernels(const Convolve& call, const at::Tensor& signal, const at::
     };
     convolution.rows.push_back({0, sizes[dim], sizes[dim], stride(signal), 0, stride(taps)});
   }
-  const char* obstacle = nullptr;
-  const auto blocks = ConvolutionSchedule::of(convolution, shared_bytes, obstacle);
+  const auto blocks = ConvolutionSchedule::of(convolution, shared_bytes);
   if (!blocks) return {};
 
   const bool has_parts = blocks->parts > 1;

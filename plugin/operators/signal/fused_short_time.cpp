@@ -49,25 +49,25 @@ void check_gradient(const ShortTime& call, const at::Tensor& signal, const at::T
 
 at::Tensor fused_short_time(const ShortTime& call, const at::Tensor& input,
                             const at::Tensor& window, const at::Tensor& gradient) {
-  KernelSite site = KernelSite::of(input);
+  const KernelSite site = KernelSite::of(input);
   if (site.obstacle != nullptr || input.numel() == 0 || call.samples == 0 ||
       (window.defined() && window.is_complex())) {
     return {};
   }
   if (gradient.defined()) check_gradient(call, input, gradient);
   const at::Tensor read = call.role == Role::synthesis ? input : with_dense_rows(input);
-  const std::optional<Schedule> schedule = schedule_frames(
-      {.role = call.role,
-       .kind = call.kind,
-       .input = precision_of(input.scalar_type()),
-       .output = precision_of(call.precision),
-       .power = call.role == Role::analysis || call.role == Role::synthesis ? 2 : call.power,
-       .normalizes = call.normalizes,
-       .hop = call.hop,
-       .before = call.before,
-       .padding = call.padding,
-       .dimensions = dimensions_of(call, read, gradient)},
-      site.card.shared_memory_per_block, site.obstacle);
+  const std::optional<Schedule> schedule =
+      schedule_frames({.role = call.role,
+                       .kind = call.kind,
+                       .input = precision_of(input.scalar_type()),
+                       .output = precision_of(call.precision),
+                       .power = call.power,
+                       .normalizes = call.normalizes,
+                       .hop = call.hop,
+                       .before = call.before,
+                       .padding = call.padding,
+                       .dimensions = dimensions_of(call, read, gradient)},
+                      site.card.shared_memory_per_block);
   if (!schedule) return {};
 
   at::Tensor output = call.allocate(input);

@@ -143,6 +143,7 @@ Transform ShortTime::transform(std::int64_t dim) const {
 ShortTime ShortTime::analysis() const {
   ShortTime analysis = *this;
   analysis.role = Role::analysis;
+  analysis.power = 2;
   analysis.precision = working_type(precision);
   return analysis;
 }

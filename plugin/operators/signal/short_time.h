@@ -27,7 +27,7 @@ struct ShortTime {
   at::ScalarType precision = at::kFloat;
   c10::SymInt frames = 0;
   c10::SymInt samples = 0;
-  double power = 2;
+  double power = 2;  ///< Any other is a spectrogram's, and has a kernel of its own.
   double eps = 0;
 
   std::int64_t bins() const { return is_one_sided(kind) ? length / 2 + 1 : length; }

@@ -103,7 +103,7 @@ ShortTime shortened(const ShortTime& call) {
 
 /// Zero weight at a known window's sample may be stale, so it is read again before it is refused.
 bool has_gap(const ShortTime& brief, const at::Tensor& window) {
-  static auto* const windows = new KnownWindows;  // Its tensors must not outlive their allocator.
+  static auto* const windows = new KnownWindows;  // Nothing is destroyed at exit.
   const std::shared_ptr<KnownWindow> known = windows->find(window);
   if (known && known->first_gap(brief) >= brief.samples) return false;
   if (window.is_cuda() && is_capturing(window.device())) return known != nullptr;
