@@ -15,7 +15,8 @@ MODES = ["full", "same", "valid", "causal", "circular"]
 def by_definition(data, kernel, mode):
     samples, taps = data.shape[-1], kernel.shape[-1]
     whole = samples + taps - 1
-    full = torch.fft.ifft(torch.fft.fft(data, whole) * torch.fft.fft(kernel, whole))
+    size = 1 << whole.bit_length()  # Some processors' transforms lose a digit at other lengths.
+    full = torch.fft.ifft(torch.fft.fft(data, size) * torch.fft.fft(kernel, size))[..., :whole]
     if not (data.is_complex() or kernel.is_complex()):
         full = full.real
     if mode == "circular":
