@@ -49,6 +49,7 @@ keel_add_tests(ops keel_emulator
   ops/convolution_test.cpp
   ops/cosine_test.cpp
   ops/disk_cache_test.cpp
+  ops/divisor_test.cpp
   ops/framing_test.cpp
   ops/kernel_test.cpp
   ops/pass_test.cpp

@@ -39,7 +39,8 @@ std::string braced(const Members&... members) {
 
 std::string as_source(const End& end) {
   return braced(concat("Place(", static_cast<int>(end.place), ')'), end.contiguous, end.centered,
-                end.half, end.chirped, end.spacing, end.mirrored, end.twisted, end.period, end.gap);
+                end.half, end.chirped, end.spacing, end.mirrored, end.twisted, end.folded,
+                end.period, end.gap);
 }
 
 std::string as_source(const Fusion& fusion) {

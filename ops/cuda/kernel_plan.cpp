@@ -50,11 +50,14 @@ KernelPlan::KernelPlan(CudaDriver& driver, DeviceId device, const PlanKey& key,
       storage_({}, {}, Storage::Arena::of(driver)) {
   const DeviceProperties card = driver.properties(device);
   for (const PassShape& shape : key.passes) {
-    const Pass pass(shape, card.shared_memory_per_block);
-    Kernel& kernel =
-        kernels_.emplace_back(*this, device, pass, compiler.compile(pass, card.architecture));
-    kernel.blocks_ahead = prefetch_distance(pass, card);
-    kernel.running_blocks = pass.resident_blocks * card.multiprocessors;
+    if (kernels_.empty() || kernels_.back().pass.shape != shape) {
+      const Pass pass(shape, card.shared_memory_per_block);
+      Kernel& kernel =
+          kernels_.emplace_back(*this, device, pass, compiler.compile(pass, card.architecture));
+      kernel.blocks_ahead = prefetch_distance(pass, card);
+      kernel.running_blocks = pass.resident_blocks * card.multiprocessors;
+    }
+    passes_.push_back(&kernels_.back());
   }
   precision_ == Precision::float64 ? load_tables<double>(device) : load_tables<float>(device);
 }
@@ -92,8 +95,8 @@ void KernelPlan::launch(const Launch& launch, Stream stream) {
 template <typename Real>
 void KernelPlan::launch_passes(const Launch& launch, Stream stream) {
   const CudaDriver::Scope cuda(driver_, stream.device);
-  for (std::size_t i = 0; i < kernels_.size(); ++i) {
-    const Kernel& kernel = kernels_[i];
+  for (std::size_t i = 0; i < passes_.size(); ++i) {
+    const Kernel& kernel = *passes_[i];
     Addressing addressing = addressing_of(launch, i);
     addressing.blocks_ahead = kernel.blocks_ahead;
     Gains<Real> gains = gains_of<Real>(launch, i);

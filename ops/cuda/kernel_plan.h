@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <vector>
 
 #include "allocator/block.h"
 #include "ops/cuda/kernel_compiler.h"
@@ -46,6 +47,7 @@ class KernelPlan final : public Plan {
   /// Straight from the driver, so that no graph's pool or user's MemPool comes to hold a table.
   Storage storage_;
   std::deque<Kernel> kernels_;
+  std::vector<const Kernel*> passes_;  ///< Both of a convolution's have the same kernel.
 };
 
 }  // namespace keel

@@ -1,6 +1,8 @@
 // What a kernel is told at each launch, and so what one kernel can serve.
 #pragma once
 
+#include "divisor.cuh"
+
 namespace keel {
 
 constexpr int kMostBatchDimensions = 4;
@@ -34,19 +36,19 @@ struct Padding {
 /// are the innermost dimension of the batch. The signal's side has no stride for them, and its
 /// size is that of a whole row.
 struct Cutting {
-  unsigned pieces;  ///< In each row.
-  int origin;       ///< The sample at which the first begins.
+  Divisor pieces;  ///< In each row.
+  int origin;      ///< The sample at which the first begins.
   int hop;
 
   const void* window;  ///< As long as a frame, in the working precision, and aligned for pairs.
   Padding padding;
-  unsigned runs;    ///< The blocks that add each row's frames.
+  Divisor runs;     ///< The blocks that add each row's frames.
   unsigned rounds;  ///< That each of them makes.
   bool normalizes;  ///< Each sum is divided by that of the squared windows over it.
   /// If not null, it takes the sums that fall in each row's padding: `-origin` at each end.
   void* margins;
 
-  unsigned parts;  ///< Of a long filter. They are the next dimension of the batch.
+  Divisor parts;  ///< Of a long filter. They are the next dimension of the batch.
   int part_hop;
   int taken;          ///< The samples that a block reads.
   int dropped;        ///< The results before those that it writes.
@@ -61,7 +63,7 @@ struct Addressing {
   Cutting cutting;
   unsigned lanes;  ///< The whole batch.
   /// All but the outermost, innermost first. Those that are not needed are 1.
-  unsigned batch_sizes[kMostBatchDimensions - 1];
+  Divisor batch_sizes[kMostBatchDimensions - 1];
   /// The innermost size may be rounded up, to align each block's lanes. Only this many exist.
   unsigned innermost_lanes;
   /// The bin of a half spectrum, other than the first, that is real. Zero if the length is odd.

@@ -6,12 +6,13 @@
 
 namespace keel {
 
-template <typename Real, int N>
+/// The first `Count` of the Nth roots of unity.
+template <typename Real, int N, int Count = N>
 struct Roots {
   constexpr Roots() {
-    for (int k = 0; k < N; ++k) values[k] = root_of_unity<Real>(k, N);
+    for (int k = 0; k < Count; ++k) values[k] = root_of_unity<Real>(k, N);
   }
-  Complex<Real> values[N] = {};
+  Complex<Real> values[Count] = {};
 };
 
 /// The whole power of n's smallest prime if n has others too. Otherwise 4, or that prime.

@@ -3,14 +3,25 @@
 // A real block of 2n samples is folded into n points: its second half gives their imaginary parts.
 // With a quarter of a turn spread over the points, their cyclic convolution is the block's
 // negacyclic one. That differs only in what wraps around, which is dropped, and it needs no step to
-// untangle a half spectrum.
+// untangle a half spectrum. On the way there, that turn only moves each bin by a quarter of a bin,
+// so the roots of the joins make it at no cost.
 #pragma once
 
 #include "arguments.cuh"
+#include "butterfly.cuh"
 #include "complex.cuh"
 #include "memory.cuh"
 
 namespace keel {
+
+/// Times the part of the quarter turn that depends on a point's place in a butterfly, whose radix
+/// is a power of two.
+template <typename Real>
+KEEL_INLINE Complex<Real> with_fold_twist(Complex<Real> value, unsigned r, unsigned radix) {
+  // Not static, for NVRTC 13.0 would leave it as zeros.
+  constexpr Roots<Real, 4 * kLargestRadix, kLargestRadix> roots;
+  return r == 0 ? value : value * roots.values[r * (kLargestRadix / radix)];
+}
 
 /// Only the samples from `begin` to `end` are in memory. The others read as zero.
 template <typename Stored, typename Real>
@@ -20,19 +31,31 @@ struct SignalBlock {
   Stored* data;  ///< Where sample 0 would be.
   int begin;
   int end;
+  bool has_second_half = true;
 
   KEEL_INLINE bool is_empty() const { return begin == end; }
+
+  /// Calls `body` with itself. Where one real block holds a whole row, the second half is often
+  /// only padding, and then has none of its work.
+  template <typename Body>
+  KEEL_INLINE void lend_to(const Body& body) const {
+    if (!is_complex && end <= static_cast<int>(points)) {
+      body(SignalBlock{is_complex, points, data, begin, end, false});
+    } else {
+      body(*this);
+    }
+  }
 
   KEEL_INLINE Complex<Real> read(unsigned point) const {
     if (is_complex) return widened<Real>(sample<Complex<Stored>>(point));
     return {static_cast<Real>(sample<Stored>(point)),
-            -static_cast<Real>(sample<Stored>(point + points))};
+            has_second_half ? -static_cast<Real>(sample<Stored>(point + points)) : 0};
   }
 
   KEEL_INLINE void write(unsigned point, Complex<Real> value) const {
     if (is_complex) return set(point, Complex<Stored>{Stored(value.re), Stored(value.im)});
     set(point, Stored(value.re));
-    set(point + points, Stored(value.im));
+    if (has_second_half) set(point + points, Stored(value.im));
   }
 
  private:

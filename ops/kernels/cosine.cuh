@@ -11,6 +11,17 @@
 
 namespace keel {
 
+/// A pair of type 3's results, from the points that hold its even value and its odd one. It is
+/// conjugated, as they are.
+template <typename Real>
+KEEL_INLINE Complex<Real> interleaved(unsigned pair, const Complex<Real>* even,
+                                      const Complex<Real>* odd, Real edge_gain) {
+  const unsigned part = pair % 2;
+  const Real sign = part == 0 ? 1 : -1;
+  return {reinterpret_cast<const Real*>(even)[part] * (pair == 0 ? edge_gain : sign),
+          reinterpret_cast<const Real*>(odd)[1 - part] * sign};
+}
+
 template <typename Stored, typename Real>
 struct CosineLine {
   const Fusion& fusion;

@@ -25,9 +25,9 @@ struct Ends {
       with_frame<Stored, Real>(addressing, step, lane, body);
     } else if KEEL_FIXED (step.fusion.role == Role::convolution) {
       if (sizeof(Stored) != sizeof(Real) && addressing.cutting.reads_wide) {
-        body(input_block<Real, Real>(addressing, step, lane));
+        input_block<Real, Real>(addressing, step, lane).lend_to(body);
       } else {
-        body(input_block<Stored, Real>(addressing, step, lane));
+        input_block<Stored, Real>(addressing, step, lane).lend_to(body);
       }
     } else if KEEL_FIXED (is_cosine(step.fusion.role)) {
       with_cosines<Stored>(addressing.input, step.from, gains.input_edge, body);
@@ -41,8 +41,8 @@ struct Ends {
   KEEL_INLINE void with_output(const Body& body) const {
     KEEL_FIXED Step step = Given::step;
     if KEEL_FIXED (step.fusion.role == Role::convolution) {
-      body(output_block<Stored, Real>(addressing, step, lane));
-    } else if KEEL_FIXED (is_cosine(step.fusion.role)) {
+      output_block<Stored, Real>(addressing, step, lane).lend_to(body);
+    } else if KEEL_FIXED (is_cosine(step.fusion.role) && step.work != Work::interleave) {
       with_cosines<Stored>(addressing.output, step.to, gains.output_edge, body);
     } else {
       End end = step.to;

@@ -90,30 +90,45 @@ KEEL_INLINE long long lane_offset(const Addressing& addressing, const Side& side
   long long offset = 0;
   KEEL_UNROLL
   for (int i = 0; i < kMostBatchDimensions - 1; ++i) {
-    const unsigned size = addressing.batch_sizes[i];
-    if (size == 1) break;
+    const Divisor& size = addressing.batch_sizes[i];
+    if (size.value() == 1) break;
     offset += lane % size * side.batch_strides[i];
-    lane /= size;
+    lane = lane / size;
   }
   return offset + lane * side.batch_strides[kMostBatchDimensions - 1];
 }
 
 KEEL_INLINE bool lane_exists(const Addressing& addressing, unsigned lane) {
-  const unsigned rounded = addressing.batch_sizes[0];
-  return lane < addressing.lanes && (rounded == 1 || lane % rounded < addressing.innermost_lanes);
+  const Divisor& rounded = addressing.batch_sizes[0];
+  return lane < addressing.lanes &&
+         (rounded.value() == 1 || lane % rounded < addressing.innermost_lanes);
 }
 
-/// Has the L2 cache fetch the input of a later block, if that is a whole one.
-KEEL_INLINE void prefetch(const Addressing& addressing, unsigned lanes, unsigned block,
-                          unsigned thread, unsigned threads) {
+/// One thread's part in having the L2 cache fetch some bytes.
+KEEL_INLINE void prefetch(const void* start, unsigned bytes, unsigned thread, unsigned threads) {
   constexpr unsigned kCacheLine = 128;
+  for (unsigned offset = thread * kCacheLine; offset < bytes; offset += threads * kCacheLine) {
+    KEEL_PREFETCH(static_cast<const char*>(start) + offset);
+  }
+}
+
+/// The input of a later block, if that is a whole one.
+KEEL_INLINE void prefetch_later_block(const Addressing& addressing, unsigned lanes, unsigned block,
+                                      unsigned thread, unsigned threads) {
   const unsigned later = block + addressing.blocks_ahead;
   if (later >= addressing.lanes / lanes) return;
   const unsigned bytes = addressing.dense_lane_bytes * lanes;
-  const char* start = static_cast<const char*>(addressing.input.data) + 1ULL * later * bytes;
-  for (unsigned offset = thread * kCacheLine; offset < bytes; offset += threads * kCacheLine) {
-    KEEL_PREFETCH(start + offset);
-  }
+  prefetch(static_cast<const char*>(addressing.input.data) + 1ULL * later * bytes, bytes, thread,
+           threads);
+}
+
+/// A lane whose elements are of the type `Element`, if it exists and they are neighbours.
+template <typename Element>
+KEEL_INLINE void prefetch_lane(const Addressing& addressing, const Side& side, unsigned lane,
+                               unsigned elements, unsigned thread, unsigned threads) {
+  if (lane >= addressing.lanes || side.strides[0] != 1) return;
+  prefetch(static_cast<const Element*>(side.data) + lane_offset(addressing, side, lane),
+           elements * sizeof(Element), thread, threads);
 }
 
 /// Calls `body` with the line at `line` in `lane`, which is empty if either is past the last.

@@ -24,7 +24,7 @@ struct Run {
   /// In the whole batch. It is past the last for a frame that the row does not have.
   KEEL_INLINE unsigned lane(const Addressing& addressing, unsigned lane_in_block) const {
     const unsigned frame = first_frame + lane_in_block;
-    const unsigned frames = addressing.cutting.pieces;
+    const unsigned frames = addressing.cutting.pieces.value();
     return frame < frames ? row * frames + frame : addressing.lanes;
   }
 
@@ -57,7 +57,7 @@ struct OverlapAdder {
     const bool is_plain = is_inside();
     Stored* const row =
         static_cast<Stored*>(addressing.output.data) +
-        lane_offset(addressing, addressing.output, run.row * addressing.cutting.pieces) *
+        lane_offset(addressing, addressing.output, run.row * addressing.cutting.pieces.value()) *
             step.fusion.width();
     KEEL_ROLLED
     for (unsigned task = thread; task < columns * sharing; task += step.threads()) {
@@ -93,7 +93,8 @@ struct OverlapAdder {
   KEEL_INLINE bool is_inside() const {
     KEEL_FIXED Step step = Given::step;
     return run.first_frame >= run.first_hop && run.first_frame + 1U >= step.fusion.overlap() &&
-           run.first_frame + step.lanes <= addressing.cutting.pieces && first_sample() >= 0 &&
+           run.first_frame + step.lanes <= addressing.cutting.pieces.value() &&
+           first_sample() >= 0 &&
            first_sample() + 1LL * step.lanes * step.fusion.hop <= addressing.output.sizes[0];
   }
 
@@ -137,7 +138,7 @@ struct OverlapAdder {
     Real envelope = 0;
     KEEL_UNROLL_SOME
     for (unsigned back = 0; back < fusion.overlap(); ++back) {
-      const bool exists = !may_lack_frames || hop - back < addressing.cutting.pieces;
+      const bool exists = !may_lack_frames || hop - back < addressing.cutting.pieces.value();
       if (!exists || !is_in_frame(back, column)) continue;
       const Real weight = window[back * fusion.hop + column / fusion.width()];
       envelope = fma(weight, weight, envelope);

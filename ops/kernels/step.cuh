@@ -25,6 +25,8 @@ enum class Work {
   tangle,
   /// The middle of a spectrogram's gradient: it untangles, weighs the bins, and tangles.
   reweigh,
+  /// Copies a cosine transform's values into their order, so that it writes whole sectors.
+  interleave,
   /// Adds the frames that the lanes hold into the signal.
   overlap,
 };
@@ -51,9 +53,9 @@ struct End {
   /// spectrum, the points past the middle are the conjugates of their mirror images.
   unsigned spacing = 0;
   bool mirrored = false;
-  /// Each point is turned by its own root: between a long row's passes, where those differ by
-  /// lane, and at the ends of a real convolution.
+  /// Between a long row's passes, each point is turned by a root that differs by lane.
   bool twisted = false;
+  bool folded = false;  ///< It is a real convolution's, with a quarter of a turn over its points.
   /// In shared memory, `gap` values are left out after each `period`, against bank conflicts.
   unsigned period = 1;
   unsigned gap = 0;
@@ -97,9 +99,8 @@ struct Step {
 
   unsigned roots = 0;  ///< This and the next are where its tables start.
   unsigned factors = 0;
-  unsigned row_lanes = 0;  ///< In each long row, if the pass is part of one's transform.
-  /// A block with a multiprocessor nearly to itself would leave the memory idle while it computes.
-  bool prefetches = false;
+  unsigned row_lanes = 0;   ///< In each long row, if the pass is part of one's transform.
+  bool prefetches = false;  ///< What a later block or round will read.
   Fusion fusion;
   bool gives_frames = false;  ///< To the step that adds them.
 
@@ -115,8 +116,8 @@ struct Step {
   constexpr bool may_have_no_input() const {
     return fusion.role == Role::convolution && lanes == 1 && from.place != Place::shared;
   }
-  /// The sets of roots that a twisted step has: one for each lane of a long row.
-  constexpr unsigned twists() const { return row_lanes == 0 ? 1 : row_lanes; }
+  /// Only a long row has more than one.
+  constexpr unsigned columns() const { return row_lanes == 0 ? 1 : row_lanes; }
   constexpr unsigned items() const { return is_pairwise() ? points / 2 + 1 : points / radix; }
   constexpr unsigned turns() const { return (items() + slots - 1) / slots; }
   constexpr unsigned values() const { return turns() * radix; }
@@ -132,6 +133,7 @@ struct Step {
 
   /// The `r`th point that an item reads, and the one that it writes.
   constexpr Point source(unsigned item, unsigned r) const {
+    if (work == Work::interleave) return {r == 0 ? item / 2 : points - 1 - item / 2, 0};
     if (!is_pairwise()) return {item, r * items()};
     return {r == 0 || (work != Work::tangle && item == 0) ? item : points - item, 0};
   }

@@ -32,10 +32,16 @@ struct StepRunner {
     if KEEL_FIXED (step.work == Work::overlap) {
       return OverlapAdder<Given, Output, Real>{addressing, shared, run(), round > 0}.add(thread);
     }
-    if KEEL_FIXED (step.from.place == Place::shared) {
-      for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
-        value = shared[step.shared_index(step.from, at, step.source(item, r))];
+    const auto source = [&](unsigned item, unsigned r) KEEL_LAMBDA {
+      return shared + step.shared_index(step.from, at, step.source(item, r));
+    };
+    if KEEL_FIXED (step.work == Work::interleave) {
+      for_each_item([&](unsigned item, Value* value) KEEL_LAMBDA {
+        *value = interleaved(item, source(item, 0), source(item, 1), gains.output_edge);
       });
+    } else if KEEL_FIXED (step.from.place == Place::shared) {
+      for_each_point([&](unsigned item, unsigned r, Value& value)
+                         KEEL_LAMBDA { value = *source(item, r); });
     } else {
       load();
     }
@@ -61,7 +67,7 @@ struct StepRunner {
     } else {
       store();
     }
-    if KEEL_FIXED (step.prefetches) prefetch(addressing, step.lanes, block, thread, step.threads());
+    if KEEL_FIXED (step.prefetches) prefetch_ahead();
   }
 
   /// It is the same for all the threads of a block.
@@ -146,6 +152,24 @@ struct StepRunner {
     });
   }
 
+  /// A block that adds frames fetches the bins, or their gradient, for its own next round.
+  KEEL_INLINE void prefetch_ahead() const {
+    KEEL_FIXED Step step = Given::step;
+    if KEEL_FIXED (!adds_frames(step.fusion.role)) {
+      prefetch_later_block(addressing, step.lanes, block, thread, step.threads());
+    } else if (round + 1 < addressing.cutting.rounds) {
+      const Position at = step.position(thread);
+      const unsigned next = run().lane(addressing, at.lane + step.lanes);
+      if KEEL_FIXED (step.fusion.role == Role::synthesis) {
+        prefetch_lane<Complex<Input>>(addressing, addressing.input, next, addressing.input.sizes[0],
+                                      at.slot, step.slots);
+      } else {
+        prefetch_lane<Real>(addressing, addressing.factors, next, step.points + 1, at.slot,
+                            step.slots);
+      }
+    }
+  }
+
   KEEL_INLINE void store_zeros() const {
     KEEL_FIXED Step step = Given::step;
     const auto results = output_block<Output, Real>(addressing, step, block);
@@ -172,7 +196,7 @@ struct StepRunner {
   }
 
   KEEL_INLINE unsigned column() const {
-    KEEL_FIXED unsigned columns = Given::step.twists();
+    KEEL_FIXED unsigned columns = Given::step.columns();
     return lane() % columns;
   }
 
@@ -196,6 +220,7 @@ struct StepRunner {
       if KEEL_FIXED (step.from.mirrored)
         value = weighted(value, column() + point.index() * step.from.spacing);
       if KEEL_FIXED (step.from.twisted) value = value * twist(item, r);
+      if KEEL_FIXED (step.from.folded) value = with_fold_twist(value, r, step.radix);
       if KEEL_FIXED (step.from.chirped) {
         if (may_exist(step.from, point)) value = value * tables[step.factors + point.index()];
       }
@@ -287,6 +312,8 @@ struct StepRunner {
       if KEEL_FIXED (step.to.mirrored)
         value = weighted(value, column() + point.index() * step.to.spacing);
       if KEEL_FIXED (step.to.twisted) value = value * twist(item, r);
+      if KEEL_FIXED (step.to.folded)
+        value = value * with_fold_twist(tables[step.factors + item], r, step.radix);
       if KEEL_FIXED (step.gives_frames) {
         if (may_exist(step.to, point) && !is_past_frame(step, step.to, point.index())) {
           value = windowed(step.fusion, addressing.cutting, point.index(), scaled(value));

@@ -52,7 +52,6 @@ bool has_aligned_rows(std::span<const Dimension> batch, const Side& output) {
 
 bool address_batch(std::span<Dimension> batch, bool may_round, Addressing& addressing) {
   if (batch.size() > kMostBatchDimensions) return false;
-  std::ranges::fill(addressing.batch_sizes, 1);
   if (batch.size() > 1) {
     std::int64_t& innermost = batch.front().input_size;
     addressing.innermost_lanes = static_cast<unsigned>(innermost);
@@ -64,11 +63,13 @@ bool address_batch(std::span<Dimension> batch, bool may_round, Addressing& addre
     addressing.input.batch_strides[place] = batch[i].input_stride;
     addressing.output.batch_strides[place] = batch[i].output_stride;
     addressing.factors.batch_strides[place] = batch[i].factor_stride;
-    if (place != kOutermost) addressing.batch_sizes[i] = static_cast<unsigned>(batch[i].input_size);
     lanes *= batch[i].input_size;
+    if (lanes > kLargestInt) return false;
+    if (place != kOutermost)
+      addressing.batch_sizes[i] = Divisor(static_cast<unsigned>(batch[i].input_size));
   }
   addressing.lanes = static_cast<unsigned>(lanes);
-  return lanes <= kLargestInt;
+  return true;
 }
 
 unsigned dense_lane_bytes(const Addressing& addressing, const PassShape& shape) {
@@ -76,7 +77,7 @@ unsigned dense_lane_bytes(const Addressing& addressing, const PassShape& shape) 
   const unsigned values = input.sizes[0] * input.sizes[1];
   const long long span =
       (input.sizes[0] - 1LL) * input.strides[0] + (input.sizes[1] - 1LL) * input.strides[1] + 1;
-  if (addressing.batch_sizes[0] > 1 || input.batch_strides[kOutermost] != values ||
+  if (addressing.batch_sizes[0].value() > 1 || input.batch_strides[kOutermost] != values ||
       span != values) {
     return 0;
   }

@@ -27,6 +27,8 @@ constexpr double kPairwiseCost = 10;
 constexpr double kScatterCost = 24;
 constexpr double kPartReadCost = 20;
 constexpr double kPartWriteCost = 80;
+/// Two transforms with the largest radices outgrow the instruction cache.
+constexpr double kLongCodeFactor = 1.1;
 
 using Way = std::vector<Step>;
 
@@ -96,7 +98,12 @@ class Chooser {
 
   std::vector<unsigned> lane_counts() const {
     const unsigned most = shape_.most_lanes(shared_bytes_);
-    const auto enough = static_cast<unsigned>(17_KiB / lane_bytes_);
+    auto enough = static_cast<unsigned>(17_KiB / lane_bytes_);
+    // Each round moves its unfinished sums, and so should finish as many.
+    if (adds_frames(shape_.role)) {
+      const unsigned wanted = std::bit_ceil(shape_.fusion().overlap());
+      enough = std::clamp(wanted, enough, static_cast<unsigned>(34_KiB / lane_bytes_));
+    }
     if (shape_.is_across_lanes())
       return {std::bit_floor(std::min(std::max(lanes_across(), enough), most))};
     const unsigned usual = std::bit_floor(std::clamp(enough, 1U, std::min(most, kWarp)));
@@ -162,18 +169,38 @@ class Chooser {
       block.steps.insert(block.steps.end(), best->begin(), best->end());
       cost += least;
     }
-    if (std::ranges::max(block.steps, {}, &Step::threads).threads() + kWarp <= threads) return;
+    if (busy_threads(block) + kWarp <= threads) return;
+    const bool goes_back =
+        shape_.role == Role::convolution || shape_.role == Role::spectrogram_gradient;
+    if (goes_back && values > 24) cost *= kLongCodeFactor;
 
-    // As the compiler is seen to need. It can do with a few less, which may fit another large
-    // block.
-    const bool keeps_addresses = block.steps.front().from.chirped && shape_.is_across_lanes();
-    const bool holds_gradients = shape_.role == Role::spectrogram_gradient;
-    const auto needed = static_cast<unsigned>(round_up(
-        (keeps_addresses || holds_gradients ? 40 : 24) + values * value_size_ * 5 / 16, 8));
+    const unsigned needed = registers_for(block, values);
     weigh(block, std::max(needed, kFewestRegisters), cost);
-    if (needed > kFewestRegisters && threads * needed > kRegisters / 3) {
+    // A plain transform can do with a few less, which may fit another large block.
+    if (!cuts_rows(shape_.role) && needed > kFewestRegisters && threads * needed > kRegisters / 3) {
       weigh(block, needed - 8, cost * 1.05);
     }
+  }
+
+  /// A block that adds frames has no use for a warp that only takes the last of the pairs.
+  unsigned busy_threads(const BlockShape& block) const {
+    unsigned most = 0;
+    for (const Step& step : block.steps) {
+      if (!step.is_pairwise() || !adds_frames(shape_.role)) most = std::max(most, step.threads());
+    }
+    return most;
+  }
+
+  /// As the compiler is seen to need.
+  unsigned registers_for(const BlockShape& block, unsigned values) const {
+    const std::size_t bytes = values * value_size_;
+    const bool keeps_addresses = block.steps.front().from.chirped && shape_.is_across_lanes();
+    std::size_t others = 24;
+    // Without room for a window, a filter or a gradient, its loads go out one by one.
+    if ((cuts_rows(shape_.role) && bytes >= 128) || shape_.role == Role::spectrogram_gradient)
+      others = 32;
+    if (keeps_addresses) others = 40;
+    return static_cast<unsigned>(round_up(others + bytes * 5 / 16, 8));
   }
 
   /// Adds what it costs to have too little work on a multiprocessor, and keeps the best block.

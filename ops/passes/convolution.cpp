@@ -13,12 +13,10 @@ namespace {
 /// Blocks are powers of two from this, so that few kernels serve every length.
 constexpr std::int64_t kFewestPoints = 64;
 
-// Costs are in halvings of one point, there and back.
-constexpr std::int64_t kPointCost = 2;      // For its load, its product and its store.
-constexpr std::int64_t kLoneBlockCost = 2;  // Where a block fills a multiprocessor.
-constexpr std::int64_t kLoneBlock = 8192;
-constexpr double kPartCost = 4;    // For each real value that the sum of the parts moves.
-constexpr double kPlainCost = 52;  // For each real value that plain transforms take.
+// Costs are in halvings of one point, there and back. They were fitted on an H100.
+constexpr std::int64_t kPointCost = 8;  // For its load, its product and its store.
+constexpr double kPartCost = 6;         // For each real value that the sum of the parts moves.
+constexpr double kPlainCost = 72;       // For each real value that plain transforms take.
 
 struct Blocking {
   std::int64_t points = 0;
@@ -73,8 +71,8 @@ std::vector<Blocking> blockings(const Convolution& convolution, std::int64_t poi
 double cost_of(const Convolution& convolution, const Blocking& blocking) {
   const auto parts = static_cast<double>(pieces_of(convolution.taps, blocking.taps));
   const auto blocks = static_cast<double>(pieces_of(convolution.count, blocking.results));
-  const std::int64_t each = std::countr_zero(static_cast<std::uint64_t>(blocking.points)) +
-                            kPointCost + (blocking.points >= kLoneBlock ? kLoneBlockCost : 0);
+  const std::int64_t each =
+      std::countr_zero(static_cast<std::uint64_t>(blocking.points)) + kPointCost;
   const auto values = static_cast<double>(convolution.count * (convolution.is_complex ? 2 : 1));
   return static_cast<double>(blocking.points * each) * parts * (blocks + 0.5) +
          (parts > 1 ? kPartCost * (parts + 1) * values : 0);
@@ -146,16 +144,15 @@ std::optional<ConvolutionSchedule> ConvolutionSchedule::of(const Convolution& co
   if (!first || !second) return std::nullopt;
 
   Cutting cutting{};
-  cutting.parts = static_cast<unsigned>(parts);
+  cutting.parts = Divisor(static_cast<unsigned>(parts));
   cutting.part_hop = cutting.taken = static_cast<int>(blocking->taps);
-  cutting.pieces = 1;
   cutting.makes_filter = true;
   first->cutting = cutting;
   first->cutting.reads_wide = convolution.filter != convolution.input;
 
   if (!convolution.correlates) cutting.part_hop = -cutting.part_hop;
   cutting.taken = static_cast<int>(convolution.is_complex ? points : 2 * points);
-  cutting.pieces = static_cast<unsigned>(blocks);
+  cutting.pieces = Divisor(static_cast<unsigned>(blocks));
   cutting.makes_filter = false;
   cutting.origin = static_cast<int>(convolution.start - blocking->dropped);
   cutting.hop = static_cast<int>(blocking->results);

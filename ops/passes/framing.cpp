@@ -46,7 +46,7 @@ std::optional<Schedule> schedule_frames(Framing framing, std::size_t shared_byte
   if (shape.role == Role::spectrogram_gradient && !shape.fusion().packed) return std::nullopt;
 
   Cutting cutting{};
-  cutting.pieces = static_cast<unsigned>(framing.dimensions[1].input_size);
+  cutting.pieces = Divisor(static_cast<unsigned>(framing.dimensions[1].input_size));
   cutting.origin = static_cast<int>(-framing.before);
   cutting.hop = static_cast<int>(framing.hop);
   cutting.padding = padding_for(framing.padding, static_cast<int>(samples));

@@ -18,11 +18,19 @@ std::size_t place_tables(std::vector<Step>& steps) {
     if (step.done > 1) step.roots = take(step.done * std::bit_width(step.radix - 1));
     if (step.from.chirped || has_chirp_filter(step)) step.factors = take(step.points);
     if (step.to.chirped) step.factors = steps.front().factors;
-    if (step.is_twisted()) step.factors = take(step.twists() * (step.items() + step.radix));
+    if (step.is_twisted()) step.factors = take(step.row_lanes * (step.items() + step.radix));
+    if (step.to.folded) step.factors = take(step.items());
   }
   const unsigned phases = take(phase_count(steps.front().fusion));
   for (Step& step : steps) step.fusion.phases = phases;
   return size;
+}
+
+/// Only where a multiprocessor has too few blocks to keep the memory busy while some compute.
+bool should_prefetch(const PassShape& shape, unsigned resident_blocks) {
+  if (shape.is_across_lanes()) return false;
+  if (adds_frames(shape.role)) return resident_blocks <= 4;
+  return resident_blocks <= 2 && !cuts_rows(shape.role);
 }
 
 /// The step that adds the frames which `last` gives, on the same threads.
@@ -42,8 +50,7 @@ Pass::Pass(const PassShape& shape, std::size_t shared_bytes) : shape(shape) {
   steps = std::move(block.steps);
   threads = block.threads;
   resident_blocks = block.resident_blocks;
-  steps.front().prefetches =
-      resident_blocks <= 2 && !shape.is_across_lanes() && !cuts_rows(shape.role);
+  steps.front().prefetches = should_prefetch(shape, resident_blocks);
   const std::size_t value_size = complex_size(shape.precision());
   shared_values = lay_out_shared_memory(
       steps, value_size, share_of_each(shared_bytes, resident_blocks) - shape.carried_bytes());

@@ -95,10 +95,10 @@ unsigned share_among_blocks(Addressing& addressing, const Pass& pass, unsigned r
     const double time = (std::max(waves, 0.5) + 0.5) * static_cast<double>(rounds);
     if (time >= least) continue;
     least = time;
-    cutting.runs = static_cast<unsigned>(runs);
+    cutting.runs = Divisor(static_cast<unsigned>(runs));
     cutting.rounds = static_cast<unsigned>(rounds);
   }
-  return static_cast<unsigned>(rows * cutting.runs);
+  return static_cast<unsigned>(rows * cutting.runs.value());
 }
 
 }  // namespace keel

@@ -80,7 +80,7 @@ void add_way_back(std::vector<Step>& steps, Step step, const Radices& radices) {
 void fuse(const PassShape& shape, Step& first, Step& last) {
   if (shape.role == Role::convolution) {
     last.to.place = first.from.place;
-    first.from.twisted = last.to.twisted = reads_real(shape.kind);
+    first.from.folded = last.to.folded = reads_real(shape.kind);
   }
   if (adds_frames(shape.role)) {
     last.to.place = Place::shared;
@@ -110,6 +110,11 @@ std::vector<Step> make_steps(const PassShape& shape, int axis, const Radices& ra
     step.radix = 2;
     step.work = kind == Kind::real_to_half ? Work::untangle : Work::tangle;
     steps.insert(step.work == Work::tangle ? steps.begin() : steps.end(), step);
+    if (shape.role == Role::cosine_3 && order_for(shape.output, axis) == Order::points) {
+      step.radix = 1;
+      step.work = Work::interleave;
+      steps.push_back(step);
+    }
   } else if (method.name == Method::Name::bluestein || shape.role == Role::convolution) {
     add_way_back(steps, step, radices);
   }

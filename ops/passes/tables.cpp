@@ -41,28 +41,27 @@ void fill_filter(Complex<Real>* filter, unsigned points, int length) {
   }
 }
 
+/// `quarters` is how far the bins are moved, in quarters of a bin.
 template <typename Real>
-void fill_roots(Complex<Real>* roots, const Step& step) {
+void fill_roots(Complex<Real>* roots, const Step& step, int quarters) {
   if (step.is_pairwise()) {
     for (unsigned k = 0; k < step.items(); ++k)
       roots[k] = root_of_unity<Real>(k, 2LL * step.points);
   } else if (step.done > 1) {
     for (long long power = 1; power < step.radix; power *= 2) {
       for (unsigned k = 0; k < step.done; ++k) {
-        *roots++ = root_of_unity<Real>(power * k, 1LL * step.done * step.radix);
+        *roots++ = root_of_unity<Real>(power * (4 * k + quarters), 4LL * step.done * step.radix);
       }
     }
   }
 }
 
 /// Point k of a lane needs the root to the power k * lane. That is one factor for its item and one
-/// for its place in the item. A real convolution is lane 1 of four times its points.
+/// for its place in the item.
 template <typename Real>
 void fill_twists(Complex<Real>* twists, const Step& step, const PassShape& shape) {
-  const long long whole =
-      1LL * shape.lengths[0] * (shape.is_split() ? shape.split.other_length : 4);
-  const long long first = shape.is_split() ? 0 : 1;
-  for (long long lane = first; lane < first + step.twists(); ++lane) {
+  const long long whole = 1LL * shape.lengths[0] * shape.split.other_length;
+  for (long long lane = 0; lane < step.row_lanes; ++lane) {
     for (unsigned item = 0; item < step.items(); ++item) {
       *twists++ = root_of_unity<Real>(lane * item, whole);
     }
@@ -93,11 +92,16 @@ template <typename Real>
 std::vector<Complex<Real>> make_tables(const Pass& pass) {
   std::vector<Complex<Real>> tables(pass.table_values);
   const int length = pass.shape.lengths[0];
+  int quarters = pass.steps.front().from.folded ? 1 : 0;
   for (const Step& step : pass.steps) {
-    fill_roots(tables.data() + step.roots, step);
+    fill_roots(tables.data() + step.roots, step, quarters);
+    if (step.has_filter()) quarters = 0;
     Complex<Real>* const factors = tables.data() + step.factors;
     if (has_chirp_filter(step)) fill_filter(factors, step.points, length);
     if (step.is_twisted()) fill_twists(factors, step, pass.shape);
+    for (unsigned item = 0; step.to.folded && item < step.items(); ++item) {
+      factors[item] = root_of_unity<Real>(item, 4LL * step.points);
+    }
     for (int j = 0; step.from.chirped && j < length; ++j) factors[j] = chirp<Real>(j, length);
   }
   const Fusion& fusion = pass.steps.front().fusion;

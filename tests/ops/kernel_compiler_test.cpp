@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include "ops/kernels/complex.cuh"
 #include "ops/planner.h"
 #include "tests/support/expectations.h"
 #include "tests/support/problems.h"
@@ -69,6 +70,14 @@ TEST_F(KernelCompilerTest, EverySignalOperatorCompiles) {
     const CompiledKernel kernel = compiler.compile(Pass(shapes[i], 99_KiB), i % 2 == 0 ? 80 : 90);
     EXPECT_NE(kernel.cubin.find(".text.keel_" + to_string(shapes[i])), std::string::npos);
   }
+}
+
+// The emulator cannot see a constant that NVRTC has lost.
+TEST_F(KernelCompilerTest, ARealConvolutionHasItsRootsInItsInstructions) {
+  const Pass pass({Kind::real_to_complex, {64, 0}, {}, {}, {}, Role::convolution}, 99_KiB);
+  const float cosine = root_of_unity<float>(1, 4LL * pass.steps.front().radix).re;
+  const std::string_view bytes(reinterpret_cast<const char*>(&cosine), sizeof(cosine));
+  EXPECT_NE(compiler.compile(pass, 90).cubin.find(bytes), std::string::npos);
 }
 
 TEST_F(KernelCompilerTest, AwkwardLengthsShareTheKernelOfTheirConvolution) {

@@ -71,6 +71,17 @@ TEST(PassTest, ABlockThatAddsFramesHasRoomForItsSums) {
   }
 }
 
+TEST(PassTest, ARoundAddsSeveralFramesEvenIfTheyAreLong) {
+  const auto lanes = [](int length, int hop) {
+    return Pass({Kind::half_to_real, {length, 0}, {}, {}, {}, Role::synthesis, Law::square, hop},
+                227_KiB)
+        .lanes();
+  };
+  EXPECT_EQ(lanes(2048, 512), 4);
+  EXPECT_EQ(lanes(4096, 1024), 2);
+  EXPECT_EQ(lanes(4096, 4096), 1);
+}
+
 TEST(PassTest, NeighbouringThreadsFollowWhatIsInnermostAtEachEnd) {
   Problem problem = dense_problem(Kind::complex_to_complex, {512, 768}, {0});
   problem.dimensions[0].output_stride = 1;
