@@ -54,6 +54,11 @@ KEEL_INLINE void run_steps(const Addressing& addressing, const Gains<Real>& gain
   if constexpr (adds_frames(step.fusion.role)) asm volatile("" : "+r"(thread));
   __builtin_assume(thread < KEEL_THREADS);
   Complex<Real> values[step.values()];
+  // Left unset in a thread that sits the step out, they would hold registers through every round.
+  if constexpr (adds_frames(step.fusion.role)) {
+    KEEL_UNROLL
+    for (Complex<Real>& value : values) value = {};
+  }
   const StepRunner<GivenStep<Index>, KEEL_INPUT, KEEL_OUTPUT, Real> runner{
       addressing, gains, tables, shared, values, blockIdx.x, thread, round};
   if constexpr (step.waits_to_read()) __syncthreads();

@@ -80,6 +80,21 @@ TEST_F(KernelCompilerTest, ARealConvolutionHasItsRootsInItsInstructions) {
   EXPECT_NE(compiler.compile(pass, 90).cubin.find(bytes), std::string::npos);
 }
 
+/// A cubin has a record of the stack that its kernel needs: this header, a symbol and the size.
+std::uint32_t stack_bytes(const std::string& cubin) {
+  constexpr std::string_view kHeader("\x04\x12\x08\x00", 4);
+  std::uint32_t size = 0;
+  cubin.substr(cubin.find(kHeader)).copy(reinterpret_cast<char*>(&size), sizeof(size), 8);
+  return size;
+}
+
+TEST_F(KernelCompilerTest, RoundsSpillNothingThoughSomeThreadsSitAStepOut) {
+  const Pass pass({Kind::half_to_real, {1200, 0}, {}, {}, {}, Role::synthesis, Law::square, 300},
+                  227_KiB);
+  ASSERT_LT(std::ranges::min(pass.steps, {}, &Step::threads).threads(), pass.threads);
+  EXPECT_EQ(stack_bytes(compiler.compile(pass, 90).cubin), 0);
+}
+
 TEST_F(KernelCompilerTest, AwkwardLengthsShareTheKernelOfTheirConvolution) {
   EXPECT_EQ(compile(Kind::complex_to_complex, 101, 90).name,
             "keel_bluestein_complex_to_complex_256");
