@@ -104,33 +104,6 @@ KEEL_INLINE bool lane_exists(const Addressing& addressing, unsigned lane) {
          (rounded.value() == 1 || lane % rounded < addressing.innermost_lanes);
 }
 
-/// One thread's part in having the L2 cache fetch some bytes.
-KEEL_INLINE void prefetch(const void* start, unsigned bytes, unsigned thread, unsigned threads) {
-  constexpr unsigned kCacheLine = 128;
-  for (unsigned offset = thread * kCacheLine; offset < bytes; offset += threads * kCacheLine) {
-    KEEL_PREFETCH(static_cast<const char*>(start) + offset);
-  }
-}
-
-/// The input of a later block, if that is a whole one.
-KEEL_INLINE void prefetch_later_block(const Addressing& addressing, unsigned lanes, unsigned block,
-                                      unsigned thread, unsigned threads) {
-  const unsigned later = block + addressing.blocks_ahead;
-  if (later >= addressing.lanes / lanes) return;
-  const unsigned bytes = addressing.dense_lane_bytes * lanes;
-  prefetch(static_cast<const char*>(addressing.input.data) + 1ULL * later * bytes, bytes, thread,
-           threads);
-}
-
-/// A lane whose elements are of the type `Element`, if it exists and they are neighbours.
-template <typename Element>
-KEEL_INLINE void prefetch_lane(const Addressing& addressing, const Side& side, unsigned lane,
-                               unsigned elements, unsigned thread, unsigned threads) {
-  if (lane >= addressing.lanes || side.strides[0] != 1) return;
-  prefetch(static_cast<const Element*>(side.data) + lane_offset(addressing, side, lane),
-           elements * sizeof(Element), thread, threads);
-}
-
 /// Calls `body` with the line at `line` in `lane`, which is empty if either is past the last.
 template <typename Stored, typename Real, typename Body>
 KEEL_INLINE void with_memory_line(const Addressing& addressing, const Side& side, const Step& step,

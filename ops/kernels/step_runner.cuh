@@ -4,6 +4,7 @@
 #include "ends.cuh"
 #include "overlap_add.cuh"
 #include "partners.cuh"
+#include "prefetch.cuh"
 
 namespace keel {
 
@@ -152,21 +153,15 @@ struct StepRunner {
     });
   }
 
-  /// A block that adds frames fetches the bins, or their gradient, for its own next round.
+  /// A block that adds frames fetches for its own next round.
   KEEL_INLINE void prefetch_ahead() const {
     KEEL_FIXED Step step = Given::step;
     if KEEL_FIXED (!adds_frames(step.fusion.role)) {
       prefetch_later_block(addressing, step.lanes, block, thread, step.threads());
     } else if (round + 1 < addressing.cutting.rounds) {
       const Position at = step.position(thread);
-      const unsigned next = run().lane(addressing, at.lane + step.lanes);
-      if KEEL_FIXED (step.fusion.role == Role::synthesis) {
-        prefetch_lane<Complex<Input>>(addressing, addressing.input, next, addressing.input.sizes[0],
-                                      at.slot, step.slots);
-      } else {
-        prefetch_lane<Real>(addressing, addressing.factors, next, step.points + 1, at.slot,
-                            step.slots);
-      }
+      prefetch_frame<Input, Real>(addressing, step, run().lane(addressing, at.lane + step.lanes),
+                                  at.slot);
     }
   }
 
