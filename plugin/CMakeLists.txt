@@ -39,7 +39,8 @@ add_library(keel SHARED
   operators/transform.cpp
   public_api.cpp
   runtime.cpp
-  services.cpp)
+  services.cpp
+  torch_build.cpp)
 target_include_directories(keel INTERFACE include)
 target_include_directories(keel SYSTEM PRIVATE ${KEEL_TORCH_INCLUDES})
 target_link_directories(keel PRIVATE ${KEEL_TORCH_LIBRARIES})
@@ -50,6 +51,8 @@ target_compile_definitions(keel PRIVATE KEEL_BUILT_FOR="${KEEL_TORCH_VERSION}")
 target_compile_options(keel PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 # PyTorch keeps pointers into the library, so it may never be unloaded.
 target_link_options(keel PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
+add_custom_command(TARGET keel POST_BUILD VERBATIM
+  COMMAND Python::Interpreter ${PROJECT_SOURCE_DIR}/cmake/weaken_imports.py $<TARGET_FILE:keel>)
 
 if(KEEL_WITH_CUDA)
   target_sources(keel PRIVATE
@@ -83,7 +86,7 @@ set_target_properties(keel PROPERTIES
   INSTALL_RPATH "$ORIGIN/../torch/lib;$ORIGIN/../nvidia/cu${CUDAToolkit_VERSION_MAJOR}/lib"
   INSTALL_RPATH_USE_LINK_PATH ON)
 
-# The package reads this before it loads the library, which another PyTorch could not survive.
+# The package reads this first. Beside another PyTorch, CUDA's libraries may be missing altogether.
 file(CONFIGURE OUTPUT build.json CONTENT [[
 {"torch": "${KEEL_TORCH_VERSION}", "cuda": ${KEEL_HAS_CUDA}, "toolkit": "${CUDAToolkit_VERSION}"}
 ]])

@@ -6,6 +6,8 @@
 
 #include "plugin/memory/cpu_allocator.h"
 #include "plugin/operators/card_transform.h"
+#include "plugin/operators/schemas.h"
+#include "plugin/torch_build.h"
 #include "runtime/errors.h"
 
 namespace keel {
@@ -16,7 +18,7 @@ std::int64_t plan_byte_limit(const Settings& settings, const DeviceProperties& c
   return static_cast<std::int64_t>(settings.plan_bytes->on_card(card.total_memory));
 }
 
-// Loading the library is enough to apply the variables.
+// Loading the library is enough to register the operators and apply the variables.
 [[maybe_unused]] const Runtime& loaded = Runtime::instance();
 
 }  // namespace
@@ -39,6 +41,15 @@ Runtime& Runtime::instance() {
 }
 
 Runtime::Runtime() {
+  try {
+    check_torch_build();
+    register_operators();
+  } catch (const std::exception& error) {
+    // With nothing registered, no later call of PyTorch's could raise this.
+    log().error(error.what());
+    load_error_ = std::current_exception();
+    return;
+  }
   try {
     load();
   } catch (const std::exception&) {

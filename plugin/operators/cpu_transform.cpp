@@ -2,10 +2,10 @@
 #include <ATen/ops/_fft_c2c.h>
 #include <ATen/ops/_fft_c2r.h>
 #include <ATen/ops/_fft_r2c.h>
-#include <torch/library.h>
 
 #include <iterator>
 
+#include "plugin/operators/definitions.h"
 #include "plugin/operators/explanation.h"
 #include "plugin/operators/staged_transform.h"
 #include "plugin/operators/types_and_dims.h"
@@ -39,12 +39,9 @@ at::Tensor transform_shape(const at::Tensor& input, const Transform& transform) 
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(keel, CPU, library) {
-  library.impl("_transform", TORCH_FN(transform_kernel<transform_on_cpu>));
-}
-
-TORCH_LIBRARY_IMPL(keel, Meta, library) {
-  library.impl("_transform", TORCH_FN(transform_kernel<transform_shape>));
+void implement_cpu_and_shape(torch::Library& library) {
+  library.impl("_transform", c10::DispatchKey::CPU, TORCH_FN(transform_kernel<transform_on_cpu>));
+  library.impl("_transform", c10::DispatchKey::Meta, TORCH_FN(transform_kernel<transform_shape>));
 }
 
 }  // namespace keel

@@ -4,12 +4,12 @@
 #include <ATen/ops/empty.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
-#include <torch/library.h>
 
 #include <atomic>
 
 #include "ops/planner.h"
 #include "plugin/operators/card_transform.h"
+#include "plugin/operators/definitions.h"
 #include "plugin/operators/explanation.h"
 #include "plugin/operators/out_argument.h"
 #include "plugin/operators/staged_transform.h"
@@ -194,8 +194,9 @@ bool is_capturing(c10::Device card) {
 
 void force_kernels(bool enabled) { kernels_are_forced = enabled; }
 
-TORCH_LIBRARY_IMPL(keel, CUDA, library) {
-  library.impl("_transform", TORCH_FN(transform_kernel<transform_in_own_layout>));
+void implement_cuda(torch::Library& library) {
+  library.impl("_transform", c10::DispatchKey::CUDA,
+               TORCH_FN(transform_kernel<transform_in_own_layout>));
 }
 
 }  // namespace keel

@@ -4,10 +4,10 @@
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/autograd/saved_variable.h>
 #include <torch/csrc/dynamo/compiled_autograd.h>
-#include <torch/library.h>
 
 #include <mutex>
 
+#include "plugin/operators/definitions.h"
 #include "plugin/operators/transform.h"
 #include "plugin/torch_versions.h"
 
@@ -100,8 +100,9 @@ void record_backward(const char* name, const at::Tensor& output, const Tensors& 
   torch::autograd::set_history(output, node);
 }
 
-TORCH_LIBRARY_IMPL(keel, Autograd, library) {
-  library.impl("_transform", TORCH_FN(transform_kernel<with_linear_derivatives<Transform>>));
+void implement_derivatives(torch::Library& library) {
+  library.impl("_transform", c10::DispatchKey::Autograd,
+               TORCH_FN(transform_kernel<with_linear_derivatives<Transform>>));
 }
 
 }  // namespace keel

@@ -1,6 +1,7 @@
 #include <atomic>
 
 #include "plugin/operators/card_transform.h"
+#include "plugin/operators/definitions.h"
 
 namespace keel {
 namespace {
@@ -30,5 +31,7 @@ bool override_torch_fft(bool enabled) {
 }
 
 void force_kernels(bool /*enabled*/) {}
+
+void implement_cuda(torch::Library& /*library*/) {}
 
 }  // namespace keel

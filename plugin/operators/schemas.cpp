@@ -1,9 +1,14 @@
 // Declares torch.ops.keel. The transforms' schemas are those of aten::fft_*, and the complex ones
 // have `centered` too.
+#include "plugin/operators/schemas.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
 #include "plugin/operators/composite.h"
+#include "plugin/operators/definitions.h"
 #include "plugin/operators/fft.h"
-#include "plugin/operators/signal/definitions.h"
 #include "plugin/operators/transform.h"
+#include "runtime/errors.h"
 
 namespace keel {
 namespace {
@@ -43,7 +48,13 @@ void define_family(torch::Library& library, const std::string& name, Kind kind, 
 
 }  // namespace
 
-TORCH_LIBRARY(keel, library) {
+void register_operators() {
+  if (c10::Dispatcher::singleton().findSchema({"keel::_transform", ""})) {
+    throw Error(
+        "Another copy of libkeel.so is loaded already, so this one has registered nothing.");
+  }
+  static auto& library =
+      *new torch::Library(torch::Library::DEF, "keel", std::nullopt, __FILE__, __LINE__);
   library.def(kTransformSchema, {at::Tag::pt2_compliant_tag});
   define_family<bool>(library, "fft", Kind::complex_to_complex, /*inverse=*/false);
   define_family<bool>(library, "ifft", Kind::complex_to_complex, /*inverse=*/true);
@@ -51,9 +62,10 @@ TORCH_LIBRARY(keel, library) {
   define_family(library, "irfft", Kind::half_to_real, /*inverse=*/true);
   define_family(library, "hfft", Kind::half_to_real, /*inverse=*/false);
   define_family(library, "ihfft", Kind::real_to_half, /*inverse=*/true);
-  for (auto* define : {define_short_time, define_stft, define_convolve, define_fftconv,
-                       define_cosine, define_dct}) {
-    define(library);
+  for (auto* add :
+       {implement_cpu_and_shape, implement_cuda, implement_derivatives, define_short_time,
+        define_stft, define_convolve, define_fftconv, define_cosine, define_dct}) {
+    add(library);
   }
 }
 

@@ -10,7 +10,7 @@ import torch
 
 PATH = Path(__file__).with_name("libkeel.so")
 
-_REBUILD = "Rebuild it from Keel's source: pip install --no-build-isolation --no-deps ."
+_REBUILD = "Rebuild it from Keel's source: pip install ."
 _ERRORS = {1: ValueError, 2: torch.OutOfMemoryError, 3: RuntimeError}
 
 
@@ -23,7 +23,7 @@ def _read_build() -> dict[str, Any]:
         build: dict[str, Any] = json.loads(PATH.with_name("build.json").read_text())
     except FileNotFoundError:
         raise ImportError(f"{PATH} has not been built. {_REBUILD}") from None
-    # The allocator's virtual table changes between versions, so loading would not fail cleanly.
+    # The library checks this too, but cannot load beside a PyTorch that lacks its CUDA libraries.
     if build["torch"] != str(torch.__version__):
         raise ImportError(
             f"Keel was built for PyTorch {build['torch']}, not {torch.__version__}. {_REBUILD}"

@@ -18,6 +18,7 @@ from environments import ROOT, TEMPORARY, WORK, Environment, copy_of_source, mak
 TESTED = "torch==2.11.0", "setuptools>=70.1"
 CPU_ONLY = *TESTED, "--extra-index-url", "https://download.pytorch.org/whl/cpu", "torch==2.11.0+cpu"
 CUDA_12 = "cuda-toolkit[cccl,cublas,cudart,cufft,cusolver,cusparse,nvcc,nvrtc,nvtx]==12.6.*"
+NO_AUTOLOAD = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 PRINT_STRATEGY = "print(torch_keel.status()['allocator'])"
 
 
@@ -106,11 +107,10 @@ def test_a_build_forgets_the_wrong_toolkit(source):
 def test_each_way_in(wheel):
     environment = Environment(*TESTED)
     install(environment, wheel)
-    manual = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
     for program, variables in (
         ("import torch, torch_keel", {"KEEL_ALLOCATOR": "paged"}),
         ("import torch_keel, torch", {"KEEL_ALLOCATOR": "paged"}),
-        ("import torch, torch_keel; torch_keel.install('paged')", manual),
+        ("import torch, torch_keel; torch_keel.install('paged')", NO_AUTOLOAD),
     ):
         output = environment.python("-c", f"{program}; {PRINT_STRATEGY}", **variables).stdout
         assert output.split()[-1] == "paged"
@@ -122,7 +122,7 @@ torch.ops.load_library({library!r})
 print(torch.cuda.get_allocator_backend(), torch.ops.keel.fft(torch.ones(4))[0].real.item())
 assert "torch_keel" not in sys.modules
 """
-    output = environment.python("-c", bare, KEEL_ALLOCATOR="paged", **manual).stdout
+    output = environment.python("-c", bare, KEEL_ALLOCATOR="paged", **NO_AUTOLOAD).stdout
     assert output.split()[-2:] == ["keel", "4.0"]
 
 
@@ -161,6 +161,14 @@ def test_a_wheel_for_another_pytorch_leaves_it_alone_and_is_refused(wheel):
     assert "Keel was built for PyTorch 2.11.0" in done.stdout
     assert "pip install" in done.stdout
     (prefix,) = environment.folder.glob("lib/*/site-packages/torch_keel")
+    bare = f"""
+import torch
+torch.ops.load_library({str(prefix / "libkeel.so")!r})
+print(torch.cuda.get_allocator_backend(), hasattr(torch.ops.keel, "fft"))
+"""
+    output = environment.python("-c", bare, KEEL_ALLOCATOR="paged", **NO_AUTOLOAD).stdout
+    assert re.search("built for PyTorch 2.11.0.* registered nothing.* pip install", output)
+    assert output.split()[-2:] == ["native", "False"]
     assert "built for PyTorch 2.11.0" in build_libtorch_example(prefix, check=False)
 
 

@@ -1,7 +1,9 @@
 """The three ways in. Each case needs a process of its own."""
 
 import json
+import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -121,6 +123,71 @@ def test_a_library_built_for_another_torch_is_refused(tmp_path):
     (tmp_path / "torch_keel" / "build.json").write_text(json.dumps({"torch": "2.0.1"}))
     done = run_python("-c", "import torch_keel", check=False, PYTHONPATH=str(tmp_path))
     assert f"built for PyTorch 2.0.1, not {torch.__version__}. Rebuild" in last_line(done.stderr)
+
+
+def compile_cpp(source, library):
+    command = [
+        "c++",
+        "-shared",
+        "-fPIC",
+        f"-Wl,-soname,{library.name}",
+        "-xc++",
+        "-",
+        "-o",
+        library,
+    ]
+    subprocess.run(command, input=source, text=True, check=True)
+    return str(library)
+
+
+@pytest.mark.parametrize("changed", ["TORCH_VERSION", "CUDA_VERSION", "COMMIT_SHA"])
+def test_under_another_torch_load_library_registers_nothing_and_says_so(tmp_path, changed):
+    options = {"TORCH_VERSION": "", "CUDA_VERSION": "", "COMMIT_SHA": ""}
+    options |= re.findall(rf"\b({'|'.join(options)})=([^,]*)", torch.__config__.show())
+    pairs = ",".join(f'{{"{k}", "{v}"}}' for k, v in (options | {changed: "1.2.3"}).items())
+    source = f"""
+#include <map>
+#include <string>
+namespace caffe2 {{
+std::map<std::string, std::string> options{{{pairs}}};
+const std::map<std::string, std::string>& GetBuildOptions() {{ return options; }}
+}}"""
+    program = f"""{LOAD_BARE}
+assert not hasattr(torch.ops.keel, "fft")
+assert not torch.version.cuda or torch.cuda.get_allocator_backend() == "native"
+"""
+    other = compile_cpp(source, tmp_path / "other.so")
+    done = run_python("-c", program, LD_PRELOAD=other, KEEL_ALLOCATOR="paged", **NO_AUTOLOAD)
+    assert re.search(r"built for PyTorch .*, not .*1\.2\.3.* nothing.* pip install", done.stderr)
+
+
+def test_it_says_so_whichever_symbols_that_torch_lacks(tmp_path):
+    """These lack them all, so loading would crash if it called PyTorch before the check."""
+    names = "c10", "torch_cpu", "c10_cuda", "torch_cuda"
+    hollow = [compile_cpp("", tmp_path / f"lib{name}.so") for name in names]
+    mapped = Path("/proc/self/maps").read_text()
+    cuda = sorted(set(re.findall(r"/.*/lib(?:cudart|cufft|nvrtc)\.so.*", mapped)))
+    program = "import ctypes, sys; [ctypes.CDLL(path) for path in sys.argv[1:]]"
+    done = run_python(
+        "-c", program, *hollow, *cuda, torch_keel.library_path(), KEEL_ALLOCATOR="paged"
+    )
+    assert "not this one, so it has registered nothing" in done.stderr
+
+
+def test_a_second_copy_of_the_library_stands_aside(tmp_path):
+    copy = shutil.copy(torch_keel.library_path(), tmp_path)
+    program = f"{LOAD_BARE}torch.ops.load_library({copy!r}); torch.ops.keel.fft(torch.ones(4))"
+    assert "Another copy of libkeel.so" in run_python("-c", program, KEEL_ALLOCATOR="paged").stderr
+
+
+def test_the_package_imports_dtensors_only_when_asked():
+    program = """
+import sys, torch_keel
+assert "torch.distributed.tensor" not in sys.modules
+assert not hasattr(torch_keel, "distribute")
+print(torch_keel.distributed.fftn.__module__)
+"""
+    assert run_python("-c", program).stdout == "torch_keel.distributed\n"
 
 
 @pytest.mark.gpu

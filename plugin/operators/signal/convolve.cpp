@@ -3,8 +3,8 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include "plugin/operators/definitions.h"
 #include "plugin/operators/derivatives.h"
-#include "plugin/operators/signal/definitions.h"
 #include "plugin/operators/types_and_dims.h"
 
 namespace keel {

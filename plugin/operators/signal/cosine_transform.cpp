@@ -10,10 +10,10 @@
 
 #include "ops/passes/cosine.h"
 #include "ops/planner.h"
+#include "plugin/operators/definitions.h"
 #include "plugin/operators/derivatives.h"
 #include "plugin/operators/kernel_site.h"
 #include "plugin/operators/output_layout.h"
-#include "plugin/operators/signal/definitions.h"
 #include "plugin/operators/types_and_dims.h"
 
 namespace keel {

@@ -5,10 +5,10 @@
 #include <numbers>
 
 #include "plugin/operators/composite.h"
+#include "plugin/operators/definitions.h"
 #include "plugin/operators/fft.h"
 #include "plugin/operators/result_types.h"
 #include "plugin/operators/signal/cosine_transform.h"
-#include "plugin/operators/signal/definitions.h"
 #include "plugin/runtime.h"
 
 namespace keel {

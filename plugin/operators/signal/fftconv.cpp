@@ -3,9 +3,9 @@
 #include <ATen/ops/constant_pad_nd.h>
 
 #include "plugin/operators/composite.h"
+#include "plugin/operators/definitions.h"
 #include "plugin/operators/result_types.h"
 #include "plugin/operators/signal/convolve.h"
-#include "plugin/operators/signal/definitions.h"
 #include "plugin/runtime.h"
 
 namespace keel {

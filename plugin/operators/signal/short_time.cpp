@@ -4,8 +4,8 @@
 
 #include <array>
 
+#include "plugin/operators/definitions.h"
 #include "plugin/operators/derivatives.h"
-#include "plugin/operators/signal/definitions.h"
 #include "plugin/operators/signal/staged_short_time.h"
 #include "plugin/operators/signal/window_check.h"
 #include "plugin/operators/types_and_dims.h"

@@ -7,8 +7,8 @@
 #include <cmath>
 
 #include "plugin/operators/composite.h"
+#include "plugin/operators/definitions.h"
 #include "plugin/operators/result_types.h"
-#include "plugin/operators/signal/definitions.h"
 #include "plugin/operators/signal/short_time.h"
 #include "plugin/runtime.h"
 

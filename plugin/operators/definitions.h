@@ -1,10 +1,17 @@
-// Each declares public operators of torch.ops.keel, or the private one that they are built on.
+// The parts of `register_operators`. None registers itself as the library loads, since the PyTorch
+// that it would call has not been checked by then.
 #pragma once
 
 #include <torch/library.h>
 
 namespace keel {
 
+/// The kernels of `_transform`.
+void implement_cpu_and_shape(torch::Library& library);
+void implement_cuda(torch::Library& library);
+void implement_derivatives(torch::Library& library);
+
+/// Each declares public operators, or the private one that they are built on.
 void define_stft(torch::Library& library);
 void define_short_time(torch::Library& library);
 void define_fftconv(torch::Library& library);
