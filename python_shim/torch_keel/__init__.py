@@ -3,14 +3,16 @@
 Importing this loads the library, which applies the `KEEL_` variables. It does not start CUDA.
 """
 
+import importlib
 import sys
+from types import ModuleType
 from typing import TypedDict
 
 # `python -m torch_keel` imports this first, and its doctor must run also where loading would fail.
 if sys.argv[:1] != ["-m"] or sys.orig_argv[-len(sys.argv)].removeprefix("-m") != __name__:
     import torch
 
-    from torch_keel import _library, devices, events, fft, memory, signal
+    from torch_keel import _dtensors, _library, devices, events, fft, memory, signal  # noqa: F401
 
 __version__ = "0.1.0"
 __all__ = [
@@ -60,3 +62,10 @@ def status() -> _Status:
 def library_path() -> str:
     """The path of libkeel.so, as `torch.ops.load_library` takes it."""
     return str(_library.PATH)
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`distributed` is imported on first use, since DTensors take a second to import."""
+    if name != "distributed":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module("torch_keel.distributed")

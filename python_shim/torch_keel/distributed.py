@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.distributed.tensor import DTensor
 
-from torch_keel import _dtensors, fft  # noqa: F401  (It lets the operators take DTensors.)
+from torch_keel import fft
 from torch_keel._field import Field, shard_sizes
 from torch_keel._sharding import transformed_dims
 from torch_keel._transforms import Ints, SeveralDimensions, as_sequence

@@ -7,9 +7,10 @@ import torch
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
+import torch_keel
 from sharded import assert_is_part_of, assert_one_layout, collectives, compare, shard
 from support import TRANSFORMS, exact, random_input
-from torch_keel import distributed, fft, signal
+from torch_keel import fft, signal
 
 # On three ranks these give even shards, uneven ones, and one that is empty.
 BATCHES = [(6, 2), (5, 4)]
@@ -150,7 +151,7 @@ def test_ranks_with_one_row_or_none_agree_on_the_strides(mesh):
 def test_a_rank_outside_the_mesh_is_told_so(mesh):
     whole = torch.randn(4, 6)
     part = shard(whole, DeviceMesh(mesh.device_type, [0]), Shard(0))
-    for function in (partial(fft.rfftn, dim=1), partial(distributed.rfftn, dim=1)):
+    for function in (partial(fft.rfftn, dim=1), partial(torch_keel.distributed.rfftn, dim=1)):
         if mesh.get_rank() == 0:
             assert_is_part_of(function(part), torch.fft.rfft(exact(whole)))
         else:
