@@ -49,16 +49,16 @@ KEEL_INLINE void run_steps(const Addressing& addressing, const Gains<Real>& gain
                            const Complex<Real>* tables, Complex<Real>* shared, unsigned round) {
   constexpr Step step = kSteps[Index];
   unsigned thread = threadIdx.x;
-  // Otherwise the compiler keeps a thread's roots, window and addresses from one round or one
-  // direction for the next, and then spills them.
-  if constexpr (adds_frames(step.fusion.role)) asm volatile("" : "+r"(thread));
-  __builtin_assume(thread < KEEL_THREADS);
   Complex<Real> values[step.values()];
-  // Left unset in a thread that sits the step out, they would hold registers through every round.
   if constexpr (adds_frames(step.fusion.role)) {
+    // Otherwise the compiler keeps a thread's roots, window and addresses from one round or one
+    // direction for the next, and then spills them.
+    asm volatile("" : "+r"(thread));
+    // Left unset in a thread that sits the step out, they would hold registers through every round.
     KEEL_UNROLL
     for (Complex<Real>& value : values) value = {};
   }
+  __builtin_assume(thread < KEEL_THREADS);
   const StepRunner<GivenStep<Index>, KEEL_INPUT, KEEL_OUTPUT, Real> runner{
       addressing, gains, tables, shared, values, blockIdx.x, thread, round};
   if constexpr (step.waits_to_read()) __syncthreads();
