@@ -42,6 +42,18 @@ def test_on_a_card_it_tries_the_allocator_too():
     assert "from the paged allocator, a transform on the card, a callback, sleep and wake" in text
 
 
+def test_the_self_test_keeps_a_backend_that_pytorch_was_given():
+    status, text = run_doctor(PYTORCH_ALLOC_CONF="backend:native")
+    assert status == 0, text
+
+
+def test_a_failed_self_test_gives_the_command_that_it_ran(monkeypatch):
+    for name in ("KEEL_ALLOCATOR", "PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("sys.executable", "false")
+    assert "run: KEEL_ALLOCATOR=paged KEEL_LOG=debug false -m" in remedies(doctor._self_test())[0]
+
+
 def test_wrong_variables_get_their_remedies():
     status, text = run_doctor(KEEL_ALLOCATOR="pagd", KEEL_ALLOC_CONFIG="limit:1G")
     assert (status, text.endswith("Problems found: 2.")) == (1, True)

@@ -6,6 +6,7 @@ import json
 import os
 import platform
 import resource
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -137,16 +138,15 @@ def _cache_in(folder: Path) -> Iterator[Finding]:
 
 
 def _self_test() -> Iterator[Finding]:
-    import torch
-
-    variables = {"KEEL_LOG": "error"}
-    has_no_choice = not os.environ.get("KEEL_ALLOCATOR", "").strip()
-    if has_no_choice and torch.cuda.get_allocator_backend() == "native":
-        variables["KEEL_ALLOCATOR"] = "paged"
+    has_chosen = os.environ.get("KEEL_ALLOCATOR", "").strip() or any(
+        "backend" in os.environ.get(name, "").lower()
+        for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")
+    )
+    choice = {} if has_chosen else {"KEEL_ALLOCATOR": "paged"}
     command = [sys.executable, "-m", "torch_keel._commands.self_test"]
     done = subprocess.run(
         command,
-        env=os.environ | variables,
+        env=os.environ | choice | {"KEEL_LOG": "error"},
         capture_output=True,
         text=True,
         timeout=_SELF_TEST_SECONDS,
@@ -157,7 +157,8 @@ def _self_test() -> Iterator[Finding]:
         yield Finding("Self-test", f"passed: {', '.join(tried)}")
         return
     cause = done.stderr.strip().rpartition("\n")[2] or f"it ended with status {done.returncode}"
-    remedy = f"For the whole error, run: KEEL_LOG=debug {' '.join(command)}"
+    variables = [f"{name}={value}" for name, value in (choice | {"KEEL_LOG": "debug"}).items()]
+    remedy = f"For the whole error, run: {shlex.join(variables + command)}"
     yield Finding("Self-test", f"failed at {tried[-1] if tried else 'its start'}: {cause}", remedy)
 
 
