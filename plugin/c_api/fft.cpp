@@ -23,7 +23,13 @@ KEEL_API Result keel_emulate_kernels(Emulator emulator) {
 }
 
 KEEL_API Result keel_begin_explaining() {
-  return answer([] { explanations.emplace(); });
+  return answer([] {
+    if (explanations) {
+      throw InvalidArgument("fft.explain cannot explain a function that calls it, as those of ",
+                            "torch_keel.distributed do. Explain the transform of one shard.");
+    }
+    explanations.emplace();
+  });
 }
 
 /// A line for each transform: its engine, its passes and the reason.

@@ -40,6 +40,10 @@ irfftn = _transforms.several_dimensions("irfftn")
 hfftn = _transforms.several_dimensions("hfftn")
 ihfftn = _transforms.several_dimensions("ihfftn")
 
+# A pickle names a function by its module, which therefore has to be one that stays.
+for _public in (dct, dctn, idct, idctn, get_plan_cache, Plan1d, PlanNd):
+    _public.__module__ = __name__
+
 
 class override:  # noqa: N801
     """Send `torch.fft` on cards through Keel, or give it back to PyTorch, for every thread.
@@ -63,7 +67,7 @@ class override:  # noqa: N801
 class Explanation:
     """How a call is done. For "cufft" and "aten", `passes` is an estimate."""
 
-    engine: str  # "keel", "cufft" or "aten"
+    engine: str  # "keel", "cufft" or "aten", or several joined by "and"
     passes: int
     reason: str
 
@@ -77,8 +81,8 @@ def explain(fn: Callable[..., object], x: Tensor, **kwargs: object) -> Explanati
 
     `fn` is called, but its transform is only planned: nothing is compiled, cached or computed.
     """
+    _library.call("begin_explaining")
     try:
-        _library.call("begin_explaining")
         fn(x, **kwargs)
     finally:
         lines = _library.call("end_explaining").splitlines()

@@ -1,6 +1,7 @@
 """The operators under PyTorch's function transforms, compilers and tools."""
 
 import io
+import pickle
 from functools import partial
 
 import pytest
@@ -157,6 +158,12 @@ def test_the_profiler_names_the_operator(device):
     assert "keel::rfft" in {event.name for event in run.events()}
 
 
+@pytest.mark.parametrize("module", [fft, signal], ids=["fft", "signal"])
+def test_pickles_name_no_private_module(module):
+    for name in module.__all__:
+        assert b"torch_keel._" not in pickle.dumps(getattr(module, name)), name
+
+
 def test_explain_on_the_cpu_computes_nothing():
     data = torch.randn(4, 16, dtype=torch.cfloat)
     out = torch.zeros_like(data)
@@ -169,6 +176,8 @@ def test_explain_on_the_cpu_computes_nothing():
         fft.explain(torch.fft.fft, data)
     with pytest.raises(RuntimeError, match="Invalid normalization"):
         fft.explain(fft.fft, data, norm="none")
+    with pytest.raises(ValueError, match="a function that calls it"):
+        fft.explain(lambda x: fft.explain(fft.fft, x), data)
     assert relative_error(fft.fft(data), reference("fft", data)) < 1e-6
 
 
