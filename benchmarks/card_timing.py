@@ -7,11 +7,14 @@ from functools import partial
 
 import torch
 
+from torch_keel import fft
+
 
 def require_card() -> None:
     if not torch.cuda.is_available():
         sys.exit("The benchmarks need a GPU, and none can be used here.")
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
+    fft.override(False)  # Under KEEL_FFT=1, the peer would be Keel too.
 
 
 def microseconds(action: Callable[[], object], rounds: int = 5, calls: int = 10) -> float:

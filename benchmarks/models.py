@@ -3,7 +3,6 @@
 import argparse
 import gc
 import importlib
-import os
 import statistics
 import time
 from functools import partial
@@ -13,6 +12,7 @@ import torch
 
 from allocators import Allocators
 from report import MIB, Targets, add_selection, positive
+from workloads.repeatable import make_repeatable
 
 MODULES = {
     "llama": "workloads.llama_finetune",
@@ -34,14 +34,6 @@ class Run(NamedTuple):
     @property
     def seconds(self) -> float:
         return statistics.median(self.timed_seconds)
-
-
-def make_repeatable() -> None:
-    os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
-    torch.use_deterministic_algorithms(True)
-    # It would build a plan for every new shape.
-    torch.backends.cuda.enable_cudnn_sdp(False)
-    torch.manual_seed(0)
 
 
 def measure(module: str, passes: int) -> Run:

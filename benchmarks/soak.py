@@ -10,11 +10,11 @@ import torch
 
 import torch_keel
 from card_timing import require_card
-from models import make_repeatable
 from report import MIB, Targets, positive
 from soaking import activities
 from soaking.laps import Tally, growth, run_lap
 from torch_keel import devices, events, fft, memory
+from workloads.repeatable import make_repeatable
 
 LAPS = 15
 LIMIT = 4096 * MIB

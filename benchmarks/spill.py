@@ -8,9 +8,9 @@ import torch
 
 from card_timing import require_card
 from fresh_process import is_a_side, run_side
-from models import make_repeatable
 from report import MIB, Targets
 from torch_keel import memory
+from workloads.repeatable import make_repeatable
 
 STEPS = 12
 

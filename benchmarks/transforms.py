@@ -102,7 +102,7 @@ def show(result: Result) -> None:
 def check_each(targets: Targets, target: str, figures: dict[str, float], most: float) -> None:
     """Name the rows that miss, or else the one that comes closest."""
     if figures:
-        over = [name for name, figure in figures.items() if figure > most]
+        over = [name for name, figure in figures.items() if not figure <= most]
         shown = over or [max(figures, key=figures.__getitem__)]
         found = ", ".join(f"{name} {figures[name]:.2f}" for name in shown)
         targets.check(f"{target} at most {most:.3g}", not over, found)

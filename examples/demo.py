@@ -58,7 +58,9 @@ def compare_on_card() -> None:
     """A process has one allocator for life, so each side gets its own."""
 
     def side(allocator: str) -> Column:
-        environment = {k: v for k, v in os.environ.items() if k != "KEEL_ALLOC_CONF" or allocator}
+        environment = {
+            k: v for k, v in os.environ.items() if allocator or not k.startswith("KEEL_")
+        }
         environment["KEEL_ALLOCATOR"] = allocator
         command = [sys.executable, __file__, "--one-side"]
         column: Column = json.loads(subprocess.check_output(command, env=environment))

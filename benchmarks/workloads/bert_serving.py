@@ -9,9 +9,11 @@ import random
 import torch
 from transformers import BertConfig, BertModel
 
+REQUESTS = 32
+
 
 class Workload:
-    def __init__(self, requests: int = 32, most_batch: int = 64) -> None:
+    def __init__(self) -> None:
         config = BertConfig()
         with torch.device("cuda"):
             self.model = BertModel(config).eval()
@@ -19,10 +21,7 @@ class Workload:
         for stream in self.streams:
             stream.wait_stream(torch.cuda.current_stream())
         draw = random.Random(0)
-        shapes = [
-            (draw.randint(most_batch // 4, most_batch), draw.randint(128, 512))
-            for _ in range(requests)
-        ]
+        shapes = [(draw.randint(16, 64), draw.randint(128, 512)) for _ in range(REQUESTS)]
         self.requests = [torch.randint(config.vocab_size, shape).pin_memory() for shape in shapes]
         self.streams_busy = 0.0
 

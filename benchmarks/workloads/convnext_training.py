@@ -8,10 +8,12 @@ from transformers import ConvNextConfig, ConvNextForImageClassification
 
 SIZES = (160, 192, 224, 256, 288)
 CLASSES = 1000
+BATCH = 64
+STEPS = 25
 
 
 class Workload:
-    def __init__(self, batch: int = 64, steps: int = 25) -> None:
+    def __init__(self) -> None:
         # With the usual layer scale of 1e-6, a wrong value in a block would not reach the loss.
         config = ConvNextConfig(num_labels=CLASSES, layer_scale_init_value=0.1)
         with torch.device("cuda"):
@@ -20,12 +22,12 @@ class Workload:
         self.prefetch_stream = torch.cuda.Stream()
         batches = [
             (
-                torch.randint(256, (batch, size, size, 3), dtype=torch.uint8).pin_memory(),
-                torch.randint(CLASSES, (batch,)).pin_memory(),
+                torch.randint(256, (BATCH, size, size, 3), dtype=torch.uint8).pin_memory(),
+                torch.randint(CLASSES, (BATCH,)).pin_memory(),
             )
             for size in SIZES
         ]
-        self.batches = [batches[step % len(batches)] for step in range(steps)]
+        self.batches = [batches[step % len(batches)] for step in range(STEPS)]
         random.Random(0).shuffle(self.batches)
 
     def fetch(self, step: int) -> tuple[Tensor, Tensor]:

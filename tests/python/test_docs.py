@@ -54,7 +54,9 @@ def test_links_and_named_files_exist(page):
 
 def test_every_example_is_run_by_a_test():
     tests = "".join(map(read, (ROOT / "tests/python").glob("test_*.py")))
-    programs = [path for path in (ROOT / "examples").glob("*.py") if "__main__" in read(path)]
+    examples = list((ROOT / "examples").glob("*.py"))
+    imported = re.findall(r"(?m)^from (\w+) import", "".join(map(read, examples)))
+    programs = [path for path in examples if path.stem not in imported]
     assert programs
     assert [p.name for p in programs if not re.search(rf'["/]{p.stem}(\.py)?"', tests)] == []
 
