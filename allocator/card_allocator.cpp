@@ -73,7 +73,7 @@ CardAllocator::~CardAllocator() {
     ledger_.mark_freed(address, block);
     recorded_.hold_back(address, block);
   }
-  if (gives_back != nullptr && (gives_back->has_cached() || any_block_waits())) {
+  if (gives_back != nullptr && (gives_back->has_cached() || statistics_.any_block_waits())) {
     wait_unless_capturing([gives_back] { gives_back->finish_frees(); });
   }
 }
@@ -153,7 +153,7 @@ Statistics CardAllocator::statistics() {
 
 void CardAllocator::catch_up() {
   const Lock lock(mutex_);
-  if (!any_block_waits()) return;
+  if (!statistics_.any_block_waits()) return;
   recorded_.advance();
   poll_events();
 }
@@ -172,17 +172,29 @@ void CardAllocator::reset_totals() {
 Snapshot CardAllocator::snapshot(std::optional<PoolId> only, bool with_history) {
   catch_up();
   const Lock lock(mutex_);
-  std::vector<const Pool*> pools;
-  if (!only) pools = {shared_.get(), uncached_.get()};
   for (auto& [id, entry] : pools_.entries()) {
-    if (!only || only == id) pools.push_back(entry.pool.get());
     if (only == id && history_.has_trackers()) entry.registered = true;
   }
-  Snapshot taken{describe_segments(pools, ledger_, history_), {}};
+  Snapshot taken{segments_of(only), {}};
   history_.note(History::Action::snapshot, 0, statistics_.active_bytes.current(), {},
                 only.value_or(PoolId()));
   if (with_history) taken.history.assign(history_.entries().begin(), history_.entries().end());
   return taken;
+}
+
+std::vector<Snapshot::Part> CardAllocator::segments() {
+  catch_up();
+  const Lock lock(mutex_);
+  return segments_of(std::nullopt);
+}
+
+std::vector<Snapshot::Part> CardAllocator::segments_of(std::optional<PoolId> only) {
+  std::vector<const Pool*> pools;
+  if (!only) pools = {shared_.get(), uncached_.get()};
+  for (const auto& [id, entry] : pools_.entries()) {
+    if (!only || only == id) pools.push_back(entry.pool.get());
+  }
+  return describe_segments(pools, ledger_, history_);
 }
 
 void CardAllocator::configure_history(const History::Options& options) {

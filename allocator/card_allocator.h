@@ -21,7 +21,8 @@ namespace keel {
 /// One device's allocator: all that is the same for every strategy. Any thread may call it.
 ///
 /// It owns the lock, sends each block to its pool, and tries everything before it reports a full
-/// card. It never waits for the card or calls a hook while it holds the lock.
+/// card. It never waits for the card while it holds the lock, or calls a hook other than
+/// `describe_caller`.
 class CardAllocator {
  public:
   /// What it needs from the layers above. The first three may call `free`.
@@ -142,6 +143,8 @@ class CardAllocator {
   void reset_peaks();
   void reset_totals();
   Snapshot snapshot(std::optional<PoolId> only, bool with_history);
+  /// Those of a snapshot, without its entry in the history.
+  std::vector<Snapshot::Part> segments();
   void configure_history(const History::Options& options);
   void attach_tracker(History::Tracker tracker);
 
@@ -185,7 +188,7 @@ class CardAllocator {
   void release_cached(std::optional<PoolId> only);
   void release_own_unused(Pool& pool);
   void poll_events();
-  bool any_block_waits() const;
+  std::vector<Snapshot::Part> segments_of(std::optional<PoolId> only);
   std::size_t room_under_limit() const;
   std::size_t allowance() const;
   std::vector<Checkpoint::Block> live_blocks(const Pool& pool) const;

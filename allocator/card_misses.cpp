@@ -143,7 +143,7 @@ Address CardAllocator::follow_until(Address (CardAllocator::*attempt)(const Requ
 /// At last the stream waits for all others. The alternative is for the host to wait for them.
 Address CardAllocator::take_from_other_streams(const Request& request) {
   std::vector<StreamIndex> leaders = streams_holding_back(request, 0);
-  if (leaders.empty() && !any_block_waits()) return 0;
+  if (leaders.empty() && !statistics_.any_block_waits()) return 0;
   if (const Address block = follow_until(&CardAllocator::grow, request, leaders)) return block;
   recorded_.hurry();
   leaders.resize(fences_.stream_count());

@@ -15,7 +15,7 @@ void CardAllocator::retain_pool(PoolId pool, std::optional<SegmentPool::Source> 
   PrivatePools::Entry& entry = pools_.retain(pool, [&] {
     return std::make_unique<SegmentPool>(context_, pool, *source, SegmentPool::Cutting::shared);
   });
-  entry.pinned = true;
+  entry.keeps_free_memory = true;
   entry.source = std::move(source);
 }
 
@@ -85,7 +85,7 @@ std::vector<CardAllocator::Checkpoint::Block> CardAllocator::live_blocks(PoolId 
 CardAllocator::Checkpoint CardAllocator::checkpoint(PoolId pool) {
   const Lock lock(mutex_);
   PrivatePools::Entry& entry = pools_.at(pool);
-  entry.pinned = true;
+  entry.keeps_free_memory = true;
   return {pool, entry.tenure, live_blocks(*entry.pool)};
 }
 

@@ -13,7 +13,7 @@ void CardAllocator::empty_cache(std::optional<PoolId> only) {
   const NoCapture no_capture(*this);
   auto pools = pools_to_empty(only);
   const auto has_cached = [](const std::shared_ptr<Pool>& pool) { return pool->has_cached(); };
-  if ((!pools.empty() && any_block_waits()) || std::ranges::any_of(pools, has_cached)) {
+  if ((!pools.empty() && statistics_.any_block_waits()) || std::ranges::any_of(pools, has_cached)) {
     wait_for_card();
   }
   pools.clear();
@@ -54,7 +54,7 @@ bool CardAllocator::wait_unless_capturing(const std::function<void()>& then) {
 void CardAllocator::wait_for_card() {
   ++statistics_.totals.device_waits;
   recorded_.mark_postponed();
-  const bool waiting = any_block_waits();
+  const bool waiting = statistics_.any_block_waits();
   const auto using_devices = using_devices_;
   {
     // Blocks that come back now get new fences, so this has to precede the end of the epoch.
@@ -101,18 +101,14 @@ void CardAllocator::release_cached(std::optional<PoolId> only) {
 /// on that memory. A tracker might: NCCL attaches one when it registers a pool.
 void CardAllocator::release_own_unused(Pool& pool) {
   const auto found = pools_.entries().find(pool.id());
-  if (found == pools_.entries().end() || found->second.pinned || history_.has_trackers()) return;
-  pool.release_cached();
+  if (found == pools_.entries().end() || found->second.keeps_free_memory) return;
+  if (!history_.has_trackers()) pool.release_cached();
 }
 
 void CardAllocator::poll_events() {
   recorded_.mark_postponed();
   const Unlocked unlocked(mutex_);
   events_.poll();
-}
-
-bool CardAllocator::any_block_waits() const {
-  return statistics_.active_blocks.current() > statistics_.allocations.current();
 }
 
 }  // namespace keel

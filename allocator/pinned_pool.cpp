@@ -174,8 +174,7 @@ void PinnedPool::release_after(Use use) {
 
 void PinnedPool::wait_for_copies() {
   catch_up();
-  const Statistics now = figures().memory;
-  const bool waiting = now.active_blocks.current() > now.allocations.current();
+  const bool waiting = figures().memory.any_block_waits();
   for (const DeviceId device : devices()) {
     if (waiting) hooks_.events(device).wait_for_entries();
     hooks_.events(device).flush();

@@ -49,7 +49,7 @@ bool PrivatePools::announces_capture(const Filter& filter, Stream current) {
 }
 
 void PrivatePools::begin_route(PoolId id, Filter filter, std::optional<Stream> capture) {
-  if (capture) at(id).pinned = at(id).captured = true;
+  if (capture) at(id).keeps_free_memory = at(id).captured = true;
   routes_.push_back({id, std::move(filter), capture, std::this_thread::get_id(), driver_.now()});
 }
 

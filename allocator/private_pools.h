@@ -27,7 +27,7 @@ class PrivatePools {
     /// When the last user went. A replay may be queued on any stream until the device passes this.
     Epoch retired = 0;
     /// A graph, a checkpoint or the pool's own allocator counts on even its free memory.
-    bool pinned = false;
+    bool keeps_free_memory = false;
     bool captured = false;
     bool lends_when_full = false;
     /// A tracker's owner has listed its segments, as NCCL does to register them.

@@ -107,7 +107,7 @@ void ImportedPages::unmap() {
       driver_.unmap(device_, start_ + (mapped_ - 1) * page_size_, page_size_);
     }
     driver_.free_addresses(device_, start_, page_count_ * page_size_);
-  } catch (const DriverError&) {
+  } catch (const Error&) {
     // The context is lost, and its mappings went with it.
   }
 }

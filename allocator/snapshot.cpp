@@ -8,11 +8,11 @@ namespace keel {
 std::vector<Snapshot::Part> describe_segments(std::span<const Pool* const> pools,
                                               const Ledger& ledger, const History& history) {
   using State = Snapshot::Block::State;
-  using Placed = std::pair<Address, Ledger::Block>;
-  std::vector<Placed> blocks;
+  using AtAddress = std::pair<Address, Ledger::Block>;
+  std::vector<AtAddress> blocks;
   ledger.for_each(
       [&](Address address, Ledger::Block block) { blocks.emplace_back(address, block); });
-  std::ranges::sort(blocks, {}, &Placed::first);
+  std::ranges::sort(blocks, {}, &AtAddress::first);
 
   std::vector<Snapshot::Part> parts;
   for (const Pool* pool : pools) {
@@ -23,7 +23,7 @@ std::vector<Snapshot::Part> describe_segments(std::span<const Pool* const> pools
       const auto unused_until = [&](Address end) {
         if (covered < end) part.blocks.push_back({State::unused, end - covered, 0, nullptr});
       };
-      auto next = std::ranges::lower_bound(blocks, covered, {}, &Placed::first);
+      auto next = std::ranges::lower_bound(blocks, covered, {}, &AtAddress::first);
       for (; next != blocks.end() && next->first < segment.addresses.end(); ++next) {
         const auto& [address, block] = *next;
         unused_until(address);

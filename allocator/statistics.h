@@ -162,6 +162,9 @@ struct Statistics {
     if (after == 0) split_pages.remove(kind, 1);
   }
 
+  /// Whether a block has been freed, and is still kept from reuse for a recorded stream.
+  bool any_block_waits() const { return active_blocks.current() > allocations.current(); }
+
   void reset_peaks() {
     for (Counters* counters : all_counters()) counters->reset_peaks();
   }

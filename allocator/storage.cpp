@@ -46,7 +46,7 @@ Storage::Arena Storage::Arena::of(Driver& driver) {
             try {
               driver.free_segment(handle.context.stream.device,
                                   reinterpret_cast<Address>(handle.data));
-            } catch (const DriverError&) {
+            } catch (const Error&) {
               // The context is lost, and the memory went with it.
             }
           },

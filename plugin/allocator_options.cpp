@@ -110,7 +110,7 @@ AllocatorOptions AllocatorOptions::read(const std::string& text) {
   return options;
 }
 
-void AllocatorOptions::check_suit(Strategy strategy) const {
+void AllocatorOptions::check_suits(Strategy strategy) const {
   for (const std::string& key : keys) {
     const std::vector<Strategy> heeding = strategies_that_heed(key);
     if (key == "cpu" || std::ranges::count(heeding, strategy) > 0) continue;

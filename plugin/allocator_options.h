@@ -23,7 +23,7 @@ struct AllocatorOptions {
   static AllocatorOptions read(const std::string& text);
 
   /// Throws unless each option that was given has an effect under `strategy`.
-  void check_suit(Strategy strategy) const;
+  void check_suits(Strategy strategy) const;
   /// Whether any was given that only Keel's CUDA allocator heeds.
   bool need_a_strategy() const;
   /// Those that have an effect under it, with their values.

@@ -20,12 +20,12 @@ Cards connect_cards(const Settings& settings) {
 
 const char* why_no_card() { return card_seems_present() ? nullptr : "no CUDA device is visible"; }
 
-bool cuda_has_started() { return torch_cuda::get()->initialized(); }
+bool cuda_has_started() { return caching::get()->initialized(); }
 
 void use_keel_allocator(bool enabled) {
   KeelAllocator& keel = KeelAllocator::instance();
   auto* const chosen = enabled ? &keel : &keel.native();
-  torch_cuda::allocator.store(chosen);
+  caching::allocator.store(chosen);
   // torch.accelerator and empty storages find the allocator here instead.
   c10::SetAllocator(c10::DeviceType::CUDA, chosen);
 }

@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "plugin/memory/cpu_allocator.h"
-#include "plugin/operators/card_transform.h"
+#include "plugin/operators/override.h"
 #include "plugin/operators/schemas.h"
 #include "plugin/torch_build.h"
 #include "runtime/errors.h"
@@ -124,7 +124,7 @@ void Runtime::check_cuda_is_usable() const {
 
 Runtime::Device& Runtime::device(DeviceId id) {
   check_cuda_is_usable();
-  if (id < 0 || id >= kMostDevices) throw InvalidArgument("There is no CUDA device ", id, '.');
+  if (id < 0 || id >= kDeviceSlots) throw InvalidArgument("There is no CUDA device ", id, '.');
   if (Device* device = devices_[id]) return *device;
 
   check_usable();
@@ -140,7 +140,7 @@ Runtime::Device& Runtime::device(DeviceId id) {
 
 std::vector<DeviceId> Runtime::used_devices() const {
   std::vector<DeviceId> used;
-  for (DeviceId id = 0; id < kMostDevices && cuda_is_usable(); ++id) {
+  for (DeviceId id = 0; id < kDeviceSlots && cuda_is_usable(); ++id) {
     if (devices_[id] != nullptr) used.push_back(id);
   }
   return used;

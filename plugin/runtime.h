@@ -17,7 +17,7 @@
 namespace keel {
 
 /// As many as PyTorch's device index can name.
-constexpr int kMostDevices = 128;
+constexpr int kDeviceSlots = 128;
 
 /// Keel's state in this process: the settings, the chosen strategy and each device's services.
 ///
@@ -79,7 +79,7 @@ class Runtime {
   std::vector<std::function<void()>> exit_actions_;
   std::once_flag warned_;
   std::once_flag watching_;
-  std::array<std::atomic<Device*>, kMostDevices> devices_{};
+  std::array<std::atomic<Device*>, kDeviceSlots> devices_{};
 };
 
 }  // namespace keel

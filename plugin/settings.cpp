@@ -110,7 +110,7 @@ std::string Settings::describe(Strategy chosen) const {
 }
 
 void Settings::check_suits(Strategy chosen) const {
-  allocator.check_suit(chosen);
+  allocator.check_suits(chosen);
   if (chosen != Strategy::native && !native_only.empty()) {
     throw InvalidArgument("Keel's allocator cannot be combined with ", native_only,
                           ". Remove that, or choose KEEL_ALLOCATOR=native.");

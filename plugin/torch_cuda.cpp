@@ -22,36 +22,36 @@ void start_cuda() { at::globalContext().lazyInitDevice(c10::DeviceType::CUDA); }
 /// Null unless Keel's allocator is in use.
 DeviceAllocators* keel_allocators() {
   KeelAllocator& keel = KeelAllocator::instance();
-  return torch_cuda::get() == &keel ? &keel.devices() : nullptr;
+  return caching::get() == &keel ? &keel.devices() : nullptr;
 }
 
 void* allocate_on_card(std::size_t size, Stream stream) {
   start_cuda();
   const c10::cuda::CUDAGuard on_device(index_of(stream.device));
-  return torch_cuda::raw_alloc_with_stream(size, as_external(stream).stream());
+  return caching::raw_alloc_with_stream(size, as_external(stream).stream());
 }
 
 void empty_cache_of_card(DeviceId device) {
   if (!cuda_has_started()) return;
   DeviceAllocators* allocators = keel_allocators();
-  if (allocators == nullptr) return torch_cuda::emptyCache();
+  if (allocators == nullptr) return caching::emptyCache();
   if (allocators->find(device) != nullptr) allocators->on(device).empty_cache();
 }
 
 void free_on_card(const Storage::Handle& handle, bool cache) {
-  torch_cuda::raw_delete(handle.data);
+  caching::raw_delete(handle.data);
   if (cache) return;
   DeviceAllocators* allocators = keel_allocators();
-  if (allocators == nullptr) return torch_cuda::emptyCache();
+  if (allocators == nullptr) return caching::emptyCache();
   allocators->on(handle.context.stream.device)
       .release_cached_at(reinterpret_cast<Address>(handle.data));
 }
 
 void record_on_card(const Storage::Handle& handle, Stream stream) {
-  c10::DataPtr borrowed(handle.data, handle.data, torch_cuda::get()->raw_deleter(),
+  c10::DataPtr borrowed(handle.data, handle.data, caching::get()->raw_deleter(),
                         {c10::DeviceType::CUDA, index_of(handle.context.stream.device)});
   const auto give_back = c10::make_scope_exit([&] { borrowed.release_context(); });
-  torch_cuda::recordStream(borrowed, as_external(stream));
+  caching::recordStream(borrowed, as_external(stream));
 }
 
 class RealTorchCuda final : public TorchCuda {
@@ -88,9 +88,9 @@ class RealTorchCuda final : public TorchCuda {
     if (keel_allocators() != nullptr)
       return statistics(device).value_or(Statistics()).requested_bytes.current();
     if (!cuda_has_started()) return 0;
-    const auto stats = torch_cuda::getDeviceStats(index_of(device));
+    const auto stats = caching::getDeviceStats(index_of(device));
     // cudaMallocAsync keeps no count of requests.
-    const bool counts_requests = torch_cuda::name() == "native";
+    const bool counts_requests = caching::name() == "native";
     return (counts_requests ? stats.requested_bytes : stats.allocated_bytes).front().current;
   }
   std::optional<Statistics> statistics(DeviceId device) override {

@@ -16,7 +16,8 @@ class Stream;
 
 namespace keel {
 
-/// PyTorch's CUDA half, for the code that is built without it too. It works under any allocator.
+/// PyTorch's CUDA half, with Keel's allocator in it, for the code that is built without CUDA too.
+/// All but the last three methods work under any allocator.
 class TorchCuda {
  public:
   /// Does not start CUDA. Only a build with CUDA has this.

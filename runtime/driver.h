@@ -23,7 +23,8 @@ struct Stream {
   DeviceId device = 0;
   StreamId id{};
   /// False for a stream that its maker may destroy. Keel passes such a stream to the driver only
-  /// during a call that was given it, or when freeing a block that it was recorded on.
+  /// during a call that was given it, when freeing a block that it was recorded on, or to see the
+  /// end of a capture that it was part of.
   bool permanent = true;
 
   bool operator==(const Stream& other) const { return device == other.device && id == other.id; }
@@ -57,7 +58,7 @@ struct DeviceProperties {
 ///
 /// Any thread may call any method, whatever its current device, and finds that unchanged
 /// afterwards. Only `free_segment`, `free_pinned`, `read` and the `wait` methods block on the card.
-/// Failures throw DriverError.
+/// Failures throw DriverError, or OutOfMemory or InvalidArgument where that is the cause.
 class Driver {
  public:
   using Time = std::chrono::steady_clock::time_point;
@@ -80,12 +81,12 @@ class Driver {
 
   /// Memory with an address of its own, as from cudaMalloc, or nothing if the card is full.
   virtual std::optional<Address> allocate_segment(DeviceId device, std::size_t size) = 0;
-  /// Waits for the card, so no capture may be under way on it.
+  /// Waits for the card, but breaks no capture: an evicted plan may go at any time.
   virtual void free_segment(DeviceId device, Address start) = 0;
 
   /// Page-locked host memory that every device can reach, or nothing if there is no more.
   virtual std::optional<Address> allocate_pinned(DeviceId device, std::size_t size) = 0;
-  /// Waits for the card too, so no capture may be under way on it.
+  /// Waits for the card, and no capture may be under way on it.
   virtual void free_pinned(DeviceId device, Address start) = 0;
 
   virtual Address reserve_addresses(DeviceId device, std::size_t size) = 0;

@@ -44,7 +44,7 @@ EventManager::~EventManager() {
   while (!queues_.empty() || !retired_.empty() || !due_callbacks_.empty()) {
     try {
       if (!queues_.empty()) driver_.wait_for_event(device_, *queues_.begin()->second.front().event);
-    } catch (const DriverError& error) {
+    } catch (const Error& error) {
       log_.debug("device ", device_, " failed with entries queued: ", error.what());
     }
     poll();
@@ -159,7 +159,7 @@ std::vector<EventManager::Owner> EventManager::collect_finished() {
       std::exception_ptr error;
       try {
         if (!driver_.is_finished(device_, *entry.event)) break;
-      } catch (const DriverError&) {
+      } catch (const Error&) {
         // The context is lost, and its work with it: nothing will use the owner again.
         error = std::current_exception();
       }

@@ -54,7 +54,7 @@ class EventManager {
   /// calls below: its work has not been queued, and may run any number of times.
   Mark mark(Stream stream);
 
-  /// Takes one event and does not poll.
+  /// Does not poll.
   void enqueue(Mark mark, Owner owner, Callback callback = {});
   void then_execute(Stream stream, Callback callback);
   /// Polls too, so that on a finished stream `owner` is dropped before this returns.

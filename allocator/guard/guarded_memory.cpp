@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "allocator/or_undo.h"
 #include "runtime/errors.h"
 #include "runtime/units.h"
 
@@ -55,26 +56,21 @@ std::optional<Address> GuardedMemory::attach(PageHandle page, std::size_t size, 
     if (start) forget(*start);
     driver_.release_page(device_, page);
   };
-  try {
+  const auto map = [&] {
     start = take_addresses(size);
     mapped = start && driver_.map(device_, *start, size, {&page, 1});
-    if (mapped) {
-      if (on_overwrite_ && !holds_canary) {
-        // The block's stream is not ordered after this one.
-        driver_.fill({*start, size}, kCanary, stream_);
-        driver_.wait_for_stream(stream_);
-      }
-      const std::lock_guard lock(mutex_);
-      for (const DeviceId peer : peers_) driver_.grant_access(device_, *start, size, peer);
-      mappings_.at(*start).page = page;
-      return start;
+    if (!mapped) return false;
+    if (on_overwrite_ && !holds_canary) {
+      // The block's stream is not ordered after this one.
+      driver_.fill({*start, size}, kCanary, stream_);
+      driver_.wait_for_stream(stream_);
     }
-  } catch (...) {
-    undo();
-    throw;
-  }
-  undo();
-  return std::nullopt;
+    const std::lock_guard lock(mutex_);
+    for (const DeviceId peer : peers_) driver_.grant_access(device_, *start, size, peer);
+    mappings_.at(*start).page = page;
+    return true;
+  };
+  return or_undo(map, undo) ? start : std::nullopt;
 }
 
 /// The first gap that is wide enough, going round from the last mapping.

@@ -1,5 +1,7 @@
 #include "allocator/paged/address_zone.h"
 
+#include "allocator/or_undo.h"
+
 namespace keel {
 
 AddressZone::AddressZone(const Pool::Context& context, std::size_t page_size, std::size_t capacity)
@@ -20,19 +22,14 @@ bool AddressZone::map(std::span<const std::size_t> slots, std::span<const PageHa
     for (const std::size_t slot : slots) unmap(slot);
   };
   undo();  // An earlier one may itself have failed.
-  try {
+  const auto map_runs = [&] {
     for (const Range& run : to_runs(slots)) {
-      if (!map_run(run, pages.first(run.size))) {
-        undo();
-        return false;
-      }
+      if (!map_run(run, pages.first(run.size))) return false;
       pages = pages.subspan(run.size);
     }
-  } catch (...) {
-    undo();
-    throw;
-  }
-  return true;
+    return true;
+  };
+  return or_undo(map_runs, undo);
 }
 
 bool AddressZone::map_run(Range slots, std::span<const PageHandle> pages) {

@@ -1,6 +1,7 @@
 // How a PagedHeap finds pages for a block that none of its lane's free ranges can hold.
 #include <algorithm>
 
+#include "allocator/or_undo.h"
 #include "allocator/paged/paged_heap.h"
 
 namespace keel {
@@ -135,17 +136,7 @@ Address PagedHeap::allocate_aliased(const Placement& place, std::size_t size, La
   const auto undo = [&] {
     for (const std::size_t slot : created) table_.release(slot);
   };
-  bool mapped = false;
-  try {
-    mapped = aliases_.map(empty, to_map);
-  } catch (...) {
-    undo();
-    throw;
-  }
-  if (!mapped) {
-    undo();
-    return 0;
-  }
+  if (!or_undo([&] { return aliases_.map(empty, to_map); }, undo)) return 0;
 
   table_.hand_over(std::move(taken), lane);
   const Range block{aliases_.zone().base() + place.offset, size};

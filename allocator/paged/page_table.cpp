@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "allocator/or_undo.h"
+
 namespace keel {
 
 PageTable::PageTable(const Pool::Context& context, SizeClass size_class, std::size_t page_size,
@@ -48,21 +50,14 @@ bool PageTable::back(std::span<const std::size_t> slots, std::size_t allowance, 
   const auto undo = [&] {
     for (const PageHandle handle : handles) context_.driver.release_page(context_.device, handle);
   };
-  bool backed = false;
-  try {
+  const auto back = [&] {
     // Creating is what fails on a full card, so it all comes before the dearer mapping.
     on_card = create_up_to(most_on_card, &Driver::create_page);
-    backed = on_card >= least_on_card &&
-             create_up_to(slots.size(), &Driver::create_host_page) == slots.size() &&
-             zone_.map(slots, handles);
-  } catch (...) {
-    undo();
-    throw;
-  }
-  if (!backed) {
-    undo();
-    return false;
-  }
+    return on_card >= least_on_card &&
+           create_up_to(slots.size(), &Driver::create_host_page) == slots.size() &&
+           zone_.map(slots, handles);
+  };
+  if (!or_undo(back, undo)) return false;
 
   pages_.resize(std::max(pages_.size(), slots.back() + 1));
   for (std::size_t i = 0; i < slots.size(); ++i) {

@@ -25,8 +25,10 @@ Pool::Factory PagedPool::factory(std::size_t page_size, const std::function<void
                             ", but device ", context.device, " needs a multiple of ",
                             format_bytes(granularity), '.');
     }
+    // A small block must fit one page, since only the large heap's may have aliases.
+    const std::size_t small_page = std::max(granularity, 2_MiB);
     return std::make_unique<PagedPool>(PoolId(),
-                                       std::make_shared<Heaps>(context, granularity, page_size));
+                                       std::make_shared<Heaps>(context, small_page, page_size));
   };
 }
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "allocator/flat_map.h"
-#include "allocator/free_ranges.h"
 #include "allocator/stream_fences.h"
+#include "runtime/range.h"
 
 namespace keel {
 

@@ -32,32 +32,44 @@ std::string kernel_name(const Pass& pass) {
   return "keel_bluestein_" + to_string(shape);
 }
 
-template <typename... Members>
+template <typename = void>
+struct AnyValue {
+  template <typename Type>
+  operator Type() const;  // NOLINT(*-explicit-*)
+};
+
+/// A member that was left out would take its default on the card, where no emulator shows it.
+template <typename Whole, typename... Members>
 std::string braced(const Members&... members) {
+  static_assert(
+      !requires {
+        Whole{AnyValue<Members>()..., AnyValue<>()};
+      },
+      "It has more members.");
   return concat('{', concat(members, ',')..., '}');
 }
 
 std::string as_source(const End& end) {
-  return braced(concat("Place(", static_cast<int>(end.place), ')'), end.contiguous, end.centered,
-                end.half, end.chirped, end.spacing, end.mirrored, end.twisted, end.folded,
-                end.period, end.gap);
+  return braced<End>(concat("Place(", static_cast<int>(end.place), ')'), end.contiguous,
+                     end.centered, end.half, end.chirped, end.spacing, end.mirrored, end.twisted,
+                     end.folded, end.period, end.gap);
 }
 
 std::string as_source(const Fusion& fusion) {
-  return braced(concat("Role(", static_cast<int>(fusion.role), ')'), fusion.complex, fusion.packed,
-                concat("Law(", static_cast<int>(fusion.law), ')'), fusion.length, fusion.hop,
-                fusion.carry, fusion.phases);
+  return braced<Fusion>(concat("Role(", static_cast<int>(fusion.role), ')'), fusion.complex,
+                        fusion.packed, concat("Law(", static_cast<int>(fusion.law), ')'),
+                        fusion.length, fusion.hop, fusion.carry, fusion.phases);
 }
 
 std::string as_source(const std::vector<Step>& steps) {
   std::string source;
   for (const Step& step : steps) {
-    source += braced(concat("Work(", static_cast<int>(step.work), ')'), step.axis, step.points,
-                     step.radix, step.done, step.lanes, step.lines, step.slots,
-                     concat("Order(", static_cast<int>(step.order), ')'), as_source(step.from),
-                     as_source(step.to), step.lane_pitch, step.line_pitch, step.point_pitch,
-                     step.roots, step.factors, step.row_lanes, step.prefetches,
-                     as_source(step.fusion), step.gives_frames);
+    source += braced<Step>(
+        concat("Work(", static_cast<int>(step.work), ')'), step.axis, step.points, step.radix,
+        step.done, step.lanes, step.lines, step.slots,
+        concat("Order(", static_cast<int>(step.order), ')'), as_source(step.from),
+        as_source(step.to), step.lane_pitch, step.line_pitch, step.point_pitch, step.roots,
+        step.factors, step.row_lanes, step.prefetches, as_source(step.fusion), step.gives_frames);
     source += ',';
   }
   return source;

@@ -1,6 +1,5 @@
 #include "ops/passes/steps.h"
 
-#include <algorithm>
 #include <span>
 
 namespace keel {

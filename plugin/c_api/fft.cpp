@@ -4,6 +4,7 @@
 #include "plugin/c_api/answer.h"
 #include "plugin/operators/card_transform.h"
 #include "plugin/operators/explanation.h"
+#include "plugin/operators/override.h"
 
 namespace keel {
 

@@ -1,6 +1,4 @@
 // The C API of torch_keel.memory. Python knows the tags' names, and gives their numbers.
-#include <map>
-#include <span>
 
 #include "plugin/c_api/answer.h"
 #include "plugin/memory/tagging.h"

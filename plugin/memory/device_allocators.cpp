@@ -34,19 +34,19 @@ std::vector<DeviceId> DeviceAllocators::used() const {
 
 CardAllocator& DeviceAllocators::make(DeviceId device) {
   Runtime& runtime = Runtime::instance();
-  Runtime::Device& services = runtime.device(device);
+  Runtime::Device& state = runtime.device(device);
   const std::lock_guard lock(mutex_);
   if (CardAllocator* made = find(device)) return *made;
 
   auto* allocator =
-      new CardAllocator(runtime.driver(), device, services.events, policy(device),
+      new CardAllocator(runtime.driver(), device, state.events, policy(device),
                         {.on_miss = run_free_memory_callbacks,
                          .reclaim =
-                             [&runtime, &services] {
-                               services.plans.clear();
+                             [&runtime, &state] {
+                               state.plans.clear();
                                runtime.services().wait_for_releases();
                              },
-                         .plan_bytes = [&services] { return services.plans.status().bytes; },
+                         .plan_bytes = [&state] { return state.plans.status().bytes; },
                          .describe_caller = Recording::describe_caller,
                          .on_spill = [this, device] { say_spilled(device); }});
   allocator->set_limit(limit_for(

@@ -44,7 +44,7 @@ class DeviceAllocators {
 
   std::atomic<DeviceId> bound_ = 0;
   Runtime* runtime_ = nullptr;  ///< Set before the first allocator is.
-  std::array<std::atomic<CardAllocator*>, kMostDevices> allocators_{};
+  std::array<std::atomic<CardAllocator*>, kDeviceSlots> allocators_{};
 
   std::mutex mutex_;
   std::once_flag said_fallback_;

@@ -142,7 +142,7 @@ void KeelAllocator::cacheInfo(Index device, std::size_t* largest_block) {
   *largest_block = allocators_.on(device).largest_available();
 }
 
-void KeelAllocator::attachOutOfMemoryObserver(torch_cuda::OutOfMemoryObserver observer) {
+void KeelAllocator::attachOutOfMemoryObserver(caching::OutOfMemoryObserver observer) {
   const std::lock_guard lock(observers_mutex_);
   observers_.push_back(std::move(observer));
 }

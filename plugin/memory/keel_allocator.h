@@ -15,10 +15,10 @@
 
 namespace keel {
 
-namespace torch_cuda = c10::cuda::CUDACachingAllocator;
+namespace caching = c10::cuda::CUDACachingAllocator;
 
 /// PyTorch's view of Keel's allocators. It translates, and leaves every decision to them.
-class KeelAllocator final : public torch_versions::WithAdditions<torch_cuda::CUDAAllocator> {
+class KeelAllocator final : public torch_versions::WithAdditions<caching::CUDAAllocator> {
   using Index = c10::DeviceIndex;
 
  public:
@@ -47,7 +47,7 @@ class KeelAllocator final : public torch_versions::WithAdditions<torch_cuda::CUD
   double getMemoryFraction(Index device) override;
   void setMemoryFraction(double fraction, Index device) override;
   void cacheInfo(Index device, std::size_t* largest_block) override;
-  void attachOutOfMemoryObserver(torch_cuda::OutOfMemoryObserver observer) override;
+  void attachOutOfMemoryObserver(caching::OutOfMemoryObserver observer) override;
 
   // Graphs and pools, in pools.cpp.
 
@@ -62,10 +62,10 @@ class KeelAllocator final : public torch_versions::WithAdditions<torch_cuda::CUD
   void endAllocateToPool(Index device, c10::MempoolId_t pool) override;
   bool checkPoolLiveAllocations(Index device, c10::MempoolId_t pool,
                                 const std::unordered_set<void*>& expected) override;
-  std::shared_ptr<torch_cuda::AllocatorState> getCheckpointState(Index device,
-                                                                 c10::MempoolId_t pool) override;
-  torch_cuda::CheckpointDelta setCheckpointPoolState(
-      Index device, std::shared_ptr<torch_cuda::AllocatorState> state) override;
+  std::shared_ptr<caching::AllocatorState> getCheckpointState(Index device,
+                                                              c10::MempoolId_t pool) override;
+  caching::CheckpointDelta setCheckpointPoolState(
+      Index device, std::shared_ptr<caching::AllocatorState> state) override;
 
   // Peers and processes, in peers.cpp.
 
@@ -75,7 +75,7 @@ class KeelAllocator final : public torch_versions::WithAdditions<torch_cuda::CUD
                           int source_device, std::size_t size, cudaStream_t stream,
                           bool peer_access) override;
   void* getBaseAllocation(void* pointer, std::size_t* size) override;
-  torch_cuda::ShareableHandle shareIpcHandle(void* pointer) override;
+  caching::ShareableHandle shareIpcHandle(void* pointer) override;
   std::shared_ptr<void> getIpcDevPtr(std::string handle) override;
 
   // Sleep, in sleeping.cpp.
@@ -86,21 +86,21 @@ class KeelAllocator final : public torch_versions::WithAdditions<torch_cuda::CUD
 
   // Statistics, snapshots and history, in watching.cpp.
 
-  torch_cuda::DeviceStats getDeviceStats(Index device) override;
+  caching::DeviceStats getDeviceStats(Index device) override;
   void resetAccumulatedStats(Index device) override;
   void resetPeakStats(Index device) override;
-  std::vector<torch_cuda::StreamSegmentSize> getExpandableSegmentSizes(Index device) override;
-  torch_cuda::SnapshotInfo snapshot(c10::MempoolId_t pool, bool include_traces) override;
+  std::vector<caching::StreamSegmentSize> getExpandableSegmentSizes(Index device) override;
+  caching::SnapshotInfo snapshot(c10::MempoolId_t pool, bool include_traces) override;
   bool isHistoryEnabled() override { return recording_.is_on(); }
-  void recordHistory(bool enabled, torch_cuda::CreateContextFn gatherer, std::size_t most_entries,
-                     torch_cuda::RecordContext level, bool clear,
+  void recordHistory(bool enabled, caching::CreateContextFn gatherer, std::size_t most_entries,
+                     caching::RecordContext level, bool clear,
                      const std::vector<std::string>& skipped) override;
   void recordAnnotation(const std::vector<std::pair<std::string, std::string>>& fields) override;
   void pushCompileContext(std::string& context) override;
   void popCompileContext() override;
   void setUserMetadata(const std::string& metadata) override;
   std::string getUserMetadata() override;
-  void attachAllocatorTraceTracker(torch_cuda::AllocatorTraceTracker tracker) override;
+  void attachAllocatorTraceTracker(caching::AllocatorTraceTracker tracker) override;
 
  private:
   KeelAllocator() = default;
@@ -115,7 +115,7 @@ class KeelAllocator final : public torch_versions::WithAdditions<torch_cuda::CUD
   /// Throws unless a live block starts there.
   std::pair<Location, Backing> locate(void* pointer);
 
-  CUDAAllocator& native_ = *torch_cuda::get();
+  CUDAAllocator& native_ = *caching::get();
   std::once_flag native_started_;
   std::atomic<bool> initialized_ = false;
   std::atomic<bool> has_one_device_ = false;
@@ -125,7 +125,7 @@ class KeelAllocator final : public torch_versions::WithAdditions<torch_cuda::CUD
   ProcessSharing sharing_{allocators_};
   c10::ApproximateClockToUnixTimeConverter clock_;
   std::mutex observers_mutex_;
-  std::vector<torch_cuda::OutOfMemoryObserver> observers_;
+  std::vector<caching::OutOfMemoryObserver> observers_;
 };
 
 }  // namespace keel

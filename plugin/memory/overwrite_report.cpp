@@ -2,7 +2,6 @@
 
 #include <torch/csrc/profiler/combined_traceback.h>
 
-#include <algorithm>
 #include <cstdlib>
 
 #include "plugin/runtime.h"

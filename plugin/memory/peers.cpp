@@ -46,7 +46,7 @@ void* KeelAllocator::getBaseAllocation(void* pointer, std::size_t* size) {
   return reinterpret_cast<void*>(addresses.start);
 }
 
-torch_cuda::ShareableHandle KeelAllocator::shareIpcHandle(void* pointer) {
+caching::ShareableHandle KeelAllocator::shareIpcHandle(void* pointer) {
   const auto [block, backing] = locate(pointer);
   const auto offset = static_cast<std::ptrdiff_t>(block.address - backing.addresses.start);
   if (!backing.pages.empty()) return {offset, sharing_.handle_for(block, backing)};

@@ -9,7 +9,7 @@
 namespace keel {
 namespace {
 
-struct PoolState final : torch_cuda::AllocatorState {
+struct PoolState final : caching::AllocatorState {
   PoolState(DeviceId device, CardAllocator::Checkpoint checkpoint)
       : device(device), checkpoint(std::move(checkpoint)) {}
 
@@ -17,7 +17,7 @@ struct PoolState final : torch_cuda::AllocatorState {
   const CardAllocator::Checkpoint checkpoint;
 };
 
-SegmentPool::Source as_source(const std::shared_ptr<torch_cuda::CUDAAllocator>& allocator,
+SegmentPool::Source as_source(const std::shared_ptr<caching::CUDAAllocator>& allocator,
                               c10::DeviceIndex device) {
   const auto allocate = [allocator, device](std::size_t size,
                                             Stream stream) -> std::optional<Address> {
@@ -85,18 +85,18 @@ bool KeelAllocator::checkPoolLiveAllocations(Index device, c10::MempoolId_t pool
          });
 }
 
-std::shared_ptr<torch_cuda::AllocatorState> KeelAllocator::getCheckpointState(
-    Index device, c10::MempoolId_t pool) {
+std::shared_ptr<caching::AllocatorState> KeelAllocator::getCheckpointState(Index device,
+                                                                           c10::MempoolId_t pool) {
   return std::make_shared<PoolState>(device, allocators_.on(device).checkpoint(pool));
 }
 
-torch_cuda::CheckpointDelta KeelAllocator::setCheckpointPoolState(
-    Index device, std::shared_ptr<torch_cuda::AllocatorState> state) {
+caching::CheckpointDelta KeelAllocator::setCheckpointPoolState(
+    Index device, std::shared_ptr<caching::AllocatorState> state) {
   const auto ours = std::dynamic_pointer_cast<PoolState>(state);
   TORCH_CHECK(ours && ours->device == device, "The checkpoint was not taken from Keel on device ",
               DeviceId{device}, '.');
   const Recording::Call call(recording_, Recording::Level::STATE);
-  torch_cuda::CheckpointDelta delta;
+  caching::CheckpointDelta delta;
   for (const Address freed : allocators_.on(device).restore(ours->checkpoint)) {
     delta.ptrs_freed.push_back(reinterpret_cast<void*>(freed));
   }

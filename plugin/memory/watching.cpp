@@ -9,10 +9,10 @@ namespace keel {
 namespace {
 
 /// PyTorch's settings as they were given. Most have no effect on Keel.
-torch_cuda::AllocatorConfigInfo describe_settings() {
+caching::AllocatorConfigInfo describe_settings() {
   using Common = c10::CachingAllocator::AcceleratorAllocatorConfig;
-  using Config = torch_cuda::CUDAAllocatorConfig;
-  torch_cuda::AllocatorConfigInfo info{};
+  using Config = caching::CUDAAllocatorConfig;
+  caching::AllocatorConfigInfo info{};
   info.garbage_collection_threshold = Common::garbage_collection_threshold();
   info.max_split_size = Common::max_split_size();
   info.pinned_num_register_threads = Config::pinned_num_register_threads();
@@ -27,7 +27,7 @@ torch_cuda::AllocatorConfigInfo describe_settings() {
 
 }  // namespace
 
-torch_cuda::DeviceStats KeelAllocator::getDeviceStats(Index device) {
+caching::DeviceStats KeelAllocator::getDeviceStats(Index device) {
   CardAllocator& allocator = allocators_.on(device);
   allocator.catch_up();
   return to_torch(allocator.statistics());
@@ -37,13 +37,13 @@ void KeelAllocator::resetAccumulatedStats(Index device) { allocators_.on(device)
 
 void KeelAllocator::resetPeakStats(Index device) { allocators_.on(device).reset_peaks(); }
 
-std::vector<torch_cuda::StreamSegmentSize> KeelAllocator::getExpandableSegmentSizes(Index device) {
+std::vector<caching::StreamSegmentSize> KeelAllocator::getExpandableSegmentSizes(Index device) {
   std::map<std::pair<StreamId, SizeClass>, std::size_t> totals;
-  for (const Snapshot::Part& part : allocators_.on(device).snapshot(std::nullopt, false).segments) {
+  for (const Snapshot::Part& part : allocators_.on(device).segments()) {
     const Segment& segment = part.segment;
     if (segment.is_pages) totals[{segment.stream, segment.size_class}] += segment.addresses.size;
   }
-  std::vector<torch_cuda::StreamSegmentSize> sizes;
+  std::vector<caching::StreamSegmentSize> sizes;
   sizes.reserve(totals.size());
   for (const auto& [key, bytes] : totals) {
     sizes.emplace_back(reinterpret_cast<cudaStream_t>(key.first), key.second == SizeClass::small,
@@ -52,11 +52,11 @@ std::vector<torch_cuda::StreamSegmentSize> KeelAllocator::getExpandableSegmentSi
   return sizes;
 }
 
-torch_cuda::SnapshotInfo KeelAllocator::snapshot(c10::MempoolId_t pool, bool include_traces) {
+caching::SnapshotInfo KeelAllocator::snapshot(c10::MempoolId_t pool, bool include_traces) {
   const auto set_unix_time = [convert = clock_.makeConverter()](auto& record) {
     record.time_.t_ = convert(record.time_.approx_t_) / 1000;
   };
-  torch_cuda::SnapshotInfo info;
+  caching::SnapshotInfo info;
   info.config_metadata = describe_settings();
   if (include_traces) {
     if (initialized()) info.device_traces.resize(c10::cuda::device_count());
@@ -75,8 +75,8 @@ torch_cuda::SnapshotInfo KeelAllocator::snapshot(c10::MempoolId_t pool, bool inc
   return info;
 }
 
-void KeelAllocator::recordHistory(bool enabled, torch_cuda::CreateContextFn gatherer,
-                                  std::size_t most_entries, torch_cuda::RecordContext level,
+void KeelAllocator::recordHistory(bool enabled, caching::CreateContextFn gatherer,
+                                  std::size_t most_entries, caching::RecordContext level,
                                   bool clear, const std::vector<std::string>& skipped) {
   History::Options options;
   options.capacity = enabled ? std::max<std::size_t>(most_entries, 1) : 0;
@@ -113,7 +113,7 @@ void KeelAllocator::setUserMetadata(const std::string& metadata) {
 
 std::string KeelAllocator::getUserMetadata() { return Recording::user_metadata(); }
 
-void KeelAllocator::attachAllocatorTraceTracker(torch_cuda::AllocatorTraceTracker tracker) {
+void KeelAllocator::attachAllocatorTraceTracker(caching::AllocatorTraceTracker tracker) {
   allocators_.attach_tracker(
       [tracker = std::move(tracker)](DeviceId device, const History::Entry& entry) {
         tracker(to_torch(device, entry));

@@ -21,8 +21,6 @@ void launch_on_card(const PlanKey& key, const Launch& launch, const at::Tensor& 
 /// Whether the card's current stream is.
 bool is_capturing(c10::Device card);
 
-/// Sends torch.fft's work on cards to Keel, or back to PyTorch. Returns the earlier setting.
-bool override_torch_fft(bool enabled);
 /// For tests: Keel's kernels take all that they can, however small.
 void force_kernels(bool enabled);
 

@@ -35,7 +35,8 @@ std::shared_ptr<SharedPlan> get_plan(const PlanKey& key) try {
     if (runtime.driver().is_capturing(stream)) throw;
   }
   device.plans.clear();
-  runtime.driver().wait_for_device(stream.device);
+  // Waiting for the whole card would break a capture on another stream.
+  device.events.wait_for_entries();
   device.events.flush();
   c10::cuda::CUDACachingAllocator::emptyCache();
   return device.plans.get(key);

@@ -2,6 +2,7 @@
 
 #include "plugin/operators/card_transform.h"
 #include "plugin/operators/definitions.h"
+#include "plugin/operators/override.h"
 
 namespace keel {
 namespace {

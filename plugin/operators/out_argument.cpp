@@ -5,6 +5,7 @@
 #include <c10/core/GradMode.h>
 
 #include "plugin/operators/card_transform.h"
+#include "plugin/operators/derivatives.h"
 #include "plugin/operators/explanation.h"
 
 namespace keel {
@@ -12,7 +13,7 @@ namespace {
 
 bool is_plain(const at::Tensor& tensor) {
   return tensor.is_cuda() && !at::isTensorSubclassLike(tensor) && !tensor.is_conj() &&
-         !tensor.is_neg() && !tensor._is_zerotensor() && !tensor._fw_grad(/*level=*/0).defined() &&
+         !tensor.is_neg() && !tensor._is_zerotensor() && !has_tangent(tensor) &&
          !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer);
 }
 

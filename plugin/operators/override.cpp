@@ -1,5 +1,7 @@
 // Keel's kernels for the three operators that all of torch.fft comes down to.
 // PyTorch's gradients, shape functions and batching rules for them stay as they are.
+#include "plugin/operators/override.h"
+
 #include <ATen/DeviceGuard.h>
 #include <ATen/native/Resize.h>
 #include <ATen/ops/_fft_c2c_native.h>

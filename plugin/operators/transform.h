@@ -12,7 +12,7 @@ namespace keel {
 /// What the result is divided by, with n the product of the lengths. ATen numbers them alike.
 enum class Scaling { none, root_n, n };
 
-/// The one linear map behind every public operator: pad the input with zeros, transform it, scale
+/// The one linear map behind every Fourier transform: pad the input with zeros, transform it, scale
 /// it, and crop the result.
 ///
 /// Its adjoint is another Transform, and that gives backward, double backward and forward mode. It

@@ -1,4 +1,4 @@
-// What a test does with a SimulatedDriver, besides calling it as a Driver.
+// What a test or a replay does with a SimulatedDriver, besides calling it as a Driver.
 #include "runtime/simulated/simulated_driver.h"
 
 namespace keel {

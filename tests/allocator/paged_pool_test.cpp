@@ -20,6 +20,24 @@ class PagedPoolTest : public AllocatorTest {
   }
 };
 
+class FinePagesTest : public AllocatorTest {
+ protected:
+  FinePagesTest() : AllocatorTest({1, {kCard, 64_KiB}}) {}
+};
+
+TEST_F(FinePagesTest, ASmallPageStillHoldsAnySmallBlock) {
+  allocate(1_KiB);
+  EXPECT_EQ(allocator.statistics().reserved_bytes.current(), 2_MiB);
+}
+
+TEST_F(PagedPoolTest, ListingSegmentsLeavesNoEntryInTheHistory) {
+  allocate(3_MiB);
+  std::size_t entries = 0;
+  allocator.attach_tracker([&](const History::Entry&) { ++entries; });
+  EXPECT_EQ(allocator.segments().size(), 1);
+  EXPECT_EQ(entries, 0);
+}
+
 TEST_F(PagedPoolTest, AHitGivesTheSameAddressWithNoDriverCall) {
   for (const std::size_t size : {1_KiB, 3_MiB, 100_MiB}) {
     const Range first = use_and_free(size, compute);

@@ -46,6 +46,7 @@ TEST(SettingsTest, CaseAndSpacesDoNotMatter) {
   EXPECT_EQ(settings.plan_count, -1);
   EXPECT_FALSE(settings.plan_bytes);
   EXPECT_EQ(settings.log_level, Log::Level::debug);
+  EXPECT_EQ(read({{"KEEL_LOG", "WARN"}}).log_level, Log::Level::warning);
 }
 
 TEST(SettingsTest, EachStrategyGetsItsOptions) {

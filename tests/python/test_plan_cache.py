@@ -1,3 +1,4 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -233,9 +234,11 @@ def test_a_graph_keeps_its_evicted_plan(cache, length):
     data, graph = signal(8, length), torch.cuda.CUDAGraph()
     fft.rfft(data)
     fft.rfft(signal(8, 4099))
+    fft.rfft(signal(8, 2048))
     with torch.cuda.graph(graph):
         result = fft.rfft(data)
         cache.clear()
+        time.sleep(0.3)  # Meanwhile the other two are destroyed: one of cuFFT's, and one of Keel's.
     for other in (2 * length, length + 2):
         fft.rfft(signal(8, other))
     data.normal_()

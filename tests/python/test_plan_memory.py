@@ -41,6 +41,24 @@ def test_a_plan_is_made_although_cached_blocks_fill_the_card(card, length):
         torch.cuda.empty_cache()
 
 
+def test_a_plan_that_does_not_fit_breaks_no_capture_on_another_stream():
+    data, count = torch.ones(2**24 + 43, device="cuda"), torch.zeros(1, device="cuda").add_(1)
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    torch.empty(free_on_card() - 96 * MIB, dtype=torch.uint8, device="cuda")  # It stays cached.
+    try:
+        with torch.cuda.stream(side):
+            graph.capture_begin(capture_error_mode="relaxed")
+            count.add_(1)
+        with pytest.raises(torch.OutOfMemoryError, match="cuFFT"):
+            fft.rfft(data)
+    finally:
+        with torch.cuda.stream(side):
+            graph.capture_end()
+        torch.cuda.empty_cache()
+    graph.replay()
+    assert count.item() == 2
+
+
 def test_streams_share_a_plan_but_not_its_scratch(card):
     inputs = [random_input("irfft2", (4, 211, 106), card) for _ in range(4)]
     fft.irfft2(inputs[0])

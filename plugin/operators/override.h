@@ -1,0 +1,8 @@
+#pragma once
+
+namespace keel {
+
+/// Sends torch.fft's work on cards to Keel, or back to PyTorch. Returns the earlier setting.
+bool override_torch_fft(bool enabled);
+
+}  // namespace keel
