@@ -131,4 +131,8 @@ std::size_t estimate_memsize(const PlanKey& key) {
   return 64_KiB + values * complex_size(key.precision);
 }
 
+bool planning_waits_for_card(const PlanKey& key) {
+  return key.engine == Engine::cufft && std::ranges::any_of(key.lengths, needs_bluestein);
+}
+
 }  // namespace keel

@@ -42,4 +42,7 @@ std::vector<PlanKey> split_dense(const PlanKey& key);
 /// What one of those stages keeps on the card, which neither cuFFT nor the driver reports.
 std::size_t estimate_memsize(const PlanKey& key);
 
+/// cuFFT waits for the whole card when it has computed the tables of Bluestein's method.
+bool planning_waits_for_card(const PlanKey& key);
+
 }  // namespace keel

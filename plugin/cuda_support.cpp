@@ -1,6 +1,8 @@
 #include "plugin/cuda_support.h"
 
 #include "ops/cuda/build_plan.h"
+#include "ops/planner.h"
+#include "plugin/between_captures.h"
 #include "plugin/memory/keel_allocator.h"
 #include "plugin/memory/pinned_allocator.h"
 
@@ -11,11 +13,18 @@ Cards connect_cards(const Settings& settings) {
   CudaDriver& driver = *owned;
   const Log log(settings.log_level);
   const KernelCompiler compiler(DiskCache(settings.cache_folder, log), log);
-  return {std::move(owned), TorchCuda::make(),
-          [&driver, compiler](DeviceId device, const PlanKey& key) {
-            return build_plan(driver, device, key, compiler);
-          },
-          KernelCompiler::supports};
+  auto torch = TorchCuda::make();
+  auto build = [&driver, &torch = *torch, compiler](DeviceId device, const PlanKey& key) {
+    std::unique_ptr<Plan> plan;
+    const auto make = [&] { plan = build_plan(driver, device, key, compiler); };
+    if (planning_waits_for_card(key)) {
+      plan_between_captures(key, device, driver, torch, make);
+    } else {
+      make();
+    }
+    return plan;
+  };
+  return {std::move(owned), std::move(torch), std::move(build), KernelCompiler::supports};
 }
 
 const char* why_no_card() { return card_seems_present() ? nullptr : "no CUDA device is visible"; }

@@ -90,6 +90,16 @@ TEST(PlannerTest, MemsizeGrowsWithLengthAndPrecision) {
   EXPECT_GT(memsize(1000, Precision::float64), memsize(1000));
 }
 
+TEST(PlannerTest, OnlyCufftsPlansWithALargePrimeFactorWaitForTheCard) {
+  const auto waits = [](const std::vector<std::int64_t>& lengths) {
+    return planning_waits_for_card(plan_dense(kComplex, kSingle, lengths, 1));
+  };
+  EXPECT_TRUE(waits({131}));
+  EXPECT_TRUE(waits({262, 64}));
+  EXPECT_FALSE(waits({127, 1000}));
+  EXPECT_FALSE(planning_waits_for_card(key_of(dense_problem(kComplex, {4, 131}, {1}))));
+}
+
 TEST(PlannerTest, OnlyAwkwardLengthsCountAsLarge) {
   EXPECT_GE(memsize(160001), 8_MiB);
   EXPECT_LT(memsize(1 << 26), 1_MiB);

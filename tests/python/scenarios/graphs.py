@@ -1,7 +1,7 @@
 """CUDA graphs that the program captures itself."""
 
 import gc
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 import torch
@@ -133,6 +133,45 @@ def another_thread_may_allocate_during_a_capture():
     assert (pool_of(result), pool_of(theirs)) == (graph.pool(), NO_POOL)
     assert holds(result, 11)
     assert holds(theirs, 7)
+
+
+@scenario
+def another_threads_new_plans_break_no_capture():
+    data, graph = filled(32 * MIB, 3), torch.cuda.CUDAGraph()
+    # Keel's kernels take the first, and cuFFT the others, the last by Bluestein's method.
+    signals = [torch.randn(3, length, device="cuda") for length in (1024, 6000, 127, 1009)]
+    own = torch.cuda.Stream()
+
+    def transform(signal):
+        with torch.cuda.stream(own):
+            return torch.ops.keel.rfft(signal)
+
+    with ThreadPoolExecutor(1) as thread:
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            result = data + 1
+            spectra = [thread.submit(transform, signal) for signal in signals]
+            spectra[-2].result()
+            assert not wait(spectra[-1:], timeout=0.5).done
+        spectra = [spectrum.result() for spectrum in spectra]
+    torch.cuda.synchronize()
+    graph.replay()
+    assert holds(result, 4)
+    for signal, spectrum in zip(signals, spectra, strict=True):
+        torch.testing.assert_close(spectrum.cpu(), torch.fft.rfft(signal.cpu()), atol=1e-3, rtol=0)
+
+
+@scenario
+def a_plan_that_would_break_the_callers_capture_is_refused():
+    data, graph = filled(32 * MIB, 3), torch.cuda.CUDAGraph()
+    signal, other = torch.ones(1009, device="cuda"), torch.cuda.Stream()
+    with torch.cuda.graph(graph):
+        for stream in (torch.cuda.current_stream(), other):
+            with torch.cuda.stream(stream), pytest.raises(RuntimeError, match="once before the"):
+                torch.ops.keel.rfft(signal)
+        result = data + 1
+    graph.replay()
+    assert holds(result, 4)
+    assert torch.ops.keel.rfft(signal)[0].item() == pytest.approx(1009)
 
 
 @scenario(every_strategy=True)
