@@ -14,11 +14,13 @@ MAKEFLAGS += --no-print-directory
 export MAX_JOBS := $(JOBS)
 RUN := PYTHONPATH="$(CURDIR)/build/site$(if $(PYTHONPATH),:$(PYTHONPATH))" $(PYTHON)
 
-# $(call need,MODULE...) stops with the command to run if the environment lacks any of them.
+# $(call need,MODULE[=PACKAGE]...) stops with the command to run if the environment lacks any of them.
 need = @$(PYTHON) -c "import importlib.util as u, sys; \
-  missing = ' '.join(name for name in sys.argv[1:] if not u.find_spec(name)); \
+  wanted = [name.split('=') for name in sys.argv[1:]]; \
+  missing = ' '.join(names[-1] for names in wanted if not u.find_spec(names[0])); \
   sys.exit(f'Missing Python packages. Run: {sys.executable} -m pip install {missing}' \
            if missing else 0)" $(1)
+CUDA_MAJOR = $(shell $(PYTHON) -c "import torch; print(str(torch.version.cuda)[:2])")
 
 .PHONY: build demo test test-gpu bench soak lint sanitize venv clean
 
@@ -30,8 +32,9 @@ build: $(ENVIRONMENT)
 demo: build
 	$(RUN) examples/demo.py
 
-test: build
+test: $(ENVIRONMENT)
 	$(call need,pytest hypothesis matplotlib numpy scipy expecttest transformers)
+	$(MAKE) build
 	cmake -S . -B build/cmake -DKEEL_TESTS=ON -DKEEL_BENCHMARKS=ON
 	cmake --build build/cmake --parallel $(JOBS)
 	ctest --test-dir build/cmake --output-on-failure --parallel $(JOBS) --progress
@@ -43,7 +46,7 @@ test-gpu: test
 
 # TRACES=folder also replays the memory snapshots in it. A miss fails the target only at the end.
 bench: build
-	$(call need,transformers cupy)
+	$(call need,transformers cupy=cupy-cuda$(CUDA_MAJOR)x)
 	cmake -S . -B build/cmake -DKEEL_BENCHMARKS=ON
 	cmake --build build/cmake --parallel $(JOBS)
 	@failed=; run() { echo; echo "== $$*"; $(RUN) "$$@" || failed="$$failed $$1"; }; \
