@@ -27,8 +27,8 @@ def _intercept(operator: Any) -> None:  # noqa: ANN401
 
     def kernel(keys: object, *arguments: object, **options: object) -> object:
         # Importing it takes a second, and until something has there are no DTensors.
-        module = sys.modules.get("torch.distributed.tensor")
-        if module and any(isinstance(a, module.DTensor) for a in (*arguments, *options.values())):
+        dtensor = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ())
+        if any(isinstance(each, dtensor) for each in (*arguments, *options.values())):
             sharding = importlib.import_module("torch_keel._sharding")
             return sharding.run_on_shards(operator, arguments, options)
         return usual.call_boxed(keys, *arguments, **options)
