@@ -114,7 +114,8 @@ def call_back(device: torch.device, random: Random) -> None:
 
 def replay_a_graph(device: torch.device, random: Random) -> None:
     """The graph has to outlive its plans, which other threads evict."""
-    signals = torch.zeros(random.randint(1024, 4096), 1024, device=device)
+    # Its last page keeps some room: PyTorch aborts if `capture_begin` itself runs out of memory.
+    signals = torch.zeros(random.randint(1024, 4000), 1024, device=device)
 
     def tripled() -> Tensor:
         return fft.irfft(fft.rfft(signals) * 3)

@@ -28,11 +28,12 @@ def under_fsdp(model, device):
 
 
 class RegisteredPool:
-    """Memory of NCCL's own, which it has registered."""
+    """NCCL has an allocator of its own only on cards with multicast."""
 
     def __init__(self, device):
         self.backend = dist.group.WORLD._get_backend(device)
-        self.pool = torch.cuda.MemPool(self.backend.mem_allocator)
+        has_own = self.backend.supports_tensor_alloc(device)
+        self.pool = torch.cuda.MemPool(self.backend.mem_allocator if has_own else None)
 
     @contextlib.contextmanager
     def in_use(self):
@@ -49,13 +50,8 @@ def losses_of(wrap, device, registers):
     torch.manual_seed(0)
     widths = 64, 1024, 512, 8
     layers = [m for pair in itertools.pairwise(widths) for m in (nn.Linear(*pair), nn.GELU())]
-    pool = RegisteredPool(device) if registers else None
-    with pool.in_use() if pool else contextlib.nullcontext():
-        model = wrap(nn.Sequential(*layers[:-1]).to(device), device)
-    optimizer = torch.optim.Adam(model.parameters(), lr=2e-3)
-    torch.manual_seed(1 + dist.get_rank())
-    losses = []
-    for step in range(STEPS):
+
+    def take_step(step):
         batch = torch.randn(64 + 97 * (step % 5), widths[0]).to(device)
         loss = (model(batch) - batch[:, : widths[-1]]).square().mean()
         loss.backward()
@@ -63,7 +59,15 @@ def losses_of(wrap, device, registers):
         optimizer.zero_grad()
         total = loss.detach().clone()
         dist.all_reduce(total)
-        losses.append(total.item())
+        return total.item()
+
+    pool = RegisteredPool(device) if registers else None
+    with pool.in_use() if pool else contextlib.nullcontext():
+        model = wrap(nn.Sequential(*layers[:-1]).to(device), device)
+        optimizer = torch.optim.Adam(model.parameters(), lr=2e-3)
+        torch.manual_seed(1 + dist.get_rank())
+        losses = [take_step(0), take_step(1)]  # DDP makes its buckets anew in the second.
+    losses += map(take_step, range(2, STEPS))
     if pool:
         pool.deregister()
     return losses
