@@ -20,7 +20,7 @@ need = @$(PYTHON) -c "import importlib.util as u, sys; \
   missing = ' '.join(names[-1] for names in wanted if not u.find_spec(names[0])); \
   sys.exit(f'Missing Python packages. Run: {sys.executable} -m pip install {missing}' \
            if missing else 0)" $(1)
-CUDA_MAJOR = $(shell $(PYTHON) -c "import torch; print(str(torch.version.cuda)[:2])")
+CUDA_MAJOR = $(shell $(PYTHON) -c "import torch; print((torch.version.cuda or '13')[:2])")
 
 .PHONY: build demo test test-gpu bench soak lint sanitize venv clean
 

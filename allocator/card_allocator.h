@@ -89,7 +89,8 @@ class CardAllocator {
   void release_cached_at(Address address);
   /// Waits for the card, unless that would break a capture. Says whether it did.
   [[nodiscard]] bool synchronize();
-  /// Calls `action` while no capture can start, unless one may be under way. Says whether it did.
+  /// Calls `action` while no capture can start, unless one may be under way or is waiting to
+  /// start, which overlapping calls could otherwise put off for ever. Says whether it did.
   bool unless_capturing(const std::function<void()>& action);
   /// With caching off, each block outside a private pool is a segment that goes back at its free.
   /// A policy that does not cache stays so.
@@ -222,6 +223,7 @@ class CardAllocator {
   /// The streams that have held back much memory while there was too much of it, and when last.
   std::map<StreamIndex, Epoch> leaders_;
   int device_wide_calls_ = 0;
+  int waiting_captures_ = 0;
   std::condition_variable_any device_wide_calls_ended_;
 };
 

@@ -52,7 +52,9 @@ void CardAllocator::begin_routing(PoolId pool, PrivatePools::Filter filter, Stre
   std::optional<Stream> capture;
   if (pools_.announces_capture(filter, current)) {
     capture = current;
+    ++waiting_captures_;
     device_wide_calls_ended_.wait(lock, [this] { return device_wide_calls_ == 0; });
+    --waiting_captures_;
     // The last chance to learn which idle memory the capture may take.
     recorded_.advance();
     fences_.advance();

@@ -30,7 +30,7 @@ void CardAllocator::release_cached_at(Address address) {
 
 bool CardAllocator::unless_capturing(const std::function<void()>& action) {
   const Lock lock(mutex_);
-  if (pools_.may_be_capturing()) return false;
+  if (waiting_captures_ > 0 || pools_.may_be_capturing()) return false;
   const NoCapture no_capture(*this);
   const Unlocked unlocked(mutex_);
   action();

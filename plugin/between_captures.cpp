@@ -23,7 +23,9 @@ void plan_between_captures(const PlanKey& key, DeviceId device, Driver& driver, 
     }
   }
   throw Error("A CUDA graph is being captured on device ", device, ", and making the plan \"",
-              to_string(key), "\" would break it. Call this transform once before the capture.");
+              to_string(key),
+              "\" would break it. Call this transform once before the capture, with ",
+              "a plan cache that is large enough to keep its plan (KEEL_FFT_CACHE_MEMSIZE).");
 }
 
 }  // namespace keel

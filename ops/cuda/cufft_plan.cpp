@@ -55,7 +55,9 @@ void CufftPlan::check(cufftResult result, const char* call) const {
   const std::string what = concat(call, " gave cuFFT error ", result, " for ", to_string(key_));
   // On a full card, cuFFT mostly reports an internal error.
   if (result == CUFFT_ALLOC_FAILED || result == CUFFT_INTERNAL_ERROR) {
-    throw OutOfMemory("CUDA out of memory, most likely: ", what, '.');
+    const bool may_be_a_capture = result == CUFFT_INTERNAL_ERROR && planning_waits_for_card(key_);
+    throw OutOfMemory("CUDA out of memory, most likely: ", what, '.',
+                      may_be_a_capture ? " Or another stream is capturing a CUDA graph." : "");
   }
   throw DriverError(what, '.');
 }

@@ -1,5 +1,7 @@
 // Graphs, pools and checkpoints, under every strategy.
+#include <chrono>
 #include <future>
+#include <thread>
 
 #include "tests/support/allocator_test.h"
 #include "tests/support/expectations.h"
@@ -220,6 +222,22 @@ TEST_P(PrivatePoolTest, WithNoSplitEachBlockHasItsOwnSegment) {
 KEEL_FOR_EACH_STRATEGY(PrivatePoolTest);
 
 using PagedPrivatePoolTest = AllocatorTest;
+
+TEST_F(PagedPrivatePoolTest, ACaptureThatWaitsToStartGoesBeforeLaterCallsThatExcludeIt) {
+  std::future<void> capture;
+  EXPECT_TRUE(allocator.unless_capturing([&] {
+    capture = std::async(std::launch::async, [this] { begin_capture(kGraph, copy); });
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
+    while (allocator.unless_capturing([] {})) {
+      ASSERT_LT(std::chrono::steady_clock::now(), deadline);
+      std::this_thread::yield();
+    }
+    EXPECT_FALSE(card.is_capturing(copy));
+  }));
+  capture.get();
+  end_capture(kGraph, copy);
+  EXPECT_TRUE(allocator.unless_capturing([] {}));
+}
 
 TEST_F(PagedPrivatePoolTest, ACaptureGrowsInPlaceAndTakesWhatTheSharedPoolHasCached) {
   use_and_free(800_MiB, compute);
