@@ -8,9 +8,8 @@
 #include "runtime/errors.h"
 
 namespace caffe2 {
-// NOLINTNEXTLINE(*-identifier-naming)
 [[gnu::weak, gnu::visibility("default")]] const std::map<std::string, std::string>&
-GetBuildOptions();
+GetBuildOptions();  // NOLINT(*-identifier-naming)
 }  // namespace caffe2
 
 namespace keel {
