@@ -7,6 +7,7 @@
 
 #include "ops/planner.h"
 #include "runtime/errors.h"
+#include "runtime/event_pool.h"
 
 namespace keel {
 namespace {
@@ -22,6 +23,12 @@ CufftPlan::CufftPlan(CudaDriver& driver, DeviceId device, const PlanKey& key)
     : driver_(driver), key_(key) {
   const CudaDriver::Scope cuda(driver, device);
   for (const PlanKey& stage : split_dense(key)) add_stage(device, stage);
+  // cuFFT copies a plan's tables, and their address, through the default stream. It does not wait
+  // for that, and neither would a launch on a non-blocking stream.
+  EventPool events(driver, device);
+  const Event copied = events.take();
+  driver.record(*copied, {device});
+  driver.wait_for_event(device, *copied);
 }
 
 void CufftPlan::add_stage(DeviceId device, const PlanKey& stage) {
