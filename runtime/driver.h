@@ -143,7 +143,8 @@ class Driver {
   virtual bool is_idle(Stream stream) = 0;
   virtual bool is_capturing(Stream stream) = 0;
   /// Calls `action` once the graph that `stream` is capturing, and every instance of it, is gone.
-  /// It runs on one of the driver's threads, where it must not call the driver.
+  /// It runs on one of the driver's threads, where it must not call the driver, or wait for a
+  /// thread that does.
   virtual void when_graph_is_gone(Stream stream, std::function<void()> action) = 0;
 
   /// Time passes through the seam too, so that no test has to sleep.

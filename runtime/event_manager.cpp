@@ -41,7 +41,7 @@ EventManager::EventManager(Driver& driver, DeviceId device, Log log, Polling pol
 EventManager::~EventManager() {
   stop_threads();
   // Owners and callbacks may queue more as they go.
-  while (!queues_.empty() || !retired_.empty() || !due_callbacks_.empty()) {
+  while (!queues_.empty() || any_retired() || !due_callbacks_.empty()) {
     try {
       if (!queues_.empty()) driver_.wait_for_event(device_, *queues_.begin()->second.front().event);
     } catch (const Error& error) {
@@ -88,7 +88,7 @@ void EventManager::retire(Mark mark, Owner owner) {
 }
 
 void EventManager::retire(Owner owner) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(retired_mutex_);
   retired_.push_back(std::move(owner));
   wake(reaper_);
 }
@@ -147,7 +147,6 @@ void EventManager::push(StreamId stream, Entry entry) {
 void EventManager::settle(std::unique_lock<std::mutex>& lock) {
   std::vector<Owner> owners = collect_finished();
   if (!due_callbacks_.empty()) wake(caller_);
-  if (!retired_.empty()) wake(reaper_);
   drop(std::move(owners), lock);
 }
 
@@ -163,7 +162,11 @@ std::vector<EventManager::Owner> EventManager::collect_finished() {
         // The context is lost, and its work with it: nothing will use the owner again.
         error = std::current_exception();
       }
-      if (entry.owner) (entry.retired ? retired_ : owners).push_back(std::move(entry.owner));
+      if (entry.retired) {
+        retire(std::move(entry.owner));
+      } else if (entry.owner) {
+        owners.push_back(std::move(entry.owner));
+      }
       if (entry.callback) due_callbacks_.push_back({std::exchange(entry.callback, {}), error});
     }
   }
@@ -184,9 +187,19 @@ void EventManager::drop(std::vector<Owner> owners, std::unique_lock<std::mutex>&
   dropped_.notify_all();
 }
 
+bool EventManager::any_retired() {
+  const std::lock_guard lock(retired_mutex_);
+  return !retired_.empty();
+}
+
 void EventManager::drop_retired() {
   std::unique_lock lock(mutex_);
-  drop(std::exchange(retired_, {}), lock);
+  std::vector<Owner> owners;
+  {
+    const std::lock_guard taking(retired_mutex_);
+    owners.swap(retired_);
+  }
+  drop(std::move(owners), lock);
 }
 
 bool EventManager::run_due_callbacks() {

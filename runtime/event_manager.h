@@ -61,7 +61,8 @@ class EventManager {
   void then_release(Stream stream, Owner owner);
   /// For an owner whose destructor may wait for the card, as freeing its memory does.
   void retire(Mark mark, Owner owner);
-  /// The same with no work to wait for. Makes no driver call.
+  /// The same with no work to wait for. It neither calls the driver nor waits for a thread that
+  /// does, so the driver's own threads may use it.
   void retire(Owner owner);
 
   /// Settles every entry whose work has finished. Never waits.
@@ -95,6 +96,7 @@ class EventManager {
   void settle(std::unique_lock<std::mutex>& lock);
   std::vector<Owner> collect_finished();
   void drop(std::vector<Owner> owners, std::unique_lock<std::mutex>& lock);
+  bool any_retired();
   void drop_retired();
   /// Says whether more are due or queued.
   bool run_due_callbacks();
@@ -108,12 +110,14 @@ class EventManager {
 
   mutable std::mutex mutex_;
   std::map<StreamId, std::deque<Entry>> queues_;  ///< None is empty.
-  std::vector<Owner> retired_;
   std::vector<DueCallback> due_callbacks_;
   std::size_t unfinished_callbacks_ = 0;
   std::uint64_t drops_begun_ = 0;
   std::set<std::uint64_t> drops_under_way_;
   std::condition_variable dropped_;
+
+  std::mutex retired_mutex_;  ///< Unlike the other, never held during a driver call.
+  std::vector<Owner> retired_;
 
   Worker poller_;
   Worker caller_;

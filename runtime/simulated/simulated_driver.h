@@ -27,7 +27,7 @@ struct SimulatedCards {
 /// Whatever would fault or corrupt memory on a card throws Misuse, and is also listed in
 /// `misuses`, since a caller that may not throw would swallow it. Streams and the clock advance
 /// only when told to, or when waited for. A copy or a fill changes the bytes as it is queued.
-class SimulatedDriver final : public Driver {
+class SimulatedDriver : public Driver {
  public:
   enum class Call {
     describe,

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <filesystem>
+#include <future>
 #include <latch>
 #include <thread>
 
@@ -29,6 +30,25 @@ TEST_F(EventManagerTest, MakesNoThreadAndNoDriverCallUntilItIsNeeded) {
   background.flush();
   EXPECT_LE(threads(), before);
   EXPECT_EQ(card.count_all(), 0);
+}
+
+TEST_F(EventManagerTest, RetiringDoesNotWaitForAPollThatIsInTheDriver) {
+  struct SlowDriver : SimulatedDriver {
+    bool is_finished(DeviceId device, EventHandle event) override {
+      if (meanwhile) std::exchange(meanwhile, {})();
+      return SimulatedDriver::is_finished(device, event);
+    }
+    std::function<void()> meanwhile;
+  } slow;
+  EventManager manager(slow, 0, Log(), EventManager::Polling::manual);
+  manager.enqueue(manager.mark({}), nullptr);
+  std::future<void> retiring;
+  slow.meanwhile = [&] {
+    retiring = std::async(std::launch::async, [&] { manager.retire(counted()); });
+    EXPECT_EQ(retiring.wait_for(std::chrono::seconds(10)), std::future_status::ready);
+  };
+  manager.flush();
+  EXPECT_EQ(dropped, 1);
 }
 
 TEST_F(EventManagerTest, DestructionWaitsForEveryStreamAndDestroysTheEvents) {
