@@ -17,7 +17,9 @@ CardAllocator::CardAllocator(Driver& driver, DeviceId device, EventManager& even
       hooks_(std::move(hooks)),
       limit_(driver.properties(device).total_memory),
       history_(hooks_.describe_caller),
-      fences_(driver, device, [this] { return pools_.may_be_capturing(); }),
+      fences_(
+          driver, device, [this] { return pools_.may_be_capturing(); },
+          [this] { return pools_.has_graphs(); }),
       context_{driver, device, mutex_, fences_, statistics_, history_, policy_.spill},
       shared_(policy_.make_pool(context_)),
       uncached_(policy_.caches ? std::make_unique<BucketPool>(context_, PoolId())

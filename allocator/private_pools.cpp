@@ -87,6 +87,11 @@ std::shared_ptr<Pool> PrivatePools::route(StreamId stream) {
   return nullptr;
 }
 
+bool PrivatePools::has_graphs() const {
+  return std::ranges::any_of(
+      entries_, [](const auto& item) { return item.second.captured && item.second.users > 0; });
+}
+
 bool PrivatePools::may_be_capturing() {
   return std::ranges::any_of(routes_, [this](Route& route) {
     if (!route.capture) return false;

@@ -59,6 +59,8 @@ class PrivatePools {
   /// Null if the allocation belongs in the shared pool.
   std::shared_ptr<Pool> route(StreamId stream);
 
+  /// Whether a graph that was captured into one of them may still be launched.
+  bool has_graphs() const;
   bool may_be_capturing();
   /// When a capture fails, PyTorch can leave its route in place, and destroy what the filter reads.
   void end_failed_captures();

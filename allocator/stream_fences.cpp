@@ -24,10 +24,12 @@ StreamFences::Horizon::Horizon(const StreamFences& fences, std::optional<StreamI
   }
 }
 
-StreamFences::StreamFences(Driver& driver, DeviceId device, std::function<bool()> may_be_capturing)
+StreamFences::StreamFences(Driver& driver, DeviceId device, std::function<bool()> may_be_capturing,
+                           std::function<bool()> has_graphs)
     : driver_(driver),
       device_(device),
       may_be_capturing_(std::move(may_be_capturing)),
+      has_graphs_(std::move(has_graphs)),
       events_(driver, device) {}
 
 /// A stream that was first given by its bare handle may turn out to be permanent.
@@ -75,7 +77,7 @@ void StreamFences::advance(StreamIndex index) {
 void StreamFences::advance(Timeline& timeline, Epoch epoch) {
   std::vector<Mark>& marks = timeline.marks;
   // A new event takes some microseconds to finish even on an idle stream, so ask first.
-  if (timeline.stream.permanent && driver_.is_idle(timeline.stream)) {
+  if (timeline.stream.permanent && !has_graphs_() && driver_.is_idle(timeline.stream)) {
     timeline.passed = epoch;
     marks.clear();
   } else {

@@ -54,8 +54,10 @@ class StreamFences {
   };
 
   /// While `may_be_capturing` says so, no stream is touched: another thread could draw any of them
-  /// into the capture between the question and the call, and the call would break it.
-  StreamFences(Driver& driver, DeviceId device, std::function<bool()> may_be_capturing);
+  /// into the capture between the question and the call, and the call would break it. While it
+  /// `has_graphs`, only events tell how far a stream has come, as `Driver::is_idle` demands.
+  StreamFences(Driver& driver, DeviceId device, std::function<bool()> may_be_capturing,
+               std::function<bool()> has_graphs);
 
   StreamIndex watch(Stream stream) {
     const StreamIndex* known = indices_.find(static_cast<std::uintptr_t>(stream.id));
@@ -113,6 +115,7 @@ class StreamFences {
   Driver& driver_;
   const DeviceId device_;
   const std::function<bool()> may_be_capturing_;
+  const std::function<bool()> has_graphs_;
   EventPool events_;
   Epoch epoch_ = 1;
   Epoch device_passed_ = 0;

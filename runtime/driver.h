@@ -139,7 +139,9 @@ class Driver {
 
   /// It does not synchronise with the default stream, and lasts as long as the process.
   virtual Stream create_stream(DeviceId device) = 0;
-  /// Whether all queued work has finished. The stream must not be capturing.
+  /// Whether all queued work has finished. The stream must not be capturing, and no other thread
+  /// may be launching a graph on it: under driver 580, that launch can fail with an unknown error
+  /// if the graph owns a user object, as those with Keel's plans do.
   virtual bool is_idle(Stream stream) = 0;
   virtual bool is_capturing(Stream stream) = 0;
   /// Calls `action` once the graph that `stream` is capturing, and every instance of it, is gone.

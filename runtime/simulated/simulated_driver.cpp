@@ -242,7 +242,7 @@ void SimulatedDriver::wait_for_device(DeviceId device) {
 }
 
 bool SimulatedDriver::is_idle(Stream stream) {
-  return call(Call::query, stream.device,
+  return call(Call::query_stream, stream.device,
               [&](Card& card) { return card.streams.is_idle(stream.id); });
 }
 

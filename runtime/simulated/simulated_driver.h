@@ -51,6 +51,7 @@ class SimulatedDriver : public Driver {
     record,
     order_after,
     query,
+    query_stream,
     wait
   };
   /// `out_of_memory` applies to the calls that allocate or create memory, and to `map`.

@@ -192,7 +192,8 @@ TEST_F(CardAllocatorTest, ManyRecordedFreesShareOneQuestionToTheDriver) {
     allocator.record_stream(block.start, copy, events);
     free(block);
   }
-  EXPECT_LT(card.count(Call::query) + card.count(Call::record), 32);
+  EXPECT_LT(card.count(Call::query) + card.count(Call::query_stream) + card.count(Call::record),
+            32);
   EXPECT_LE(held(), 64_MiB);
 }
 

@@ -80,12 +80,14 @@ TEST_P(PrivatePoolTest, OtherThreadsLeaveStreamsAloneFromJustBeforeACapture) {
   use_and_free(64_MiB, copy);
   allocator.begin_routing(
       kGraph, [](StreamId) { return false; }, copy);
-  const std::size_t calls = card.count(Call::query) + card.count(Call::wait);
+  const std::size_t calls =
+      card.count(Call::query) + card.count(Call::query_stream) + card.count(Call::wait);
   std::async(std::launch::async, [&] {
     allocate(64_MiB);
     allocator.empty_cache();
   }).get();
-  EXPECT_EQ(card.count(Call::query) + card.count(Call::wait), calls);
+  EXPECT_EQ(card.count(Call::query) + card.count(Call::query_stream) + card.count(Call::wait),
+            calls);
   allocator.end_routing(kGraph);
 }
 

@@ -82,6 +82,23 @@ TEST_F(LargeCardTest, AStreamThatOnceHeldMuchBackIsABystanderAgainWhenItHasCaugh
   }
 }
 
+TEST_F(StreamSharingTest, OnlyEventsAreAskedWhileAGraphMayBeLaunched) {
+  const PoolId graph{1, 0};
+  begin_capture(graph, copy);
+  end_capture(graph, copy);
+  const auto pass_a_block_on = [&] {
+    const std::size_t queries = card.count(Call::query_stream);
+    const Range first = use_and_free(64_MiB, compute);
+    EXPECT_FALSE(share_memory(first, allocate(64_MiB, copy)));
+    card.finish(compute);
+    EXPECT_TRUE(share_memory(first, allocate(64_MiB, copy)));
+    return card.count(Call::query_stream) - queries;
+  };
+  EXPECT_EQ(pass_a_block_on(), 0);
+  allocator.release_pool(graph);
+  EXPECT_GT(pass_a_block_on(), 0);
+}
+
 TEST_F(StreamSharingTest, BlockChangesStreamOnlyAfterItsWorkFinishes) {
   const Range first = use_and_free(64_MiB, compute);
   EXPECT_FALSE(share_memory(first, allocate(64_MiB, copy)));
