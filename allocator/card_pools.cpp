@@ -58,6 +58,8 @@ void CardAllocator::begin_routing(PoolId pool, PrivatePools::Filter filter, Stre
     // The last chance to learn which idle memory the capture may take.
     recorded_.advance();
     fences_.advance();
+    fences_.linger();
+    recorded_.collect();
   }
   pools_.retain(pool, [&] { return shared_->make_private(pool); });
   pools_.begin_route(pool, std::move(filter), capture);

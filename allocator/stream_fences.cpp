@@ -10,6 +10,8 @@ namespace {
 /// With this many outstanding on a stream, the second oldest goes. The oldest shows progress, and
 /// the recent ones are the ones to follow.
 constexpr std::size_t kMostMarks = 32;
+/// Each takes about a microsecond.
+constexpr int kLingeringPolls = 200;
 
 }  // namespace
 
@@ -82,12 +84,24 @@ void StreamFences::advance(Timeline& timeline, Epoch epoch) {
     marks.clear();
   } else {
     mark(timeline, epoch);
-    while (!marks.empty() && marks[0].event && driver_.is_finished(device_, *marks[0].event)) {
-      timeline.passed = marks[0].epoch;
-      marks.erase(marks.begin());
-    }
+    poll(timeline);
   }
   timeline.stuck = !marks.empty() && driver_.now() - marks[0].time > kPatience;
+}
+
+void StreamFences::linger() {
+  if (!has_graphs_() || may_be_capturing_()) return;
+  for (int i = 0; i < kLingeringPolls; ++i) {
+    for (const StreamIndex index : permanent_) poll(timelines_[index]);
+  }
+}
+
+void StreamFences::poll(Timeline& timeline) {
+  std::vector<Mark>& marks = timeline.marks;
+  while (!marks.empty() && marks[0].event && driver_.is_finished(device_, *marks[0].event)) {
+    timeline.passed = marks[0].epoch;
+    marks.erase(marks.begin());
+  }
 }
 
 void StreamFences::mark(Timeline& timeline, Epoch epoch) {

@@ -73,6 +73,8 @@ class StreamFences {
   void advance();
   /// The same for one permanent stream.
   void advance(StreamIndex index);
+  /// Where `advance` could only record events, gives those on idle streams time to finish.
+  void linger();
 
   /// A stream's own earlier work comes first anyway. With no stream: what may be unmapped.
   Horizon horizon(std::optional<StreamIndex> stream) const { return {*this, stream}; }
@@ -111,6 +113,7 @@ class StreamFences {
   Epoch reached(StreamIndex index, std::optional<StreamIndex> follower) const;
   void advance(Timeline& timeline, Epoch epoch);
   void mark(Timeline& timeline, Epoch epoch);
+  void poll(Timeline& timeline);
 
   Driver& driver_;
   const DeviceId device_;

@@ -1,5 +1,7 @@
 #include "runtime/event_pool.h"
 
+#include "runtime/errors.h"
+
 namespace keel {
 
 void EventPool::GiveBack::operator()(const EventHandle* handle) const noexcept {
@@ -8,7 +10,11 @@ void EventPool::GiveBack::operator()(const EventHandle* handle) const noexcept {
 }
 
 EventPool::~EventPool() {
-  for (const auto& handle : created_) driver_.destroy_event(device_, *handle);
+  try {
+    for (const auto& handle : created_) driver_.destroy_event(device_, *handle);
+  } catch (const Error&) {
+    // The context is lost, and its events went with it.
+  }
 }
 
 Event EventPool::take() {

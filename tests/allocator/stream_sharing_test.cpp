@@ -99,6 +99,22 @@ TEST_F(StreamSharingTest, OnlyEventsAreAskedWhileAGraphMayBeLaunched) {
   EXPECT_GT(pass_a_block_on(), 0);
 }
 
+TEST(StreamFencesTest, LingeringSeesAnIdleStreamPassALateEvent) {
+  struct LateEvents : SimulatedDriver {
+    bool is_finished(DeviceId device, EventHandle event) override {
+      return ++queries > 10 && SimulatedDriver::is_finished(device, event);
+    }
+    int queries = 0;
+  } card;
+  const auto never = [] { return false; };
+  StreamFences fences(card, 0, never, /*has_graphs=*/[] { return true; });
+  const Fence freed{fences.watch({}), fences.epoch()};
+  fences.advance();
+  EXPECT_FALSE(fences.horizon(std::nullopt).admits(freed));
+  fences.linger();
+  EXPECT_TRUE(fences.horizon(std::nullopt).admits(freed));
+}
+
 TEST_F(StreamSharingTest, BlockChangesStreamOnlyAfterItsWorkFinishes) {
   const Range first = use_and_free(64_MiB, compute);
   EXPECT_FALSE(share_memory(first, allocate(64_MiB, copy)));

@@ -51,6 +51,12 @@ TEST_F(EventManagerTest, RetiringDoesNotWaitForAPollThatIsInTheDriver) {
   EXPECT_EQ(dropped, 1);
 }
 
+TEST_F(EventManagerTest, APoolOfEventsMayOutliveItsContext) {
+  card.inject(Call::destroy_event, Failure::error);
+  EventPool(card, 0).take();
+  EXPECT_EQ(card.count(Call::destroy_event), 1);
+}
+
 TEST_F(EventManagerTest, DestructionWaitsForEveryStreamAndDestroysTheEvents) {
   int calls = 0;
   {
