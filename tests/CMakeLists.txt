@@ -35,6 +35,7 @@ keel_add_tests(allocator "keel_allocator;keel_test_cards"
   allocator/frugality_test.cpp
   allocator/guard_test.cpp
   allocator/launch_contexts_test.cpp
+  allocator/own_card_test.cpp
   allocator/paged_pool_test.cpp
   allocator/pinned_pool_test.cpp
   allocator/private_pools_test.cpp
