@@ -13,6 +13,7 @@ import torch_keel
 from card_timing import require_card
 from report import MIB, Targets, positive
 from soaking import activities
+from soaking.heap import heap
 from soaking.laps import Tally, growth, run_lap
 from torch_keel import devices, events, fft, memory
 from workloads.repeatable import make_repeatable
@@ -20,7 +21,15 @@ from workloads.repeatable import make_repeatable
 LAPS = 15
 LIMIT = 4096 * MIB
 # By how much each reading may grow and still count as flat.
-NOISE = {"host MiB": 16, "card MiB": 4, "held MiB": 0, "files": 0, "threads": 0, "events": 8}
+NOISE = {
+    "host MiB": 16,
+    "live heap KiB": 2048,
+    "card MiB": 4,
+    "held MiB": 0,
+    "files": 0,
+    "threads": 0,
+    "events": 8,
+}
 
 
 def readings_at_rest() -> dict[str, int]:
@@ -33,8 +42,11 @@ def readings_at_rest() -> dict[str, int]:
     torch.cuda.empty_cache()
     process, card = Path("/proc/self"), devices.memory(0)
     resident = int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+    live, free = heap()
     return {
         "host MiB": resident // MIB,
+        "live heap KiB": live // 1024,
+        "free heap MiB": free // MIB,
         "card MiB": (card.total - card.free) // MIB,
         "held MiB": memory.stats()["cuda:0"]["reserved_bytes"] // MIB,
         "files": len(list((process / "fd").iterdir())),

@@ -1,6 +1,8 @@
 """The soak needs a card and five minutes. These check that it would notice what it looks for."""
 
+import gc
 import importlib
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from random import Random
 
@@ -40,6 +42,18 @@ def test_a_lap_outlasts_running_out_of_memory_but_not_a_wrong_result(laps):
 def test_a_leak_is_growth_and_warming_up_or_a_spike_is_not(laps):
     assert laps.growth([10, 11, 12, 13, 14, 15, 16, 17, 18]) == 3
     assert laps.growth([10, 40, 50, 50, 50, 50, 50, 90, 50]) == 0
+
+
+@pytest.mark.parametrize("size", [2**12, 2**26], ids=["in an arena", "mapped"])
+def test_the_live_heap_counts_what_another_thread_keeps_until_it_is_freed(laps, size):
+    heap = importlib.import_module("soaking.heap").heap
+    gc.collect()
+    before = heap().live
+    with ThreadPoolExecutor(1) as thread:
+        kept = thread.submit(lambda: [bytearray(size) for _ in range(2**26 // size)]).result()
+    assert heap().live - before == pytest.approx(2**26, abs=2**22)
+    kept.clear()
+    assert heap().live == pytest.approx(before, abs=2**22)
 
 
 @pytest.mark.parametrize("name", ["Training", "churn_plans"])
