@@ -150,14 +150,18 @@ def peak_bytes(action, device):
 
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("dim", range(3))
-def test_a_rank_needs_three_shards_beyond_the_input(mesh, name, dim):
+@pytest.mark.parametrize("s", [None, (72, 66, 160)], ids=["whole", "padded"])
+def test_a_rank_needs_three_shards_beyond_the_input(mesh, name, dim, s):
     field = shard(random_input(name, (60, 61, 64), "cpu").requires_grad_(), mesh, Shard(dim))
-    transform = getattr(distributed, name)
+    transform = partial(getattr(distributed, name), s=s)
     result = transform(field)
     upstream = torch.ones_like(result)
     largest = max(each.nbytes for each in (field, result)) / mesh.size() * 1.05
-    for action in (lambda: transform(field), lambda: torch.autograd.grad(result, field, upstream)):
-        assert largest * 0.9 < peak_bytes(action, mesh.device_type) <= 3 * largest
+    forward = peak_bytes(lambda: transform(field), mesh.device_type)
+    backward = peak_bytes(lambda: torch.autograd.grad(result, field, upstream), mesh.device_type)
+    # Each peak has at least what its pass returns, or the measurement is blind.
+    assert result.to_local().nbytes <= forward <= 3 * largest
+    assert field.to_local().nbytes <= backward <= 3 * largest
 
 
 @pytest.mark.parametrize(
