@@ -51,9 +51,12 @@ def main() -> None:
     if dist.get_rank() == 0:
         shard = " x ".join(map(str, source.to_local().shape))
         print(f"Each of {mesh.size()} ranks holds up to {shard}. The largest error is {error:.1e}")
-    dist.barrier()  # Gloo aborts if Python exits while its threads still hold tensors.
-    dist.destroy_process_group()
 
 
 if __name__ == "__main__":
     main()
+    # Gloo's threads abort the process if they free a tensor as Python exits. A barrier keeps
+    # alive the tensors that they still hold, so it stays in a global.
+    if barrier := dist.barrier(async_op=True):
+        barrier.wait()
+    dist.destroy_process_group()

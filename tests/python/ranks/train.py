@@ -96,9 +96,12 @@ def main():
         assert [card for card in cards if torch._C._cuda_hasPrimaryContext(card)] == [device.index]
     if dist.get_rank() == 0:
         print(json.dumps(report))
-    dist.barrier()  # Gloo aborts if Python exits while its threads still hold tensors.
-    dist.destroy_process_group()
 
 
 if __name__ == "__main__":
     main()
+    # Gloo's threads abort the process if they free a tensor as Python exits. A barrier keeps
+    # alive the tensors that they still hold, so it stays in a global.
+    if barrier := dist.barrier(async_op=True):
+        barrier.wait()
+    dist.destroy_process_group()
