@@ -159,9 +159,9 @@ def test_a_rank_needs_three_shards_beyond_the_input(mesh, name, dim, s):
     largest = max(each.nbytes for each in (field, result)) / mesh.size() * 1.05
     forward = peak_bytes(lambda: transform(field), mesh.device_type)
     backward = peak_bytes(lambda: torch.autograd.grad(result, field, upstream), mesh.device_type)
-    # Each peak has at least what its pass returns, or the measurement is blind.
-    assert result.to_local().nbytes <= forward <= 3 * largest
-    assert field.to_local().nbytes <= backward <= 3 * largest
+    assert largest * 0.9 < forward <= 3 * largest
+    # Padding makes the gradient smaller than the result.
+    assert (field.to_local().nbytes if s else largest * 0.9) < backward <= 3 * largest
 
 
 @pytest.mark.parametrize(
