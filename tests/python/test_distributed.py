@@ -37,9 +37,13 @@ def test_a_mesh_of_two_dimensions():
     torchrun(4, "-m", "pytest", "-xq", checks, RANK_BACKEND="gloo", RANK_DEVICE="cpu")
 
 
-def test_the_example_solves_its_equation():
-    output = torchrun(2, ROOT / "examples/poisson.py", "--cpu", "--points", "30")
-    assert "Each of 2 ranks holds up to 15 x 30 x 30" in output
+@pytest.mark.parametrize(
+    ("ranks", "options"),
+    [pytest.param(2, ["--cpu"], id="cpu"), pytest.param(1, [], marks=gpu, id="nccl")],
+)
+def test_the_example_solves_its_equation(ranks, options):
+    output = torchrun(ranks, ROOT / "examples/poisson.py", "--points", "30", *options)
+    assert f"Each of {ranks} ranks holds up to {30 // ranks} x 30 x 30" in output
     assert float(output.split()[-1]) < 1e-5
 
 
