@@ -1,6 +1,7 @@
 """This rank's part of a DTensor, on its way through a distributed transform."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
@@ -18,6 +19,14 @@ def shard_sizes(length: int, ranks: int) -> list[int]:
     """What each rank has of a sharded dimension. As with `torch.chunk`, the last may have none."""
     most = -(-length // ranks)
     return [max(0, min(most, length - rank * most)) for rank in range(ranks)]
+
+
+class Step(NamedTuple):
+    """A local transform. None of `dims` is sharded, and some other dimension is."""
+
+    function: SeveralDimensions
+    lengths: list[int]
+    dims: list[int]
 
 
 class Field:
@@ -57,17 +66,25 @@ class Field:
             placements[mesh_dim] = Shard(dim)
         return as_dtensor(self._part, Layout(self._mesh, placements, self.shape, self._order))
 
-    def transform(
-        self, function: SeveralDimensions, lengths: list[int], dims: list[int], norm: str | None
-    ) -> None:
-        """None of `dims` is sharded, and some other dimension is."""
-        is_frugal = self._part.numel() == 0 or (
-            fft.explain(function, self._part, s=lengths, dim=dims).engine == "keel"
+    def _needs_pieces(self, step: Step) -> bool:
+        return self._part.numel() > 0 and (
+            fft.explain(step.function, self._part, s=step.lengths, dim=step.dims).engine != "keel"
         )
-        if is_frugal:
+
+    def _longest_besides(self, dims: list[int]) -> int:
+        return max(set(range(len(self.shape))) - set(dims), key=self._part.size)
+
+    def is_too_thin_for(self, step: Step) -> bool:
+        """Whether the step needs more pieces than the dimensions that it leaves alone can give."""
+        is_thin = self._part.size(self._longest_besides(step.dims)) < _PIECES
+        return is_thin and self._needs_pieces(step)
+
+    def transform(self, step: Step, norm: str | None) -> None:
+        function, lengths, dims = step
+        if not self._needs_pieces(step):
             self._part = function(self._part, lengths, dims, norm)
         else:
-            cut = max(set(range(len(self.shape))) - set(dims), key=self._part.size)
+            cut = self._longest_besides(dims)
             pieces = [function(p, lengths, dims, norm) for p in self._part.chunk(_PIECES, cut)]
             del self._part
             pieces = [piece.permute(self._order) for piece in pieces]

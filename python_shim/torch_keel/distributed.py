@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor
 
 from torch_keel import fft
-from torch_keel._field import Field, shard_sizes
+from torch_keel._field import Field, Step, shard_sizes
 from torch_keel._sharding import transformed_dims
 from torch_keel._transforms import Ints, SeveralDimensions, as_sequence
 
@@ -53,9 +53,18 @@ class _Route:
     def _advance(self, field: Field) -> None:
         if dims := self._ready(field.sharded):
             self._left = [dim for dim in self._left if dim not in dims]
-            two_sided = fft.fftn if self._whole in (fft.fftn, fft.rfftn) else fft.ifftn
-            function = self._whole if self._halved in dims else two_sided
-            field.transform(function, [self._lengths[dim] for dim in dims], dims, self._norm)
+            steps = [self._step(dims)]
+            if field.is_too_thin_for(steps[0]):
+                # One at a time, so that each can be cut along the others.
+                in_turn = reversed(dims) if self._whole is fft.rfftn else dims
+                steps = [self._step([dim]) for dim in in_turn]
+            for step in steps:
+                field.transform(step, self._norm)
+
+    def _step(self, dims: list[int]) -> Step:
+        two_sided = fft.fftn if self._whole in (fft.fftn, fft.rfftn) else fft.ifftn
+        function = self._whole if self._halved in dims else two_sided
+        return Step(function, [self._lengths[dim] for dim in dims], dims)
 
     def _target(self, field: Field, source: int) -> int:
         """One that is even enough, then one that needs no second exchange, then a transformed one.
@@ -89,7 +98,7 @@ def _transform_field(
     whole(torch.empty(input.shape, dtype=input.dtype, device="meta"), s, dim, norm)
     lengths = cast(Sequence[int] | None, as_sequence(s))
     dims = transformed_dims(input.ndim, lengths, dim)
-    if not field.sharded.keys() & dims:
+    if not (field.sharded and dims):
         return whole(input, s, dim, norm)
     _Route(whole, dict(zip(dims, lengths or [-1] * len(dims), strict=True)), norm).follow(field)
     return field.as_dtensor()

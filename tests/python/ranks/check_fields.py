@@ -148,12 +148,9 @@ def peak_bytes(action, device):
     return max(itertools.accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())))
 
 
-@pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("dim", range(3))
-@pytest.mark.parametrize("s", [None, (72, 66, 160)], ids=["whole", "padded"])
-def test_a_rank_needs_three_shards_beyond_the_input(mesh, name, dim, s):
-    field = shard(random_input(name, (60, 61, 64), "cpu").requires_grad_(), mesh, Shard(dim))
-    transform = partial(getattr(distributed, name), s=s)
+def assert_needs_three_shards(mesh, name, shape, placement, s=None, dim=None):
+    field = shard(random_input(name, shape, "cpu").requires_grad_(), mesh, placement)
+    transform = partial(getattr(distributed, name), s=s, dim=dim)
     result = transform(field)
     upstream = torch.ones_like(result)
     largest = max(each.nbytes for each in (field, result)) / mesh.size() * 1.05
@@ -162,6 +159,22 @@ def test_a_rank_needs_three_shards_beyond_the_input(mesh, name, dim, s):
     assert largest * 0.9 < forward <= 3 * largest
     # Padding makes the gradient smaller than the result.
     assert (field.to_local().nbytes if s else largest * 0.9) < backward <= 3 * largest
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("dim", range(3))
+@pytest.mark.parametrize("s", [None, (72, 66, 160)], ids=["whole", "padded"])
+def test_a_rank_needs_three_shards_beyond_the_input(mesh, name, dim, s):
+    assert_needs_three_shards(mesh, name, (60, 61, 64), Shard(dim), s)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("sharded", range(3))
+@pytest.mark.parametrize("dim", [None, (1, 2)], ids=["volume", "batch"])
+@pytest.mark.parametrize("planes", [1, 2, 16])
+def test_three_shards_are_enough_for_any_number_of_planes(mesh, name, sharded, dim, planes):
+    shape = planes * mesh.size(), 120, 132
+    assert_needs_three_shards(mesh, name, shape, Shard(sharded), dim=dim)
 
 
 @pytest.mark.parametrize(
