@@ -66,22 +66,25 @@ class Field:
             placements[mesh_dim] = Shard(dim)
         return as_dtensor(self._part, Layout(self._mesh, placements, self.shape, self._order))
 
-    def _needs_pieces(self, step: Step) -> bool:
-        return self._part.numel() > 0 and (
-            fft.explain(step.function, self._part, s=step.lengths, dim=step.dims).engine != "keel"
-        )
+    def _explain(self, step: Step) -> fft.Explanation:
+        return fft.explain(step.function, self._part, s=step.lengths, dim=step.dims)
 
     def _longest_besides(self, dims: list[int]) -> int:
         return max(set(range(len(self.shape))) - set(dims), key=self._part.size)
 
-    def is_too_thin_for(self, step: Step) -> bool:
-        """Whether the step needs more pieces than the dimensions that it leaves alone can give."""
-        is_thin = self._part.size(self._longest_besides(step.dims)) < _PIECES
-        return is_thin and self._needs_pieces(step)
+    def has_room_for(self, step: Step) -> bool:
+        """Otherwise its dimensions have to be taken one at a time, to keep within three shards."""
+        if len(step.dims) == 1 or self._part.numel() == 0:
+            return True
+        plan = self._explain(step)
+        if plan.engine != "keel":
+            return self._part.size(self._longest_besides(step.dims)) >= _PIECES
+        # Real values have no room for the spectrum between two passes, so that takes scratch.
+        return plan.passes == 1 or step.function in (fft.fftn, fft.ifftn)
 
     def transform(self, step: Step, norm: str | None) -> None:
         function, lengths, dims = step
-        if not self._needs_pieces(step):
+        if self._part.numel() == 0 or self._explain(step).engine == "keel":
             self._part = function(self._part, lengths, dims, norm)
         else:
             cut = self._longest_besides(dims)

@@ -54,8 +54,7 @@ class _Route:
         if dims := self._ready(field.sharded):
             self._left = [dim for dim in self._left if dim not in dims]
             steps = [self._step(dims)]
-            if field.is_too_thin_for(steps[0]):
-                # One at a time, so that each can be cut along the others.
+            if not field.has_room_for(steps[0]):
                 in_turn = reversed(dims) if self._whole is fft.rfftn else dims
                 steps = [self._step([dim]) for dim in in_turn]
             for step in steps:

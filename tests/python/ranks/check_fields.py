@@ -177,6 +177,15 @@ def test_three_shards_are_enough_for_any_number_of_planes(mesh, name, sharded, d
     assert_needs_three_shards(mesh, name, shape, Shard(sharded), dim=dim)
 
 
+@pytest.mark.parametrize(("name", "last"), [("rfftn", 64), ("irfftn", 33)])
+@pytest.mark.parametrize("sharded", [0, 1])
+def test_real_transforms_of_several_passes_keep_within_three_shards(mesh, name, last, sharded):
+    """It is large enough for Keel's kernels, whose scratch would round 33 bins up to 40."""
+    shape = 24, 132, 12, last
+    assert_needs_three_shards(mesh, name, shape, Shard(sharded))
+    compare_transform(mesh, name, random_input(name, shape, "cpu"), Shard(sharded))
+
+
 @pytest.mark.parametrize(
     ("shape", "options", "error", "message"),
     [
