@@ -57,8 +57,9 @@ bench: build
 	  $(if $(TRACES),run benchmarks/replay.py "$(TRACES)";) \
 	  test -z "$$failed" || { echo "Missed a target or failed:$$failed"; exit 1; }
 
+# Each of malloc's arenas keeps some freed memory, and the soak's new threads would visit them all.
 soak: build
-	$(RUN) benchmarks/soak.py
+	MALLOC_ARENA_MAX=1 $(RUN) benchmarks/soak.py
 
 # Needs the compile commands of `make test`.
 lint: $(ENVIRONMENT)
