@@ -66,6 +66,11 @@ class Field:
             placements[mesh_dim] = Shard(dim)
         return as_dtensor(self._part, Layout(self._mesh, placements, self.shape, self._order))
 
+    def shorten(self, dim: int, size: int) -> None:
+        """A view of the first entries of a dimension, if this rank has it whole and it has more."""
+        if dim not in self.sharded and size < self.shape[dim]:
+            self._part, self.shape[dim] = self._part.narrow(dim, 0, size), size
+
     def _explain(self, step: Step) -> fft.Explanation:
         return fft.explain(step.function, self._part, s=step.lengths, dim=step.dims)
 

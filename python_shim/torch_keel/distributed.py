@@ -1,4 +1,4 @@
-"""Transforms of a DTensor that is sharded on a transformed dimension.
+"""Transforms of a DTensor that may be sharded on a transformed dimension, in little memory.
 
 Each rank transforms the dimensions that it has whole. An all-to-all then moves the sharding to
 another dimension, and the result stays sharded there.
@@ -50,7 +50,16 @@ class _Route:
             return [dim for dim in local if dim != self._halved]
         return local
 
+    def _trim(self, field: Field) -> None:
+        """Drops what `s` cuts off, before a step pads it in another dimension."""
+        for dim in self._left:
+            if (length := self._lengths[dim]) != -1:
+                is_half = self._whole is fft.irfftn and dim == self._halved
+                # With two entries, it can still take a sharding.
+                field.shorten(dim, max(length // 2 + 1 if is_half else length, 2))
+
     def _advance(self, field: Field) -> None:
+        self._trim(field)
         if dims := self._ready(field.sharded):
             self._left = [dim for dim in self._left if dim not in dims]
             steps = [self._step(dims)]

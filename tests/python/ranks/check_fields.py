@@ -177,6 +177,14 @@ def test_three_shards_are_enough_for_any_number_of_planes(mesh, name, sharded, d
     assert_needs_three_shards(mesh, name, shape, Shard(sharded), dim=dim)
 
 
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("planes", [2, 12])
+@pytest.mark.parametrize(("sides", "s"), [((24, 384), (384, 24)), ((384, 24), (24, 384))])
+def test_one_dimension_is_cut_before_another_is_padded(mesh, name, planes, sides, s):
+    count = planes * mesh.size()
+    assert_needs_three_shards(mesh, name, (count, *sides), Shard(0), (count, *s))
+
+
 @pytest.mark.parametrize(("name", "last"), [("rfftn", 64), ("irfftn", 33)])
 @pytest.mark.parametrize("sharded", [0, 1])
 def test_real_transforms_of_several_passes_keep_within_three_shards(mesh, name, last, sharded):
