@@ -1,5 +1,6 @@
 """This rank's part of a DTensor, on its way through a distributed transform."""
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -19,6 +20,15 @@ def shard_sizes(length: int, ranks: int) -> list[int]:
     """What each rank has of a sharded dimension. As with `torch.chunk`, the last may have none."""
     most = -(-length // ranks)
     return [max(0, min(most, length - rank * most)) for rank in range(ranks)]
+
+
+def _shard_ranges(length: int, ranks: int) -> list[range]:
+    ends = itertools.accumulate(shard_sizes(length, ranks), initial=0)
+    return list(itertools.starmap(range, itertools.pairwise(ends)))
+
+
+def _overlap(one: range, other: range) -> int:
+    return len(range(max(one.start, other.start), min(one.stop, other.stop)))
 
 
 class Step(NamedTuple):
@@ -67,9 +77,33 @@ class Field:
         return as_dtensor(self._part, Layout(self._mesh, placements, self.shape, self._order))
 
     def shorten(self, dim: int, size: int) -> None:
-        """A view of the first entries of a dimension, if this rank has it whole and it has more."""
-        if dim not in self.sharded and size < self.shape[dim]:
-            self._part, self.shape[dim] = self._part.narrow(dim, 0, size), size
+        """Keeps at most `size` entries: a view, or for a sharded dimension an all-to-all."""
+        if size >= self.shape[dim]:
+            return
+        if dim in self.sharded:
+            self._spread_first(dim, size)
+        else:
+            self._part = self._part.narrow(dim, 0, size)
+        self.shape[dim] = size
+
+    def _spread_first(self, dim: int, size: int) -> None:
+        """Shards the first entries of a sharded dimension over all its ranks again."""
+        group = self._mesh.get_group(self.sharded[dim])
+        held, to_hold = (_shard_ranges(n, group.size()) for n in (self.shape[dim], size))
+        leaving = [_overlap(held[group.rank()], other) for other in to_hold]
+        arriving = [_overlap(other, to_hold[group.rank()]) for other in held]
+
+        self._part = self._part.movedim(dim, 0)[: sum(leaving)]
+        others = self._part.shape[1:]
+        sent, received = ([n * others.numel() for n in each] for each in (leaving, arriving))
+        self._part = Pack.apply(self._part, [sum(leaving)], 0)
+        self._part = AllToAll.apply(self._part, sent, received, group)
+        self._unpack([sum(arriving), *others], dim)
+
+    def _unpack(self, shape: list[int], dim: int) -> None:
+        """What arrived has `dim` outermost, and so does `shape`."""
+        self._part = self._part.view(shape).movedim(0, dim)
+        self._order = [dim, *(other for other in range(len(shape)) if other != dim)]
 
     def _explain(self, step: Step) -> fft.Explanation:
         return fft.explain(step.function, self._part, s=step.lengths, dim=step.dims)
@@ -119,5 +153,4 @@ class Field:
         self._part = Pack.apply(self._part, to_hold, inner)
         self._part = AllToAll.apply(self._part, sent, received, group)
         shape[0], shape[inner] = self.shape[source], to_hold[group.rank()]
-        self._part = self._part.view(shape).movedim(0, source)
-        self._order = [source, *(dim for dim in range(len(shape)) if dim != source)]
+        self._unpack(shape, source)

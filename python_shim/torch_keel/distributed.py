@@ -4,6 +4,7 @@ Each rank transforms the dimensions that it has whole. An all-to-all then moves 
 another dimension, and the result stays sharded there.
 """
 
+import math
 from collections.abc import Container, Mapping, Sequence
 from typing import TypeVar, cast
 
@@ -22,6 +23,8 @@ _Input = TypeVar("_Input", bound=Tensor)
 
 # Two shards are live at once, so this keeps them within three even ones.
 _MOST_IMBALANCE = 1.5
+# Padding may outgrow both the field and the result by this much, to save an exchange.
+_MOST_GROWTH = 1.1
 
 
 class _Route:
@@ -50,17 +53,30 @@ class _Route:
             return [dim for dim in local if dim != self._halved]
         return local
 
-    def _trim(self, field: Field) -> None:
+    def _entries(self, dim: int, size: int) -> int:
+        """How many entries of a dimension its transform reads, with any padding."""
+        if dim not in self._left or (length := self._lengths[dim]) == -1:
+            return size
+        return length // 2 + 1 if self._whole is fft.irfftn and dim == self._halved else length
+
+    def _trim(self, field: Field, ready: Container[int]) -> None:
         """Drops what `s` cuts off, before a step pads it in another dimension."""
+        wanted = [self._entries(dim, size) for dim, size in enumerate(field.shape)]
+        room = _MOST_GROWTH * max(math.prod(field.shape), math.prod(wanted))
+        # With two entries, a dimension that has to wait can still take a sharding.
+        kept = [size if dim in ready else max(size, 2) for dim, size in enumerate(wanted)]
         for dim in self._left:
-            if (length := self._lengths[dim]) != -1:
-                is_half = self._whole is fft.irfftn and dim == self._halved
-                # With two entries, it can still take a sharding.
-                field.shorten(dim, max(length // 2 + 1 if is_half else length, 2))
+            if dim not in field.sharded:
+                field.shorten(dim, kept[dim])
+        padded = (wanted[dim] if dim in ready else size for dim, size in enumerate(field.shape))
+        if math.prod(padded) > room:
+            for dim in field.sharded:
+                field.shorten(dim, kept[dim])
 
     def _advance(self, field: Field) -> None:
-        self._trim(field)
-        if dims := self._ready(field.sharded):
+        dims = self._ready(field.sharded)
+        self._trim(field, dims)
+        if dims:
             self._left = [dim for dim in self._left if dim not in dims]
             steps = [self._step(dims)]
             if not field.has_room_for(steps[0]):

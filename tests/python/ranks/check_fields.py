@@ -128,10 +128,14 @@ def test_it_runs_between_compiled_graphs(mesh):
     compare(compiled, doubled(torch.fft), torch.randn(6, 10), mesh, Shard(0))
 
 
+def lent(tensor):
+    memory = (ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr())
+    return torch.frombuffer(memory, dtype=tensor.dtype) if tensor.numel() else tensor
+
+
 def lend_buffers(arrived, packed, *rest, all_to_all=dist.all_to_all_single):
     """gloo's thread could otherwise be the one to free them, which the profiler would not see."""
-    memory = ((ctypes.c_char * t.nbytes).from_address(t.data_ptr()) for t in (arrived, packed))
-    all_to_all(*(torch.frombuffer(each, dtype=packed.dtype) for each in memory), *rest)
+    all_to_all(lent(arrived), lent(packed), *rest)
 
 
 def peak_bytes(action, device):
@@ -183,6 +187,47 @@ def test_three_shards_are_enough_for_any_number_of_planes(mesh, name, sharded, d
 def test_one_dimension_is_cut_before_another_is_padded(mesh, name, planes, sides, s):
     count = planes * mesh.size()
     assert_needs_three_shards(mesh, name, (count, *sides), Shard(0), (count, *s))
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    ("shape", "sharded", "s"),
+    [
+        ((1536, 24), 0, (24, 1536)),
+        ((48, 1536), 1, (1536, 46)),
+        ((384, 24, 24), 0, (24, 384, 24)),
+        ((24, 384, 24), 1, (384, 24, 24)),
+    ],
+)
+def test_a_sharded_dimension_is_cut_before_another_is_padded(mesh, name, shape, sharded, s):
+    assert_needs_three_shards(mesh, name, shape, Shard(sharded), s)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    ("s", "exchanges"),
+    [((4, 6, 6), 1), ((5, 12, 6), 2), ((2, 12, 6), 2), ((22, 12, 6), 1), ((19, 12, 6), 2)],
+)
+def test_the_cut_takes_an_exchange_only_where_padding_needs_the_room(mesh, name, s, exchanges):
+    whole = random_input(name, (23, 6, 6), "cpu")
+    _, forward, backward = compare_transform(mesh, name, whole, Shard(0), s=s)
+    assert forward == backward == [ALL_TO_ALL] * exchanges
+
+
+@pytest.mark.parametrize(("name", "s"), [("fftn", (4096, 1)), ("rfftn", (1, 4096))])
+def test_a_dimension_is_cut_to_one_entry_before_another_is_padded(mesh, name, s):
+    assert_needs_three_shards(mesh, name, (7 * mesh.size(), 4, 4), Shard(0), s, (1, 2))
+
+
+def test_a_dimension_that_is_cut_to_one_entry_can_take_the_sharding_first(mesh):
+    compare_transform(mesh, "rfftn", torch.randn(6, 8), Shard(1), s=(1, 8))
+
+
+def test_only_the_bins_that_an_inverse_reads_are_sent(mesh):
+    whole = random_input("irfftn", (6 * mesh.size(), 12), "cpu")
+    with mock.patch.object(dist, "all_to_all_single", wraps=dist.all_to_all_single) as exchange:
+        distributed.irfftn(shard(whole, mesh, Shard(0)), s=(-1, 10))
+    assert exchange.call_args_list[0].args[1].numel() == 6 * (10 // 2 + 1)
 
 
 @pytest.mark.parametrize(("name", "last"), [("rfftn", 64), ("irfftn", 33)])

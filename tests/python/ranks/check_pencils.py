@@ -28,6 +28,14 @@ def test_any_two_dimensions_of_a_volume_may_be_sharded(grid, name):
         assert set(forward) == {"c10d::alltoall_base_"}
 
 
+@pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn", "irfftn"])
+def test_sharded_dimensions_may_be_cut_while_the_third_is_padded(grid, name):
+    for dims in itertools.permutations(range(3), 2):
+        s = [3 + dims.index(dim) if dim in dims else 40 for dim in range(3)]
+        sides = (partial(getattr(side, name), s=s) for side in (distributed, torch.fft))
+        compare(*sides, random_input(name, (9, 8, 7), "cpu"), grid, *map(Shard, dims))
+
+
 def test_pencils_go_there_and_back_with_one_exchange_for_each_dimension_of_the_mesh(grid):
     def there_and_back(field):
         return distributed.irfftn(distributed.rfftn(field))
