@@ -14,6 +14,11 @@ def _blocks(packed: Tensor, shapes: Sequence[Sequence[int]]) -> list[Tensor]:
     return [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
 
 
+def _as_bytes(entries: Tensor) -> Tensor:
+    """A row for each entry. The backends refuse some types, such as int16."""
+    return entries.unsqueeze(1).view(torch.uint8)
+
+
 class Pack(torch.autograd.Function):
     """Cuts a tensor along a dimension, and lays the pieces end to end, in one copy."""
 
@@ -42,7 +47,8 @@ class AllToAll(torch.autograd.Function):
     ) -> Tensor:
         context.reverse = received, sent, group
         arrived = packed.new_empty(sum(received))
-        dist.all_to_all_single(arrived, packed.resolve_conj().contiguous(), received, sent, group)
+        plain = packed.resolve_conj().resolve_neg().contiguous()
+        dist.all_to_all_single(_as_bytes(arrived), _as_bytes(plain), received, sent, group)
         return arrived
 
     @staticmethod

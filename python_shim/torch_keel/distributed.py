@@ -23,7 +23,7 @@ _Input = TypeVar("_Input", bound=Tensor)
 
 # Two shards are live at once, so this keeps them within three even ones.
 _MOST_IMBALANCE = 1.5
-# Padding may outgrow both the field and the result by this much, to save an exchange.
+# Padding may outgrow both the input and the result by this much, to save an exchange.
 _MOST_GROWTH = 1.1
 
 
@@ -31,11 +31,17 @@ class _Route:
     """What is left of a transform, and which part of it may come next."""
 
     def __init__(
-        self, whole: SeveralDimensions, lengths: Mapping[int, int], norm: str | None
+        self,
+        whole: SeveralDimensions,
+        shape: Sequence[int],
+        lengths: Mapping[int, int],
+        norm: str | None,
     ) -> None:
         self._whole, self._lengths, self._norm = whole, lengths, norm
         self._left = list(lengths)
         self._halved = self._left[-1]
+        self._wanted = [self._entries(dim, size) for dim, size in enumerate(shape)]
+        self._room = _MOST_GROWTH * max(math.prod(shape), math.prod(self._wanted))
 
     def follow(self, field: Field) -> None:
         self._advance(field)
@@ -55,22 +61,23 @@ class _Route:
 
     def _entries(self, dim: int, size: int) -> int:
         """How many entries of a dimension its transform reads, with any padding."""
-        if dim not in self._left or (length := self._lengths[dim]) == -1:
+        if (length := self._lengths.get(dim, -1)) == -1:
             return size
         return length // 2 + 1 if self._whole is fft.irfftn and dim == self._halved else length
 
     def _trim(self, field: Field, ready: Container[int]) -> None:
         """Drops what `s` cuts off, before a step pads it in another dimension."""
-        wanted = [self._entries(dim, size) for dim, size in enumerate(field.shape)]
-        room = _MOST_GROWTH * max(math.prod(field.shape), math.prod(wanted))
+        wanted = self._wanted
+        waiting = [dim for dim in self._left if dim not in ready]
         # With two entries, a dimension that has to wait can still take a sharding.
-        kept = [size if dim in ready else max(size, 2) for dim, size in enumerate(wanted)]
-        for dim in self._left:
-            if dim not in field.sharded:
-                field.shorten(dim, kept[dim])
-        padded = (wanted[dim] if dim in ready else size for dim, size in enumerate(field.shape))
-        if math.prod(padded) > room:
-            for dim in field.sharded:
+        kept = {dim: max(wanted[dim], 2 if dim in waiting else 1) for dim in self._left}
+        for dim in kept.keys() - field.sharded.keys():
+            field.shorten(dim, kept[dim])
+        # Each of the others costs an exchange, so the deepest cut comes first.
+        sharded = [dim for dim in waiting if dim in field.sharded]
+        for dim in sorted(sharded, key=lambda dim: kept[dim] / field.shape[dim]):
+            padded = (field.shape[d] if d in waiting else size for d, size in enumerate(wanted))
+            if math.prod(padded) > self._room:
                 field.shorten(dim, kept[dim])
 
     def _advance(self, field: Field) -> None:
@@ -124,7 +131,8 @@ def _transform_field(
     dims = transformed_dims(input.ndim, lengths, dim)
     if not (field.sharded and dims):
         return whole(input, s, dim, norm)
-    _Route(whole, dict(zip(dims, lengths or [-1] * len(dims), strict=True)), norm).follow(field)
+    by_dim = dict(zip(dims, lengths or [-1] * len(dims), strict=True))
+    _Route(whole, field.shape, by_dim, norm).follow(field)
     return field.as_dtensor()
 
 

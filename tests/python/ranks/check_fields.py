@@ -94,12 +94,15 @@ def test_a_plain_tensor_is_one_whole_shard():
     assert torch.equal(distributed.rfftn(whole, norm="ortho"), fft.rfftn(whole, norm="ortho"))
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.int32])
-def test_other_types_give_what_the_local_transform_does(mesh, dtype):
-    whole = (torch.randn(6, 8) * 4).to(dtype)
-    got = distributed.rfftn(shard(whole, mesh, Shard(0)))
+@pytest.mark.parametrize(
+    "dtype", [torch.float16, torch.bfloat16, torch.bool, torch.int16, torch.int32, torch.uint16]
+)
+@pytest.mark.parametrize(("sharded", "s"), [(0, None), (1, None), (0, (3, 32))])
+def test_other_types_give_what_the_local_transform_does(mesh, dtype, sharded, s):
+    whole = (torch.rand(13, 4) * 4).floor().to(dtype)
+    got = distributed.rfftn(shard(whole, mesh, Shard(sharded)), s)
     assert got.dtype == fft.rfftn(whole).dtype
-    assert_is_part_of(got, torch.fft.rfftn(exact(whole)))
+    assert_is_part_of(got, torch.fft.rfftn(whole.double(), s))
 
 
 def test_second_derivatives_and_gradients_in_any_placement(mesh):
@@ -130,7 +133,9 @@ def test_it_runs_between_compiled_graphs(mesh):
 
 def lent(tensor):
     memory = (ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr())
-    return torch.frombuffer(memory, dtype=tensor.dtype) if tensor.numel() else tensor
+    return (
+        torch.frombuffer(memory, dtype=tensor.dtype).view_as(tensor) if tensor.numel() else tensor
+    )
 
 
 def lend_buffers(arrived, packed, *rest, all_to_all=dist.all_to_all_single):
@@ -227,7 +232,7 @@ def test_only_the_bins_that_an_inverse_reads_are_sent(mesh):
     whole = random_input("irfftn", (6 * mesh.size(), 12), "cpu")
     with mock.patch.object(dist, "all_to_all_single", wraps=dist.all_to_all_single) as exchange:
         distributed.irfftn(shard(whole, mesh, Shard(0)), s=(-1, 10))
-    assert exchange.call_args_list[0].args[1].numel() == 6 * (10 // 2 + 1)
+    assert len(exchange.call_args_list[0].args[1]) == 6 * (10 // 2 + 1)
 
 
 @pytest.mark.parametrize(("name", "last"), [("rfftn", 64), ("irfftn", 33)])

@@ -36,6 +36,21 @@ def test_sharded_dimensions_may_be_cut_while_the_third_is_padded(grid, name):
         compare(*sides, random_input(name, (9, 8, 7), "cpu"), grid, *map(Shard, dims))
 
 
+@pytest.mark.parametrize(
+    ("shape", "sharded", "s", "exchanges"),
+    [
+        ((8, 8, 32), (1, 0), (24, 6, 8), 2),
+        ((64, 32, 4), (0, 1), (4, 31, 64), 3),
+        ((32, 64, 4), (0, 1), (31, 4, 64), 3),
+        ((16, 16, 4), (0, 1), (4, 4, 64), 4),
+    ],
+)
+def test_only_the_cuts_that_padding_needs_take_an_exchange(grid, shape, sharded, s, exchanges):
+    sides = (partial(side.fftn, s=s) for side in (distributed, torch.fft))
+    _, forward, _ = compare(*sides, random_input("fftn", shape, "cpu"), grid, *map(Shard, sharded))
+    assert len(forward) == exchanges
+
+
 def test_pencils_go_there_and_back_with_one_exchange_for_each_dimension_of_the_mesh(grid):
     def there_and_back(field):
         return distributed.irfftn(distributed.rfftn(field))
