@@ -99,10 +99,11 @@ def test_a_plain_tensor_is_one_whole_shard():
 )
 @pytest.mark.parametrize(("sharded", "s"), [(0, None), (1, None), (0, (3, 32))])
 def test_other_types_give_what_the_local_transform_does(mesh, dtype, sharded, s):
-    whole = (torch.rand(13, 4) * 4).floor().to(dtype)
+    values = torch.randn(13, 4) * 4
+    whole = (values if dtype.is_signed else values.relu()).to(dtype)
     got = distributed.rfftn(shard(whole, mesh, Shard(sharded)), s)
     assert got.dtype == fft.rfftn(whole).dtype
-    assert_is_part_of(got, torch.fft.rfftn(whole.double(), s))
+    assert_is_part_of(got, torch.fft.rfftn(exact(whole), s))
 
 
 def test_second_derivatives_and_gradients_in_any_placement(mesh):
