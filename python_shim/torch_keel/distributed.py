@@ -23,8 +23,13 @@ _Input = TypeVar("_Input", bound=Tensor)
 
 # Two shards are live at once, so this keeps them within three even ones.
 _MOST_IMBALANCE = 1.5
-# Padding may outgrow both the input and the result by this much, to save an exchange.
+# Padding may outgrow both the input and the spectrum by this much, to save an exchange.
 _MOST_GROWTH = 1.1
+
+
+def _imbalance(size: int, ranks: int) -> float:
+    """The largest shard over an even one."""
+    return shard_sizes(size, ranks)[0] * ranks / size
 
 
 class _Route:
@@ -75,10 +80,12 @@ class _Route:
             field.shorten(dim, kept[dim])
         # Each of the others costs an exchange, so the deepest cut comes first.
         sharded = [dim for dim in waiting if dim in field.sharded]
+        room = self._room
         for dim in sorted(sharded, key=lambda dim: kept[dim] / field.shape[dim]):
             padded = (field.shape[d] if d in waiting else size for d, size in enumerate(wanted))
-            if math.prod(padded) > self._room:
+            if math.prod(padded) > room:
                 field.shorten(dim, kept[dim])
+                room /= _imbalance(field.shape[dim], field.ranks_along(dim))
 
     def _advance(self, field: Field) -> None:
         dims = self._ready(field.sharded)
@@ -105,7 +112,7 @@ class _Route:
         ranks = field.ranks_along(source)
 
         def drawbacks(dim: int) -> tuple[float, bool, bool]:
-            imbalance = shard_sizes(field.shape[dim], ranks)[0] * ranks / field.shape[dim]
+            imbalance = _imbalance(field.shape[dim], ranks)
             return max(imbalance, _MOST_IMBALANCE), dim in self._left, dim not in self._lengths
 
         free = [

@@ -14,6 +14,7 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 from sharded import assert_is_part_of, collectives, compare, shard
 from support import exact, random_input
 from torch_keel import distributed, fft
+from torch_keel._exchange import AllToAll
 
 NAMES = ("fftn", "ifftn", "rfftn", "irfftn")
 ALL_TO_ALL = "c10d::alltoall_base_"
@@ -104,6 +105,14 @@ def test_other_types_give_what_the_local_transform_does(mesh, dtype, sharded, s)
     got = distributed.rfftn(shard(whole, mesh, Shard(sharded)), s)
     assert got.dtype == fft.rfftn(whole).dtype
     assert_is_part_of(got, torch.fft.rfftn(exact(whole), s))
+
+
+@pytest.mark.parametrize("lazy", [torch.conj, torch._neg_view])
+def test_a_lazy_view_travels_as_its_values(mesh, lazy):
+    entries = torch.full((mesh.size(),), 1 + 2j, device=mesh.device_type)
+    ones = [1] * mesh.size()
+    arrived = AllToAll.apply(lazy(entries), ones, ones, mesh.get_group())
+    assert torch.equal(arrived, lazy(entries).clone())
 
 
 def test_second_derivatives_and_gradients_in_any_placement(mesh):

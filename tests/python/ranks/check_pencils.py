@@ -43,6 +43,8 @@ def test_sharded_dimensions_may_be_cut_while_the_third_is_padded(grid, name):
         ((64, 32, 4), (0, 1), (4, 31, 64), 3),
         ((32, 64, 4), (0, 1), (31, 4, 64), 3),
         ((16, 16, 4), (0, 1), (4, 4, 64), 4),
+        pytest.param((64, 32, 4), (0, 1), (4, 16, 64), 3, id="an even cut leaves room"),
+        pytest.param((64, 32, 4), (0, 1), (3, 16, 90), 4, id="an uneven one does not"),
     ],
 )
 def test_only_the_cuts_that_padding_needs_take_an_exchange(grid, shape, sharded, s, exchanges):
