@@ -36,17 +36,20 @@ CardAllocator::~CardAllocator() {
 
 [[gnu::flatten]] Address CardAllocator::allocate(std::size_t size, Stream stream, Tag tag) {
   if (size == 0) return 0;
+  // Another library may have begun a capture, though never on the default stream.
+  const bool capturing = stream.id != StreamId{} && driver_.is_capturing(stream);
   const std::lock_guard lock(mutex_);
   const StreamIndex index = fences_.watch(stream);
-  if (caching_ && !pools_.has_routes() && tag == Tag::none && size <= Ledger::Block::kLargest)
-      [[likely]] {
+  if (caching_ && !use_segments_ && !capturing && !pools_.has_routes() && tag == Tag::none &&
+      size <= Ledger::Block::kLargest) [[likely]] {
+    fences_.serialize_if_needed(index);
     const std::size_t rounded = ledger_.rounded(size);
     Placed block = ledger_.take_last_freed(rounded, index);
     if (!block) block = shared_->reuse(rounded, index);
     if (block) [[likely]]
       return ledger_.admit(block, size, index, *shared_);
   }
-  return allocate_slowly(size, index, tag);
+  return allocate_slowly(size, index, tag, capturing);
 }
 
 [[gnu::flatten]] std::size_t CardAllocator::free(Address block) {
@@ -93,8 +96,11 @@ void CardAllocator::record_stream(Address block, Stream stream, EventManager& ev
     stream = fences_.stream(index);
   }
   std::vector<Ledger::Use>& uses = ledger_.notes(block).uses;
-  if (std::ranges::find(uses, stream, &Ledger::Use::stream) == uses.end()) {
-    uses.push_back({stream, &events});
+  const bool captured = pools_.has_routes() && pools_.may_be_capturing();
+  if (const auto use = std::ranges::find(uses, stream, &Ledger::Use::stream); use != uses.end()) {
+    use->captured = use->captured && captured;
+  } else {
+    uses.push_back({stream, &events, captured});
   }
 }
 
@@ -136,6 +142,21 @@ void CardAllocator::set_caching(bool enabled) {
   caching_ = enabled && policy_.caches;
 }
 
+void CardAllocator::set_use_segments(bool enabled) {
+  const Lock lock(mutex_);
+  use_segments_ = enabled && &shared_->segment_part() != shared_.get();
+}
+
+void CardAllocator::set_reuse_in_captures(bool enabled) {
+  const Lock lock(mutex_);
+  recorded_.set_reuse_in_captures(enabled);
+}
+
+bool CardAllocator::is_in_use() const {
+  const Lock lock(mutex_);
+  return fences_.stream_count() > 0;
+}
+
 std::size_t CardAllocator::limit() const {
   const Lock lock(mutex_);
   return limit_;
@@ -145,6 +166,7 @@ void CardAllocator::set_limit(std::size_t bytes) {
   const std::size_t total = driver_.properties(device_).total_memory;
   const Lock lock(mutex_);
   limit_ = std::min(bytes, total);
+  shared_->note_limit(bytes < total ? std::optional(bytes) : std::nullopt);
 }
 
 Statistics CardAllocator::statistics() {
@@ -178,9 +200,9 @@ Snapshot CardAllocator::snapshot(std::optional<PoolId> only, bool with_history) 
     if (only == id && history_.has_trackers()) entry.registered = true;
   }
   Snapshot taken{segments_of(only), {}};
+  if (with_history) taken.history.assign(history_.entries().begin(), history_.entries().end());
   history_.note(History::Action::snapshot, 0, statistics_.active_bytes.current(), {},
                 only.value_or(PoolId()));
-  if (with_history) taken.history.assign(history_.entries().begin(), history_.entries().end());
   return taken;
 }
 

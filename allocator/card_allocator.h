@@ -53,7 +53,8 @@ class CardAllocator {
   };
 
   /// While the card has room, idle memory that awaits other streams may grow to this, or to the
-  /// peak of live bytes if that is more. Using it sooner would keep those streams from overlapping.
+  /// peak of live bytes if that is more. Past that the host waits a little for them. Doing so
+  /// sooner would keep the streams from overlapping.
   static constexpr std::size_t kLeastAwaitingBound = 1_GiB;
 
   CardAllocator(Driver& driver, DeviceId device, EventManager& events, Policy policy,
@@ -95,6 +96,12 @@ class CardAllocator {
   /// With caching off, each block outside a private pool is a segment that goes back at its free.
   /// A policy that does not cache stays so.
   void set_caching(bool enabled);
+  /// Whether new blocks lie in cudaMalloc segments, under a policy that would give them pages.
+  void set_use_segments(bool enabled);
+  /// As RecordedFrees's.
+  void set_reuse_in_captures(bool enabled);
+  /// Whether it has ever served a stream. Until then, it has not created the device's context.
+  bool is_in_use() const;
 
   /// The most that is ever held from the driver: at first, the whole card.
   std::size_t limit() const;
@@ -115,6 +122,9 @@ class CardAllocator {
   /// Retains the pool, and sends it what `filter` accepts until `end_routing`.
   void begin_routing(PoolId pool, PrivatePools::Filter filter, Stream current);
   void end_routing(PoolId pool);
+  /// Keeps `owner` until the last graph has gone from the pool that `stream` is capturing into, and
+  /// then drops it under the lock. False if that capture is not PyTorch's.
+  bool keep_with_graph(Stream stream, std::shared_ptr<void> owner);
   /// By address.
   std::vector<Checkpoint::Block> live_blocks(PoolId pool);
   Checkpoint checkpoint(PoolId pool);
@@ -125,10 +135,11 @@ class CardAllocator {
 
   /// What a tag holds that has to stay in place, if anything. `sleep` throws Error for that too.
   std::string why_tag_stays(Tag tag);
-  /// The part of a sleep with `keep` that can run out of memory, to be done on all devices first.
-  void prepare_to_save(const Tags& tags, std::span<const Address> resident);
+  /// The part of a sleep that can run out of memory, to be done on all devices first.
+  void prepare_to_save(const Tags& tags, bool keep, std::span<const Address> resident);
   /// Waits for the card, empties the cache, and gives back the tags' pages, except those under the
-  /// `resident` blocks. With `keep`, their contents are saved, and otherwise they wake as zeros.
+  /// `resident` blocks. With `keep`, their contents are saved. Otherwise only those of small
+  /// blocks are, and the rest wake as zeros.
   /// Memory that is asleep already stays as it is. If it throws OutOfMemory, nothing has changed.
   void sleep(const Tags& tags, bool keep, std::span<const Address> resident = {});
   /// If it throws, the tags are still asleep.
@@ -165,21 +176,20 @@ class CardAllocator {
 
   // All of these are called with the lock held, and most may let go of it meanwhile.
 
-  Address allocate_slowly(std::size_t requested, StreamIndex stream, Tag tag);
+  Address allocate_slowly(std::size_t requested, StreamIndex stream, Tag tag, bool capturing);
+  Pool& part_of(Pool& pool, Tag tag, bool registered);
   void free_with_notes(Address address, Ledger::Block& block);
   // Those that return an address give 0 if they found no room.
   Address find_block(const Request& request);
   Address admit(Placed block, const Request& request);
   Address adopt(const Request& request);
   Address grow(const Request& request);
-  std::vector<StreamIndex> streams_holding_back(const Request& request, std::size_t bound);
-  Address follow_until(Address (CardAllocator::*attempt)(const Request&), const Request& request,
-                       std::span<const StreamIndex> leaders);
-  Address keep_awaiting_bounded(const Request& request);
+  Address wait_for_streams(Address (CardAllocator::*attempt)(const Request&),
+                           const Request& request, std::size_t bound);
   Address keep_reserve(const Request& request);
-  Address take_from_other_streams(const Request& request);
   Address scavenge(const Request& request);
   Address recover(const Request& request);
+  Address grow_or_spill(const Request& request);
   Address spill(const Request& request);
   [[noreturn]] void throw_out_of_memory(const Request& request);
   /// Says whether it waited. If so, it also called `then` before any capture could start.
@@ -187,6 +197,7 @@ class CardAllocator {
   void wait_for_card();
   std::vector<std::shared_ptr<Pool>> pools_to_empty(std::optional<PoolId> only);
   void release_cached(std::optional<PoolId> only);
+  void end_registration(PrivatePools::Entry& entry);
   void release_own_unused(Pool& pool);
   void poll_events();
   std::vector<Snapshot::Part> segments_of(std::optional<PoolId> only);
@@ -197,6 +208,7 @@ class CardAllocator {
   Dormitory& dormitory();
   std::vector<Range> prepare_to_sleep(const Tags& tags, bool keep,
                                       std::span<const Address> resident);
+  std::vector<Range> small_blocks(const Dormitory& beds) const;
   std::string what_must_stay(const Tags& tags);
 
   Driver& driver_;
@@ -208,6 +220,7 @@ class CardAllocator {
   std::mutex sleep_mutex_;  ///< Taken before the other.
   mutable SpinningMutex mutex_;
   bool caching_ = policy_.caches;
+  bool use_segments_ = false;
   std::size_t limit_;
   Statistics statistics_;
   History history_;
@@ -220,8 +233,6 @@ class CardAllocator {
   RecordedFrees recorded_;
   /// This device and those whose streams its blocks were recorded on, with their managers.
   std::map<DeviceId, EventManager*> using_devices_;
-  /// The streams that have held back much memory while there was too much of it, and when last.
-  std::map<StreamIndex, Epoch> leaders_;
   int device_wide_calls_ = 0;
   int waiting_captures_ = 0;
   std::condition_variable_any device_wide_calls_ended_;

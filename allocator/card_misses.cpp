@@ -1,8 +1,8 @@
 // What a CardAllocator tries when the cache has no block ready, from the cheapest to the dearest.
 #include <algorithm>
-#include <numeric>
 
 #include "allocator/card_allocator.h"
+#include "allocator/or_undo.h"
 #include "allocator/paged/dormitory.h"
 #include "runtime/errors.h"
 
@@ -11,9 +11,6 @@ namespace {
 
 /// Other threads may take what a round of waiting has freed, so one round proves nothing.
 constexpr int kRecoveryRounds = 3;
-/// A stream that holds back less than this share of what the worst one does is not worth waiting
-/// for.
-constexpr std::size_t kWorthFollowing = 16;
 /// A program that spills goes on with the card full, where CUDA could not even load a kernel. So
 /// this much is left free, or a quarter of what may spill if that is less.
 constexpr std::size_t kLeftFreeWhenSpilling = 256_MiB;
@@ -21,25 +18,48 @@ constexpr std::size_t kLeftFreeWhenSpilling = 256_MiB;
 }  // namespace
 
 [[gnu::noinline]] Address CardAllocator::allocate_slowly(std::size_t requested, StreamIndex stream,
-                                                         Tag tag) {
-  std::shared_ptr<Pool> private_pool;
-  if (pools_.has_routes()) private_pool = pools_.route(fences_.stream(stream).id);
-  const std::size_t size = ledger_.rounded(std::min(requested, Ledger::Block::kLargest));
-  Pool& pool = private_pool ? *private_pool : *(caching_ ? shared_ : uncached_);
-  const Request request{requested, size, stream, tag, pool.part_for(tag)};
-  // What is cached can exceed a limit that was lowered.
-  if (requested <= std::max(limit_, statistics_.reserved_bytes.current()) + policy_.spill) {
-    if (const Address block = find_block(request)) return block;
+                                                         Tag tag, bool capturing) {
+  PrivatePools::Entry* entry =
+      pools_.has_routes() ? pools_.route(fences_.stream(stream).id) : nullptr;
+  if (entry == nullptr && capturing) {
+    entry = &pools_.for_foreign_graphs(
+        [this] { return shared_->make_private(PrivatePools::kForeignGraphs); });
   }
-  throw_out_of_memory(request);
+  const std::shared_ptr<Pool> pool = entry != nullptr ? entry->pool
+                                     : caching_       ? shared_
+                                                      : uncached_;
+  const std::size_t size = ledger_.rounded(std::min(requested, Ledger::Block::kLargest));
+  const Request request{requested, size, stream, tag,
+                        part_of(*pool, tag, entry != nullptr && entry->registered)};
+  // What is cached can exceed a limit that was lowered.
+  const bool may_fit =
+      requested <= std::max(limit_, statistics_.reserved_bytes.current()) + policy_.spill;
+  const Address block = may_fit ? find_block(request) : 0;
+  if (block == 0) throw_out_of_memory(request);
+  // A graph's pool has no aliases.
+  const auto serialize = [&] {
+    if (!capturing) fences_.serialize_if_needed(stream);
+    return true;
+  };
+  const auto undo = [&] {
+    ledger_.find_to_free(block);
+    ledger_.release(block);
+  };
+  return or_undo(serialize, undo) ? block : 0;
+}
+
+Pool& CardAllocator::part_of(Pool& pool, Tag tag, bool registered) {
+  return use_segments_ || registered ? pool.segment_part() : pool.part_for(tag);
 }
 
 Address CardAllocator::find_block(const Request& request) {
-  // While there are routes, and for tags, `allocate` leaves the hits to this too.
-  if (pools_.has_routes() || request.tag != Tag::none) {
+  // For any pool but the shared one, and while there are routes, `allocate` leaves the hits to
+  // this.
+  if (&request.pool != shared_.get() || pools_.has_routes()) {
     const Placed block = request.pool.reuse(request.size, request.stream);
     if (block) return admit(block, request);
   }
+  recorded_.collect_joined(request.stream);
   recorded_.advance_unless_just_done();
   if (const Address block = adopt(request)) return block;
 
@@ -48,12 +68,13 @@ Address CardAllocator::find_block(const Request& request) {
     const Unlocked unlocked(mutex_);
     hooks_.on_miss();
   }
-  if (const Address block = keep_awaiting_bounded(request)) return block;
+  const std::size_t bound = std::max(kLeastAwaitingBound, statistics_.allocated_bytes.peak());
+  if (const Address block = wait_for_streams(&CardAllocator::adopt, request, bound)) return block;
   if (const Address block = keep_reserve(request)) return block;
   if (const Address block = grow(request)) return block;
 
   // The card is full.
-  if (const Address block = take_from_other_streams(request)) return block;
+  if (const Address block = wait_for_streams(&CardAllocator::grow, request, 0)) return block;
   if (const Address block = scavenge(request)) return block;
   return recover(request);
 }
@@ -76,42 +97,29 @@ Address CardAllocator::grow(const Request& request) {
   return admit(request.pool.allocate(request.size, request.stream, allowance()), request);
 }
 
-/// If more than `bound` awaits other streams, those that hold back most of it. A bystander is not
-/// among them, since its work may never end.
-std::vector<StreamIndex> CardAllocator::streams_holding_back(const Request& request,
-                                                             std::size_t bound) {
-  std::vector<std::size_t> awaiting(fences_.stream_count());
-  if (awaiting.size() == 1) return {};
-  request.pool.count_awaiting(request.stream, awaiting);
-  recorded_.count_awaiting(request.stream, awaiting);
-  std::size_t total = 0;
-  std::size_t most = 0;
-  for (StreamIndex stream = 0; stream < awaiting.size(); ++stream) {
-    if (!fences_.can_lead(stream)) continue;
-    total += awaiting[stream];
-    most = std::max(most, awaiting[stream]);
+/// While more than `bound` awaits other streams, the host waits for the device-wide events, oldest
+/// first, and makes the attempt after each. To order the stream after them instead could deadlock:
+/// their work may be waiting for this stream's, as a persistent kernel or a receive does.
+Address CardAllocator::wait_for_streams(Address (CardAllocator::*attempt)(const Request&),
+                                        const Request& request, std::size_t bound) {
+  if (fences_.stream_count() == 1) return 0;
+  const Epoch now = fences_.epoch();
+  while (request.pool.awaiting_bytes(request.stream) + recorded_.awaiting_bytes() > bound &&
+         !pools_.may_be_capturing()) {
+    const Epoch passed = fences_.device_passed();
+    fences_.advance(now);
+    if (fences_.device_passed() == passed) {
+      const std::optional<StreamFences::Pending> oldest = fences_.oldest_pending(now);
+      if (!oldest) break;
+      const Unlocked unlocked(mutex_);
+      driver_.wait_for_event_until(device_, oldest->event, oldest->deadline);
+      continue;
+    }
+    recorded_.collect();
+    if (const Address block = (this->*attempt)(request)) return block;
+    if (fences_.device_passed() >= now) break;
   }
-  std::vector<StreamIndex> leaders;
-  for (StreamIndex stream = 0; total > bound && stream < awaiting.size(); ++stream) {
-    if (awaiting[stream] > 0 && awaiting[stream] >= most / kWorthFollowing)
-      leaders.push_back(stream);
-  }
-  return leaders;
-}
-
-/// A stream stays a leader until it has caught up. Otherwise it would be a bystander, and hold
-/// everything back, as soon as its own memory had been taken.
-Address CardAllocator::keep_awaiting_bounded(const Request& request) {
-  const std::size_t bound = std::max(kLeastAwaitingBound, statistics_.allocated_bytes.peak());
-  std::vector<StreamIndex> streams = streams_holding_back(request, bound);
-  if (streams.empty()) return 0;
-  for (const StreamIndex stream : streams) leaders_[stream] = fences_.epoch();
-  std::erase_if(leaders_, [this](const auto& leader) {
-    return fences_.has_reached(leader.first, leader.second, std::nullopt);
-  });
-  streams.clear();
-  for (const auto& [stream, epoch] : leaders_) streams.push_back(stream);
-  return follow_until(&CardAllocator::adopt, request, streams);
+  return 0;
 }
 
 /// The reserve is for other libraries, and yields to a request that the cache cannot make room for.
@@ -127,36 +135,13 @@ Address CardAllocator::keep_reserve(const Request& request) {
   return 0;
 }
 
-/// Oldest marks first, so that the stream gives up no more of its overlap than it must.
-Address CardAllocator::follow_until(Address (CardAllocator::*attempt)(const Request&),
-                                    const Request& request, std::span<const StreamIndex> leaders) {
-  if (leaders.empty()) return 0;
-  const Epoch now = fences_.epoch();
-  fences_.advance();
-  do {
-    recorded_.collect();
-    if (const Address block = (this->*attempt)(request)) return block;
-  } while (fences_.follow(request.stream, leaders, now));
-  return 0;
-}
-
-/// At last the stream waits for all others. The alternative is for the host to wait for them.
-Address CardAllocator::take_from_other_streams(const Request& request) {
-  std::vector<StreamIndex> leaders = streams_holding_back(request, 0);
-  if (leaders.empty() && !statistics_.any_block_waits()) return 0;
-  if (const Address block = follow_until(&CardAllocator::grow, request, leaders)) return block;
-  recorded_.hurry();
-  leaders.resize(fences_.stream_count());
-  std::iota(leaders.begin(), leaders.end(), 0);
-  return follow_until(&CardAllocator::grow, request, leaders);
-}
-
 Address CardAllocator::scavenge(const Request& request) {
   const Address block = admit(request.pool.scavenge(request.size, request.stream), request);
   if (block != 0 || request.pool.is_private()) return block;
   for (const auto& [id, entry] : pools_.entries()) {
     if (!entry.lends_when_full || entry.captured) continue;
-    if (const Address lent = scavenge(request.in(entry.pool->part_for(request.tag)))) return lent;
+    Pool& lender = part_of(*entry.pool, request.tag, entry.registered);
+    if (const Address lent = scavenge(request.in(lender))) return lent;
   }
   return 0;
 }
@@ -165,8 +150,7 @@ Address CardAllocator::recover(const Request& request) {
   ++statistics_.totals.retries;
   if (pools_.may_be_capturing()) {
     shared_->release_cached();
-    const Address block = grow(request);
-    return block != 0 ? block : spill(request);
+    return grow_or_spill(request);
   }
   const NoCapture no_capture(*this);
   for (int round = 0; round < kRecoveryRounds; ++round) {
@@ -178,10 +162,15 @@ Address CardAllocator::recover(const Request& request) {
     if (const Address block = grow(request)) return block;
     release_cached(std::nullopt);
     release_own_unused(request.pool);
-    if (const Address block = grow(request)) return block;
-    if (const Address block = spill(request)) return block;
+    if (const Address block = grow_or_spill(request)) return block;
   }
   return scavenge(request);
+}
+
+Address CardAllocator::grow_or_spill(const Request& request) {
+  if (const Address block = grow(request)) return block;
+  if (const Address block = spill(request)) return block;
+  return admit(request.pool.allocate_tightly(request.size, request.stream, allowance()), request);
 }
 
 /// The idle pages have just been given back, so the block gets them before any of the host's.
@@ -219,11 +208,13 @@ void CardAllocator::throw_out_of_memory(const Request& request) {
   const bool rounded_far = request.size - std::min(request.size, request.requested) >= 2_MiB;
   // Libraries recognise the first sentence and a half.
   throw OutOfMemory(
-      "CUDA out of memory. Tried to allocate ", format_bytes(request.requested), ". GPU ", device_,
-      " has a total capacity of ", format_bytes(card.total), " of which ", format_bytes(card.free),
-      " is free. Keel holds ", format_bytes(held), ": ", format_bytes(live), " in live blocks, ",
-      format_bytes(active - live), " waiting on a stream, ", format_bytes(kept),
-      " kept for graphs and pools and ", format_bytes(held - active - kept), " cached.",
+      "CUDA out of memory. Tried to allocate ",
+      request.requested >> 60U != 0 ? "more than 1EB memory" : format_bytes(request.requested),
+      ". GPU ", device_, " has a total capacity of ", format_bytes(card.total), " of which ",
+      format_bytes(card.free), " is free. Keel holds ", format_bytes(held), ": ",
+      format_bytes(live), " in live blocks, ", format_bytes(active - live),
+      " waiting on a stream, ", format_bytes(kept), " kept for graphs and pools and ",
+      format_bytes(held - active - kept), " cached.",
       asleep > 0 ? concat(" Of all it holds, ", format_bytes(asleep), " is asleep.") : "",
       policy_.spill > 0
           ? concat(" Of all it holds, ", format_bytes(spilled), " has spilled to the host, where ",

@@ -52,13 +52,13 @@ void CardAllocator::begin_routing(PoolId pool, PrivatePools::Filter filter, Stre
   std::optional<Stream> capture;
   if (pools_.announces_capture(filter, current)) {
     capture = current;
+    driver_.open(device_);
     ++waiting_captures_;
     device_wide_calls_ended_.wait(lock, [this] { return device_wide_calls_ == 0; });
     --waiting_captures_;
     // The last chance to learn which idle memory the capture may take.
     recorded_.advance();
-    fences_.advance();
-    fences_.linger();
+    fences_.advance(fences_.epoch());
     recorded_.collect();
   }
   pools_.retain(pool, [&] { return shared_->make_private(pool); });
@@ -68,7 +68,15 @@ void CardAllocator::begin_routing(PoolId pool, PrivatePools::Filter filter, Stre
 void CardAllocator::end_routing(PoolId pool) {
   const Lock lock(mutex_);
   pools_.end_route(pool);
+  if (!pools_.may_be_capturing()) recorded_.end_capture();
   recorded_.mark_postponed();
+}
+
+bool CardAllocator::keep_with_graph(Stream stream, std::shared_ptr<void> owner) {
+  const Lock lock(mutex_);
+  PrivatePools::Entry* entry = pools_.capturing_into(stream.id);
+  if (entry != nullptr) entry->kept_for_graphs.insert(std::move(owner));
+  return entry != nullptr;
 }
 
 std::vector<CardAllocator::Checkpoint::Block> CardAllocator::live_blocks(const Pool& pool) const {

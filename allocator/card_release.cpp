@@ -1,7 +1,9 @@
 // How a CardAllocator waits for the card and gives memory back.
 #include <algorithm>
+#include <utility>
 
 #include "allocator/card_allocator.h"
+#include "runtime/device_wide.h"
 
 namespace keel {
 
@@ -15,6 +17,8 @@ void CardAllocator::empty_cache(std::optional<PoolId> only) {
   const auto has_cached = [](const std::shared_ptr<Pool>& pool) { return pool->has_cached(); };
   if ((!pools.empty() && statistics_.any_block_waits()) || std::ranges::any_of(pools, has_cached)) {
     wait_for_card();
+  } else {
+    ++statistics_.totals.device_waits;  // PyTorch counts every call.
   }
   pools.clear();
   release_cached(only);
@@ -53,6 +57,7 @@ bool CardAllocator::wait_unless_capturing(const std::function<void()>& then) {
 /// Afterwards, everything that was freed before the call is back in its pool and past its fence.
 void CardAllocator::wait_for_card() {
   ++statistics_.totals.device_waits;
+  recorded_.end_capture();
   recorded_.mark_postponed();
   const bool waiting = statistics_.any_block_waits();
   const auto using_devices = using_devices_;
@@ -67,7 +72,7 @@ void CardAllocator::wait_for_card() {
   const Epoch epoch = fences_.end_epoch();
   {
     const Unlocked unlocked(mutex_);
-    driver_.wait_for_device(device_);
+    wait_for_all_streams(driver_, device_);
     events_.flush();
   }
   fences_.device_has_passed(epoch);
@@ -87,7 +92,9 @@ void CardAllocator::release_cached(std::optional<PoolId> only) {
   ledger_.settle();
   for (const std::shared_ptr<Pool>& pool : pools_to_empty(only)) {
     // Releasing an earlier pool may have let go of the lock.
-    if (!pool->is_private() || pools_.is_out_of_use(pool->id())) pool->release_cached();
+    if (pool->is_private() && !pools_.is_out_of_use(pool->id())) continue;
+    if (pool->is_private()) end_registration(pools_.at(pool->id()));
+    pool->release_cached();
   }
   std::erase_if(pools_.entries(), [this](const auto& item) {
     const auto& [id, entry] = item;
@@ -95,6 +102,21 @@ void CardAllocator::release_cached(std::optional<PoolId> only) {
     return entry.users == 0 && entry.pool.use_count() == 1 && !pools_.has_route_to(id) &&
            entry.pool->held() == 0;
   });
+}
+
+/// NCCL deregisters a deleted pool's memory as it hears of each segment's free, and takes no notice
+/// of pages that are unmapped.
+void CardAllocator::end_registration(PrivatePools::Entry& entry) {
+  if (!std::exchange(entry.registered, false)) return;
+  for (const Segment& run : entry.pool->segments()) {
+    if (!run.is_pages) continue;
+    history_.tell_trackers({History::Action::segment_freed,
+                            run.addresses.start,
+                            run.addresses.size,
+                            run.stream,
+                            entry.pool->id(),
+                            {}});
+  }
 }
 
 /// A private pool may trade its unused memory for a block that fits none of it, if nothing counts

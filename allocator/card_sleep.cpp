@@ -13,10 +13,11 @@ std::string CardAllocator::why_tag_stays(Tag tag) {
   return what_must_stay({tag});
 }
 
-void CardAllocator::prepare_to_save(const Tags& tags, std::span<const Address> resident) {
+void CardAllocator::prepare_to_save(const Tags& tags, bool keep,
+                                    std::span<const Address> resident) {
   const std::lock_guard one_at_a_time(sleep_mutex_);
   const Lock lock(mutex_);
-  prepare_to_sleep(tags, /*keep=*/true, resident);
+  prepare_to_sleep(tags, keep, resident);
 }
 
 /// Returns the resident blocks, as the Dormitory takes them.
@@ -33,8 +34,19 @@ std::vector<Range> CardAllocator::prepare_to_sleep(const Tags& tags, bool keep,
     for (const Range& piece : beds.locate({address, ledger_.size_of(*block)}))
       staying.push_back(piece);
   }
-  beds.make_room(tags, keep, staying);
+  beds.make_room(tags, keep, staying, [&] { return small_blocks(beds); });
   return staying;
+}
+
+/// Of every tag, at their pages' own addresses.
+std::vector<Range> CardAllocator::small_blocks(const Dormitory& beds) const {
+  std::vector<Range> pieces;
+  ledger_.for_each([&](Address address, Ledger::Block block) {
+    if (block.freed || block.requested >= Dormitory::kLeastDropped) return;
+    for (const Range& piece : beds.locate({address, ledger_.size_of(block)}))
+      pieces.push_back(piece);
+  });
+  return pieces;
 }
 
 void CardAllocator::sleep(const Tags& tags, bool keep, std::span<const Address> resident) {
@@ -47,7 +59,7 @@ void CardAllocator::sleep(const Tags& tags, bool keep, std::span<const Address> 
     throw Error("A tag cannot sleep: ", reason, '.');
   }
   if (tags.contains(Tag::none)) ledger_.set_deferring(false);
-  beds.set_aside(tags, keep ? TagState::saved : TagState::dropped);
+  beds.set_aside(tags, keep, [&] { return small_blocks(beds); });
   wait_for_card();
   beds.sleep(tags, staying);
 }
@@ -98,10 +110,12 @@ std::string CardAllocator::what_must_stay(const Tags& tags) {
   ledger_.for_each_with_notes([&](Address, Ledger::Block block, const Ledger::Notes& notes) {
     const bool in_segment = notes.pool != nullptr && notes.pool->dormitory() == nullptr;
     if (block.freed || !tags.contains(notes.tag) || !(notes.sharing || in_segment)) return;
-    found = concat("a tensor of ", format_bytes(block.requested),
-                   in_segment ? " that is not on Keel's pages, because caching is off or its "
-                                "MemPool has no_split or its own allocator"
-                              : " that was exported to another process");
+    found = concat(
+        "a tensor of ", format_bytes(block.requested),
+        in_segment
+            ? " that is not on Keel's pages, because caching or expandable_segments is off, the "
+              "device gives none, or its MemPool is registered or has no_split or its own allocator"
+            : " that was exported to another process");
   });
   for (const auto& [id, entry] : pools_.entries()) {
     if (entry.registered && shared_->dormitory()->has_pages(id, tags)) {

@@ -27,7 +27,7 @@ void History::note(Action action, Address address, std::size_t size, StreamId st
               stream, pool,    describe_caller_ ? describe_caller_() : Caller()};
   track_stacks(entry);
   if (!options_.stacks_in_entries) entry.caller.stack = nullptr;
-  for (const Tracker& tracker : trackers_) tracker(entry);
+  tell_trackers(entry);
   if (options_.capacity > 0 && !options_.skipped[static_cast<std::size_t>(action)]) {
     if (entries_.size() == options_.capacity) entries_.pop_front();
     entries_.push_back(std::move(entry));

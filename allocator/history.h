@@ -66,6 +66,10 @@ class History {
   void configure(const Options& options);
   void attach(Tracker tracker);
   bool has_trackers() const { return !trackers_.empty(); }
+  /// For what concerns the trackers alone.
+  void tell_trackers(const Entry& entry) const {
+    for (const Tracker& tracker : trackers_) tracker(entry);
+  }
 
   bool is_wanted() const { return wanted_; }
   void note(Action action, Address address, std::size_t size, StreamId stream, PoolId pool);

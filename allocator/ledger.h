@@ -34,6 +34,7 @@ class Ledger {
   struct Use {
     Stream stream;
     EventManager* events = nullptr;
+    bool captured = false;  ///< It was only ever recorded while a capture was under way.
   };
   /// What most blocks do without.
   struct Notes {
@@ -58,6 +59,8 @@ class Ledger {
     Block* block = find(address);
     return block == nullptr || block->freed ? nullptr : block;
   }
+  /// One must start here, freed or not.
+  Block block_at(Address address) const { return *find(address); }
   /// Makes them if the block has none. They stay where they are until it is recycled.
   Notes& notes(Address address);
   Pool& pool_of(Address address) const;

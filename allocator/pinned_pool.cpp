@@ -61,10 +61,7 @@ bool PinnedPool::record_stream(Address inside, Stream stream) {
   auto& [start, block] = *std::prev(after);
   if (inside >= start + block.requested) return false;
   if (capturing) {
-    Tenure tenure = block.tenure;
-    lock.unlock();
-    driver_.when_graph_is_gone(stream,
-                               [tenure = std::move(tenure)]() mutable { tenure = nullptr; });
+    captured_.push_back(block.tenure);
     return true;
   }
   if (std::ranges::find(block.streams, stream) == block.streams.end()) {

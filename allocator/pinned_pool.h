@@ -46,7 +46,10 @@ class PinnedPool {
 
   PinnedPool(Driver& driver, Hooks hooks) : driver_(driver), hooks_(std::move(hooks)) {}
   /// Waits for the copies. Its blocks must have been freed, and their graphs destroyed.
-  ~PinnedPool() { release_cached(); }
+  ~PinnedPool() {
+    captured_.clear();
+    release_cached();
+  }
 
   /// Size 0 gives address 0. A new segment is made in the context of `device()`. Throws
   /// OutOfMemory.
@@ -96,6 +99,7 @@ class PinnedPool {
   std::size_t peak_need_ = 0;
   std::map<Address, Block> live_;
   std::vector<Use> postponed_;  ///< Those that could not be marked at the free.
+  std::vector<Tenure> captured_;
   std::set<DeviceId> devices_;  ///< Those whose managers may hold something of the pool's.
 };
 

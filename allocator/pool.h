@@ -77,6 +77,8 @@ class Pool {
   // with any other part's. It lasts as long as the pool, which counts and releases its memory too.
 
   virtual Pool& part_for(Tag /*tag*/) { return *this; }
+  /// The part whose blocks lie in cudaMalloc segments, for libraries that cannot take pages.
+  virtual Pool& segment_part() { return *this; }
   /// The part that takes the host's pages where the card has no more, if spilling is on. Its own
   /// `has_cached` and `release_cached` concern only those.
   virtual Pool* spill_part() { return nullptr; }
@@ -90,6 +92,11 @@ class Pool {
   /// A block by any means, taking at most `allowance` more bytes from the driver. When it fails,
   /// also by throwing, it has taken none.
   virtual Placed allocate(std::size_t size, StreamIndex stream, std::size_t allowance) = 0;
+  /// The same on a full device, in a way that takes less memory and more driver calls.
+  virtual Placed allocate_tightly(std::size_t /*size*/, StreamIndex /*stream*/,
+                                  std::size_t /*allowance*/) {
+    return {};
+  }
   /// A last resort: any of the stream's free memory, however badly it suits the block.
   virtual Placed scavenge(std::size_t size, StreamIndex stream) = 0;
   /// Allocates exactly these free addresses of a private pool.
@@ -99,8 +106,10 @@ class Pool {
   /// Takes back a block whose last work was queued in `epoch` or before. No driver call.
   virtual void free(Range block, Epoch epoch) = 0;
 
-  /// Adds up, by the stream that freed them, the bytes that only a fence keeps from `stream`.
-  virtual void count_awaiting(StreamIndex stream, std::span<std::size_t> by_owner) const = 0;
+  /// The idle bytes that only a fence keeps from `stream`.
+  virtual std::size_t awaiting_bytes(StreamIndex stream) const = 0;
+  /// Told the most that the device's pools may hold, or nothing if that is all of its memory.
+  virtual void note_limit(std::optional<std::size_t> /*bytes*/) {}
 
   /// Lets kernels on `peer` use every block, present and future, also in the private pools.
   virtual void add_peer(DeviceId peer) = 0;

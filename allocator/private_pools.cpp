@@ -36,6 +36,7 @@ void PrivatePools::release(PoolId id) {
   if (--found->second.users > 0) return;
   found->second.retired = fences_.epoch();
   found->second.tenure = nullptr;
+  found->second.kept_for_graphs.clear();
 }
 
 bool PrivatePools::is_out_of_use(PoolId id) const {
@@ -50,7 +51,8 @@ bool PrivatePools::announces_capture(const Filter& filter, Stream current) {
 
 void PrivatePools::begin_route(PoolId id, Filter filter, std::optional<Stream> capture) {
   if (capture) at(id).keeps_free_memory = at(id).captured = true;
-  routes_.push_back({id, std::move(filter), capture, std::this_thread::get_id(), driver_.now()});
+  routes_.push_back({id, std::move(filter), capture, std::this_thread::get_id(), driver_.now(),
+                     capture ? driver_.foreign_graphs().announce_capture() : nullptr});
 }
 
 void PrivatePools::end_route(PoolId id) {
@@ -76,15 +78,34 @@ bool PrivatePools::has_route_to(PoolId id) const {
   return std::ranges::find(routes_, id, &Route::pool) != routes_.end();
 }
 
-std::shared_ptr<Pool> PrivatePools::route(StreamId stream) {
+PrivatePools::Entry* PrivatePools::route(StreamId stream) {
   end_failed_captures();
   for (auto route = routes_.rbegin(); route != routes_.rend(); ++route) {
     if (!route->filter(stream)) continue;
     // Then it only looked like a capture's, and must not be ended as a failed one.
-    if (route->capture && !route->seen_capturing) route->capture = std::nullopt;
-    return at(route->pool).pool;
+    if (route->capture && !route->seen_capturing) {
+      route->capture = std::nullopt;
+      route->announcement = nullptr;
+    }
+    return &at(route->pool);
   }
   return nullptr;
+}
+
+/// The oldest, since a MemPool that is used inside a capture looks like a capture too.
+PrivatePools::Entry* PrivatePools::capturing_into(StreamId stream) {
+  end_failed_captures();
+  const auto found = std::ranges::find_if(
+      routes_, [stream](const Route& route) { return route.capture && route.filter(stream); });
+  return found == routes_.end() ? nullptr : &at(found->pool);
+}
+
+PrivatePools::Entry& PrivatePools::for_foreign_graphs(
+    const std::function<std::unique_ptr<Pool>()>& make) {
+  Entry& entry =
+      entries_.contains(kForeignGraphs) ? at(kForeignGraphs) : retain(kForeignGraphs, make);
+  entry.keeps_free_memory = entry.captured = true;
+  return entry;
 }
 
 bool PrivatePools::has_graphs() const {

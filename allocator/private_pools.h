@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -18,6 +19,10 @@ class PrivatePools {
   /// Whether this thread's allocation on a stream belongs in the pool.
   using Filter = std::function<bool(StreamId)>;
 
+  /// Holds what is allocated in captures that no route accepts. Nothing says when such a graph is
+  /// destroyed, so this pool is never released.
+  static constexpr PoolId kForeignGraphs{~0ULL, ~0ULL};
+
   struct Entry {
     /// Shared, since a call on it may let go of the lock.
     std::shared_ptr<Pool> pool;
@@ -30,10 +35,12 @@ class PrivatePools {
     bool keeps_free_memory = false;
     bool captured = false;
     bool lends_when_full = false;
-    /// A tracker's owner has listed its segments, as NCCL does to register them.
+    /// A tracker's owner has listed its segments, as NCCL does to register them. NCCL hears of
+    /// no new page, so the pool grows by segments from then on.
     bool registered = false;
-    std::shared_ptr<void> tenure;               ///< Lasts as long as it has users.
-    std::optional<SegmentPool::Source> source;  ///< Its own allocator.
+    std::set<std::shared_ptr<void>> kept_for_graphs;  ///< Until it has no user.
+    std::shared_ptr<void> tenure;                     ///< Lasts as long as it has users.
+    std::optional<SegmentPool::Source> source;        ///< Its own allocator.
   };
 
   PrivatePools(Driver& driver, StreamFences& fences) : driver_(driver), fences_(fences) {}
@@ -56,8 +63,12 @@ class PrivatePools {
   void end_route(PoolId id);
   bool has_routes() const { return !routes_.empty(); }
   bool has_route_to(PoolId id) const;
-  /// Null if the allocation belongs in the shared pool.
-  std::shared_ptr<Pool> route(StreamId stream);
+  /// Null if no route accepts the allocation.
+  Entry* route(StreamId stream);
+  /// The pool of the graph that PyTorch is capturing on this stream, or null.
+  Entry* capturing_into(StreamId stream);
+  /// The pool of `kForeignGraphs`.
+  Entry& for_foreign_graphs(const std::function<std::unique_ptr<Pool>()>& make);
 
   /// Whether a graph that was captured into one of them may still be launched.
   bool has_graphs() const;
@@ -72,6 +83,7 @@ class PrivatePools {
     std::optional<Stream> capture;  ///< The stream on which it starts.
     std::thread::id thread;
     Driver::Time began;
+    std::shared_ptr<void> announcement;  ///< Of that capture, to the driver's ForeignGraphs.
     bool seen_capturing = false;
   };
 

@@ -1,6 +1,7 @@
 #include "allocator/recorded_frees.h"
 
 #include <algorithm>
+#include <iterator>
 
 namespace keel {
 namespace {
@@ -13,11 +14,54 @@ constexpr std::chrono::microseconds kJustNow{5};
 }  // namespace
 
 void RecordedFrees::hold_back(Address address, Ledger::Block block) {
+  if (!reuses_in_captures_ || !hold_back_in_capture(address, block)) wait_for_uses(address, block);
+}
+
+/// False unless the block is a private pool's, and all of its streams are capturing.
+bool RecordedFrees::hold_back_in_capture(Address address, Ledger::Block block) try {
+  if (!ledger_.pool_of(address).is_private() || !context_.fences.may_be_capturing()) return false;
+  CapturedFree freed{address, StreamIndex(block.stream), {}};
+  for (const Ledger::Use& use : ledger_.notes(address).uses) {
+    if (!use.captured || !context_.driver.is_capturing(use.stream)) return false;
+    std::ranges::copy(context_.driver.capture_dependencies(use.stream),
+                      std::back_inserter(freed.last_uses));
+  }
+  captured_.push_back(std::move(freed));
+  return true;
+} catch (const DriverError&) {
+  return false;  // The capture has failed, which its end will report.
+}
+
+void RecordedFrees::collect_joined(StreamIndex owner) {
+  if (std::ranges::find(captured_, owner, &CapturedFree::owner) == captured_.end()) return;
+  const Stream stream = context_.fences.stream(owner);
+  if (!context_.driver.is_capturing(stream)) return;
+  std::vector<GraphNode> earlier = context_.driver.capture_ancestors(stream);
+  std::ranges::sort(earlier);
+  const auto is_earlier = [&](GraphNode use) { return std::ranges::binary_search(earlier, use); };
+  std::erase_if(captured_, [&](const CapturedFree& freed) {
+    if (freed.owner != owner || !std::ranges::all_of(freed.last_uses, is_earlier)) return false;
+    ledger_.recycle(freed.address, context_.fences.epoch());
+    return true;
+  });
+}
+
+void RecordedFrees::end_capture() {
+  for (const CapturedFree& freed : std::exchange(captured_, {})) {
+    wait_for_uses(freed.address, ledger_.block_at(freed.address));
+  }
+}
+
+void RecordedFrees::wait_for_uses(Address address, Ledger::Block block) {
   Ledger::Notes& notes = ledger_.notes(address);
   const std::size_t size = ledger_.size_of(block);
   bool any_foreign = false;
   bool due = false;
-  for (const Ledger::Use& use : notes.uses) {
+  for (Ledger::Use& use : notes.uses) {
+    // A green context's default stream can be reached only from here.
+    if (use.stream.id == StreamId{} && !context_.driver.in_primary_context(use.stream.device)) {
+      use.stream.permanent = false;
+    }
     if (is_foreign(use.stream)) {
       any_foreign = true;
       continue;
@@ -73,7 +117,7 @@ void RecordedFrees::advance() {
   for (auto& [streams, queue] : queues_) {
     if (queue.entries.empty()) continue;
     if (std::exchange(asked, streams.recorded) != streams.recorded) {
-      context_.fences.advance(streams.recorded);
+      context_.fences.advance_stream(streams.recorded);
     }
     queue.unmarked_bytes = 0;
     collect(streams, queue);
@@ -99,12 +143,10 @@ void RecordedFrees::collect(Streams streams, Queue& queue) {
   const StreamFences& fences = context_.fences;
   while (!queue.entries.empty()) {
     const Entry entry = queue.entries.front();
-    if (!fences.has_reached(streams.recorded, entry.epoch, streams.owner)) return;
+    if (!fences.has_reached(streams.recorded, entry.epoch)) return;
     queue.entries.pop_front();
     queue.bytes -= entry.size;
-    // If the owner only follows that stream, its own wait is the block's last use.
-    const bool finished = fences.has_reached(streams.recorded, entry.epoch, std::nullopt);
-    end_one_wait(entry.address, finished ? entry.epoch : fences.epoch());
+    end_one_wait(entry.address, entry.epoch);
   }
 }
 
@@ -114,21 +156,10 @@ void RecordedFrees::end_one_wait(Address address, Epoch last_use) {
   if (--notes.waits == 0) ledger_.recycle(address, notes.last_use);
 }
 
-void RecordedFrees::count_awaiting(StreamIndex owner, std::span<std::size_t> by_stream) const {
-  for (const auto& [streams, queue] : queues_) {
-    if (streams.owner == owner) by_stream[streams.recorded] += queue.bytes;
-  }
-}
-
-void RecordedFrees::hurry() {
-  advance();
-  for (const auto& [streams, queue] : queues_) {
-    if (queue.entries.empty()) continue;
-    const Epoch newest = queue.entries.back().epoch;
-    while (context_.fences.follow(streams.owner, {&streams.recorded, 1}, newest)) {
-    }
-  }
-  collect();
+std::size_t RecordedFrees::awaiting_bytes() const {
+  std::size_t bytes = 0;
+  for (const auto& [streams, queue] : queues_) bytes += queue.bytes;
+  return bytes;
 }
 
 }  // namespace keel

@@ -2,7 +2,6 @@
 
 #include <deque>
 #include <map>
-#include <span>
 #include <utility>
 #include <vector>
 
@@ -14,8 +13,8 @@ namespace keel {
 ///
 /// For the device's own permanent streams, a free just joins a queue, and one of the fences' events
 /// covers many. Any other stream may be gone later or is out of the fences' sight, so it is marked
-/// at the free, through its event manager. The caller holds the lock, which `hold_back` and
-/// `mark_postponed` may let go of meanwhile.
+/// at the free, through its event manager. The caller holds the lock, which `hold_back`,
+/// `mark_postponed` and `end_capture` may let go of meanwhile.
 class RecordedFrees {
  public:
   RecordedFrees(const Pool::Context& context, Ledger& ledger)
@@ -31,13 +30,18 @@ class RecordedFrees {
   /// The same for a miss, unless it has only just asked and little memory waits. A tight loop then
   /// gets that much more memory, and stops paying for a question on every turn.
   void advance_unless_just_done();
-  /// Recycles the blocks whose own streams are known to come after their recorded ones.
+  /// Recycles the blocks whose recorded streams are known to have caught up.
   void collect();
+  /// The bytes that wait in the queues.
+  std::size_t awaiting_bytes() const;
 
-  /// Adds up the bytes of `owner`'s blocks, by the stream that they wait for.
-  void count_awaiting(StreamIndex owner, std::span<std::size_t> by_stream) const;
-  /// Orders every block's own stream after its recorded ones, and recycles those blocks.
-  void hurry();
+  /// PyTorch's `graph_capture_record_stream_reuse`: a graph's block that is freed while it is being
+  /// captured serves the same capture again, once its stream has joined the recorded ones.
+  void set_reuse_in_captures(bool enabled) { reuses_in_captures_ = enabled; }
+  /// Recycles such blocks of one stream.
+  void collect_joined(StreamIndex owner);
+  /// Makes those that are left wait like any other. To be called when a capture has ended.
+  void end_capture();
 
  private:
   struct Entry {
@@ -49,6 +53,11 @@ class RecordedFrees {
     std::deque<Entry> entries;
     std::size_t bytes = 0;
     std::size_t unmarked_bytes = 0;
+  };
+  struct CapturedFree {
+    Address address = 0;
+    StreamIndex owner = 0;
+    std::vector<GraphNode> last_uses;
   };
   struct Streams {
     StreamIndex recorded = 0;
@@ -62,6 +71,8 @@ class RecordedFrees {
   bool is_foreign(Stream stream) const {
     return !stream.permanent || stream.device != context_.device;
   }
+  bool hold_back_in_capture(Address address, Ledger::Block block);
+  void wait_for_uses(Address address, Ledger::Block block);
   void mark_foreign_uses(Address address);
   void collect(Streams streams, Queue& queue);
   void end_one_wait(Address address, Epoch last_use);
@@ -71,6 +82,8 @@ class RecordedFrees {
   std::map<Streams, Queue> queues_;
   std::vector<Address> postponed_;
   std::optional<Driver::Time> last_miss_;
+  bool reuses_in_captures_ = false;
+  std::vector<CapturedFree> captured_;
 };
 
 }  // namespace keel

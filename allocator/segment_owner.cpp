@@ -16,16 +16,18 @@ SegmentOwner::~SegmentOwner() {
   for (const auto& [start, piece] : pieces_) source_.free(start);
 }
 
-void SegmentOwner::count_awaiting(StreamIndex stream, std::span<std::size_t> by_owner) const {
-  if (is_private()) return;
+std::size_t SegmentOwner::awaiting_bytes(StreamIndex stream) const {
+  if (is_private()) return 0;
+  std::size_t bytes = 0;
   const StreamFences::Horizon horizon = context_.fences.horizon(stream);
   for (StreamIndex owner = 0; owner < unused_by_fence_.size(); ++owner) {
     const std::map<Epoch, std::size_t>& epochs = unused_by_fence_[owner];
     for (auto last = epochs.rbegin(); last != epochs.rend(); ++last) {
       if (horizon.admits({owner, last->first})) break;
-      by_owner[owner] += last->second;
+      bytes += last->second;
     }
   }
+  return bytes;
 }
 
 std::vector<Segment> SegmentOwner::segments() const {
@@ -87,7 +89,8 @@ SegmentOwner::Piece SegmentOwner::remove(Address start) {
 
 SegmentOwner::Piece* SegmentOwner::take_over(StreamIndex stream, std::vector<Piece*> suitable) {
   if (is_private() || suitable.empty()) return nullptr;
-  context_.fences.advance();
+  const auto freed_at = [](const Piece* piece) { return piece->fence.epoch; };
+  context_.fences.advance(freed_at(std::ranges::max(suitable, {}, freed_at)));
   const StreamFences::Horizon horizon = context_.fences.horizon(stream);
   std::erase_if(suitable, [&](const Piece* piece) { return !horizon.admits(piece->fence); });
   if (suitable.empty()) return nullptr;
@@ -97,7 +100,7 @@ SegmentOwner::Piece* SegmentOwner::take_over(StreamIndex stream, std::vector<Pie
   });
   withdraw(*best);
   unlist(*best);
-  best->fence = {stream, context_.fences.epoch()};
+  best->fence.owner = stream;
   list_as_unused(*best);
   offer(*best);
   return best;

@@ -22,7 +22,7 @@ class SegmentOwner : public Pool {
 
   ~SegmentOwner() override;
 
-  void count_awaiting(StreamIndex stream, std::span<std::size_t> by_owner) const final;
+  std::size_t awaiting_bytes(StreamIndex stream) const final;
   void add_peer(DeviceId /*peer*/) override {}  // The driver opens all segments at once.
   std::size_t held() const final { return held_; }
   bool has_cached() const final { return !unused_.empty(); }

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "allocator/flat_map.h"
@@ -25,32 +24,28 @@ struct Fence {
 
 /// Knows whether the work queued before a free has finished, at no cost to the free itself.
 ///
-/// A free only notes the current epoch. `advance` ends the epoch with one event for each stream,
-/// which covers every free so far. A fence passes when *all* known streams have passed it, not just
-/// its owner, because programs that forgot a `record_stream` survive under PyTorch's allocator.
-/// The caller provides the lock.
+/// A free only notes the current epoch. `advance` ends the epoch with one device-wide event, which
+/// covers every free so far. A fence has passed when *every* stream of the device has, whether Keel
+/// has seen it or not: PyTorch moves memory between streams only through cudaFree, and programs
+/// count on its wait in place of `record_stream`. The caller provides the lock.
 class StreamFences {
  public:
-  /// A stream that takes longer than this to pass an event, as under a persistent kernel, holds
-  /// back only the memory that it freed itself or was recorded on.
-  static constexpr std::chrono::seconds kPatience{5};
+  /// The host waits for an event only until it is this old. The work before it may never end, as
+  /// under a persistent kernel, or may itself be waiting for what the host has yet to queue.
+  static constexpr std::chrono::milliseconds kLongestWait{250};
   static constexpr unsigned kIndexBits = 20;
 
-  /// What one stream may use, as of the last `advance` or `follow`.
-  class Horizon {
-   public:
-    bool admits(Fence fence) const {
-      return fence.owner == stream_ ||
-             (fence.epoch <= epoch_ && fences_.has_reached(fence.owner, fence.epoch, stream_));
-    }
+  /// What one stream may use, as of the last `advance`.
+  struct Horizon {
+    bool admits(Fence fence) const { return fence.owner == stream || fence.epoch <= passed; }
 
-   private:
-    friend StreamFences;
-    Horizon(const StreamFences& fences, std::optional<StreamIndex> stream);
-
-    const StreamFences& fences_;
-    const std::optional<StreamIndex> stream_;
-    Epoch epoch_;
+    std::optional<StreamIndex> stream;
+    Epoch passed = 0;
+  };
+  /// The next device-wide event to finish, and how long it is worth waiting for.
+  struct Pending {
+    EventHandle event{};
+    Driver::Time deadline;
   };
 
   /// While `may_be_capturing` says so, no stream is touched: another thread could draw any of them
@@ -61,59 +56,65 @@ class StreamFences {
 
   StreamIndex watch(Stream stream) {
     const StreamIndex* known = indices_.find(static_cast<std::uintptr_t>(stream.id));
-    if (known != nullptr && timelines_[*known].stream.permanent >= stream.permanent) return *known;
+    if (known != nullptr && streams_[*known].stream.permanent >= stream.permanent) return *known;
     return add(stream);
   }
-  Stream stream(StreamIndex index) const { return timelines_[index].stream; }
-  std::size_t stream_count() const { return timelines_.size(); }
+  Stream stream(StreamIndex index) const { return streams_[index].stream; }
+  std::size_t stream_count() const { return streams_.size(); }
   bool may_be_capturing() const { return may_be_capturing_(); }
   Epoch epoch() const { return epoch_; }
 
-  /// Asks the driver how far the streams have come, and marks them again. Never waits.
-  void advance();
-  /// The same for one permanent stream.
-  void advance(StreamIndex index);
-  /// Where `advance` could only record events, gives those on idle streams time to finish.
-  void linger();
+  /// Asks the driver how far the device has come. Records an event unless one covers the frees of
+  /// the `wanted` epoch already. Never waits.
+  void advance(Epoch wanted);
+  /// The same for one permanent stream, and the present epoch.
+  void advance_stream(StreamIndex index);
+  /// Nothing if no event of this epoch or an earlier one is pending, or the oldest is overdue.
+  std::optional<Pending> oldest_pending(Epoch latest) const;
 
   /// A stream's own earlier work comes first anyway. With no stream: what may be unmapped.
-  Horizon horizon(std::optional<StreamIndex> stream) const { return {*this, stream}; }
-  /// Whether a stream's work of that epoch has finished, or at least precedes the next work of
-  /// `follower`.
-  bool has_reached(StreamIndex index, Epoch epoch, std::optional<StreamIndex> follower) const {
-    return epoch <= reached(index, follower);
+  Horizon horizon(std::optional<StreamIndex> stream) const { return {stream, device_wide_.passed}; }
+  /// Whether one stream's work of that epoch has finished.
+  bool has_reached(StreamIndex index, Epoch epoch) const {
+    return epoch <= streams_[index].progress.passed || epoch <= device_wide_.passed;
   }
-
-  /// False for a stream that is stuck or may have been destroyed.
-  bool can_lead(StreamIndex index) const;
-  /// Orders a stream after the oldest mark of the `leaders` that it does not follow yet. False once
-  /// it follows them all through `epoch`, or cannot. The host does not wait.
-  bool follow(StreamIndex follower, std::span<const StreamIndex> leaders, Epoch epoch);
 
   /// For a wait on the whole device: end the epoch before it, and report that epoch after it.
   Epoch end_epoch() { return epoch_++; }
   void device_has_passed(Epoch epoch);
-  Epoch device_passed() const { return device_passed_; }
+  Epoch device_passed() const { return device_wide_.passed; }
+
+  /// Notes that the stream's next blocks may lie where its queued kernels use other addresses. CUDA
+  /// leaves that undefined if the kernels overlap, which programmatic dependent launch lets them.
+  void note_change_of_address(StreamIndex index) { streams_[index].has_changed_address = true; }
+  /// To be called before a block is handed out, unless the stream is capturing.
+  void serialize_if_needed(StreamIndex index) {
+    if (!streams_[index].has_changed_address) [[likely]]
+      return;
+    driver_.serialize(stream(index));
+    streams_[index].has_changed_address = false;
+  }
 
  private:
   struct Mark {
     Epoch epoch = 0;
-    Event event;  ///< Null if the driver could not record it. Only a wait gets past that.
+    Event event;
     Driver::Time time;
   };
-  struct Timeline {
-    Stream stream;
+  struct Progress {
     Epoch passed = 0;
-    std::vector<Mark> marks;     ///< Unfinished, oldest first.
-    std::vector<Epoch> follows;  ///< How far it is ordered after each other stream.
-    bool stuck = false;
+    std::vector<Mark> marks;  ///< Unfinished, oldest first.
+  };
+  struct Watched {
+    Stream stream;
+    bool has_changed_address = false;
+    Progress progress;
   };
 
   StreamIndex add(Stream stream);
-  Epoch reached(StreamIndex index, std::optional<StreamIndex> follower) const;
-  void advance(Timeline& timeline, Epoch epoch);
-  void mark(Timeline& timeline, Epoch epoch);
-  void poll(Timeline& timeline);
+  void add_mark(Progress& progress, Event event);
+  void poll(Progress& progress);
+  static void pass(Progress& progress, Epoch epoch);
 
   Driver& driver_;
   const DeviceId device_;
@@ -121,12 +122,9 @@ class StreamFences {
   const std::function<bool()> has_graphs_;
   EventPool events_;
   Epoch epoch_ = 1;
-  Epoch device_passed_ = 0;
+  Progress device_wide_;
   FlatMap<StreamIndex> indices_;
-  std::vector<Timeline> timelines_;
-  std::vector<StreamIndex> permanent_;
-  /// Stands for all the streams that may have been destroyed, and is marked device-wide.
-  std::optional<Timeline> external_;
+  std::vector<Watched> streams_;
 };
 
 }  // namespace keel

@@ -6,24 +6,22 @@ namespace keel {
 
 SharedPlan::~SharedPlan() {
   // The last reference is handed over too: destroying a plan waits for the whole card.
+  const std::size_t bytes = memsize();
   if (last_uses_.empty()) {
-    events_.retire(std::move(plan_));
+    events_.retire(std::move(plan_), bytes);
     return;
   }
   for (std::size_t i = 1; i < last_uses_.size(); ++i)
     events_.retire(std::move(last_uses_[i]), plan_);
-  events_.retire(std::move(last_uses_.front()), std::move(plan_));
+  events_.retire(std::move(last_uses_.front()), std::move(plan_), bytes);
 }
 
-void SharedPlan::launch(const Launch& launch, Stream stream) {
+bool SharedPlan::launch(const Launch& launch, Stream stream) {
   const std::lock_guard lock(mutex_);
   plan_->launch(launch, stream);
-  if (driver_.is_capturing(stream)) {
-    driver_.when_graph_is_gone(
-        stream, [plan = plan_, &events = events_]() mutable { events.retire(std::move(plan)); });
-  } else {
-    note_use(stream);
-  }
+  if (driver_.is_capturing(stream)) return true;
+  note_use(stream);
+  return false;
 }
 
 void SharedPlan::note_use(Stream stream) {

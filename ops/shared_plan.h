@@ -11,21 +11,24 @@ namespace keel {
 
 /// A Plan that any number of threads and streams may use, and that may be dropped at any time.
 ///
-/// The plan inside lives on until its queued work has finished and every graph that captured it is
-/// gone. The event manager then destroys it, on a thread where that holds nobody up.
-class SharedPlan {
+/// The plan inside lives on until its queued work has finished. The event manager then destroys it,
+/// at a time when that holds nobody up. CapturedPlans keeps those that graphs use.
+class SharedPlan : public std::enable_shared_from_this<SharedPlan> {
  public:
-  SharedPlan(std::unique_ptr<Plan> plan, Driver& driver, EventManager& events)
-      : plan_(std::move(plan)), driver_(driver), events_(events) {}
+  SharedPlan(PlanKey key, std::unique_ptr<Plan> plan, Driver& driver, EventManager& events)
+      : key_(std::move(key)), plan_(std::move(plan)), driver_(driver), events_(events) {}
   ~SharedPlan();
 
+  const PlanKey& key() const { return key_; }
   std::size_t memsize() const { return plan_->memsize(); }
   std::size_t work_size() const { return plan_->work_size(); }
-  void launch(const Launch& launch, Stream stream);
+  /// Says whether a graph captured the launch.
+  bool launch(const Launch& launch, Stream stream);
 
  private:
   void note_use(Stream stream);
 
+  const PlanKey key_;
   std::shared_ptr<Plan> plan_;
   Driver& driver_;
   EventManager& events_;

@@ -67,6 +67,7 @@ if(KEEL_WITH_CUDA)
     memory/process_sharing.cpp
     memory/recording.cpp
     memory/sleeping.cpp
+    memory/torch_options.cpp
     memory/torch_records.cpp
     memory/watching.cpp
     operators/cuda_transform.cpp

@@ -121,11 +121,9 @@ void AllocatorOptions::check_suits(Strategy strategy) const {
                           ". Set KEEL_ALLOCATOR=", to_string(heeding.front()), ", or remove ", key,
                           '.');
   }
-  const std::size_t least = page_size + 2_MiB;
-  if (strategy == Strategy::paged && !limit.percent && limit.bytes < least) {
+  if (strategy == Strategy::paged && !limit.percent && limit.bytes < 2_MiB) {
     throw InvalidArgument(given, ": limit is ", format_bytes(limit.bytes),
-                          ", but one page of each size takes ", format_bytes(least),
-                          ". Raise it, or lower page_size.");
+                          ", but the smallest page takes 2 MiB. Raise it.");
   }
   if (spill.bytes > 0 && spill.bytes < page_size) {
     throw InvalidArgument(given, ": spill is ", format_bytes(spill.bytes), ", but one page takes ",
@@ -154,7 +152,7 @@ std::string AllocatorOptions::describe(Strategy strategy) const {
 }
 
 Policy AllocatorOptions::policy(Strategy strategy, std::size_t card_size,
-                                const std::function<void()>& on_fallback,
+                                const PagedPool::OnFallback& on_fallback,
                                 const GuardedMemory::OnOverwrite& on_overwrite) const {
   switch (strategy) {
     case Strategy::round:

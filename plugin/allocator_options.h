@@ -28,10 +28,10 @@ struct AllocatorOptions {
   bool need_a_strategy() const;
   /// Those that have an effect under it, with their values.
   std::string describe(Strategy strategy) const;
-  /// For one of Keel's strategies. `paged` calls `on_fallback` on a card without virtual memory.
+  /// For one of Keel's strategies. `paged` calls `on_fallback` on a device that gives no pages.
   /// `guard` has canaries only if it is given `on_overwrite`.
   Policy policy(Strategy strategy, std::size_t card_size,
-                const std::function<void()>& on_fallback = {},
+                const PagedPool::OnFallback& on_fallback = {},
                 const GuardedMemory::OnOverwrite& on_overwrite = {}) const;
 
   Size limit{0, 100};

@@ -27,10 +27,14 @@ Runtime::Device::Device(Runtime& runtime, DeviceId id)
     : properties(runtime.driver().properties(id)),
       can_compile_kernels(runtime.cards_.can_compile_for(properties.architecture)),
       events(runtime.driver(), id, runtime.log()),
+      captured_plans([&runtime](Stream stream, std::shared_ptr<void> plan) {
+        return runtime.cards_.torch->keep_with_graph(stream, std::move(plan));
+      }),
       plans(
           [this, &runtime, id](const PlanKey& key) {
+            if (std::shared_ptr<SharedPlan> kept = captured_plans.find(key)) return kept;
             runtime.log().debug("planning ", to_string(key), " on device ", id);
-            return std::make_shared<SharedPlan>(runtime.cards_.build_plan(id, key),
+            return std::make_shared<SharedPlan>(key, runtime.cards_.build_plan(id, key),
                                                 runtime.driver(), events);
           },
           runtime.settings().plan_count, plan_byte_limit(runtime.settings(), properties)) {}
@@ -89,6 +93,13 @@ void Runtime::install(Strategy strategy) {
     throw Error("The ", to_string(strategy), " allocator cannot be installed: CUDA has already ",
                 "started with the ", to_string(strategy_), " one. Load Keel and choose before the ",
                 "first CUDA tensor is made.");
+  }
+  // NCCL would register the page that a captured collective's buffer starts in, which can hang
+  // ranks whose buffers lie differently in their pages, and goes stale when the page moves or
+  // sleeps.
+  if (strategy == Strategy::guard ||
+      (strategy == Strategy::paged && settings_.asks_for_segments.empty())) {
+    setenv("NCCL_GRAPH_REGISTER", "0", /*overwrite=*/0);
   }
   use_keel_allocator(strategy != Strategy::native);
   use_pinned_pool(strategy != Strategy::native && settings_.allocator.pinned);

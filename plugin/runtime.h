@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ops/captured_plans.h"
 #include "ops/plan_cache.h"
 #include "plugin/cuda_support.h"
 #include "plugin/services.h"
@@ -31,6 +32,7 @@ class Runtime {
     const DeviceProperties properties;
     const bool can_compile_kernels;
     EventManager events;
+    CapturedPlans captured_plans;
     PlanCache plans;
   };
 

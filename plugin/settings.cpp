@@ -15,6 +15,11 @@ struct Variable {
   std::string given() const { return concat(name, '=', value); }
 };
 
+Variable look_up(const Settings::Environment& environment, const char* name) {
+  const char* value = environment(name);
+  return {name, std::string(trim(value == nullptr ? "" : value))};
+}
+
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> choices) {
   return std::ranges::find(choices, word) != choices.end();
 }
@@ -60,10 +65,7 @@ std::filesystem::path read_cache_folder(const std::string& chosen, const std::st
 }  // namespace
 
 Settings Settings::read(const Environment& environment) {
-  const auto variable = [&](const char* name) {
-    const char* value = environment(name);
-    return Variable{name, std::string(trim(value == nullptr ? "" : value))};
-  };
+  const auto variable = [&](const char* name) { return look_up(environment, name); };
   Settings settings;
   if (const Variable set = variable("KEEL_ALLOCATOR"); !set.value.empty()) {
     settings.strategy = parse_strategy(set.value, set.given());
@@ -84,38 +86,53 @@ Settings Settings::read(const Environment& environment) {
   settings.cache_folder = read_cache_folder(
       variable("KEEL_CACHE_DIR").value, variable("XDG_CACHE_HOME").value, variable("HOME").value);
 
-  for (const Variable& set :
-       {variable("PYTORCH_ALLOC_CONF"), variable("PYTORCH_CUDA_ALLOC_CONF")}) {
-    for (const Option& option : split_options(set.value)) {
-      if (option.key == "backend") settings.native_only = concat("backend in ", set.given());
-    }
+  // PyTorch reads only one of the two.
+  const Variable torchs =
+      variable(environment("PYTORCH_CUDA_ALLOC_CONF") != nullptr ? "PYTORCH_CUDA_ALLOC_CONF"
+                                                                 : "PYTORCH_ALLOC_CONF");
+  if (turns_expandable_segments_off(torchs.value).value_or(false)) {
+    settings.asks_for_segments = torchs.given();
   }
   settings.caching = variable("PYTORCH_NO_CUDA_MEMORY_CACHING").value != "1";
-  for (const Variable& set : {variable("NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK"),
-                              variable("TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK")}) {
-    if (set.value.empty()) continue;
-    const bool on = is_one_of(normalise(set.value), {"1", "y", "yes", "t", "true"});
-    settings.needs_segments = on ? set.given() : "";
-  }
+  settings.needs_segments = read_needs_segments(environment);
   if (settings.strategy) settings.check_suits(*settings.strategy);
   return settings;
 }
 
+std::string Settings::read_needs_segments(const Environment& environment) {
+  const Variable graphs = look_up(environment, "NCCL_GRAPH_REGISTER");
+  if (parse_integer(graphs.value).value_or(0) != 0) return graphs.given();
+  for (const char* name : {"TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK",
+                           "NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK"}) {
+    const Variable hook = look_up(environment, name);
+    if (hook.value.empty()) continue;
+    return is_one_of(normalise(hook.value), {"1", "y", "yes", "t", "true"}) ? hook.given() : "";
+  }
+  return "";
+}
+
+std::optional<bool> turns_expandable_segments_off(const std::string& torch_options) {
+  std::optional<bool> off;
+  for (const auto& [key, value] : split_options(torch_options)) {
+    if (key == "expandable_segments" && value) off = normalise(*value) == "false";
+  }
+  return off;
+}
+
 std::string Settings::describe(Strategy chosen) const {
   return concat("allocator ", to_string(chosen), caching ? "" : " without caching",
-                needs_segments.empty() ? "" : " in segments", "; ", allocator.describe(chosen),
-                "\ntorch.fft ", override_fft ? "goes through Keel" : "is PyTorch's",
+                needs_segments.empty() && asks_for_segments.empty() ? "" : " in segments", "; ",
+                allocator.describe(chosen), "\ntorch.fft ",
+                override_fft ? "goes through Keel" : "is PyTorch's",
                 "; plan cache: ", plan_count < 0 ? "any number of" : concat(plan_count), " plans, ",
                 plan_bytes ? to_string(*plan_bytes) : "any size");
 }
 
 void Settings::check_suits(Strategy chosen) const {
   allocator.check_suits(chosen);
-  if (chosen != Strategy::native && !native_only.empty()) {
-    throw InvalidArgument("Keel's allocator cannot be combined with ", native_only,
-                          ". Remove that, or choose KEEL_ALLOCATOR=native.");
-  }
-  const std::string without_pages = caching ? needs_segments : "PYTORCH_NO_CUDA_MEMORY_CACHING=1";
+  const std::string without_pages = !caching                 ? "PYTORCH_NO_CUDA_MEMORY_CACHING=1"
+                                    : needs_segments.empty() ? asks_for_segments
+                                                             : needs_segments;
   if (allocator.spill.on_card(1_GiB) > 0 && !without_pages.empty()) {
     throw InvalidArgument(allocator.given, ": spill needs pages, which ", without_pages,
                           " rules out. Remove one of the two.");

@@ -17,6 +17,8 @@ struct Settings {
   /// Gives a variable's value, or null.
   using Environment = std::function<const char*(const char*)>;
   static Settings read(const Environment& environment);
+  /// `needs_segments` alone. NCCL reads its variables late, so a script may set them after loading.
+  static std::string read_needs_segments(const Environment& environment);
 
   /// Throws unless the other settings, PyTorch's among them, make sense under `strategy`.
   void check_suits(Strategy chosen) const;
@@ -25,10 +27,10 @@ struct Settings {
 
   std::optional<Strategy> strategy;  ///< Unset leaves the choice to `install`.
   AllocatorOptions allocator;
-  /// A setting of PyTorch's that only its own allocator can honour, as it was written.
-  std::string native_only;
-  /// The same for one that needs every block to lie in an allocation that never changes.
+  /// A setting of NCCL's under which it registers whole allocations, as it was written.
   std::string needs_segments;
+  /// PyTorch's variable, if it asks for cudaMalloc's memory with `expandable_segments:False`.
+  std::string asks_for_segments;
   bool caching = true;
 
   bool override_fft = false;
@@ -37,5 +39,8 @@ struct Settings {
   std::filesystem::path cache_folder;  ///< Empty where the user has no home.
   Log::Level log_level = Log::Level::warning;
 };
+
+/// For text in the form of PYTORCH_ALLOC_CONF. Nothing if it does not name `expandable_segments`.
+std::optional<bool> turns_expandable_segments_off(const std::string& torch_options);
 
 }  // namespace keel

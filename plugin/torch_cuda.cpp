@@ -80,6 +80,11 @@ class RealTorchCuda final : public TorchCuda {
     action();
     return true;
   }
+  bool keep_with_graph(Stream stream, std::shared_ptr<void> owner) override {
+    DeviceAllocators* allocators = keel_allocators();
+    return allocators != nullptr &&
+           allocators->on(stream.device).keep_with_graph(stream, std::move(owner));
+  }
 
   Storage::Arena arena() override {
     return {allocate_on_card, free_on_card, record_on_card, empty_cache_of_card};

@@ -33,8 +33,9 @@ class TorchCuda {
   /// Throws InvalidArgument if it is not a CUDA stream.
   virtual Stream from_torch(c10::Stream stream) = 0;
   virtual c10::Stream to_torch(Stream stream) = 0;
-  /// As CardAllocator's. Under another allocator, Keel is not told of captures.
+  /// Both are as CardAllocator's. Under another allocator, Keel is not told of captures.
   virtual bool unless_capturing(DeviceId device, const std::function<void()>& action) = 0;
+  virtual bool keep_with_graph(Stream stream, std::shared_ptr<void> owner) = 0;
 
   virtual Storage::Arena arena() = 0;
   /// None of these creates a context. The last two give nothing unless Keel has served the device.

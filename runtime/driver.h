@@ -3,12 +3,13 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "runtime/descriptor.h"
+#include "runtime/foreign_graphs.h"
 #include "runtime/range.h"
 
 namespace keel {
@@ -17,7 +18,10 @@ using DeviceId = int;
 using Address = std::uintptr_t;
 enum class PageHandle : std::uint64_t {};
 enum class EventHandle : std::uintptr_t {};
-enum class StreamId : std::uintptr_t {};  ///< Zero is the device's default stream.
+/// Zero is the default stream of the calling thread's context, if that is on the device, and
+/// otherwise of the device's primary context.
+enum class StreamId : std::uintptr_t {};
+enum class GraphNode : std::uintptr_t {};
 
 struct Stream {
   DeviceId device = 0;
@@ -56,8 +60,9 @@ struct DeviceProperties {
 
 /// The one way from Keel to a card's memory, streams and events.
 ///
-/// Any thread may call any method, whatever its current device, and finds that unchanged
-/// afterwards. Only `free_segment`, `free_pinned`, `read` and the `wait` methods block on the card.
+/// Any thread may call any method, whatever its current context, and finds that unchanged
+/// afterwards. Only `free_segment`, `free_pinned`, `read` and the `wait_for` methods block on the
+/// device. The first two hold up every other thread's launches meanwhile.
 /// Failures throw DriverError, or OutOfMemory or InvalidArgument where that is the cause.
 class Driver {
  public:
@@ -77,7 +82,14 @@ class Driver {
 
   /// Creates the device's context, as any of the calls below would.
   virtual void open(DeviceId device) = 0;
+  /// Makes that context current if the calling thread has none, as cudaMalloc does.
+  virtual void attach_thread(DeviceId device) = 0;
+  /// False while the calling thread has another context of this device, such as a green one.
+  virtual bool in_primary_context(DeviceId device) = 0;
   virtual MemoryInfo memory_info(DeviceId device) = 0;
+  /// Why pages cannot be mapped in this many bytes of reserved addresses, though `properties` says
+  /// that the device has virtual memory. Empty if they can.
+  virtual std::string why_no_pages(DeviceId device, std::size_t addresses) = 0;
 
   /// Memory with an address of its own, as from cudaMalloc, or nothing if the card is full.
   virtual std::optional<Address> allocate_segment(DeviceId device, std::size_t size) = 0;
@@ -114,9 +126,11 @@ class Driver {
 
   /// Lets kernels on `peer` read and write the device's segments, present and future.
   virtual void open_segments(DeviceId device, DeviceId peer) = 0;
-  /// Queues a copy between addresses that the stream's device can both reach.
+  /// Whether the address lies in memory from cudaMalloc, whoever allocated it.
+  virtual bool is_segment(Location where) = 0;
+  /// Queues a copy between two segments, or addresses that the stream's device can both reach.
   virtual void copy(Address to, Address from, std::size_t size, Stream stream) = 0;
-  /// The same where it cannot. The bytes may go by way of the host.
+  /// The same between any two. The bytes may go by way of the host, and no graph can capture it.
   virtual void copy_between(Location to, Location from, std::size_t size, Stream stream) = 0;
   /// Queues the setting of each byte to `value`.
   virtual void fill(Range addresses, std::byte value, Stream stream) = 0;
@@ -127,30 +141,46 @@ class Driver {
   virtual void destroy_event(DeviceId device, EventHandle event) = 0;
   /// Sets `event` to finish after the work now queued on `stream`, which must not be capturing.
   virtual void record(EventHandle event, Stream stream) = 0;
-  /// The same for every stream of the device; no capture may be under way on it. False if this
-  /// driver is too old to do that.
+  /// The same for every stream of the device, whoever made it. That breaks any capture under way on
+  /// the device, so call it through `foreign_graphs`. False if the driver cannot cover them all.
   [[nodiscard]] virtual bool record_device(EventHandle event, DeviceId device) = 0;
-  /// Work queued on `stream` from now on starts after `event`, as last recorded. The host goes on.
-  virtual void order_after(Stream stream, EventHandle event) = 0;
   virtual bool is_finished(DeviceId device, EventHandle event) = 0;
   virtual void wait_for_event(DeviceId device, EventHandle event) = 0;
+  /// Says whether it finished by then.
+  virtual bool wait_for_event_until(DeviceId device, EventHandle event, Time deadline) = 0;
   virtual void wait_for_stream(Stream stream) = 0;
+  /// Breaks any capture under way on the device.
   virtual void wait_for_device(DeviceId device) = 0;
 
   /// It does not synchronise with the default stream, and lasts as long as the process.
   virtual Stream create_stream(DeviceId device) = 0;
   /// Whether all queued work has finished. The stream must not be capturing, and no other thread
   /// may be launching a graph on it: under driver 580, that launch can fail with an unknown error
-  /// if the graph owns a user object, as those with Keel's plans do.
+  /// if the graph owns a user object, as those with NCCL's collectives do.
   virtual bool is_idle(Stream stream) = 0;
+  /// Work queued on `stream` from now on starts after the work now queued on `other`, which may be
+  /// another device's. If that is capturing, `stream` joins the capture. The host goes on.
+  virtual void order_after(Stream stream, Stream other) = 0;
+  /// No kernel queued on `stream` from now on overlaps one queued before, even by programmatic
+  /// dependent launch. The stream must not be capturing.
+  virtual void serialize(Stream stream) = 0;
+
   virtual bool is_capturing(Stream stream) = 0;
-  /// Calls `action` once the graph that `stream` is capturing, and every instance of it, is gone.
-  /// It runs on one of the driver's threads, where it must not call the driver, or wait for a
-  /// thread that does.
-  virtual void when_graph_is_gone(Stream stream, std::function<void()> action) = 0;
+  /// The nodes that a capturing stream's next node will depend on directly.
+  virtual std::vector<GraphNode> capture_dependencies(Stream stream) = 0;
+  /// Those, and every node that finishes before one of them starts.
+  virtual std::vector<GraphNode> capture_ancestors(Stream stream) = 0;
+  /// How many graphs this process has made, on any device. A capture makes one as it begins, and
+  /// an instantiation makes `ForeignGraphs::kPerInstantiation`. Nothing if that cannot be told,
+  /// as before any device has been opened. It does not throw.
+  virtual std::optional<std::uint64_t> graph_count() = 0;
+  ForeignGraphs& foreign_graphs() { return foreign_graphs_; }
 
   /// Time passes through the seam too, so that no test has to sleep.
   virtual Time now() = 0;
+
+ private:
+  ForeignGraphs foreign_graphs_{[this] { return graph_count(); }};
 };
 
 }  // namespace keel

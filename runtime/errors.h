@@ -38,4 +38,15 @@ class DriverError : public Error {
   using Error::Error;
 };
 
+/// One for which CUDA gave an error code.
+class CudaError : public DriverError {
+ public:
+  CudaError(int code, const std::string& message) : DriverError(message), code_(code) {}
+
+  int code() const { return code_; }
+
+ private:
+  int code_;
+};
+
 }  // namespace keel

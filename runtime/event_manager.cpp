@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "runtime/device_wide.h"
 #include "runtime/errors.h"
 
 namespace keel {
@@ -9,6 +10,7 @@ namespace {
 
 /// Somebody may be waiting for a callback, but a long wait should not take a whole core.
 constexpr Worker::Pace kCallbackPace{std::chrono::microseconds(100), std::chrono::milliseconds(50)};
+constexpr Worker::Pace kReapingPace{std::chrono::milliseconds(50), {}};
 
 /// Over all managers, since an owner of one may flush another.
 thread_local int drops_on_this_thread = 0;
@@ -33,10 +35,8 @@ EventManager::EventManager(Driver& driver, DeviceId device, Log log, Polling pol
             return run_due_callbacks();
           },
           kCallbackPace),
-      reaper_("keel-retire", [this] {
-        drop_retired();
-        return false;
-      }) {}
+      reaper_(
+          "keel-retire", [this] { return reap(); }, kReapingPace) {}
 
 EventManager::~EventManager() {
   stop_threads();
@@ -83,14 +83,30 @@ void EventManager::then_release(Stream stream, Owner owner) {
   settle(lock);
 }
 
-void EventManager::retire(Mark mark, Owner owner) {
-  push(mark.stream, {std::move(mark.event), std::move(owner), {}, /*retired=*/true});
+void EventManager::retire(Mark mark, Owner owner, std::size_t bytes) {
+  push(mark.stream, {std::move(mark.event), std::move(owner), {}, bytes});
 }
 
-void EventManager::retire(Owner owner) {
+void EventManager::retire(Owner owner, std::size_t bytes) {
   const std::lock_guard lock(retired_mutex_);
-  retired_.push_back(std::move(owner));
+  retired_.push_back({std::move(owner), bytes});
+  retired_bytes_ += bytes;
   wake(reaper_);
+}
+
+bool EventManager::reap() {
+  const auto is_idle = [this] {
+    try {
+      return is_device_idle(driver_, device_);
+    } catch (const Error&) {
+      return true;  // The context is lost, and its work with it.
+    }
+  };
+  // One at a time, since other threads may queue more work meanwhile.
+  while (any_retired() && retired_bytes_ <= kMostRetiredBytes && is_idle()) drop_retired(1);
+  // The first of them waits for the device, and the rest then find little to wait for.
+  if (retired_bytes_ > kMostRetiredBytes) drop_retired();
+  return any_retired();
 }
 
 void EventManager::poll() {
@@ -162,8 +178,8 @@ std::vector<EventManager::Owner> EventManager::collect_finished() {
         // The context is lost, and its work with it: nothing will use the owner again.
         error = std::current_exception();
       }
-      if (entry.retired) {
-        retire(std::move(entry.owner));
+      if (entry.retired_bytes) {
+        retire(std::move(entry.owner), *entry.retired_bytes);
       } else if (entry.owner) {
         owners.push_back(std::move(entry.owner));
       }
@@ -192,12 +208,15 @@ bool EventManager::any_retired() {
   return !retired_.empty();
 }
 
-void EventManager::drop_retired() {
+void EventManager::drop_retired(std::size_t most) {
   std::unique_lock lock(mutex_);
   std::vector<Owner> owners;
   {
     const std::lock_guard taking(retired_mutex_);
-    owners.swap(retired_);
+    for (; !retired_.empty() && owners.size() < most; retired_.pop_front()) {
+      owners.push_back(std::move(retired_.front().owner));
+      retired_bytes_ -= retired_.front().bytes;
+    }
   }
   drop(std::move(owners), lock);
 }

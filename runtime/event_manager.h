@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -8,12 +9,14 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <vector>
 
 #include "runtime/driver.h"
 #include "runtime/event_pool.h"
 #include "runtime/log.h"
+#include "runtime/units.h"
 #include "runtime/worker.h"
 
 namespace keel {
@@ -33,6 +36,8 @@ class EventManager {
   using Callback = std::function<void(std::exception_ptr)>;
   /// With `manual`, no thread starts and `flush` runs the callbacks too.
   enum class Polling { background, manual };
+
+  static constexpr std::size_t kMostRetiredBytes = 64_MiB;
 
   /// A place in a stream. It stays valid after the stream is destroyed.
   struct Mark {
@@ -59,11 +64,12 @@ class EventManager {
   void then_execute(Stream stream, Callback callback);
   /// Polls too, so that on a finished stream `owner` is dropped before this returns.
   void then_release(Stream stream, Owner owner);
-  /// For an owner whose destructor may wait for the card, as freeing its memory does.
-  void retire(Mark mark, Owner owner);
-  /// The same with no work to wait for. It neither calls the driver nor waits for a thread that
-  /// does, so the driver's own threads may use it.
-  void retire(Owner owner);
+  /// For an owner whose destructor waits for the device and holds up every thread's launches
+  /// meanwhile, as freeing memory or unloading a kernel does. It is dropped when the device is next
+  /// seen idle, in `flush`, or when more than kMostRetiredBytes are waiting like this.
+  void retire(Mark mark, Owner owner, std::size_t bytes = 0);
+  /// The same with no work to wait for. It does not call the driver.
+  void retire(Owner owner, std::size_t bytes = 0);
 
   /// Settles every entry whose work has finished. Never waits.
   void poll();
@@ -73,6 +79,8 @@ class EventManager {
   /// Polls, drops what is retired, and waits for the owners that other threads are dropping. Called
   /// by an owner that any manager is dropping, it leaves out that wait, which might never end.
   void flush();
+  /// Drops those retired owners that are due. Says whether any are left.
+  bool reap();
   /// Ends the threads without waiting for the device, as the process exits.
   void stop_threads();
 
@@ -85,7 +93,11 @@ class EventManager {
     Event event;
     Owner owner;
     Callback callback;
-    bool retired = false;
+    std::optional<std::size_t> retired_bytes{};
+  };
+  struct Retired {
+    Owner owner;
+    std::size_t bytes = 0;
   };
   struct DueCallback {
     Callback callback;
@@ -97,7 +109,8 @@ class EventManager {
   std::vector<Owner> collect_finished();
   void drop(std::vector<Owner> owners, std::unique_lock<std::mutex>& lock);
   bool any_retired();
-  void drop_retired();
+  /// The oldest ones, up to this many.
+  void drop_retired(std::size_t most = SIZE_MAX);
   /// Says whether more are due or queued.
   bool run_due_callbacks();
   void wake(Worker& worker);
@@ -117,7 +130,8 @@ class EventManager {
   std::condition_variable dropped_;
 
   std::mutex retired_mutex_;  ///< Unlike the other, never held during a driver call.
-  std::vector<Owner> retired_;
+  std::deque<Retired> retired_;
+  std::atomic<std::size_t> retired_bytes_ = 0;
 
   Worker poller_;
   Worker caller_;

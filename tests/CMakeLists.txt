@@ -24,6 +24,7 @@ keel_add_tests(runtime keel_test_cards
   runtime/driver_contract_test.cpp
   runtime/event_contract_test.cpp
   runtime/event_manager_test.cpp
+  runtime/foreign_graphs_test.cpp
   runtime/host_memory_test.cpp
   runtime/mailbox_test.cpp
   runtime/platform_test.cpp
@@ -31,6 +32,7 @@ keel_add_tests(runtime keel_test_cards
 keel_add_tests(allocator "keel_allocator;keel_test_cards"
   allocator/card_allocator_test.cpp
   allocator/cpu_pool_test.cpp
+  allocator/foreign_captures_test.cpp
   allocator/free_ranges_test.cpp
   allocator/frugality_test.cpp
   allocator/guard_test.cpp
@@ -39,6 +41,7 @@ keel_add_tests(allocator "keel_allocator;keel_test_cards"
   allocator/paged_pool_test.cpp
   allocator/pinned_pool_test.cpp
   allocator/private_pools_test.cpp
+  allocator/plain_memory_test.cpp
   allocator/random_programs_test.cpp
   allocator/random_sleep_test.cpp
   allocator/replay_test.cpp

@@ -102,7 +102,7 @@ void AliasTable::trim(std::size_t keep) {
 void AliasTable::keep_bounded() {
   const std::size_t cap = std::max(kLeastCap, kAliasesPerPage * table_.page_count());
   if (count_ <= cap) return;
-  context_.fences.advance();
+  context_.fences.advance(context_.fences.epoch());
   trim(cap * 3 / 4);
 }
 

@@ -68,12 +68,10 @@ Dormitory::Contents Dormitory::contents_of(const Batch& batch, bool stale) {
     const Page& page = batch.heap->pages()[slot];
     if (page.stale != stale) continue;
     const Range addresses = batch.heap->addresses(slot);
-    if (page.lane->state == TagState::dropped) {
-      contents.dropped.push_back(addresses);
-      continue;
-    }
-    for (const auto& span : bed(page.lane->tag).copies.place(addresses)) {
-      contents.saved.push_back(span);
+    if (page.lane->state == TagState::dropped) contents.dropped.push_back(addresses);
+    Bed& its_bed = bed(page.lane->tag);
+    for (const Range& part : its_bed.saved.at(addresses.start)) {
+      for (const auto& span : its_bed.copies.place(part)) contents.saved.push_back(span);
     }
   }
   return contents;
@@ -89,15 +87,39 @@ std::vector<Range> Dormitory::locate(Range block) const {
   return found;
 }
 
-void Dormitory::make_room(const Tags& tags, bool keep, std::span<const Range> resident) {
-  // Other threads may add pages while the host is asked for more.
+Dormitory::SavedParts Dormitory::parts_to_save(const Tags& tags, bool keep,
+                                               const SmallBlocks& small_blocks) const {
+  std::vector<Range> blocks = keep ? std::vector<Range>() : small_blocks();
+  std::ranges::sort(blocks, {}, &Range::start);
+  SavedParts saved;
+  for_each_page(tags, [&](const PagedHeap& heap, std::size_t slot, const Page& page) {
+    if (!page.lane->is_awake()) return;
+    const Range whole = heap.addresses(slot);
+    std::vector<Range>& parts = saved[whole.start];
+    if (keep) parts.push_back(whole);
+    for (auto block = std::ranges::upper_bound(blocks, whole.start, {}, &Range::end);
+         block != blocks.end() && block->start < whole.end(); ++block) {
+      const Address start = std::max(block->start, whole.start);
+      if (parts.empty() || parts.back().end() != start) parts.push_back({start, 0});
+      parts.back().size += std::min(block->end(), whole.end()) - start;
+    }
+  });
+  return saved;
+}
+
+void Dormitory::make_room(const Tags& tags, bool keep, std::span<const Range> resident,
+                          const SmallBlocks& small_blocks) {
+  // Other threads may add blocks while the host is asked for more.
   for (bool enough = false; !enough;) {
     std::map<Tag, std::size_t> needed;
+    const SavedParts of_awake = parts_to_save(tags, keep, small_blocks);
     for_each_page(tags, [&](const PagedHeap& heap, std::size_t slot, const Page& page) {
-      const bool saved = page.lane->is_awake() ? keep : page.lane->state == TagState::saved;
-      if (!saved || !can_leave(heap, slot, resident)) return;
-      if (bed(page.lane->tag).copies.has_place(heap.addresses(slot).start)) return;
-      needed[page.lane->tag] += heap.page_size();
+      if (!can_leave(heap, slot, resident)) return;
+      const Bed& its_bed = bed(page.lane->tag);
+      const SavedParts& saved = page.lane->is_awake() ? of_awake : its_bed.saved;
+      for (const Range& part : saved.at(heap.addresses(slot).start)) {
+        if (!its_bed.copies.has_place(part)) needed[page.lane->tag] += part.size;
+      }
     });
     enough = true;
     for (const auto& [tag, bytes] : needed) {
@@ -107,7 +129,13 @@ void Dormitory::make_room(const Tags& tags, bool keep, std::span<const Range> re
   }
 }
 
-void Dormitory::set_aside(const Tags& tags, TagState state) {
+void Dormitory::set_aside(const Tags& tags, bool keep, const SmallBlocks& small_blocks) {
+  SavedParts saved = parts_to_save(tags, keep, small_blocks);
+  for_each_page(tags, [&](const PagedHeap& heap, std::size_t slot, const Page& page) {
+    const Address start = heap.addresses(slot).start;
+    if (page.lane->is_awake()) bed(page.lane->tag).saved[start] = std::move(saved.at(start));
+  });
+  const TagState state = keep ? TagState::saved : TagState::dropped;
   for (const Tag tag : tags) {
     if (!is_asleep(tag)) bed(tag).state = state;
   }
@@ -155,12 +183,13 @@ void Dormitory::sleep(const Tags& tags, std::span<const Range> resident) {
 /// What is dropped but stays mapped: spilled pages, and the neighbours of resident blocks.
 std::vector<Range> Dormitory::dropped_in_place(const Tags& tags,
                                                std::span<const Range> resident) const {
-  std::vector<Range> in_order(resident.begin(), resident.end());
-  std::ranges::sort(in_order, {}, &Range::start);
   std::vector<Range> dropped;
   for_each_page(tags, [&](const PagedHeap& heap, std::size_t slot, const Page& page) {
     if (page.lane->state != TagState::dropped || page.stale) return;
     Range rest = heap.addresses(slot);
+    std::vector<Range> in_order = beds_.at(page.lane->tag).saved.at(rest.start);
+    in_order.insert(in_order.end(), resident.begin(), resident.end());
+    std::ranges::sort(in_order, {}, &Range::start);
     for (const Range& kept : in_order) {
       if (!kept.overlaps(rest)) continue;
       if (kept.start > rest.start) dropped.push_back({rest.start, kept.start - rest.start});
@@ -202,6 +231,7 @@ void Dormitory::wake(const Tags& tags, const std::function<std::size_t()>& allow
     if (!tags.contains(tag)) continue;
     bed.state = TagState::awake;
     bed.copies.forget_pages();
+    bed.saved.clear();
   }
 }
 
@@ -211,11 +241,11 @@ bool Dormitory::restore(std::span<const Batch> batches,
     if (!batch.heap->restore(batch.slots, allowance())) return false;
     const Contents contents = contents_of(batch, /*stale=*/true);
     const Unlocked unlocked(context_.mutex);
-    for (const auto& [on_card, on_host] : contents.saved) {
-      context_.driver.copy(on_card, on_host.start, on_host.size, *stream_);
-    }
     for (const Range& addresses : contents.dropped) {
       context_.driver.fill(addresses, std::byte{0}, *stream_);
+    }
+    for (const auto& [on_card, on_host] : contents.saved) {
+      context_.driver.copy(on_card, on_host.start, on_host.size, *stream_);
     }
   }
   if (!std::ranges::all_of(heaps_, &PagedHeap::restore_aliases)) return false;

@@ -24,6 +24,12 @@ class PagedPool;
 /// thread at a time sleep or wake, with no capture under way.
 class Dormitory {
  public:
+  /// Blocks under this size are saved even when their tag is dropped. Libraries allocate such state
+  /// at its first use, under whichever tag is then set: cuDNN's for dropout is about 6 MiB.
+  static constexpr std::size_t kLeastDropped = 16_MiB;
+  /// Gives the live blocks under that size, as `locate` does.
+  using SmallBlocks = std::function<std::vector<Range>()>;
+
   Dormitory(const Pool::Context& context, std::span<PagedHeap> heaps)
       : context_(context), heaps_(heaps), events_(context.driver, context.device) {}
 
@@ -35,11 +41,11 @@ class Dormitory {
 
   /// A block's bytes at their pages' own addresses, which is how `resident` is given.
   std::vector<Range> locate(Range block) const;
-  /// Throws OutOfMemory unless the host can take what would be saved as this returns. Without
-  /// `keep`, that is only what a failed sleep left to be saved.
-  void make_room(const Tags& tags, bool keep, std::span<const Range> resident);
+  /// Throws OutOfMemory unless the host can take what would be saved as this returns.
+  void make_room(const Tags& tags, bool keep, std::span<const Range> resident,
+                 const SmallBlocks& small_blocks);
   /// What is asleep already stays as it is.
-  void set_aside(const Tags& tags, TagState state);
+  void set_aside(const Tags& tags, bool keep, const SmallBlocks& small_blocks);
   /// No work on the tags' blocks may be queued.
   void sleep(const Tags& tags, std::span<const Range> resident);
 
@@ -58,12 +64,15 @@ class Dormitory {
  private:
   using Page = PageTable::Page;
 
+  /// The parts of each page that are saved, by the page's address. They ascend.
+  using SavedParts = std::map<Address, std::vector<Range>>;
   /// What a tag has from its first sleep on.
   struct Bed {
     explicit Bed(const Pool::Context& context) : copies(context) {}
 
     TagState state = TagState::awake;
     HostCopies copies;
+    SavedParts saved;  ///< For each of its sleeping pages.
   };
   /// Pages whose bytes move together, while the driver's calls are made for their neighbours.
   struct Batch {
@@ -81,6 +90,8 @@ class Dormitory {
   /// Calls `action(heap, slot, page)` for each page of the tags.
   template <typename Action>
   void for_each_page(const Tags& tags, Action action) const;
+  /// What a sleep would save of each of the tags' pages that are awake.
+  SavedParts parts_to_save(const Tags& tags, bool keep, const SmallBlocks& small_blocks) const;
   /// The tags' sleeping pages for which `chosen(heap, slot)` holds.
   template <typename Chosen>
   std::vector<Batch> in_batches(const Tags& tags, Chosen chosen) const;

@@ -28,7 +28,7 @@ void HostCopies::reserve(std::size_t bytes) {
 }
 
 std::vector<HostCopies::Span> HostCopies::place(Range page) {
-  const auto [entry, is_new] = offsets_.try_emplace(page.start, used_);
+  const auto [entry, is_new] = offsets_.try_emplace({page.start, page.size}, used_);
   if (is_new) used_ += page.size;
   std::vector<Span> spans;
   std::size_t offset = entry->second;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "allocator/pool.h"
@@ -27,9 +28,10 @@ class HostCopies {
   std::size_t room() const { return capacity_ - used_; }
   /// Makes room for this many bytes, or throws OutOfMemory.
   void reserve(std::size_t bytes);
-  /// Gives a page its place, out of the room that was reserved, unless it has one.
+  /// Gives a page, or a part of one, its place, out of the room that was reserved, unless it has
+  /// one.
   std::vector<Span> place(Range page);
-  bool has_place(Address page) const { return offsets_.contains(page); }
+  bool has_place(Range page) const { return offsets_.contains({page.start, page.size}); }
   void forget_pages();
   /// Gives the buffers to the system, which waits for the card. No page may have a place.
   void release();
@@ -37,7 +39,8 @@ class HostCopies {
  private:
   const Pool::Context context_;
   std::vector<Range> buffers_;
-  std::map<Address, std::size_t> offsets_;  ///< Into the buffers, laid end to end.
+  /// Into the buffers, laid end to end, by start and size.
+  std::map<std::pair<Address, std::size_t>, std::size_t> offsets_;
   std::size_t capacity_ = 0;
   std::size_t used_ = 0;
 };

@@ -64,7 +64,7 @@ PagedHeap::Options PagedHeap::find_options(std::size_t size, const Lane& lane) {
   survey_.find_spares(lane, fences_.horizon(lane.stream));
   // A program with one stream has no fence to ask about, and makes no event call.
   if (survey_.awaiting_count() > 0) {
-    fences_.advance();
+    fences_.advance(survey_.latest_awaited());
     survey_.find_spares(lane, fences_.horizon(lane.stream));
   }
   // A private lane keeps its pages at their own addresses, where its graphs expect them.
@@ -141,6 +141,7 @@ Address PagedHeap::allocate_aliased(const Placement& place, std::size_t size, La
   table_.hand_over(std::move(taken), lane);
   const Range block{aliases_.zone().base() + place.offset, size};
   aliases_.add_block(block);
+  fences_.note_change_of_address(lane.stream);
   for (const Range& piece : aliases_.pieces(block)) {
     const Range addresses{table_.zone().base() + piece.start, piece.size};
     claim(addresses);

@@ -79,8 +79,6 @@ void PageTable::hand_over(std::vector<std::size_t> slots, Lane& lane) {
     Lane& from = *pages_[slots[i]].lane;
     Range run{slots[i], 0};
     for (; i < slots.size() && slots[i] == run.end() && pages_[slots[i]].lane == &from; ++i) {
-      // The new stream may only be ordered after the old work, so its fence has to cover that too.
-      pages_[slots[i]].last_use = context_.fences.epoch();
       ++run.size;
     }
     leave(run, from);

@@ -38,6 +38,7 @@ void PagedHeap::free_aliased(Range block, Epoch epoch) {
   const std::vector<Range> pieces = aliases_.pieces(block);
   const Lane& lane = *table_.pages()[pieces[0].start / page_size_].lane;
   aliases_.remove_block(block, {lane.stream, epoch});
+  fences_.note_change_of_address(lane.stream);
   table_.note(History::Action::pages_unmapped, block, lane);
   for (const Range& piece : pieces) {
     vacate(piece, epoch);
@@ -46,12 +47,11 @@ void PagedHeap::free_aliased(Range block, Epoch epoch) {
   }
 }
 
-void PagedHeap::count_awaiting(StreamIndex stream, std::span<std::size_t> by_owner) const {
+std::size_t PagedHeap::idle_bytes(StreamIndex stream, bool reusable) const {
   const StreamFences::Horizon horizon = fences_.horizon(stream);
-  for (const Page& page : table_.pages()) {
-    if (!page.can_pass_on() || horizon.admits(page.fence())) continue;
-    by_owner[page.lane->stream] += page_size_;
-  }
+  return page_size_ * std::ranges::count_if(table_.pages(), [&](const Page& page) {
+           return page.can_pass_on() && horizon.admits(page.fence()) == reusable;
+         });
 }
 
 void PagedHeap::add_peer(DeviceId peer) {

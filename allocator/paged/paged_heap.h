@@ -28,6 +28,16 @@ class PagedHeap {
   std::size_t held() const { return table_.page_count() * page_size_; }
   /// Whether it is one of the pages' own addresses.
   bool contains(Address address) const { return table_.zone().contains(address); }
+  /// Whether it is one of those, or an alias.
+  bool owns(Address address) const {
+    return contains(address) || aliases_.zone().contains(address);
+  }
+  /// The most addresses that it reserves.
+  std::size_t address_bytes() const {
+    return (table_.zone().capacity() + aliases_.zone().capacity()) * page_size_;
+  }
+  /// The idle pages that the shared pool may give this stream now.
+  std::size_t reusable_bytes(StreamIndex stream) const { return idle_bytes(stream, true); }
 
   // These keep the promises of Pool's methods of the same names.
   Address reuse(std::size_t size, Lane& lane);
@@ -35,7 +45,7 @@ class PagedHeap {
   Address allocate(std::size_t size, Lane& lane, std::size_t allowance);
   void claim(Range block);
   void free(Range block, Epoch epoch);
-  void count_awaiting(StreamIndex stream, std::span<std::size_t> by_owner) const;
+  std::size_t awaiting_bytes(StreamIndex stream) const { return idle_bytes(stream, false); }
   void add_peer(DeviceId peer);
   bool has_cached(PoolId pool, Cached which) const;
   void release_cached(PoolId pool, Cached which);
@@ -65,6 +75,7 @@ class PagedHeap {
     std::optional<Placement> aliased;
   };
 
+  std::size_t idle_bytes(StreamIndex stream, bool reusable) const;
   Options find_options(std::size_t size, const Lane& lane);
   std::size_t peak_need_with(std::size_t size) const;
   bool may_hold(std::size_t size, std::size_t new_pages, std::size_t aliases_saved) const;

@@ -7,7 +7,7 @@
 
 namespace keel {
 
-Pool::Factory PagedPool::factory(std::size_t page_size, const std::function<void()>& on_fallback) {
+Pool::Factory PagedPool::factory(std::size_t page_size, const OnFallback& on_fallback) {
   return [page_size, on_fallback](const Context& context) -> std::unique_ptr<Pool> {
     const DeviceProperties card = context.driver.properties(context.device);
     const std::size_t granularity = card.page_granularity;
@@ -17,7 +17,9 @@ Pool::Factory PagedPool::factory(std::size_t page_size, const std::function<void
                             "driver for CUDA 12.2 or later. Remove spill.");
     }
     if (granularity == 0) {
-      if (on_fallback) on_fallback();
+      if (on_fallback) {
+        on_fallback(concat("device ", context.device, " does not offer CUDA virtual memory"));
+      }
       return SegmentPool::factory()(context);
     }
     if (page_size % granularity != 0) {
@@ -25,11 +27,20 @@ Pool::Factory PagedPool::factory(std::size_t page_size, const std::function<void
                             ", but device ", context.device, " needs a multiple of ",
                             format_bytes(granularity), '.');
     }
-    // A small block must fit one page, since only the large heap's may have aliases.
     const std::size_t small_page = std::max(granularity, 2_MiB);
-    return std::make_unique<PagedPool>(PoolId(),
-                                       std::make_shared<Heaps>(context, small_page, page_size));
+    return std::make_unique<PagedPool>(
+        PoolId(), std::make_shared<Heaps>(context, small_page, page_size, on_fallback));
   };
+}
+
+bool PagedPool::Heaps::pages_work() {
+  if (!pages_worked) {
+    const std::string reason = context.driver.why_no_pages(
+        context.device, by_class.front().address_bytes() + by_class.back().address_bytes());
+    pages_worked = reason.empty();
+    if (!reason.empty() && on_fallback) on_fallback(reason);
+  }
+  return *pages_worked;
 }
 
 PagedPool::PagedPool(PoolId id, std::shared_ptr<Heaps> heaps, Tag tag, bool spills)
@@ -44,14 +55,25 @@ std::unique_ptr<Pool> PagedPool::make_private(PoolId id) {
 }
 
 Pool& PagedPool::part_for(Tag tag) {
+  if (!heaps_->pages_work()) return segment_part();
   if (tag == tag_) return *this;
   std::unique_ptr<PagedPool>& part = tagged_parts_[tag];
   if (!part) part = std::make_unique<PagedPool>(id(), heaps_, tag);
   return *part;
 }
 
+Pool& PagedPool::segment_part() {
+  if (!segment_part_) {
+    const Context& context = heaps_->context;
+    segment_part_ = std::make_unique<SegmentPool>(
+        context, id(), SegmentPool::Source::of_driver(context.driver, context.device),
+        SegmentPool::Cutting::shared);
+  }
+  return *segment_part_;
+}
+
 Pool* PagedPool::spill_part() {
-  if (heaps_->can_spill && !spill_part_) {
+  if (heaps_->context.spill > 0 && !spill_part_) {
     spill_part_ = std::make_unique<PagedPool>(id(), heaps_, tag_, /*spills=*/true);
   }
   return spill_part_.get();
@@ -72,12 +94,13 @@ template <typename Find>
 inline Placed PagedPool::place(std::size_t size, StreamIndex stream, Find find) {
   const bool may_recur = size_class(size) == SizeClass::large && !is_private() && !spills_;
   RecurringPlaces::Point point = 0;
-  Placed block{0, SizeClass::large};
+  Placed block;
   if (may_recur) {
     // Small blocks are left out, since some pile up, as logged losses do.
-    const std::size_t live = heaps_->statistics.allocated_bytes.of(SizeClass::large).current;
-    point = recurring_.point(stream, size, live);
+    const Counters& allocated = heaps_->context.statistics.allocated_bytes;
+    point = recurring_.point(stream, size, allocated.of(SizeClass::large).current);
     block.address = recurring_.take(point, size);
+    if (block) block.size_class = class_at(block.address);
   }
   if (!block) block = find();
   if (!block) return {};
@@ -87,12 +110,8 @@ inline Placed PagedPool::place(std::size_t size, StreamIndex stream, Find find) 
 }
 
 inline Placed PagedPool::best_fit(std::size_t size, StreamIndex stream) {
-  Lanes& lanes = lanes_of(stream);
-  if (size_class(size) == SizeClass::small) {
-    const Address block = heap(SizeClass::small).reuse(size, lanes.front());
-    if (block != 0 || !small_pages_are_full(lanes.front())) return {block, SizeClass::small};
-  }
-  return {heap(SizeClass::large).reuse(size, lanes.back()), SizeClass::large};
+  const SizeClass kind = pages_for(size);
+  return {heap(kind).reuse(size, lane(stream, kind)), kind};
 }
 
 [[gnu::flatten]] Placed PagedPool::reuse(std::size_t size, StreamIndex stream) {
@@ -100,14 +119,11 @@ inline Placed PagedPool::best_fit(std::size_t size, StreamIndex stream) {
 }
 
 Placed PagedPool::adopt(std::size_t size, StreamIndex stream) {
-  const auto adopt_in = [&](SizeClass kind) {
-    return Placed{heap(kind).adopt(size, lane(stream, kind)), kind};
-  };
   give_up_places(/*all=*/false);
   return place(size, stream, [&] {
     if (const Placed block = best_fit(size, stream)) return block;
-    const Placed block = adopt_in(size_class(size));
-    return !block && overflows(size, stream) ? adopt_in(SizeClass::large) : block;
+    const SizeClass kind = pages_for(size);
+    return Placed{heap(kind).adopt(size, lane(stream, kind)), kind};
   });
 }
 
@@ -117,11 +133,29 @@ Placed PagedPool::allocate(std::size_t size, StreamIndex stream, std::size_t all
   };
   const auto find = [&] {
     if (const Placed block = best_fit(size, stream)) return block;
-    const Placed block = overflows(size, stream) ? allocate_in(SizeClass::large) : Placed();
-    return block ? block : allocate_in(size_class(size));
+    const Placed block =
+        borrows_small_pages(size, stream) ? allocate_in(SizeClass::small) : Placed();
+    return block ? block : allocate_in(pages_for(size));
   };
   const Placed block = place(size, stream, find);
   return !block && give_up_places(/*all=*/true) ? place(size, stream, find) : block;
+}
+
+/// What room is left may hold the block, and yet not its last large page.
+Placed PagedPool::allocate_tightly(std::size_t size, StreamIndex stream, std::size_t allowance) {
+  constexpr SizeClass kSmall = SizeClass::small;
+  return {heap(kSmall).allocate(size, lane(stream, kSmall), allowance), kSmall};
+}
+
+/// Whether a block for large pages would take less new memory on the small ones.
+bool PagedPool::borrows_small_pages(std::size_t size, StreamIndex stream) {
+  if (pages_for(size) == SizeClass::small || is_private() || spills_ ||
+      heap(SizeClass::small).held() <= kKeptForSmallBlocks) {
+    return false;
+  }
+  const std::size_t large = heap(SizeClass::large).reusable_bytes(stream);
+  return large < size &&
+         heap(SizeClass::small).reusable_bytes(stream) > large + kKeptForSmallBlocks;
 }
 
 Placed PagedPool::scavenge(std::size_t size, StreamIndex stream) {
@@ -141,9 +175,17 @@ Placed PagedPool::claim(Range block) {
   heap(class_at(block.start)).free(block, epoch);
 }
 
-void PagedPool::count_awaiting(StreamIndex stream, std::span<std::size_t> by_owner) const {
-  if (is_private()) return;
-  for (const PagedHeap& heap : heaps_->by_class) heap.count_awaiting(stream, by_owner);
+std::size_t PagedPool::awaiting_bytes(StreamIndex stream) const {
+  if (is_private()) return 0;
+  return heap(SizeClass::small).awaiting_bytes(stream) +
+         heap(SizeClass::large).awaiting_bytes(stream);
+}
+
+/// Where blocks may spill, a page that does not fit is no error.
+void PagedPool::note_limit(std::optional<std::size_t> bytes) {
+  const bool is_tight = bytes && *bytes <= kFewPages * heap(SizeClass::large).page_size() &&
+                        heaps_->context.spill == 0;
+  heaps_->largest_on_small_pages = is_tight ? *bytes : kLargestSmall;
 }
 
 void PagedPool::add_peer(DeviceId peer) {
@@ -151,7 +193,7 @@ void PagedPool::add_peer(DeviceId peer) {
 }
 
 std::size_t PagedPool::held() const {
-  std::size_t bytes = 0;
+  std::size_t bytes = segment_part_ ? segment_part_->held() : 0;
   const auto add = [&](const std::unique_ptr<Lanes>& lanes) {
     for (std::size_t kind = 0; lanes && kind < lanes->size(); ++kind) {
       bytes += (*lanes)[kind].pages * heaps_->by_class[kind].page_size();
@@ -167,7 +209,8 @@ std::size_t PagedPool::held() const {
 bool PagedPool::has_cached() const {
   bool keeps_places = false;
   for_each_part(*this, [&](const PagedPool& part) { keeps_places |= part.recurring_.keeps_any(); });
-  return keeps_places || heap(SizeClass::small).has_cached(id(), cached()) ||
+  return keeps_places || (segment_part_ && segment_part_->has_cached()) ||
+         heap(SizeClass::small).has_cached(id(), cached()) ||
          heap(SizeClass::large).has_cached(id(), cached());
 }
 
@@ -183,11 +226,17 @@ void PagedPool::release_cached() {
     }
     std::erase_if(part.asleep_, is_empty);
   });
+  if (segment_part_) segment_part_->release_cached();
 }
 
 std::vector<Segment> PagedPool::segments() const {
   std::vector<Segment> all;
   for (const PagedHeap& heap : heaps_->by_class) heap.list_segments(id(), all);
+  const auto runs = static_cast<int>(all.size());
+  for (Segment segment : segment_part_ ? segment_part_->segments() : std::vector<Segment>()) {
+    segment.serial += runs;
+    all.push_back(segment);
+  }
   return all;
 }
 
@@ -213,7 +262,7 @@ void PagedPool::take_back() {
 /// Says whether there were any.
 bool PagedPool::give_up_places(bool all) {
   const std::vector<RecurringPlaces::Place> places = recurring_.give_up(all);
-  for (const auto& [block, last_use] : places) heap(SizeClass::large).free(block, last_use);
+  for (const auto& [block, last_use] : places) heap(class_at(block.start)).free(block, last_use);
   return !places.empty();
 }
 

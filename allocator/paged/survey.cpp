@@ -15,12 +15,14 @@ void Survey::find_spares(const Lane& lane, const StreamFences::Horizon& horizon)
   const std::span<const PageTable::Page> pages = table_.pages();
   is_spare_.assign(pages.size(), 0);
   spare_count_ = awaiting_count_ = 0;
+  latest_awaited_ = 0;
   for (std::size_t slot = 0; slot < pages.size(); ++slot) {
     const PageTable::Page& page = pages[slot];
     if (!page.is_idle()) continue;
     if (page.lane != &lane && (lane.is_private() || !page.can_pass_on())) continue;
     is_spare_[slot] = horizon.admits(page.fence()) ? 1 : 0;
     ++(is_spare_[slot] != 0 ? spare_count_ : awaiting_count_);
+    if (is_spare_[slot] == 0) latest_awaited_ = std::max(latest_awaited_, page.last_use);
   }
 }
 

@@ -24,6 +24,8 @@ class Survey {
   void find_spares(const Lane& lane, const StreamFences::Horizon& horizon);
   /// The idle pages that only a fence keeps from being spare.
   std::size_t awaiting_count() const { return awaiting_count_; }
+  /// The latest of those fences.
+  Epoch latest_awaited() const { return latest_awaited_; }
 
   /// At the pages' own addresses, where each empty slot needs a new page.
   std::optional<Placement> in_place(std::size_t size, const Lane& lane, std::size_t headroom);
@@ -46,6 +48,7 @@ class Survey {
   std::vector<char> is_spare_;  ///< By slot.
   std::size_t spare_count_ = 0;
   std::size_t awaiting_count_ = 0;
+  Epoch latest_awaited_ = 0;
   std::vector<Boundary> page_survey_;
   std::vector<Boundary> alias_survey_;
 };

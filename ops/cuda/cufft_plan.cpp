@@ -48,9 +48,9 @@ void CufftPlan::add_stage(DeviceId device, const PlanKey& stage) {
 }
 
 void CufftPlan::launch(const Launch& launch, Stream stream) {
-  const CudaDriver::Scope cuda(driver_, stream.device);
+  const CudaDriver::StreamScope cuda(driver_, stream);
   const cufftHandle handle = stages_.at(launch.stage).get();
-  check(cufftSetStream(handle, to_cuda(stream.id)), "cufftSetStream");
+  check(cufftSetStream(handle, cuda.stream()), "cufftSetStream");
   check(cufftSetWorkArea(handle, launch.work), "cufftSetWorkArea");
   check(cufftXtExec(handle, const_cast<void*>(launch.input), launch.output,
                     launch.inverse ? CUFFT_INVERSE : CUFFT_FORWARD),

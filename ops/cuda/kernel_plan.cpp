@@ -94,7 +94,7 @@ void KernelPlan::launch(const Launch& launch, Stream stream) {
 
 template <typename Real>
 void KernelPlan::launch_passes(const Launch& launch, Stream stream) {
-  const CudaDriver::Scope cuda(driver_, stream.device);
+  const CudaDriver::StreamScope cuda(driver_, stream);
   for (std::size_t i = 0; i < passes_.size(); ++i) {
     const Kernel& kernel = *passes_[i];
     Addressing addressing = addressing_of(launch, i);
@@ -105,7 +105,7 @@ void KernelPlan::launch_passes(const Launch& launch, Stream stream) {
     const unsigned blocks = share_among_blocks(addressing, kernel.pass, kernel.running_blocks);
     cuda->check(
         cuda->cuLaunchKernel(kernel.function, blocks, 1, 1, kernel.pass.threads, 1, 1,
-                             kernel.shared_bytes(), to_cuda(stream.id), parameters.data(), nullptr),
+                             kernel.shared_bytes(), cuda.stream(), parameters.data(), nullptr),
         "cuLaunchKernel");
   }
 }

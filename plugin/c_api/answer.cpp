@@ -18,6 +18,10 @@ Result answer_with(const std::function<std::string()>& action) {
     return {Result::kOutOfMemoryError, strdup(error.what())};
   } catch (const c10::OutOfMemoryError& error) {
     return {Result::kOutOfMemoryError, strdup(error.what_without_backtrace())};
+  } catch (const CudaError& error) {
+    return {Result::kAcceleratorError, strdup(error.what())};
+  } catch (const c10::AcceleratorError& error) {
+    return {Result::kAcceleratorError, strdup(error.what_without_backtrace())};
   } catch (const c10::Error& error) {
     return {Result::kRuntimeError, strdup(error.what_without_backtrace())};
   } catch (const std::exception& error) {

@@ -16,7 +16,7 @@ namespace keel {
 /// What each function returns. A signal handler or a finalizer may make another call before Python
 /// has read it, so no two share their text.
 struct Result {
-  enum Outcome : int { kSuccess, kValueError, kOutOfMemoryError, kRuntimeError };
+  enum Outcome : int { kSuccess, kValueError, kOutOfMemoryError, kRuntimeError, kAcceleratorError };
 
   Outcome outcome;
   /// The answer or the error's message. Python gives it to `keel_free_text`.

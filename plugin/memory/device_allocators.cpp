@@ -3,9 +3,11 @@
 #include <c10/cuda/CUDACachingAllocator.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "plugin/memory/overwrite_report.h"
 #include "plugin/memory/recording.h"
+#include "plugin/memory/torch_options.h"
 
 namespace keel {
 namespace {
@@ -49,6 +51,7 @@ CardAllocator& DeviceAllocators::make(DeviceId device) {
                          .plan_bytes = [&state] { return state.plans.status().bytes; },
                          .describe_caller = Recording::describe_caller,
                          .on_spill = [this, device] { say_spilled(device); }});
+  follow_torch_options(*allocator);
   allocator->set_limit(limit_for(
       c10::cuda::CUDACachingAllocator::CUDAAllocatorConfig::per_process_memory_fraction(), device));
   allocator->set_caching(is_caching());
@@ -66,19 +69,29 @@ Policy DeviceAllocators::policy(DeviceId device) {
   Runtime& runtime = Runtime::instance();
   const auto say_why = [this, &runtime](const std::string& reason) {
     std::call_once(said_fallback_, [&] {
-      runtime.log().warning(reason, ", so memory comes in cudaMalloc segments, which strand more.");
+      runtime.log().warning(reason,
+                            ", so memory comes in cudaMalloc segments, which fragment more.");
     });
   };
-  if (runtime.strategy() == Strategy::paged && !runtime.settings().needs_segments.empty()) {
-    say_why(runtime.settings().needs_segments + " registers whole allocations");
+  const std::string nccl = Settings::read_needs_segments(std::getenv);
+  if (runtime.strategy() == Strategy::paged && !nccl.empty()) {
+    say_why(nccl + " registers whole allocations");
     return {SegmentPool::factory()};
   }
   const std::size_t card_size = runtime.device(device).properties.total_memory;
-  const auto on_fallback = [say_why, device] {
-    say_why(concat("device ", device, " does not offer CUDA virtual memory"));
-  };
-  return runtime.settings().allocator.policy(runtime.strategy(), card_size, on_fallback,
+  return runtime.settings().allocator.policy(runtime.strategy(), card_size, say_why,
                                              report_overwrite);
+}
+
+void DeviceAllocators::follow_torch_options(CardAllocator& allocator) {
+  const torch_options::Values options = torch_options::current();
+  allocator.set_use_segments(options.use_segments);
+  allocator.set_reuse_in_captures(options.reuse_in_captures);
+}
+
+void DeviceAllocators::follow_torch_options() {
+  const std::lock_guard lock(mutex_);
+  for (const DeviceId device : used()) follow_torch_options(*find(device));
 }
 
 void DeviceAllocators::say_spilled(DeviceId device) {

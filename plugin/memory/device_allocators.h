@@ -33,12 +33,14 @@ class DeviceAllocators {
 
   bool is_caching() const;
   void set_caching(bool enabled);
+  void follow_torch_options();
   void configure_history(const History::Options& options);
   void attach_tracker(std::function<void(DeviceId, const History::Entry&)> tracker);
 
  private:
   CardAllocator& make(DeviceId device);
   Policy policy(DeviceId device);
+  static void follow_torch_options(CardAllocator& allocator);
   void say_spilled(DeviceId device);
   void attach(DeviceId device, CardAllocator& allocator, std::size_t tracker);
 

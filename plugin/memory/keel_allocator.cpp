@@ -3,6 +3,8 @@
 #include <c10/core/impl/GPUTrace.h>
 
 #include "plugin/memory/tagging.h"
+#include "plugin/memory/torch_options.h"
+#include "plugin/torch_errors.h"
 #include "plugin/torch_streams.h"
 
 namespace keel {
@@ -26,8 +28,17 @@ KeelAllocator& KeelAllocator::instance() {
   return *allocator;
 }
 
+KeelAllocator::KeelAllocator() {
+  torch_options::watch([this] { allocators_.follow_torch_options(); });
+}
+
+std::string KeelAllocator::name() {
+  return torch_options::is_being_parsed() ? native_.name() : "keel";
+}
+
 void KeelAllocator::init(int device_count) {
   Runtime::instance().check_usable();
+  torch_options::current();
   has_one_device_ = device_count == 1;
   initialized_ = true;
 }
@@ -35,12 +46,17 @@ void KeelAllocator::init(int device_count) {
 inline void* KeelAllocator::allocate_on(std::size_t size, Stream stream) {
   CardAllocator& allocator = allocators_.on(stream.device);
   const Recording::Call call(recording_, Recording::Level::STATE);
-  Address block = 0;
-  try {
-    block = allocator.allocate(size, stream, Tagging::current());
-  } catch (const OutOfMemory& error) {
-    report_out_of_memory(size, stream.device, error.what());
-  }
+  const Address block = with_torch_errors([&] {
+    // Libraries that call the driver count on the context that cudaMalloc leaves current.
+    thread_local bool has_context = false;
+    if (!has_context) Runtime::instance().driver().attach_thread(stream.device);
+    has_context = true;
+    try {
+      return allocator.allocate(size, stream, Tagging::current());
+    } catch (const OutOfMemory& error) {
+      report_out_of_memory(size, stream.device, error.what());
+    }
+  });
   auto* pointer = reinterpret_cast<void*>(block);
   if (c10::memoryProfilingEnabled()) {
     tell_profiler(pointer, static_cast<std::int64_t>(allocator.rounded(size)), allocator,
@@ -80,33 +96,43 @@ void KeelAllocator::report_out_of_memory(std::size_t size, DeviceId device, cons
 }
 
 void KeelAllocator::free_block(void* pointer) noexcept {
-  KeelAllocator& self = instance();
-  if (pointer == nullptr || !self.allocators_.cuda_is_usable()) return;
+  if (instance().try_to_free(pointer)) return;
+  Runtime::instance().log().error(pointer, " was freed twice, or did not come from Keel.");
+}
+
+void KeelAllocator::raw_delete(void* pointer) {
+  TORCH_CHECK(try_to_free(pointer), "invalid device pointer: ", pointer,
+              ". It was freed twice, or did not come from Keel.");
+}
+
+inline bool KeelAllocator::try_to_free(void* pointer) noexcept {
+  if (pointer == nullptr || !allocators_.cuda_is_usable()) return true;
   const auto block = reinterpret_cast<Address>(pointer);
   try {
     if (const auto* tracer = c10::impl::GPUTrace::get_trace()) {
       (*tracer)->trace_gpu_memory_deallocation(c10::kCUDA, block);
     }
-    const Recording::Call call(self.recording_, Recording::Level::ALL);
-    for (DeviceId device = 0; device < self.allocators_.bound(); ++device) {
-      CardAllocator* allocator = self.allocators_.find(device);
+    const Recording::Call call(recording_, Recording::Level::ALL);
+    for (DeviceId device = 0; device < allocators_.bound(); ++device) {
+      CardAllocator* allocator = allocators_.find(device);
       const std::size_t size = allocator == nullptr ? 0 : allocator->free(block);
       if (size == 0) continue;
       if (c10::memoryProfilingEnabled()) {
         tell_profiler(pointer, -static_cast<std::int64_t>(size), *allocator, device);
       }
-      return;
+      return true;
     }
-    Runtime::instance().log().error(pointer, " was freed twice, or did not come from Keel.");
+    return false;
   } catch (const DriverError& error) {
     // After a kernel has faulted, every later free would say the same.
-    if (self.said_card_failed_.exchange(true)) return;
+    if (said_card_failed_.exchange(true)) return true;
     Runtime::instance().log().error("found as the block at ", pointer,
                                     " was freed: ", error.what());
   } catch (const std::exception& error) {
     Runtime::instance().log().warning("the freed block at ", pointer,
                                       " will not be reused: ", error.what());
   }
+  return true;
 }
 
 void KeelAllocator::recordStream(const c10::DataPtr& pointer, c10::cuda::CUDAStream stream) {
@@ -122,7 +148,9 @@ void KeelAllocator::emptyCache(c10::MempoolId_t pool) {
   for (const DeviceId device : allocators_.used()) {
     Runtime::instance().device(device).events.flush();
     Runtime::instance().services().wait_for_releases();
-    allocators_.on(device).empty_cache(pool == PoolId() ? std::nullopt : std::optional(pool));
+    with_torch_errors([&] {
+      allocators_.on(device).empty_cache(pool == PoolId() ? std::nullopt : std::optional(pool));
+    });
     sharing_.close_dropped(device);
   }
 }
@@ -139,7 +167,7 @@ void KeelAllocator::setMemoryFraction(double fraction, Index device) {
 }
 
 void KeelAllocator::cacheInfo(Index device, std::size_t* largest_block) {
-  *largest_block = allocators_.on(device).largest_available();
+  *largest_block = with_torch_errors([&] { return allocators_.on(device).largest_available(); });
 }
 
 void KeelAllocator::attachOutOfMemoryObserver(caching::OutOfMemoryObserver observer) {

@@ -29,7 +29,7 @@ class KeelAllocator final : public torch_versions::WithAdditions<caching::CUDAAl
 
   // Blocks and limits, in keel_allocator.cpp.
 
-  std::string name() override { return "keel"; }
+  std::string name() override;
   void init(int device_count) override;
   bool initialized() override { return initialized_ || allocators_.bound() > 0; }
 
@@ -37,7 +37,7 @@ class KeelAllocator final : public torch_versions::WithAdditions<caching::CUDAAl
   c10::DeleterFnPtr raw_deleter() const override { return &free_block; }
   void* raw_alloc(std::size_t size) override;
   void* raw_alloc_with_stream(std::size_t size, cudaStream_t stream) override;
-  void raw_delete(void* pointer) override { free_block(pointer); }
+  void raw_delete(void* pointer) override;
   using CUDAAllocator::recordStream;
   void recordStream(const c10::DataPtr& pointer, c10::cuda::CUDAStream stream) override;
   void emptyCache(c10::MempoolId_t pool) override;
@@ -103,10 +103,12 @@ class KeelAllocator final : public torch_versions::WithAdditions<caching::CUDAAl
   void attachAllocatorTraceTracker(caching::AllocatorTraceTracker tracker) override;
 
  private:
-  KeelAllocator() = default;
+  KeelAllocator();
 
   /// The one deleter. Any thread may call it, with any current device.
   static void free_block(void* pointer) noexcept;
+  /// False if no live block starts there.
+  bool try_to_free(void* pointer) noexcept;
   static c10::DataPtr to_data_ptr(void* pointer, Index device) {
     return {pointer, pointer, &free_block, {c10::DeviceType::CUDA, device}};
   }

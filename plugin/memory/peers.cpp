@@ -1,11 +1,32 @@
 // KeelAllocator's calls for other devices and other processes.
+#include <ATen/core/CachingHostAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
+
+#include <map>
 
 #include "allocator/copy.h"
 #include "plugin/memory/keel_allocator.h"
+#include "plugin/torch_errors.h"
 #include "plugin/torch_streams.h"
 
 namespace keel {
+namespace {
+
+/// PyTorch's pinned allocator and Keel's both keep a block that a capture has used for its graph.
+Staging stage(std::size_t size, Stream capturing, DeviceId other) {
+  // Once it has joined a capture, a stream stays in it, so each capturing thread has its own.
+  thread_local std::map<DeviceId, Stream> streams;
+  if (!streams.contains(other)) streams[other] = Runtime::instance().driver().create_stream(other);
+  at::HostAllocator& pinned = *at::getHostAllocator(c10::DeviceType::CUDA);
+  const c10::DataPtr buffer = pinned.allocate(size);
+  pinned.record_event(
+      buffer.get(), buffer.get_context(),
+      c10::cuda::getStreamFromExternal(reinterpret_cast<cudaStream_t>(capturing.id),
+                                       static_cast<c10::DeviceIndex>(capturing.device)));
+  return {reinterpret_cast<Address>(buffer.get()), streams[other]};
+}
+
+}  // namespace
 
 void KeelAllocator::enablePeerAccess(Index device, Index owner) {
   allocators_.on(owner).add_peer(device);
@@ -25,9 +46,13 @@ cudaError_t KeelAllocator::memcpyAsync(void* destination, int destination_device
   if (destination_device == source_device) {
     return cudaMemcpyAsync(destination, source, size, cudaMemcpyDeviceToDevice, stream);
   }
-  copy_across(
-      Runtime::instance().driver(), {destination_device, reinterpret_cast<Address>(destination)},
-      {source_device, reinterpret_cast<Address>(source)}, size, to_keel(stream), peer_access);
+  const Stream given = to_keel(stream);
+  with_torch_errors([&] {
+    copy_across(Runtime::instance().driver(),
+                {destination_device, reinterpret_cast<Address>(destination)},
+                {source_device, reinterpret_cast<Address>(source)}, size, given, peer_access,
+                [&](DeviceId other) { return stage(size, given, other); });
+  });
   return cudaSuccess;
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "plugin/memory/keel_allocator.h"
+#include "plugin/torch_errors.h"
 #include "plugin/torch_streams.h"
 
 namespace keel {
@@ -64,16 +65,15 @@ void KeelAllocator::setNoSplit(Index device, c10::MempoolId_t pool) {
 
 void KeelAllocator::beginAllocateToPool(Index device, c10::MempoolId_t pool,
                                         std::function<bool(cudaStream_t)> filter) {
-  allocators_.on(device).begin_routing(
-      pool,
-      [filter = std::move(filter)](StreamId stream) {
-        return filter(reinterpret_cast<cudaStream_t>(stream));
-      },
-      to_keel(c10::cuda::getCurrentCUDAStream(device)));
+  const auto accepts = [filter = std::move(filter)](StreamId stream) {
+    return filter(reinterpret_cast<cudaStream_t>(stream));
+  };
+  const Stream current = to_keel(c10::cuda::getCurrentCUDAStream(device));
+  with_torch_errors([&] { allocators_.on(device).begin_routing(pool, accepts, current); });
 }
 
 void KeelAllocator::endAllocateToPool(Index device, c10::MempoolId_t pool) {
-  allocators_.on(device).end_routing(pool);
+  with_torch_errors([&] { allocators_.on(device).end_routing(pool); });
 }
 
 bool KeelAllocator::checkPoolLiveAllocations(Index device, c10::MempoolId_t pool,

@@ -54,13 +54,15 @@ std::string KeelAllocator::why_tag_stays(Tag tag) {
 
 void KeelAllocator::sleep(const Tags& tags, bool keep) {
   const Recording::Call call(recording_, Recording::Level::ALL);
+  std::vector<DeviceId> devices = allocators_.used();
+  // A device's statistics may have been read, or its limit set, with no context on it.
+  std::erase_if(devices, [this](DeviceId device) { return !allocators_.on(device).is_in_use(); });
   // One card's kernels may be using another's memory.
-  const std::vector<DeviceId> devices = allocators_.used();
   for (const DeviceId device : devices) static_cast<void>(allocators_.on(device).synchronize());
   Runtime::instance().services().wait_for_releases();
   for (const DeviceId device : devices) {
-    if (keep && devices.size() > 1)
-      allocators_.on(device).prepare_to_save(tags, kept_by_torch(device));
+    if (devices.size() > 1)
+      allocators_.on(device).prepare_to_save(tags, keep, kept_by_torch(device));
   }
   for (const DeviceId device : devices)
     allocators_.on(device).sleep(tags, keep, kept_by_torch(device));

@@ -15,6 +15,7 @@
 #include "plugin/operators/staged_transform.h"
 #include "plugin/operators/types_and_dims.h"
 #include "plugin/runtime.h"
+#include "plugin/torch_errors.h"
 #include "plugin/torch_streams.h"
 
 namespace keel {
@@ -25,7 +26,7 @@ std::atomic<bool> kernels_are_forced = false;
 Stream current_stream() { return to_keel(c10::cuda::getCurrentCUDAStream()); }
 
 /// Plans take their memory from the driver, so what the caches hold can keep one from being made.
-std::shared_ptr<SharedPlan> get_plan(const PlanKey& key) try {
+std::shared_ptr<SharedPlan> find_or_make_plan(const PlanKey& key) {
   const Stream stream = current_stream();
   Runtime& runtime = Runtime::instance();
   Runtime::Device& device = runtime.device(stream.device);
@@ -40,20 +41,23 @@ std::shared_ptr<SharedPlan> get_plan(const PlanKey& key) try {
   device.events.flush();
   c10::cuda::CUDACachingAllocator::emptyCache();
   return device.plans.get(key);
-} catch (const OutOfMemory& error) {
-  C10_THROW_ERROR(OutOfMemoryError, error.what());
 }
 
-void run(SharedPlan& plan, Launch launch, const at::Tensor& input, const at::Tensor& output) try {
+std::shared_ptr<SharedPlan> get_plan(const PlanKey& key) {
+  return with_torch_errors([&] { return find_or_make_plan(key); });
+}
+
+void run(SharedPlan& plan, Launch launch, const at::Tensor& input, const at::Tensor& output) {
   const std::size_t work_size = launch.schedule ? launch.schedule->work_size : plan.work_size();
   const c10::DataPtr work =
       work_size == 0 ? c10::DataPtr() : c10::cuda::CUDACachingAllocator::get()->allocate(work_size);
   launch.input = input.const_data_ptr();
   launch.output = output.mutable_data_ptr();
   launch.work = work.get();
-  plan.launch(launch, current_stream());
-} catch (const OutOfMemory& error) {
-  C10_THROW_ERROR(OutOfMemoryError, error.what());
+  const Stream stream = current_stream();
+  if (with_torch_errors([&] { return plan.launch(launch, stream); })) {
+    Runtime::instance().device(stream.device).captured_plans.keep(plan.shared_from_this(), stream);
+  }
 }
 
 DenseEngine make_cufft_engine(const at::Tensor& whole, Kind whole_kind,

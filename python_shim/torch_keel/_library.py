@@ -11,7 +11,7 @@ import torch
 PATH = Path(__file__).with_name("libkeel.so")
 
 _REBUILD = "Rebuild it from Keel's source: pip install ."
-_ERRORS = {1: ValueError, 2: torch.OutOfMemoryError, 3: RuntimeError}
+_ERRORS = {1: ValueError, 2: torch.OutOfMemoryError, 3: RuntimeError, 4: torch.AcceleratorError}
 
 
 class _Result(ctypes.Structure):

@@ -1,4 +1,6 @@
 // CudaDriver's description of a card, and its calls on memory.
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <array>
 
@@ -14,6 +16,12 @@ namespace {
 constexpr std::size_t kWorthAsking = 64_MiB;
 /// Pages come one at a time, and would otherwise take the very last of its memory.
 constexpr std::size_t kLeftToTheHost = 512_MiB;
+/// Reserved addresses count against `ulimit -v`, which is there for the program's own memory. One
+/// device's may take this part of it.
+constexpr std::size_t kAddressLimitShare = 16;
+// CUDA 12.3 introduced these.
+constexpr auto kFabricHandle = static_cast<CUmemAllocationHandleType>(8);
+constexpr auto kFabricHandleSupported = static_cast<CUdevice_attribute>(128);
 
 int attribute(const DriverApi& api, DeviceId device, CUdevice_attribute name) {
   int value = 0;
@@ -98,6 +106,29 @@ MemoryInfo CudaDriver::memory_info(DeviceId device) {
   return info;
 }
 
+/// Some systems, such as WSL, report virtual memory and then refuse one of its calls.
+std::string CudaDriver::why_no_pages(DeviceId device, std::size_t addresses) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur / kAddressLimitShare < addresses) {
+    return concat("`ulimit -v` leaves no room for ", addresses >> 30U, " GiB of addresses");
+  }
+  const std::size_t size = properties(device).page_granularity;
+  open(device);
+  std::optional<Address> start;
+  std::optional<PageHandle> page;
+  std::string reason;
+  try {
+    start = reserve_addresses(device, addresses);
+    page = create_page(device, size);
+    if (page && map(device, *start, size, {&*page, 1})) unmap(device, *start, size);
+  } catch (const DriverError& error) {
+    reason = concat("device ", device, " refuses CUDA virtual memory (", error.what(), ')');
+  }
+  if (page) release_page(device, *page);
+  if (start) free_addresses(device, *start, addresses);
+  return reason;
+}
+
 std::optional<Address> CudaDriver::allocate_segment(DeviceId device, std::size_t size) {
   const Scope cuda(*this, device);
   CUdeviceptr start = 0;
@@ -146,7 +177,23 @@ void CudaDriver::free_addresses(DeviceId device, Address start, std::size_t size
 
 std::optional<PageHandle> CudaDriver::create_page(DeviceId device, std::size_t size) {
   const Scope cuda(*this, device);
-  return create_memory(cuda, size, page_properties(*api_, device));
+  const CUmemAllocationProp properties = page_properties(*api_, device);
+  // Multi-node NVLink needs fabric handles. A device may support them and still refuse, unless
+  // the process has an IMEX channel.
+  std::atomic<bool>& refused = contexts_[device].refuses_fabric_handles;
+  int supported = 0;
+  if (!refused) cuda->cuDeviceGetAttribute(&supported, kFabricHandleSupported, device);
+  if (supported != 0) {
+    CUmemAllocationProp with_fabric = properties;
+    with_fabric.requestedHandleTypes =
+        static_cast<CUmemAllocationHandleType>(properties.requestedHandleTypes | kFabricHandle);
+    try {
+      return create_memory(cuda, size, with_fabric);
+    } catch (const CudaError&) {
+      refused = true;
+    }
+  }
+  return create_memory(cuda, size, properties);
 }
 
 std::optional<PageHandle> CudaDriver::create_host_page(DeviceId device, std::size_t size) {
@@ -223,30 +270,38 @@ void CudaDriver::open_segments(DeviceId device, DeviceId peer) {
     cuda->check(result, "cuCtxEnablePeerAccess");
 }
 
+bool CudaDriver::is_segment(Location where) {
+  const Scope cuda(*this, where.device);
+  int is_legacy = 0;
+  return cuda->cuPointerGetAttribute(&is_legacy, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+                                     where.address) == CUDA_SUCCESS &&
+         is_legacy != 0;
+}
+
 void CudaDriver::copy(Address to, Address from, std::size_t size, Stream stream) {
-  const Scope cuda(*this, stream.device);
-  cuda->check(cuda->cuMemcpyAsync(to, from, size, to_cuda(stream.id)), "cuMemcpyAsync");
+  const StreamScope cuda(*this, stream);
+  cuda->check(cuda->cuMemcpyAsync(to, from, size, cuda.stream()), "cuMemcpyAsync");
 }
 
 void CudaDriver::copy_between(Location to, Location from, std::size_t size, Stream stream) {
-  const Scope cuda(*this, stream.device);
+  const StreamScope cuda(*this, stream);
   cuda->check(cuda->cuMemcpyPeerAsync(to.address, context(to.device), from.address,
-                                      context(from.device), size, to_cuda(stream.id)),
+                                      context(from.device), size, cuda.stream()),
               "cuMemcpyPeerAsync");
 }
 
 void CudaDriver::fill(Range addresses, std::byte value, Stream stream) {
-  const Scope cuda(*this, stream.device);
+  const StreamScope cuda(*this, stream);
   cuda->check(cuda->cuMemsetD8Async(addresses.start, std::to_integer<unsigned char>(value),
-                                    addresses.size, to_cuda(stream.id)),
+                                    addresses.size, cuda.stream()),
               "cuMemsetD8Async");
 }
 
 void CudaDriver::read(std::span<std::byte> to, Address from, Stream stream) {
-  const Scope cuda(*this, stream.device);
-  cuda->check(cuda->cuMemcpyDtoHAsync(to.data(), from, to.size(), to_cuda(stream.id)),
+  const StreamScope cuda(*this, stream);
+  cuda->check(cuda->cuMemcpyDtoHAsync(to.data(), from, to.size(), cuda.stream()),
               "cuMemcpyDtoHAsync");
-  wait_for_stream(stream);
+  cuda->check(cuda->cuStreamSynchronize(cuda.stream()), "cuStreamSynchronize");
 }
 
 }  // namespace keel

@@ -36,7 +36,9 @@ std::unique_ptr<const DriverApi> DriverApi::load() {
   KEEL_DRIVER_FUNCTIONS(KEEL_REQUIRE)
 #undef KEEL_REQUIRE
   require(library, "cuStreamGetCaptureInfo_v2", api->capture_info);
+  require(library, "cuGraphNodeGetDependencies", api->node_dependencies);
   look_up(library, "cuCtxRecordEvent", api->record_context);
+  look_up(library, "cuStreamGetGreenCtx", api->green_context_of);
   return api;
 }
 
@@ -47,8 +49,8 @@ void DriverApi::check(CUresult result, std::string_view call) const {
   }
   const char* reason = nullptr;
   cuGetErrorString(result, &reason);
-  throw DriverError("CUDA error: ", reason != nullptr ? reason : "unknown error", " (", result,
-                    ", from ", call, ')');
+  throw CudaError(result, concat("CUDA error: ", reason != nullptr ? reason : "unknown error", " (",
+                                 result, ", from ", call, ')'));
 }
 
 bool card_seems_present() {

@@ -23,12 +23,28 @@ void SimulatedDriver::finish(Stream stream) {
   pass_time(std::chrono::microseconds(100));
 }
 
-void SimulatedDriver::begin_capture(Stream stream) {
-  on(stream.device, [&](Card& card) { card.streams.begin_capture(stream.id); });
+void SimulatedDriver::stall(Stream stream) {
+  on(stream.device, [&](Card& card) { card.streams.stall(stream.id); });
 }
 
-SimulatedDriver::Graph SimulatedDriver::end_capture(Stream stream) {
-  return on(stream.device, [&](Card& card) { return card.streams.end_capture(stream.id); });
+void SimulatedDriver::use_green_context(DeviceId device, bool green) {
+  on(device, [&](Card& card) { card.streams.use_green_context(green); });
+}
+
+void SimulatedDriver::begin_capture(Stream stream) {
+  on(stream.device, [&](Card& card) {
+    card.streams.begin_capture(stream.id);
+    ++graph_count_;
+  });
+}
+
+void SimulatedDriver::end_capture(Stream stream) {
+  on(stream.device, [&](Card& card) { card.streams.end_capture(stream.id); });
+}
+
+void SimulatedDriver::instantiate_graph() {
+  const std::lock_guard lock(mutex_);
+  graph_count_ += ForeignGraphs::kPerInstantiation;
 }
 
 void SimulatedDriver::pass_time(std::chrono::nanoseconds duration) {
@@ -38,8 +54,11 @@ void SimulatedDriver::pass_time(std::chrono::nanoseconds duration) {
 
 void SimulatedDriver::claim(Stream stream, Address start, std::size_t size) {
   on(stream.device, [&](Card& card) {
-    require(!card.streams.other_stream_touches(stream.id, card.memory.physical({start, size})),
+    const SimulatedStreams::Work next{{start, size}, card.memory.physical({start, size})};
+    require(!card.streams.other_stream_touches(stream.id, next.physical),
             "reused memory under another stream's queued work");
+    require(!card.streams.may_overlap_alias(stream.id, next),
+            "reused memory at another address, where two kernels may overlap");
     card.memory.claim({start, size});
   });
 }
@@ -86,6 +105,11 @@ std::size_t SimulatedDriver::count_all() const {
   std::size_t total = 0;
   for (const auto& [call, count] : counts_) total += count;
   return total;
+}
+
+std::size_t SimulatedDriver::blocking_frees() const {
+  const std::lock_guard lock(mutex_);
+  return blocking_frees_;
 }
 
 bool SimulatedDriver::has_context(DeviceId device) {

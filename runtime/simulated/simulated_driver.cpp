@@ -44,6 +44,15 @@ void SimulatedDriver::open(DeviceId device) {
   on(device, [](Card& card) { card.has_context = true; });
 }
 
+bool SimulatedDriver::in_primary_context(DeviceId device) {
+  return on(device, [](Card& card) { return !card.streams.in_green_context(); });
+}
+
+std::string SimulatedDriver::why_no_pages(DeviceId device, std::size_t /*addresses*/) {
+  open(device);
+  return cards_.refuses_pages;
+}
+
 MemoryInfo SimulatedDriver::memory_info(DeviceId device) {
   open(device);
   return call(Call::describe, device, [](Card& card) { return card.memory.info(); });
@@ -56,7 +65,7 @@ std::optional<Address> SimulatedDriver::allocate_segment(DeviceId device, std::s
 
 void SimulatedDriver::free_segment(DeviceId device, Address start) {
   call(Call::free_segment, device, [&](Card& card) {
-    card.streams.finish_all();
+    if (card.streams.finish_all()) ++blocking_frees_;
     card.memory.free_segment(start);
   });
 }
@@ -67,13 +76,17 @@ std::optional<Address> SimulatedDriver::allocate_pinned(DeviceId device, std::si
 
 void SimulatedDriver::free_pinned(DeviceId device, Address start) {
   call(Call::free_pinned, device, [&](Card& card) {
-    card.streams.finish_all();
+    card.streams.require_no_capture();
+    if (card.streams.finish_all()) ++blocking_frees_;
     pinned_.free_segment(start);
   });
 }
 
 Address SimulatedDriver::reserve_addresses(DeviceId device, std::size_t size) {
-  return call(Call::reserve, device, [&](Card& card) { return card.memory.reserve(size); });
+  return call(Call::reserve, device, [&](Card& card) {
+    require(*cards_.refuses_pages == '\0', "this device refuses virtual memory");
+    return card.memory.reserve(size);
+  });
 }
 
 void SimulatedDriver::free_addresses(DeviceId device, Address start, std::size_t size) {
@@ -141,9 +154,18 @@ void SimulatedDriver::open_segments(DeviceId device, DeviceId peer) {
   on(device, [&](Card& card) { card.memory.open_segments(peer); });
 }
 
+bool SimulatedDriver::is_segment(Location where) {
+  return on(where.device, [&](Card& card) { return card.memory.is_segment(where.address); });
+}
+
 void SimulatedDriver::copy(Address to, Address from, std::size_t size, Stream stream) {
   call(Call::copy, stream.device, [&](Card&) {
     bytes_.write(touch(stream, {to, size}), bytes_.read(touch(stream, {from, size})));
+    const auto in_segment = [this](Address address) {
+      const DeviceId owner = SimulatedMemory::device_of(address);
+      return owner == cards_.count || devices_[owner].memory.is_segment(address);
+    };
+    if (in_segment(to) && in_segment(from)) return;
     for (const Address address : {to, from}) {
       const DeviceId owner = SimulatedMemory::device_of(address);
       require(owner == stream.device || owner == cards_.count ||
@@ -154,7 +176,8 @@ void SimulatedDriver::copy(Address to, Address from, std::size_t size, Stream st
 }
 
 void SimulatedDriver::copy_between(Location to, Location from, std::size_t size, Stream stream) {
-  call(Call::copy_between, stream.device, [&](Card&) {
+  call(Call::copy_between, stream.device, [&](Card& card) {
+    require(!card.streams.is_capturing(stream.id), "a capture forbids the peer copy");
     for (const Location where : {to, from}) require_on(where);
     bytes_.write(touch(stream, {to.address, size}),
                  bytes_.read(touch(stream, {from.address, size})));
@@ -174,7 +197,7 @@ void SimulatedDriver::read(std::span<std::byte> to, Address from, Stream stream)
     for (const auto [size, value] : bytes_.read(card.memory.physical({from, to.size()}))) {
       next = std::fill_n(next, size, value);
     }
-    card.streams.finish(stream.id);
+    card.streams.wait_for(stream.id);
   });
 }
 
@@ -217,9 +240,14 @@ bool SimulatedDriver::record_device(EventHandle event, DeviceId device) {
   return true;
 }
 
-void SimulatedDriver::order_after(Stream stream, EventHandle event) {
-  call(Call::order_after, stream.device,
-       [&](Card& card) { card.streams.order_after(stream.id, event); });
+void SimulatedDriver::order_after(Stream stream, Stream other) {
+  call(Call::order_after, stream.device, [&](Card& card) {
+    card.streams.order_after(stream.id, devices_.at(other.device).streams, other.id);
+  });
+}
+
+void SimulatedDriver::serialize(Stream stream) {
+  call(Call::serialize, stream.device, [&](Card& card) { card.streams.serialize(stream.id); });
 }
 
 bool SimulatedDriver::is_finished(DeviceId device, EventHandle event) {
@@ -230,15 +258,24 @@ void SimulatedDriver::wait_for_event(DeviceId device, EventHandle event) {
   call(Call::wait, device, [&](Card& card) { card.streams.finish_up_to(event); });
 }
 
-void SimulatedDriver::wait_for_stream(Stream stream) {
-  call(Call::wait, stream.device, [&](Card& card) {
-    require(!card.streams.is_capturing(stream.id), "waited for a capturing stream");
-    card.streams.finish(stream.id);
+bool SimulatedDriver::wait_for_event_until(DeviceId device, EventHandle event, Time deadline) {
+  return call(Call::wait, device, [&](Card& card) {
+    if (now_ < deadline && !card.streams.is_stalled(event)) card.streams.finish_up_to(event);
+    if (card.streams.is_finished(event)) return true;
+    now_ = std::max(now_, deadline);
+    return false;
   });
 }
 
+void SimulatedDriver::wait_for_stream(Stream stream) {
+  call(Call::wait, stream.device, [&](Card& card) { card.streams.wait_for(stream.id); });
+}
+
 void SimulatedDriver::wait_for_device(DeviceId device) {
-  call(Call::wait, device, [](Card& card) { card.streams.finish_all(); });
+  call(Call::wait, device, [](Card& card) {
+    card.streams.require_no_capture();
+    card.streams.finish_all();
+  });
 }
 
 bool SimulatedDriver::is_idle(Stream stream) {
@@ -247,13 +284,21 @@ bool SimulatedDriver::is_idle(Stream stream) {
 }
 
 bool SimulatedDriver::is_capturing(Stream stream) {
-  return call(Call::describe, stream.device,
-              [&](Card& card) { return card.streams.is_capturing(stream.id); });
+  return on(stream.device, [&](Card& card) { return card.streams.is_capturing(stream.id); });
 }
 
-void SimulatedDriver::when_graph_is_gone(Stream stream, std::function<void()> action) {
-  on(stream.device,
-     [&](Card& card) { card.streams.captured_graph(stream.id).push_back(std::move(action)); });
+std::vector<GraphNode> SimulatedDriver::capture_dependencies(Stream stream) {
+  return on(stream.device,
+            [&](Card& card) { return card.streams.capture_dependencies(stream.id); });
+}
+
+std::vector<GraphNode> SimulatedDriver::capture_ancestors(Stream stream) {
+  return on(stream.device, [&](Card& card) { return card.streams.capture_ancestors(stream.id); });
+}
+
+std::optional<std::uint64_t> SimulatedDriver::graph_count() {
+  const std::lock_guard lock(mutex_);
+  return graph_count_;
 }
 
 Driver::Time SimulatedDriver::now() {

@@ -20,6 +20,8 @@ struct SimulatedCards {
   bool can_record_device = true;
   std::size_t pinnable_memory = 64_GiB;
   bool has_host_pages = true;
+  /// If not empty, why the device refuses the virtual memory that it reports.
+  const char* refuses_pages = "";
 };
 
 /// A Driver with no card behind it, which checks its caller.
@@ -50,13 +52,13 @@ class SimulatedDriver : public Driver {
     destroy_event,
     record,
     order_after,
+    serialize,
     query,
     query_stream,
     wait
   };
   /// `out_of_memory` applies to the calls that allocate or create memory, and to `map`.
   enum class Failure { out_of_memory, error };
-  using Graph = SimulatedStreams::Graph;
 
   explicit SimulatedDriver(SimulatedCards cards = {});
 
@@ -65,7 +67,10 @@ class SimulatedDriver : public Driver {
   DeviceProperties properties(DeviceId device) override;
   std::string name(DeviceId device) override;
   void open(DeviceId device) override;
+  void attach_thread(DeviceId device) override { open(device); }
+  bool in_primary_context(DeviceId device) override;
   MemoryInfo memory_info(DeviceId device) override;
+  std::string why_no_pages(DeviceId device, std::size_t addresses) override;
   std::optional<Address> allocate_segment(DeviceId device, std::size_t size) override;
   void free_segment(DeviceId device, Address start) override;
   std::optional<Address> allocate_pinned(DeviceId device, std::size_t size) override;
@@ -82,6 +87,7 @@ class SimulatedDriver : public Driver {
   void grant_access(DeviceId device, Address start, std::size_t size, DeviceId peer) override;
   void unmap(DeviceId device, Address start, std::size_t size) override;
   void open_segments(DeviceId device, DeviceId peer) override;
+  bool is_segment(Location where) override;
   void copy(Address to, Address from, std::size_t size, Stream stream) override;
   void copy_between(Location to, Location from, std::size_t size, Stream stream) override;
   void fill(Range addresses, std::byte value, Stream stream) override;
@@ -90,15 +96,19 @@ class SimulatedDriver : public Driver {
   void destroy_event(DeviceId device, EventHandle event) override;
   void record(EventHandle event, Stream stream) override;
   bool record_device(EventHandle event, DeviceId device) override;
-  void order_after(Stream stream, EventHandle event) override;
   bool is_finished(DeviceId device, EventHandle event) override;
   void wait_for_event(DeviceId device, EventHandle event) override;
+  bool wait_for_event_until(DeviceId device, EventHandle event, Time deadline) override;
   void wait_for_stream(Stream stream) override;
   void wait_for_device(DeviceId device) override;
   Stream create_stream(DeviceId device) override;
   bool is_idle(Stream stream) override;
+  void order_after(Stream stream, Stream other) override;
+  void serialize(Stream stream) override;
   bool is_capturing(Stream stream) override;
-  void when_graph_is_gone(Stream stream, std::function<void()> action) override;
+  std::vector<GraphNode> capture_dependencies(Stream stream) override;
+  std::vector<GraphNode> capture_ancestors(Stream stream) override;
+  std::optional<std::uint64_t> graph_count() override;
   Time now() override;
 
   // What a program does with its card.
@@ -109,15 +119,20 @@ class SimulatedDriver : public Driver {
   void launch(Stream stream, Address start = 0, std::size_t size = 0);
   /// Changes bytes at once, as a kernel that has finished would have.
   void write(Range addresses, std::byte value);
+  /// Queues a kernel that does not end until `finish`. To wait for it with no deadline is a misuse.
+  void stall(Stream stream);
+  /// From now on, every thread is in a green context of the device, or in its primary one.
+  void use_green_context(DeviceId device, bool green);
   /// Also finishes the work of other streams that this one was ordered after. A moment passes.
   void finish(Stream stream);
   void begin_capture(Stream stream);
-  /// Destroy the graph by calling each of its elements.
-  Graph end_capture(Stream stream);
+  void end_capture(Stream stream);
+  void instantiate_graph();
   void pass_time(std::chrono::nanoseconds duration);
 
   /// Declares a block just handed to `stream`. Its bytes must be mapped, in no other live block,
-  /// and untouched by queued work that the stream is not ordered after.
+  /// and untouched by queued work that the stream is not ordered after. Any of its own kernels may
+  /// overlap the next, so they must have used these bytes at the same addresses.
   void claim(Stream stream, Address start, std::size_t size);
   void unclaim(DeviceId device, Address start);
   /// Queues a copy to or from pinned memory.
@@ -133,6 +148,8 @@ class SimulatedDriver : public Driver {
   void cancel_injections();
   std::size_t count(Call call) const;
   std::size_t count_all() const;
+  /// The frees that had to wait for work, and so held up every thread's launches.
+  std::size_t blocking_frees() const;
   bool has_context(DeviceId device);
   std::vector<SimulatedBytes::Run> contents(Range addresses);
   std::size_t pinned_bytes() const;
@@ -178,6 +195,8 @@ class SimulatedDriver : public Driver {
   std::map<Call, std::size_t> counts_;
   std::map<Call, Injection> injections_;
   std::vector<std::string> misuses_;
+  std::uint64_t graph_count_ = 0;
+  std::size_t blocking_frees_ = 0;
   Time now_;
 };
 

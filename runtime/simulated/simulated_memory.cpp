@@ -157,6 +157,11 @@ bool SimulatedMemory::is_mapped(Address address) const {
   return find_overlap(mappings_, {address, 1}) != nullptr;
 }
 
+bool SimulatedMemory::is_segment(Address address) const {
+  const auto* found = find_overlap(mappings_, {address, 1});
+  return found != nullptr && found->second.is_segment;
+}
+
 std::vector<Range> SimulatedMemory::physical(Range addresses) const {
   std::vector<Range> pieces;
   for (Address at = addresses.start; at < addresses.end(); at += pieces.back().size) {

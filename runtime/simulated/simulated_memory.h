@@ -45,6 +45,7 @@ class SimulatedMemory {
   bool is_granted(Range addresses, DeviceId peer) const;
 
   bool is_mapped(Address address) const;
+  bool is_segment(Address address) const;
   /// The physical bytes behind `addresses`, all of which must be mapped.
   std::vector<Range> physical(Range addresses) const;
 

@@ -133,15 +133,52 @@ TEST_F(CardAllocatorTest, ALimitCapsWhatIsHeld) {
   EXPECT_EQ(allocator.statistics().reserved_bytes.all().peak, 4 * kPage);
 }
 
-TEST_F(CardAllocatorTest, OnAFullCardTheStreamWaitsAndTheHostDoesNot) {
+TEST_F(CardAllocatorTest, OnAFullDeviceTheHostWaitsForOtherStreamsAndGivesNothingBack) {
   use_and_free(400_MiB, copy);
   const Range recorded = allocate(400_MiB);
   launch(copy, recorded);
   allocator.record_stream(recorded.start, copy, events);
   free(recorded);
   allocate(kCard, card.create_stream());
-  EXPECT_FALSE(card.is_idle(copy));
+  EXPECT_TRUE(card.is_idle(copy));
   EXPECT_EQ(allocator.statistics().totals.retries, 0);
+}
+
+TEST_F(CardAllocatorTest, BlocksThatAddUpToTheLimitFit) {
+  for (const auto& [count, size] : {std::pair(1, 12_MiB), {3, 60_MiB}, {7, 98_MiB}, {5, 2_MiB}}) {
+    allocator.set_limit(count * size);
+    std::vector<Range> blocks(count);
+    for (Range& block : blocks) block = allocate(size);
+    EXPECT_EQ(held(), count * size);
+    for (const Range& block : blocks) free(block);
+    allocator.empty_cache();
+  }
+}
+
+TEST_F(CardAllocatorTest, ABlockFitsAFullDeviceThoughItsLastPageWouldNot) {
+  const Address others = card.allocate_segment(0, kCard - 98_MiB).value();
+  allocate(97_MiB);
+  card.free_segment(0, others);
+}
+
+TEST_F(CardAllocatorTest, AFewSmallSurvivorsKeepLittleFromEmptyCache) {
+  std::vector<Range> blocks(512);
+  for (Range& block : blocks) block = allocate(512_KiB);
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    if (i % 32 != 0) free(blocks[i]);
+  }
+  allocator.empty_cache();
+  EXPECT_EQ(held(), 16 * 2_MiB);
+}
+
+TEST_F(CardAllocatorTest, ReadingFiguresAndSettingALimitOpenNoContext) {
+  CardAllocator unused(card, 1, other_events, policy);
+  unused.set_limit(kCard / 2);
+  unused.set_use_segments(true);
+  unused.snapshot(std::nullopt, true);
+  unused.empty_cache();
+  EXPECT_FALSE(unused.is_in_use());
+  EXPECT_FALSE(card.has_context(1));
 }
 
 TEST_F(CardAllocatorTest, SmallPagesAreGivenUpForLargeOnesAfterAWait) {

@@ -75,7 +75,7 @@ TEST_P(FrugalityTest, ThePlacesKeptForALoopAreGivenUpWhenMemoryIsShort) {
   free(batch);
   free(output);
   allocator.set_limit(held());
-  allocate(held() - PagedPool::kMostInSmallPages - 2_MiB);
+  allocate(held() - PagedPool::kKeptForSmallBlocks - 2_MiB);
   EXPECT_EQ(card.count(Call::wait), 0);
 }
 

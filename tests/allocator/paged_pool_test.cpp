@@ -85,7 +85,7 @@ TEST_F(PagedPoolTest, TheMemoryOfManySmallBlocksServesALargeOne) {
   for (Range& block : blocks) block = allocate(1_MiB);
   for (const Range& block : blocks) free(block);
   allocate(500_MiB);
-  EXPECT_LE(held(), 512_MiB + PagedPool::kMostInSmallPages);
+  EXPECT_LE(held(), 512_MiB + PagedPool::kKeptForSmallBlocks);
 }
 
 TEST_F(PagedPoolTest, APatternThatRecursFindsItsMappingsReady) {
@@ -97,9 +97,10 @@ TEST_F(PagedPoolTest, APatternThatRecursFindsItsMappingsReady) {
     free(part);
   };
   for (int i = 0; i < 3; ++i) step();
-  const std::size_t calls = card.count_all();
+  const auto other_calls = [&] { return card.count_all() - card.count(Call::serialize); };
+  const std::size_t calls = other_calls();
   for (int i = 0; i < 20; ++i) step();
-  EXPECT_EQ(card.count_all(), calls);
+  EXPECT_EQ(other_calls(), calls);
 }
 
 TEST_F(PagedPoolTest, LongLivedBlocksBetweenTemporariesPinFewPages) {

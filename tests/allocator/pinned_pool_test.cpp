@@ -107,17 +107,6 @@ TEST_F(PinnedPoolTest, ABlockIsReusedOnlyAfterTheCopiesOnEveryDevice) {
   unpin(second, pool);
 }
 
-TEST_F(PinnedPoolTest, AGraphKeepsWhatItCapturedUntilItIsGone) {
-  card.begin_capture(copy);
-  const Range captured = pin_and_free(8_MiB, {copy});
-  const SimulatedDriver::Graph graph = card.end_capture(copy);
-  pool.release_cached();
-  EXPECT_EQ(pinned(), 8_MiB);
-  EXPECT_NE(pin_and_free(8_MiB).start, captured.start);
-  for (const auto& destroy : graph) destroy();
-  EXPECT_EQ(pool.figures().memory.active_bytes.current(), 0);
-}
-
 TEST_F(PinnedPoolTest, NothingThatACaptureForbidsIsDoneDuringIt) {
   const Range sent_before = pin(8_MiB);
   send(sent_before, copy, pool);

@@ -71,7 +71,7 @@ TEST_P(RandomProgramTest, NeverMisusesTheCardAndGivesEverythingBack) {
     if (i % 512 == 0) expect_snapshot_to_match_history_and_statistics();
   }
   EXPECT_GT(allocator.statistics().totals.out_of_memory_errors, 0);
-  EXPECT_TRUE(card.count(Call::order_after) > 0 || !policy.caches);
+  EXPECT_EQ(card.count(Call::serialize) > 0, strategy_of(GetParam()) == Tested::paged);
   EXPECT_GT(program.restores(), 0);
   program.free_everything();
   allocator.empty_cache();

@@ -11,7 +11,7 @@ class SegmentPoolTest : public AllocatorTest {
 
 TEST_F(SegmentPoolTest, IsChosenAndAnnouncedOnlyWhereVirtualMemoryIsMissing) {
   int announced = 0;
-  const Pool::Factory factory = PagedPool::factory(kPage, [&] { ++announced; });
+  const Pool::Factory factory = PagedPool::factory(kPage, [&](const std::string&) { ++announced; });
   SimulatedDriver usual(kUsual);
   CardAllocator(usual, 0, events, {factory}).allocate(1, {});
   EXPECT_EQ(announced + usual.count(Call::allocate_segment), 0);

@@ -57,12 +57,14 @@ TEST_F(SleepTest, OneTagIsDroppedAndAnotherSavedWhileTheRestStaysAwake) {
   program.sleep({kWeights}, kKeep);
   EXPECT_TRUE(program.is_intact());
   EXPECT_EQ(held(), 34_MiB);
-  EXPECT_EQ(card.pinned_bytes(), 34_MiB);
+  const std::size_t small_blocks = 3_MiB + 512;
+  EXPECT_EQ(card.pinned_bytes(), 34_MiB + small_blocks);
   const std::size_t allocated = 23_MiB + 512;
   const auto as_tuple = [](TagFigures tag) {
     return std::tuple(tag.state, tag.allocated, tag.reserved, tag.asleep, tag.host);
   };
-  EXPECT_EQ(as_tuple(figures(kCache)), as_tuple({TagState::dropped, allocated, 0, 34_MiB, 0}));
+  EXPECT_EQ(as_tuple(figures(kCache)),
+            as_tuple({TagState::dropped, allocated, 0, 34_MiB, small_blocks}));
   EXPECT_EQ(as_tuple(figures(kWeights)), as_tuple({TagState::saved, allocated, 0, 34_MiB, 34_MiB}));
   EXPECT_EQ(as_tuple(figures(Tag::none)), as_tuple({TagState::awake, allocated, 34_MiB, 0, 0}));
 
@@ -70,6 +72,19 @@ TEST_F(SleepTest, OneTagIsDroppedAndAnotherSavedWhileTheRestStaysAwake) {
   EXPECT_EQ(figures(kCache).state, TagState::dropped);
   program.wake({kCache});
   EXPECT_TRUE(program.is_intact());
+}
+
+TEST_F(SleepTest, ALibrarysSmallStateSurvivesBetweenTheBlocksThatAreDropped) {
+  const Range cache = make(27_MiB, kCache).range;
+  const Sleeper::Block& state = make(7_MiB, kCache);  // It crosses into the next page.
+  make(30_MiB, kCache);
+  const std::vector<SimulatedBytes::Run> before = card.contents(state.range);
+  program.sleep({kCache}, kDrop);
+  EXPECT_EQ(held(), 0);
+  EXPECT_EQ(card.pinned_bytes(), 7_MiB);
+  program.wake({kCache});
+  EXPECT_EQ(card.contents(state.range), before);
+  EXPECT_EQ(card.contents(cache), (std::vector<SimulatedBytes::Run>{{27_MiB, std::byte{0}}}));
 }
 
 TEST_F(SleepTest, IdlePagesPassBetweenTags) {
@@ -167,7 +182,7 @@ TEST_F(SleepTest, ASleepThatTheHostHasNoRoomForChangesNothing) {
 
 TEST_F(SleepTest, APreparedSleepNeedsNoMoreOfTheHost) {
   make_scattered(kWeights);
-  allocator.prepare_to_save({kWeights}, {});
+  allocator.prepare_to_save({kWeights}, kKeep, {});
   EXPECT_TRUE(program.is_intact());
   card.inject(Call::allocate_pinned, Failure::out_of_memory);
   program.sleep({kWeights}, kKeep);

@@ -33,13 +33,13 @@ class LargeCardTest : public AllocatorTest {
 
 TEST_F(LargeCardTest, StreamsOverlapFreelyUnderTheBound) {
   for (int i = 0; i < 4; ++i) use_and_free(kBound / 4, card.create_stream());
-  EXPECT_EQ(card.count(Call::order_after), 0);
+  EXPECT_EQ(card.count(Call::wait), 0);
 }
 
 TEST_F(LargeCardTest, MemoryThatAwaitsLateStreamsIsBounded) {
   for (int i = 0; i < 30; ++i) use_and_free(kBound / 2, card.create_stream());
   EXPECT_LE(held(), 2 * kBound);
-  EXPECT_EQ(card.count(Call::wait), 0);
+  EXPECT_EQ(allocator.statistics().totals.device_waits, 0);
 }
 
 TEST_F(LargeCardTest, AHostFarAheadOfItsRecordedFreesWaitsForTheOldestOnly) {
@@ -56,50 +56,55 @@ TEST_F(LargeCardTest, AHostFarAheadOfItsRecordedFreesWaitsForTheOldestOnly) {
   EXPECT_FALSE(card.is_finished(0, ends[ends.size() - 2]));
 }
 
-TEST_F(LargeCardTest, NoStreamIsMadeToWaitForABystanderWhileTheCardHasRoom) {
-  const Stream endless = card.create_stream();
-  launch(endless, allocate(1, endless));
+TEST_F(LargeCardTest, BesideAStreamThatNeverFinishesOthersTakeNewPagesAfterOneShortWait) {
+  card.stall(copy);
+  const Driver::Time start = card.now();
   for (int i = 0; i < 8; ++i) {
     const Stream stream = card.create_stream();
     use_and_free(kBound, stream);
-    card.finish(stream);
+    card.finish(stream);  // A misuse, had it been ordered after the other.
   }
-  EXPECT_FALSE(card.is_idle(endless));
+  EXPECT_EQ(held(), 8 * kBound);
+  EXPECT_LT(card.now() - start, 2 * StreamFences::kLongestWait);
+  card.finish(copy);
+  allocate(8 * kBound);
+  EXPECT_EQ(held(), 8 * kBound);
 }
 
-TEST_F(LargeCardTest, AStreamThatOnceHeldMuchBackIsABystanderAgainWhenItHasCaughtUp) {
-  for (const Stream stream : {copy, card.create_stream()}) {
-    card.launch(copy);  // The second time, a receive that is still pending.
-    for (int i = 0; i < 8; ++i) {
-      const Range block = allocate(kBound / 2);
-      launch(stream, block);
-      allocator.record_stream(block.start, stream, events);
-      free(block);
-    }
+TEST_F(LargeCardTest, ABlocksStreamIsNeverOrderedAfterARecordedOneThatIsWaitingForIt) {
+  card.stall(copy);
+  for (int i = 0; i < 8; ++i) {
+    const Range block = allocate(kBound / 2);
+    launch(copy, block);
+    allocator.record_stream(block.start, copy, events);
+    free(block);
     card.finish(compute);
-    EXPECT_FALSE(card.is_idle(copy));
-    allocator.empty_cache();
   }
+  EXPECT_EQ(held(), 4 * kBound);
+  card.finish(copy);
 }
 
 TEST_F(StreamSharingTest, OnlyEventsAreAskedWhileAGraphMayBeLaunched) {
   const PoolId graph{1, 0};
   begin_capture(graph, copy);
   end_capture(graph, copy);
-  const auto pass_a_block_on = [&] {
+  const auto pass_blocks_on = [&] {
     const std::size_t queries = card.count(Call::query_stream);
-    const Range first = use_and_free(64_MiB, compute);
+    const Range first = allocate(64_MiB, compute);
+    launch(copy, first);
+    allocator.record_stream(first.start, copy, events);
+    free(first);
     EXPECT_FALSE(share_memory(first, allocate(64_MiB, copy)));
-    card.finish(compute);
+    card.finish(copy);
     EXPECT_TRUE(share_memory(first, allocate(64_MiB, copy)));
     return card.count(Call::query_stream) - queries;
   };
-  EXPECT_EQ(pass_a_block_on(), 0);
+  EXPECT_EQ(pass_blocks_on(), 0);
   allocator.release_pool(graph);
-  EXPECT_GT(pass_a_block_on(), 0);
+  EXPECT_GT(pass_blocks_on(), 0);
 }
 
-TEST(StreamFencesTest, LingeringSeesAnIdleStreamPassALateEvent) {
+TEST(StreamFencesTest, AnIdleDeviceIsSeenToPassALateEvent) {
   struct LateEvents : SimulatedDriver {
     bool is_finished(DeviceId device, EventHandle event) override {
       return ++queries > 10 && SimulatedDriver::is_finished(device, event);
@@ -107,11 +112,10 @@ TEST(StreamFencesTest, LingeringSeesAnIdleStreamPassALateEvent) {
     int queries = 0;
   } card;
   const auto never = [] { return false; };
-  StreamFences fences(card, 0, never, /*has_graphs=*/[] { return true; });
+  StreamFences fences(card, 0, never, never);
   const Fence freed{fences.watch({}), fences.epoch()};
-  fences.advance();
   EXPECT_FALSE(fences.horizon(std::nullopt).admits(freed));
-  fences.linger();
+  fences.advance(freed.epoch);
   EXPECT_TRUE(fences.horizon(std::nullopt).admits(freed));
 }
 
@@ -141,24 +145,45 @@ TEST_F(StreamSharingTest, IdleStreamsStrandNothing) {
   EXPECT_EQ(card.mapping_count(), 256_MiB / kPage);
 }
 
-TEST_F(StreamSharingTest, AForgottenRecordStreamIsSurvived) {
-  allocate(1, copy);
+TEST_F(StreamSharingTest, MemoryWaitsForAStreamThatKeelHasNeverSeenHoweverLongThatTakes) {
+  const Stream offload = card.create_stream();
   const Range block = allocate(kPage, compute);
-  launch(copy, block);
+  launch(offload, block);
   free(block);
-  EXPECT_FALSE(share_memory(block, allocate(kPage, card.create_stream())));
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_FALSE(share_memory(block, allocate(kPage, copy)));
+    card.pass_time(std::chrono::hours(1));
+  }
+  card.finish(offload);
+  EXPECT_TRUE(share_memory(block, allocate(kPage, copy)));
 }
 
-TEST_F(StreamSharingTest, AStreamThatNeverFinishesHoldsBackOnlyItsOwnMemory) {
-  const Stream stuck = card.create_stream();
-  const Range of_stuck = use_and_free(kPage, stuck);
-  const Range of_compute = use_and_free(kPage, compute);
-  card.finish(compute);
-  EXPECT_FALSE(share_memory(of_compute, allocate(kPage, copy)));
+TEST_F(StreamSharingTest, OneEventServesEveryMissUntilMoreIsFreed) {
+  use_and_free(kPage, compute);
+  for (int i = 0; i < 8; ++i) allocate(kPage, copy);
+  EXPECT_EQ(card.count(Call::record), 1);
+}
 
-  card.pass_time(2 * StreamFences::kPatience);
-  EXPECT_TRUE(share_memory(of_compute, allocate(kPage, copy)));
-  EXPECT_FALSE(share_memory(of_stuck, allocate(kPage, copy)));
+TEST_F(StreamSharingTest, MemoryWaitsForTheDefaultStreamOfAGreenContext) {
+  card.use_green_context(0, true);
+  const Range temporary = use_and_free(kPage, {});
+  card.use_green_context(0, false);
+  EXPECT_FALSE(share_memory(temporary, allocate(kPage, copy)));
+}
+
+TEST_F(StreamSharingTest, ARecordedDefaultStreamIsThatOfTheContextOfTheFree) {
+  for (const bool green : {true, false}) {
+    card.use_green_context(0, green);
+    const Range block = allocate(kPage);
+    launch({}, block);
+    allocator.record_stream(block.start, {}, events);
+    free(block);
+    card.use_green_context(0, !green);
+    EXPECT_FALSE(share_memory(block, allocate(kPage)));
+    card.use_green_context(0, green);
+    card.finish({});
+    EXPECT_TRUE(share_memory(block, allocate(kPage)));
+  }
 }
 
 TEST_F(StreamSharingTest, ACapturingStreamIsLeftAlone) {
@@ -172,7 +197,7 @@ TEST_F(StreamSharingTest, ADestroyedStreamsMemoryIsSharedAfterItsWork) {
   Stream lost;
   const Range block = free_on_a_lost_stream(lost);
   EXPECT_FALSE(share_memory(block, allocate(kPage)));
-  card.pass_time(2 * StreamFences::kPatience);
+  card.pass_time(std::chrono::hours(1));
   EXPECT_FALSE(share_memory(block, allocate(kPage)));
   card.finish(lost);
   EXPECT_TRUE(share_memory(block, allocate(kPage)));

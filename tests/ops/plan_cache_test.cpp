@@ -3,6 +3,7 @@
 #include <atomic>
 #include <thread>
 
+#include "ops/captured_plans.h"
 #include "tests/support/expectations.h"
 #include "tests/support/simulated_test.h"
 
@@ -60,7 +61,7 @@ class PlanCacheTest : public SimulatedTest {
   PlanCache cache{[this](const PlanKey& key) {
                     while_building();
                     return std::make_shared<SharedPlan>(
-                        std::make_unique<FakePlan>(card, key, alive), card, events);
+                        key, std::make_unique<FakePlan>(card, key, alive), card, events);
                   },
                   PlanCache::kUnlimited, 1000};
 };
@@ -196,15 +197,31 @@ TEST_F(PlanCacheTest, NeitherEvictingNorPollingDestroysAPlan) {
 }
 
 TEST_F(PlanCacheTest, ACapturedPlanLivesAsLongAsItsGraph) {
+  std::shared_ptr<void> graph;
+  CapturedPlans captured([&](Stream, std::shared_ptr<void> plan) {
+    graph = std::move(plan);
+    return true;
+  });
+  EXPECT_FALSE(get(10)->launch({}, copy));
+  card.finish(copy);
   card.begin_capture(compute);
-  get(10)->launch({}, compute);
+  EXPECT_TRUE(get(10)->launch({}, compute));
+  captured.keep(get(10), compute);
   cache.clear();
-  const SimulatedDriver::Graph graph = card.end_capture(compute);
+  card.end_capture(compute);
   EXPECT_EQ(undestroyed(), 1);
-  const std::size_t calls = card.count_all();
-  for (const auto& destroy : graph) destroy();
-  EXPECT_EQ(card.count_all(), calls);
+  graph = nullptr;
   EXPECT_EQ(undestroyed(), 0);
+}
+
+TEST_F(PlanCacheTest, APlanOfAGraphWhoseEndIsUnknownIsKeptAndFoundAgain) {
+  CapturedPlans captured([](Stream, const std::shared_ptr<void>&) { return false; });
+  captured.keep(get(10), compute);
+  captured.keep(get(10), compute);
+  cache.clear();
+  EXPECT_EQ(undestroyed(), 1);
+  EXPECT_EQ(captured.find({.lengths = {10}}).use_count(), 2);
+  EXPECT_EQ(captured.find({.lengths = {20}}), nullptr);
 }
 
 TEST_F(PlanCacheTest, FinishedStreamsDoNotKeepTheirEvents) {

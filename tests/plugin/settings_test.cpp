@@ -153,7 +153,7 @@ TEST(SettingsTest, SettingsThatCannotApplyAreRefused) {
   EXPECT_TRUE(
       refuses({{"KEEL_ALLOCATOR", "native"}, {"KEEL_ALLOC_CONF", "limit:1G"}}, "no effect"));
   for (const auto& [strategy, options, reason] : std::vector<std::array<const char*, 3>>{
-           {"paged", "limit:4M", "one page of each size takes 18.00 MiB"},
+           {"paged", "limit:1M", "the smallest page takes 2 MiB"},
            {"paged", "reserve:1%", "reserve has no effect on the paged allocator"},
            {"naive", "linear_cutoff:20", "Set KEEL_ALLOCATOR=round, or remove linear_cutoff."},
            {"round", "page_size:2M", "page_size has no effect"},
@@ -161,8 +161,11 @@ TEST(SettingsTest, SettingsThatCannotApplyAreRefused) {
            {"native", "cpu:true,pinned:true", "pinned has no effect"}}) {
     EXPECT_TRUE(refuses({{"KEEL_ALLOCATOR", strategy}, {"KEEL_ALLOC_CONF", options}}, reason));
   }
-  EXPECT_TRUE(refuses({{"KEEL_ALLOCATOR", "paged"}, {"PYTORCH_ALLOC_CONF", "a:b, backend:native"}},
-                      "backend in PYTORCH_ALLOC_CONF"));
+  EXPECT_TRUE(refuses({{"KEEL_ALLOCATOR", "paged"},
+                       {"KEEL_ALLOC_CONF", "spill:1G"},
+                       {"PYTORCH_ALLOC_CONF", "a:b, expandable_segments : False"}},
+                      "spill needs pages, which PYTORCH_ALLOC_CONF"));
+  EXPECT_NO_THROW(read({{"KEEL_ALLOCATOR", "paged"}, {"PYTORCH_ALLOC_CONF", "backend:native"}}));
   EXPECT_NO_THROW(read({{"KEEL_ALLOCATOR", "paged"},
                         {"PYTORCH_CUDA_ALLOC_CONF", "roundup_power2_divisions:[256:1,>:4]"}}));
 }
@@ -173,6 +176,14 @@ TEST(SettingsTest, PyTorchsOwnVariablesAreReadAsPyTorchReadsThem) {
   const std::string hook = "TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK";
   EXPECT_EQ(read({{hook, "True"}}).needs_segments, hook + "=True");
   EXPECT_EQ(read({{hook, "0"}}).needs_segments, "");
+  EXPECT_EQ(read({{"NCCL_GRAPH_REGISTER", "1"}}).needs_segments, "NCCL_GRAPH_REGISTER=1");
+  EXPECT_EQ(read({{"NCCL_GRAPH_REGISTER", "0"}}).needs_segments, "");
+  EXPECT_EQ(turns_expandable_segments_off("max_split_size_mb:64"), std::nullopt);
+  EXPECT_EQ(turns_expandable_segments_off("expandable_segments:True"), false);
+  EXPECT_EQ(read({{"PYTORCH_ALLOC_CONF", "expandable_segments:False"},
+                  {"PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"}})
+                .asks_for_segments,
+            "");
 }
 
 TEST(SettingsTest, TheCacheFolderKeepsItsCaseAndFollowsXdg) {

@@ -1,7 +1,9 @@
 // What every Driver must do.
+#include <algorithm>
 #include <array>
 #include <future>
 
+#include "runtime/device_wide.h"
 #include "runtime/errors.h"
 #include "runtime/units.h"
 #include "tests/support/test_card.h"
@@ -18,6 +20,7 @@ TEST_P(DriverContract, DescribesItsDevicesAndRefusesOthers) {
   EXPECT_LE(memory.free, memory.total);
   EXPECT_EQ(properties.page_granularity, 2_MiB);
   EXPECT_GE(driver().cuda_version(), 12000);
+  EXPECT_EQ(driver().why_no_pages(0, 64 * round_up(memory.total, 2_MiB)), "");
   EXPECT_THROW(driver().properties(driver().device_count()), Error);
 }
 
@@ -41,7 +44,7 @@ TEST_P(DriverContract, PinnedMemoryCanBeTakenDuringACaptureAndFreedAfterIt) {
   const Stream stream = card->create_stream();
   card->begin_capture(stream);
   const std::optional<Address> pinned = driver().allocate_pinned(0, 3_MiB);
-  card->end_capture(stream)();
+  card->end_capture(stream);
   ASSERT_TRUE(pinned);
   EXPECT_EQ(*pinned % 512, 0);
   driver().free_pinned(0, *pinned);
@@ -79,6 +82,8 @@ TEST_P(DriverContract, CopiesBetweenASegmentAndPages) {
   const Address base = driver().reserve_addresses(0, 2_MiB);
   ASSERT_TRUE(driver().map(0, base, 2_MiB, std::array{driver().create_page(0, 2_MiB).value()}));
   EXPECT_FALSE(card->share_memory(segment, base));
+  EXPECT_TRUE(driver().is_segment({0, segment + 512}));
+  EXPECT_FALSE(driver().is_segment({0, base}));
   driver().copy(base, segment, 1_MiB, stream);
   driver().copy_between({0, segment}, {0, base}, 1_MiB, stream);
   driver().wait_for_device(0);
@@ -105,13 +110,12 @@ TEST_P(DriverContract, BytesPassThroughPagesOfTheCardAndOfTheHostAndPinnedMemory
   EXPECT_EQ(bytes, (std::array<std::uint8_t, 5>{1, 1, 2, 2, 1}));
 }
 
-TEST_P(DriverContract, AStreamOrderedAfterAnEventWaitsForItsMarkOfThatMoment) {
+TEST_P(DriverContract, AStreamOrderedAfterAnotherWaitsForItsQueuedWork) {
   const Stream ahead = card->create_stream();
   const Stream behind = card->create_stream();
   const EventHandle event = driver().create_event(0);
   card->hold(ahead);
-  driver().record(event, ahead);
-  driver().order_after(behind, event);
+  driver().order_after(behind, ahead);
   driver().record(event, behind);
   EXPECT_FALSE(driver().is_finished(0, event));
   card->let_finish(ahead);
@@ -161,24 +165,79 @@ TEST_P(DriverContract, AThreadThatNeverUsedTheCardMayCall) {
   EXPECT_TRUE(created.get());
 }
 
-TEST_P(DriverContract, ACaptureSurvivesWorkElsewhereAndReportsItsGraphsEnd) {
+TEST_P(DriverContract, ACaptureSurvivesWorkElsewhere) {
   const Stream stream = card->create_stream();
   const Stream other = card->create_stream();
   const EventHandle event = driver().create_event(0);
-  std::promise<void> gone;
-  auto is_gone = gone.get_future();
-
   card->begin_capture(stream);
   EXPECT_TRUE(driver().is_capturing(stream));
   EXPECT_FALSE(driver().is_capturing(other));
   driver().record(event, other);
   static_cast<void>(driver().is_finished(0, event));
-  driver().when_graph_is_gone(stream, [&] { gone.set_value(); });
-  const auto destroy_graph = card->end_capture(stream);
+  driver().serialize(other);
+  card->end_capture(stream);
+}
 
-  EXPECT_EQ(is_gone.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
-  destroy_graph();
-  EXPECT_EQ(is_gone.wait_for(std::chrono::seconds(30)), std::future_status::ready);
+TEST_P(DriverContract, ACaptureAndAnInstantiationAreCountedAsGraphs) {
+  const Stream stream = card->create_stream();
+  const std::uint64_t before = driver().graph_count().value();
+  EXPECT_EQ(driver().graph_count(), before);
+  card->begin_capture(stream);
+  card->launch(stream);
+  EXPECT_EQ(driver().graph_count(), before + 1);
+  card->end_capture(stream);
+  EXPECT_EQ(driver().graph_count(), before + 1 + ForeignGraphs::kPerInstantiation);
+}
+
+TEST_P(DriverContract, ANodeIsAnAncestorOnceItsStreamHasBeenJoined) {
+  const Stream origin = card->create_stream();
+  const Stream side = card->create_stream();
+  card->begin_capture(origin);
+  driver().order_after(side, origin);
+  card->launch(side);
+  card->launch(origin);
+  const std::vector<GraphNode> on_side = driver().capture_dependencies(side);
+  ASSERT_EQ(on_side.size(), 1);
+  EXPECT_EQ(std::ranges::count(driver().capture_ancestors(origin), on_side[0]), 0);
+  driver().order_after(origin, side);
+  card->launch(origin);
+  EXPECT_EQ(std::ranges::count(driver().capture_ancestors(origin), on_side[0]), 1);
+  card->end_capture(origin);
+}
+
+TEST_P(DriverContract, AllStreamsAreWaitedForBesideAForeignCapture) {
+  const Stream capturing = card->create_stream();
+  const Stream busy = card->create_stream();
+  const Address segment = driver().allocate_segment(0, 1_GiB).value();
+  for (int i = 0; i < 200; ++i) driver().fill({segment, 1_GiB}, std::byte{1}, busy);
+  card->begin_capture(capturing);
+  EXPECT_FALSE(record_all_streams(driver(), 0, driver().create_event(0)));
+  EXPECT_FALSE(driver().is_idle(busy));
+  wait_for_all_streams(driver(), 0);
+  EXPECT_TRUE(driver().is_idle(busy));
+  card->end_capture(capturing);
+  driver().free_segment(0, segment);
+}
+
+TEST_P(DriverContract, TheDefaultStreamIsThatOfTheCallersGreenContext) {
+  const EventHandle own = driver().create_event(0);
+  const EventHandle all = driver().create_event(0);
+  card->use_green_context(true);
+  EXPECT_FALSE(driver().in_primary_context(0));
+  card->hold({});
+  driver().record(own, {});
+  EXPECT_FALSE(driver().is_idle({}));
+  card->use_green_context(false);
+  EXPECT_TRUE(driver().in_primary_context(0));
+  EXPECT_TRUE(driver().is_idle({}));
+  ASSERT_TRUE(driver().record_device(all, 0));
+  EXPECT_FALSE(driver().is_finished(0, own));
+  EXPECT_FALSE(driver().is_finished(0, all));
+  card->use_green_context(true);
+  card->finish({});
+  card->use_green_context(false);
+  EXPECT_TRUE(driver().wait_for_event_until(0, all, driver().now() + std::chrono::seconds(30)));
+  EXPECT_TRUE(driver().is_finished(0, own));
 }
 
 }  // namespace keel

@@ -120,7 +120,7 @@ TEST_P(EventContract, ACapturingStreamIsRefused) {
   card->begin_capture(stream);
   EXPECT_TRUE(throws<InvalidArgument>([&] { manual->then_execute(stream, {}); }, "capturing"));
   expect_counts(0, 0);
-  card->end_capture(stream)();
+  card->end_capture(stream);
 }
 
 TEST_P(EventContract, AMillionCallbacksNeedNoMoreEventsThanOneRound) {

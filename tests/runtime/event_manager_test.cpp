@@ -104,6 +104,22 @@ TEST_F(EventManagerTest, ARetiredOwnerThatBlocksDelaysNoRelease) {
   EXPECT_EQ(dropped, 1);
 }
 
+TEST_F(EventManagerTest, ARetiredOwnerWaitsForAnIdleDeviceUnlessTooMuchIsWaiting) {
+  card.launch(copy);
+  events.retire(counted(), EventManager::kMostRetiredBytes);
+  EXPECT_TRUE(events.reap());
+  EXPECT_EQ(dropped, 0);
+  card.finish(copy);
+  EXPECT_FALSE(events.reap());
+  EXPECT_EQ(dropped, 1);
+
+  card.launch(copy);
+  events.retire(counted(), EventManager::kMostRetiredBytes);
+  events.retire(counted(), 1);
+  EXPECT_FALSE(events.reap());
+  EXPECT_EQ(dropped, 3);
+}
+
 TEST_F(EventManagerTest, ADeviceErrorReachesTheCallback) {
   std::exception_ptr seen;
   events.then_execute(compute, [&](std::exception_ptr error) { seen = std::move(error); });

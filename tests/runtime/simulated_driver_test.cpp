@@ -44,11 +44,9 @@ TEST_F(SimulatedDriverTest, CatchesReuseUnderAnotherStreamsWork) {
 }
 
 TEST_F(SimulatedDriverTest, AllowsReuseOnlyOfTheWorkThatAStreamIsOrderedAfter) {
-  const EventHandle event = card.create_event(0);
   card.launch(stream, first, 512);
-  card.record(event, stream);
+  card.order_after(other, stream);
   card.launch(stream, first + 512, 512);
-  card.order_after(other, event);
   card.claim(other, first, 512);
   expect_misuse([&] { card.claim(other, first + 512, 512); }, "queued work");
 }
@@ -63,7 +61,7 @@ TEST_F(SimulatedDriverTest, CatchesABlockInTwoSegmentsAndACopyWithoutPeerAccess)
 
 TEST_F(SimulatedDriverTest, CatchesUnmappingUnderWorkOrALiveBlock) {
   card.launch(stream, first, 512);
-  card.claim(stream, alias, 512);
+  card.claim(stream, alias + 512, 512);
   expect_misuse([&] { card.unmap(0, first, 2_MiB); }, "under queued work");
   expect_misuse([&] { card.unmap(0, alias, 2_MiB); }, "live block");
 }
@@ -87,6 +85,32 @@ TEST_F(SimulatedDriverTest, CatchesCallsThatACaptureForbids) {
   expect_misuse([&] { card.is_idle(stream); }, "capture");
   expect_misuse([&] { card.record(card.create_event(0), stream); }, "capture");
   expect_misuse([&] { card.wait_for_device(0); }, "capture");
+  expect_misuse([&] { card.record_device(card.create_event(0), 0); }, "capture");
+  expect_misuse([&] { card.copy_between({0, first}, {0, alias}, 1, stream); }, "capture");
+}
+
+TEST_F(SimulatedDriverTest, CatchesAChangeOfAddressBetweenKernelsThatMayOverlap) {
+  card.launch(stream, first, 512);
+  expect_misuse([&] { card.claim(stream, alias, 512); }, "may overlap");
+  card.serialize(stream);
+  card.claim(stream, alias, 512);
+}
+
+TEST_F(SimulatedDriverTest, CatchesAWaitForWorkThatNeverEnds) {
+  const EventHandle event = card.create_event(0);
+  card.stall(stream);
+  card.record(event, stream);
+  EXPECT_FALSE(card.wait_for_event_until(0, event, card.now() + std::chrono::seconds(1)));
+  expect_misuse([&] { card.wait_for_event(0, event); }, "never ends");
+  expect_misuse([&] { card.wait_for_device(0); }, "never ends");
+}
+
+TEST_F(SimulatedDriverTest, CountsTheFreesThatHoldUpLaunches) {
+  card.free_segment(0, card.allocate_segment(0, 1_MiB).value());
+  EXPECT_EQ(card.blocking_frees(), 0);
+  card.launch(stream);
+  card.free_segment(0, card.allocate_segment(0, 1_MiB).value());
+  EXPECT_EQ(card.blocking_frees(), 1);
 }
 
 TEST_F(SimulatedDriverTest, MemoryReturnsWithItsLastMapping) {

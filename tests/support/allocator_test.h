@@ -52,7 +52,7 @@ class AllocatorTest : public SimulatedTest {
     allocator.begin_routing(
         pool,
         [this](StreamId id) {
-          return card.is_capturing({0, id});
+          return id != foreign.id && card.is_capturing({0, id});
         },
         stream);
     card.begin_capture(stream);
@@ -60,6 +60,7 @@ class AllocatorTest : public SimulatedTest {
   void end_capture(PoolId pool, Stream stream) {
     card.end_capture(stream);
     allocator.end_routing(pool);
+    card.instantiate_graph();
   }
   /// As `use_mem_pool` does it.
   template <typename Action>
@@ -83,6 +84,8 @@ class AllocatorTest : public SimulatedTest {
   }
 
   const Policy policy;
+  /// Its captures are another library's, which no route accepts.
+  const Stream foreign{0, card.create_stream().id, /*permanent=*/false};
   EventManager other_events{card, 1, Log(), EventManager::Polling::manual};
   std::function<void()> reclaim = [] {};
   std::function<void()> on_miss = [] {};

@@ -54,6 +54,7 @@ class RandomProgram {
  private:
   struct Block {
     Range range;
+    Stream stream;
     bool in_pool = false;
   };
 
@@ -65,10 +66,12 @@ class RandomProgram {
       if (!live_.empty()) free(below(live_.size()));
     } else if (choice < 820) {
       if (!live_.empty()) use_on_another_stream(live_[below(live_.size())]);
+    } else if (choice < 840) {
+      if (!live_.empty()) offload(live_[below(live_.size())]);
     } else if (choice < 960) {
       card_.finish(any_stream());
     } else if (choice < 966) {
-      card_.pass_time(StreamFences::kPatience);
+      card_.pass_time(std::chrono::seconds(5));
     } else if (choice < 968) {
       allocator_.empty_cache();
     } else if (choice < 972) {
@@ -86,7 +89,7 @@ class RandomProgram {
     const auto size =
         static_cast<std::size_t>(std::exp2(8 + static_cast<double>(below(2000)) / 100));
     const Stream stream = capturing_ && below(2) == 0 ? graph_stream() : any_stream();
-    Block block{{0, size}, capturing_ && stream.id == graph_stream().id};
+    Block block{{0, size}, stream, capturing_ && stream.id == graph_stream().id};
     try {
       block.range.start = allocator_.allocate(size, stream);
     } catch (const OutOfMemory&) {
@@ -108,6 +111,13 @@ class RandomProgram {
     const Stream stream = any_stream();
     card_.launch(stream, block.range.start, block.range.size);
     allocator_.record_stream(block.range.start, stream, events_);
+  }
+
+  /// On a stream that the allocator never hears of, which the block's own then waits for.
+  void offload(const Block& block) {
+    if (capturing_) return;
+    card_.launch(unknown_, block.range.start, block.range.size);
+    card_.order_after(block.stream, unknown_);
   }
 
   void free(std::size_t index) {
@@ -140,6 +150,7 @@ class RandomProgram {
     card_.end_capture(graph_stream());
     capturing_ = false;
     allocator_.end_routing(pool_);
+    card_.instantiate_graph();
     checkpoints_.push_back(allocator_.checkpoint(pool_));
   }
 
@@ -159,7 +170,7 @@ class RandomProgram {
     EXPECT_EQ(std::erase_if(live_, [](const Block& block) { return block.in_pool; }), freed.size());
     for (const auto& block : checkpoint.blocks) {
       card_.claim(graph_stream(), block.address, block.requested);
-      live_.push_back({{block.address, block.requested}, true});
+      live_.push_back({{block.address, block.requested}, graph_stream(), true});
     }
     ++restores_;
   }
@@ -177,7 +188,7 @@ class RandomProgram {
     using Call = SimulatedDriver::Call;
     using Failure = SimulatedDriver::Failure;
     constexpr std::array kCalls = {Call::create_page, Call::map, Call::allocate_segment};
-    constexpr std::array kOthers = {Call::order_after, Call::record, Call::create_event,
+    constexpr std::array kOthers = {Call::serialize,   Call::record, Call::create_event,
                                     Call::wait,        Call::unmap,  Call::release_page,
                                     Call::free_segment};
     if (below(2) == 0) {
@@ -195,6 +206,7 @@ class RandomProgram {
   const bool is_alone_;
   bool fail_releases_ = false;
   std::vector<Stream> streams_;
+  const Stream unknown_ = card_.create_stream();
   std::vector<Block> live_;
 
   PoolId pool_;

@@ -8,6 +8,11 @@
 #include "runtime/cuda/cuda_driver.h"
 #include "tests/support/test_card.h"
 
+#define KEEL_CALL(name, ...)                                                                     \
+  EXPECT_EQ(reinterpret_cast<decltype(&::name)>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name))( \
+                __VA_ARGS__),                                                                    \
+            CUDA_SUCCESS)
+
 namespace keel {
 namespace {
 
@@ -36,11 +41,9 @@ class RealCard final : public TestCard {
   }
 
   bool has_context() override {
-    const auto get_state = reinterpret_cast<decltype(&cuDevicePrimaryCtxGetState)>(
-        dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuDevicePrimaryCtxGetState"));
     unsigned flags = 0;
     int active = 0;
-    EXPECT_EQ(get_state(0, &flags, &active), CUDA_SUCCESS);
+    KEEL_CALL(cuDevicePrimaryCtxGetState, 0, &flags, &active);
     return active != 0;
   }
 
@@ -56,14 +59,38 @@ class RealCard final : public TestCard {
     check(cudaStreamBeginCapture(to_cuda(stream.id), cudaStreamCaptureModeGlobal));
   }
 
-  std::function<void()> end_capture(Stream stream) override {
+  void launch(Stream stream) override {
+    check(cudaLaunchHostFunc(
+        to_cuda(stream.id), [](void*) {}, nullptr));
+  }
+
+  void end_capture(Stream stream) override {
     cudaGraph_t graph = nullptr;
+    cudaGraphExec_t instance = nullptr;
     check(cudaStreamEndCapture(to_cuda(stream.id), &graph));
-    return [graph] { check(cudaGraphDestroy(graph)); };
+    check(cudaGraphInstantiateWithFlags(&instance, graph, 0));
+    check(cudaGraphExecDestroy(instance));
+    check(cudaGraphDestroy(graph));
+  }
+
+  void use_green_context(bool green) override {
+    if (green && green_ == nullptr) {
+      driver_.attach_thread(0);
+      CUdevResource all{};
+      CUdevResourceDesc description = nullptr;
+      CUgreenCtx made = nullptr;
+      KEEL_CALL(cuDeviceGetDevResource, 0, &all, CU_DEV_RESOURCE_TYPE_SM);
+      KEEL_CALL(cuDevResourceGenerateDesc, &description, &all, 1);
+      KEEL_CALL(cuGreenCtxCreate, &made, description, 0, CU_GREEN_CTX_DEFAULT_STREAM);
+      KEEL_CALL(cuCtxFromGreenCtx, &green_, made);
+    }
+    KEEL_CALL(cuCtxSetCurrent, green ? green_ : nullptr);
+    driver_.attach_thread(0);
   }
 
  private:
   CudaDriver driver_;
+  CUcontext green_ = nullptr;
   std::map<StreamId, std::promise<void>> gates_;
 };
 

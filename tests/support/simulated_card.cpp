@@ -15,11 +15,12 @@ class SimulatedCard final : public TestCard {
     return driver_.share_memory(0, {one, 1}, {other, 1});
   }
   void begin_capture(Stream stream) override { driver_.begin_capture(stream); }
-  std::function<void()> end_capture(Stream stream) override {
-    return [graph = driver_.end_capture(stream)] {
-      for (const auto& action : graph) action();
-    };
+  void launch(Stream stream) override { driver_.launch(stream); }
+  void end_capture(Stream stream) override {
+    driver_.end_capture(stream);
+    driver_.instantiate_graph();
   }
+  void use_green_context(bool green) override { driver_.use_green_context(0, green); }
 
  private:
   SimulatedDriver driver_;

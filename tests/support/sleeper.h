@@ -5,6 +5,7 @@
 #include <list>
 
 #include "allocator/card_allocator.h"
+#include "allocator/paged/dormitory.h"
 #include "runtime/simulated/simulated_driver.h"
 
 namespace keel {
@@ -68,7 +69,7 @@ class Sleeper {
     }
     for (Block* block : leaving) {
       block->asleep = true;
-      if (!keep) block->value = std::byte{0};
+      if (!keep && block->range.size >= Dormitory::kLeastDropped) block->value = std::byte{0};
     }
   }
   void wake(const Tags& tags, bool release_host = false) {

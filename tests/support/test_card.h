@@ -4,7 +4,6 @@
 
 #include <gtest/gtest.h>
 
-#include <functional>
 #include <memory>
 
 #include "runtime/driver.h"
@@ -27,8 +26,12 @@ class TestCard {
   virtual bool has_context() = 0;
   virtual bool share_memory(Address one, Address other) = 0;
   virtual void begin_capture(Stream stream) = 0;
-  /// Gives the function that destroys the graph.
-  virtual std::function<void()> end_capture(Stream stream) = 0;
+  /// Queues some work, or captures one node.
+  virtual void launch(Stream stream) = 0;
+  /// Instantiates the graph, and destroys it. Throws if the capture was broken.
+  virtual void end_capture(Stream stream) = 0;
+  /// Makes a green context of device 0 current, or the primary one again.
+  virtual void use_green_context(bool green) = 0;
 };
 
 std::unique_ptr<TestCard> make_simulated_card();

@@ -1,0 +1,23 @@
+// PYTORCH_ALLOC_CONF, and the calls that change it in mid-run, while Keel's allocator is installed.
+#pragma once
+
+#include <functional>
+
+namespace keel::torch_options {
+
+/// Those that the device allocators follow.
+struct Values {
+  bool use_segments = false;  ///< `expandable_segments` was given as False. It is also the default.
+  bool reuse_in_captures = false;
+};
+
+/// To be called once, before Keel's allocator is installed. `on_change` follows each call of
+/// PyTorch's that sets options.
+void watch(std::function<void()> on_change);
+/// Has PyTorch read its variable, if it has not yet.
+Values current();
+/// Whether PyTorch is parsing options on this thread. It then insists that the installed allocator
+/// is the one that `backend` names, which is the one that Keel has replaced.
+bool is_being_parsed();
+
+}  // namespace keel::torch_options

@@ -1,0 +1,36 @@
+#include "runtime/foreign_graphs.h"
+
+namespace keel {
+
+std::shared_ptr<void> ForeignGraphs::announce_capture() {
+  const std::lock_guard lock(mutex_);
+  look_for_new_graphs();
+  ++announced_captures_;
+  return {this, [this](void*) {
+            const std::lock_guard ending(mutex_);
+            --announced_captures_;
+            ++uninstantiated_;
+            accounted_for_ = count_().value_or(accounted_for_);
+          }};
+}
+
+bool ForeignGraphs::unless_capturing(const std::function<void()>& action) {
+  const std::lock_guard lock(mutex_);
+  look_for_new_graphs();
+  if (any_foreign_ || announced_captures_ > 0) return false;
+  action();
+  return true;
+}
+
+void ForeignGraphs::look_for_new_graphs() {
+  if (any_foreign_ || announced_captures_ > 0) return;
+  const std::optional<std::uint64_t> count = count_();
+  const std::uint64_t made = count.value_or(accounted_for_) - accounted_for_;
+  any_foreign_ =
+      !count || made % kPerInstantiation != 0 || made / kPerInstantiation > uninstantiated_;
+  if (any_foreign_) return;
+  accounted_for_ += made;
+  uninstantiated_ -= made / kPerInstantiation;
+}
+
+}  // namespace keel

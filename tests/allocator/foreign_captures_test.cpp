@@ -1,0 +1,121 @@
+// Captures that PyTorch did not start, and what passes between the streams of one that it did.
+#include "allocator/copy.h"
+#include "tests/support/allocator_test.h"
+
+namespace keel {
+namespace {
+
+constexpr PoolId kGraph{1, 0};
+
+using ForeignCaptureTest = EachStrategyTest;
+
+TEST_P(ForeignCaptureTest, WhatItAllocatesNeverServesAnythingOutsideACaptureOfItsStream) {
+  use_and_free(64_MiB, foreign);
+  card.begin_capture(foreign);
+  const Range temporary = use_and_free(64_MiB, foreign);
+  card.end_capture(foreign);
+  allocator.empty_cache();
+  for (const Stream stream : {compute, foreign}) {
+    EXPECT_FALSE(share_memory(temporary, allocate(256_MiB, stream)));
+  }
+  EXPECT_THROW(allocate(512_MiB), OutOfMemory);
+  launch(compute, temporary);
+  card.finish(compute);
+  card.begin_capture(foreign);
+  EXPECT_EQ(use_and_free(64_MiB, foreign).start, temporary.start);
+  card.end_capture(foreign);
+}
+
+TEST_P(ForeignCaptureTest, OneOnAStreamThatKeelHasNeverSeenSurvivesEverything) {
+  use_and_free(400_MiB, compute);
+  card.finish(compute);
+  card.begin_capture(foreign);
+  use_and_free(400_MiB, copy);
+  use_and_free(800_MiB, compute);
+  allocator.empty_cache();
+  EXPECT_EQ(held(), 0);
+  card.end_capture(foreign);
+}
+
+TEST_P(ForeignCaptureTest, TheBodyOfAConditionalNodeKeepsItsMemory) {
+  begin_capture(kGraph, copy);
+  card.begin_capture(foreign);
+  const Range temporary = use_and_free(64_MiB, foreign);
+  card.end_capture(foreign);
+  end_capture(kGraph, copy);
+  EXPECT_FALSE(share_memory(temporary, allocate(64_MiB)));
+}
+
+TEST_P(ForeignCaptureTest, OnlyAGraphOfPyTorchsKeepsAnOwnerAndUntilItsPoolIsReleased) {
+  const auto owner = std::make_shared<int>();
+  begin_capture(kGraph, copy);
+  card.begin_capture(foreign);
+  EXPECT_FALSE(allocator.keep_with_graph(foreign, owner));
+  EXPECT_TRUE(allocator.keep_with_graph(copy, owner));
+  card.end_capture(foreign);
+  end_capture(kGraph, copy);
+  EXPECT_EQ(owner.use_count(), 2);
+  allocator.release_pool(kGraph);
+  EXPECT_EQ(owner.use_count(), 1);
+}
+
+KEEL_FOR_EACH_STRATEGY(ForeignCaptureTest);
+
+class CapturedStreamsTest : public AllocatorTest {
+ protected:
+  Range free_after_use_on_a_side_stream() {
+    const Range block = allocate(kPage, compute);
+    card.order_after(copy, compute);
+    launch(copy, block);
+    allocator.record_stream(block.start, copy, events);
+    free(block);
+    return block;
+  }
+};
+
+TEST_F(CapturedStreamsTest, ARecordedBlockIsReusedOnceItsStreamsHaveJoinedIfThatIsAskedFor) {
+  for (const bool asked : {false, true}) {
+    allocator.set_reuse_in_captures(asked);
+    const PoolId graph{1 + asked, 0};
+    begin_capture(graph, compute);
+    const Range block = free_after_use_on_a_side_stream();
+    card.launch(compute);
+    EXPECT_FALSE(share_memory(block, allocate(kPage)));
+    card.order_after(compute, copy);
+    EXPECT_EQ(share_memory(block, allocate(kPage)), asked);
+    end_capture(graph, compute);
+  }
+}
+
+TEST_F(CapturedStreamsTest, ABlockThatWasNeverJoinedComesBackAfterTheCapture) {
+  allocator.set_reuse_in_captures(true);
+  begin_capture(kGraph, compute);
+  free_after_use_on_a_side_stream();
+  end_capture(kGraph, compute);
+  allocator.release_pool(kGraph);
+  allocator.empty_cache();
+  EXPECT_EQ(held(), 0);
+}
+
+TEST_F(CapturedStreamsTest, ACopyBetweenDevicesWithoutPeerAccessCanBeCaptured) {
+  CardAllocator other(card, 1, other_events, policy);
+  const Stream helper = card.create_stream(1);
+  const Location here{0, allocate(1_MiB).start};
+  const Location there{1, other.allocate(1_MiB, helper)};
+  const Address buffer = card.allocate_pinned(0, 1_MiB).value();
+  auto value = std::byte{1};
+  for (const auto& [to, from] : {std::pair(there, here), {here, there}}) {
+    card.write({from.address, 1_MiB}, value <<= 1);
+    card.begin_capture(compute);
+    copy_across(card, to, from, 1_MiB, compute, /*has_peer_access=*/false, [&](DeviceId device) {
+      EXPECT_EQ(device, 1);
+      return Staging{buffer, helper};
+    });
+    EXPECT_EQ(card.capture_ancestors(compute).size(), 4) << "a read and a write for each copy";
+    card.end_capture(compute);
+    EXPECT_EQ(card.contents({to.address, 1_MiB}).at(0).value, value);
+  }
+}
+
+}  // namespace
+}  // namespace keel
