@@ -15,6 +15,8 @@ class Scenario:
     fallback: bool = False
     # It also holds under `round`, `naive`, `unpooled` and `guard`.
     every_strategy: bool = False
+    # It also holds under PyTorch's own allocator.
+    native: bool = False
     timeout: int = 45
 
     @property
@@ -24,7 +26,7 @@ class Scenario:
     @property
     def labels(self):
         topic = self.function.__module__.rpartition(".")[2]
-        groups = {group for group in ("fallback", "every_strategy") if getattr(self, group)}
+        groups = {g for g in ("fallback", "every_strategy", "native") if getattr(self, g)}
         return {self.name, topic} | groups
 
 

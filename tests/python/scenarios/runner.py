@@ -37,6 +37,14 @@ TOPICS = (
     "pinned",
     "events",
     "devices",
+    "accounting",
+    "history_entries",
+    "graph_lifetimes",
+    "checkpoints",
+    "graph_trees",
+    "pool_lifetimes",
+    "host_copies",
+    "shared_storages",
 )
 SKIPPED = 77
 
@@ -48,7 +56,9 @@ def run_here(scenario):
     faulthandler.enable()
     faulthandler.dump_traceback_later(scenario.timeout, exit=True)
     try:
-        assert torch.cuda.get_allocator_backend() == "keel", "Set KEEL_ALLOCATOR=paged."
+        native = scenario.native and os.environ.get("KEEL_ALLOCATOR") == "native"
+        backend = "native" if native else "keel"
+        assert torch.cuda.get_allocator_backend() == backend, "Set KEEL_ALLOCATOR=paged."
         scenario.function()
         torch.cuda.synchronize()
     except pytest.skip.Exception as reason:
@@ -116,7 +126,7 @@ def read_report(report):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"Topics: {', '.join(TOPICS)}.")
     parser.add_argument(
-        "names", nargs="*", help='scenarios, topics, "fallback" or "every_strategy"'
+        "names", nargs="*", help='scenarios, topics, "fallback", "every_strategy" or "native"'
     )
     parser.add_argument("--jobs", type=int, default=min(8, os.cpu_count()), help="how many at once")
     options = parser.parse_args()
