@@ -77,7 +77,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backend", required=True)
     parser.add_argument("--device", required=True, type=torch.device)
-    parser.add_argument("--registered-pool", action="store_true")
+    parser.add_argument("--registered-pool", action="store_true", help="train in one too")
     options = parser.parse_args()
     device = options.device
     if device.type == "cuda":
@@ -89,7 +89,9 @@ def main():
 
     report = {"has_keel": "torch_keel" in sys.modules}
     for wrap in (under_ddp, under_fsdp):
-        report[wrap.__name__] = losses_of(wrap, device, options.registered_pool)
+        report[wrap.__name__] = losses_of(wrap, device, registers=False)
+        if options.registered_pool:
+            report[f"{wrap.__name__} in a pool"] = losses_of(wrap, device, registers=True)
     if device.type == "cuda":
         assert torch.cuda.get_allocator_backend() == ("keel" if report["has_keel"] else "native")
         cards = range(torch.cuda.device_count())
