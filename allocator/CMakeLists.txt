@@ -30,7 +30,11 @@ add_library(keel_allocator STATIC
   replay.cpp
   segment_owner.cpp
   segment_pool.cpp
-  shared_blocks.cpp
+  sharing/block_exporter.cpp
+  sharing/block_importer.cpp
+  sharing/imported_pages.cpp
+  sharing/ipc_counter.cpp
+  sharing/ipc_handle.cpp
   snapshot.cpp
   storage.cpp
   stream_fences.cpp)

@@ -137,6 +137,13 @@ std::shared_ptr<void> CardAllocator::share(Address block,
   return sharing;
 }
 
+void CardAllocator::unshare(Tag tag, const std::function<bool(Address)>& is_closed) {
+  const Lock lock(mutex_);
+  ledger_.for_each_with_notes([&](Address block, Ledger::Block, const Ledger::Notes& notes) {
+    if (notes.sharing && notes.tag == tag && is_closed(block)) ledger_.notes(block).sharing = {};
+  });
+}
+
 void CardAllocator::set_caching(bool enabled) {
   const Lock lock(mutex_);
   caching_ = enabled && policy_.caches;

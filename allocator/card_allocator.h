@@ -82,6 +82,8 @@ class CardAllocator {
   /// What `make` returned the first time that this live block was shared. It is dropped at the
   /// free. Throws InvalidArgument if the block is asleep or spilled.
   std::shared_ptr<void> share(Address block, const std::function<std::shared_ptr<void>()>& make);
+  /// Drops that early, for each of the tag's blocks that `is_closed` accepts, so that it may sleep.
+  void unshare(Tag tag, const std::function<bool(Address)>& is_closed);
 
   /// Gives the driver the unused memory of the shared pool and of pools that have no user, or of
   /// `only` one. Waits for the card if there is any, and so does nothing during a capture.

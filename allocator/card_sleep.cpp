@@ -115,7 +115,7 @@ std::string CardAllocator::what_must_stay(const Tags& tags) {
         in_segment
             ? " that is not on Keel's pages, because caching or expandable_segments is off, the "
               "device gives none, or its MemPool is registered or has no_split or its own allocator"
-            : " that was exported to another process");
+            : " that was exported to another process, which has not closed it");
   });
   for (const auto& [id, entry] : pools_.entries()) {
     if (entry.registered && shared_->dormitory()->has_pages(id, tags)) {

@@ -57,6 +57,7 @@ add_custom_command(TARGET keel POST_BUILD VERBATIM
 if(KEEL_WITH_CUDA)
   target_sources(keel PRIVATE
     between_captures.cpp
+    c_api/sharing.cpp
     cuda_support.cpp
     memory/device_allocators.cpp
     memory/keel_allocator.cpp

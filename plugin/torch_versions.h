@@ -67,6 +67,10 @@ const c10::DataPtr& block_of(const Workspace& workspace) {
 #endif
 }
 
+/// The version of the IPC handles that PyTorch's own allocator writes, and the newest that it
+/// reads.
+constexpr int kIpcHandleVersion = KEEL_TORCH_SINCE(2, 13) ? 3 : 2;
+
 /// Takes a new node of autograd's, in a way that frees a long chain of them without recursing.
 template <typename Node>
 auto own_node(Node* node) {

@@ -1,4 +1,5 @@
 add_library(keel_runtime STATIC
+  descriptor_numbers.cpp
   descriptor_socket.cpp
   device_wide.cpp
   event_manager.cpp

@@ -1,12 +1,16 @@
 #include "runtime/descriptor_socket.h"
 
+#include <poll.h>
 #include <pthread.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include <array>
 #include <chrono>
 #include <cstring>
+#include <span>
 #include <system_error>
 
 #include "runtime/errors.h"
@@ -17,6 +21,12 @@ namespace {
 /// A stopped client must not keep the server from others, or from exiting.
 constexpr timeval kServerPatience{10, 0};
 constexpr timeval kClientPatience{60, 0};
+
+/// The first character of a client's message.
+constexpr char kRequest = '?';
+constexpr char kNotice = '!';
+/// What epoll reports for the listening socket. Clients are numbered from 1.
+constexpr DescriptorServer::Client kListener{0};
 
 /// One with neither part means that the other side has finished.
 struct Message {
@@ -31,9 +41,9 @@ auto checked(const char* what, Call call) {
   return result;
 }
 
-Descriptor open_socket() {
-  return Descriptor(static_cast<int>(
-      checked("socket", [] { return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0); })));
+Descriptor open_socket(int flags) {
+  return Descriptor(static_cast<int>(checked(
+      "socket", [&] { return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0); })));
 }
 
 /// `call` is bind or connect.
@@ -76,7 +86,7 @@ struct Envelope {
   msghdr header{};
 };
 
-void send(const Descriptor& socket, Message message) {
+void send_message(const Descriptor& socket, Message message) {
   Envelope envelope(message.text.data(), message.text.size());
   if (message.descriptor) {
     cmsghdr* control = CMSG_FIRSTHDR(&envelope.header);
@@ -103,64 +113,150 @@ Message receive(const Descriptor& socket) {
   return message;
 }
 
+Descriptor connect_to(const std::string& server) {
+  Descriptor socket = open_socket(0);
+  set_patience(socket, kClientPatience);
+  attach("connect", connect, socket, server);
+  require_same_user(socket);
+  return socket;
+}
+
+void watch(const Descriptor& epoll, const Descriptor& socket, DescriptorServer::Client client) {
+  epoll_event event{EPOLLIN, {.u64 = static_cast<std::uint64_t>(client)}};
+  checked("epoll_ctl",
+          [&] { return epoll_ctl(epoll.number(), EPOLL_CTL_ADD, socket.number(), &event); });
+}
+
 }  // namespace
 
-DescriptorServer::DescriptorServer(const std::string& name, Source source)
-    : source_(std::move(source)), socket_(open_socket()) {
-  attach("bind", bind, socket_, name);
-  checked("listen", [&] { return listen(socket_.number(), SOMAXCONN); });
-  thread_ = std::thread([this] { serve(); });
+DescriptorServer::DescriptorServer(const std::string& name, CloseOnFork& close_on_fork,
+                                   Handlers handlers)
+    : close_on_fork_(close_on_fork),
+      handlers_(std::move(handlers)),
+      listener_(close_on_fork.keep(open_socket(SOCK_NONBLOCK))),
+      epoll_(
+          static_cast<int>(checked("epoll_create1", [] { return epoll_create1(EPOLL_CLOEXEC); }))),
+      stop_signal_(static_cast<int>(checked("eventfd", [] { return eventfd(0, EFD_CLOEXEC); }))) {
+  attach("bind", bind, *listener_, name);
+  checked("listen", [&] { return listen(listener_->number(), SOMAXCONN); });
+  watch(epoll_, *listener_, kListener);
+  thread_ = std::thread([this] { run(); });
 }
 
 DescriptorServer::~DescriptorServer() {
-  shutdown(socket_.number(), SHUT_RDWR);
+  eventfd_write(stop_signal_.number(), 1);
   thread_.join();
 }
 
-void DescriptorServer::serve() {
+void DescriptorServer::while_caught_up(const std::function<void()>& action) {
+  const std::lock_guard lock(mutex_);
+  // Nothing may be concluded from the notices while some cannot be read.
+  if (!catch_up()) throw Error("Too many files are open to accept another process's connection.");
+  action();
+}
+
+void DescriptorServer::run() {
   pthread_setname_np(pthread_self(), "keel-share");
   while (true) {
-    const Descriptor client(accept4(socket_.number(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (!client) {
-      if (errno == EINVAL) return;  // It was shut down.
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
-      continue;
-    }
-    try {
-      answer(client);
-    } catch (const Error&) {
-      // The client has gone or is another user's, and so there is nobody to tell.
-    }
-    // Closing would not end the answer if a child had been forked meanwhile.
-    shutdown(client.number(), SHUT_RDWR);
+    std::array<pollfd, 2> awaited{
+        {{stop_signal_.number(), POLLIN, 0}, {epoll_.number(), POLLIN, 0}}};
+    poll(awaited.data(), awaited.size(), -1);
+    if (awaited.front().revents != 0) return;
+    std::unique_lock lock(mutex_);
+    if (catch_up()) continue;
+    lock.unlock();
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
 }
 
-void DescriptorServer::answer(const Descriptor& client) {
-  require_same_user(client);
-  set_patience(client, kServerPatience);
-  const std::string request = receive(client).text;
+/// False if a client is waiting and cannot be accepted.
+bool DescriptorServer::catch_up() {
+  while (true) {
+    std::array<epoll_event, 64> events{};
+    const auto count =
+        TEMP_FAILURE_RETRY(epoll_wait(epoll_.number(), events.data(), events.size(), 0));
+    if (count <= 0) return true;
+    bool is_stuck = false;
+    for (const epoll_event& event : std::span(events).first(count)) {
+      const Client client{event.data.u64};
+      if (client == kListener) {
+        is_stuck = !accept_client();
+      } else {
+        serve(client);
+      }
+    }
+    if (is_stuck && count == 1) return false;
+  }
+}
+
+bool DescriptorServer::accept_client() {
+  Descriptor socket(accept4(listener_->number(), nullptr, nullptr, SOCK_CLOEXEC));
+  if (!socket) return errno == EAGAIN || errno == ECONNABORTED || errno == EINTR;
+  try {
+    require_same_user(socket);
+    set_patience(socket, kServerPatience);
+    const Client client{++clients_accepted_};
+    watch(epoll_, socket, client);
+    connections_[client].socket = close_on_fork_.keep(std::move(socket));
+  } catch (const Error&) {
+    // The client has gone or is another user's, and so there is nobody to tell.
+  }
+  return true;
+}
+
+/// Handles one message. The connection lasts only if that is a notice.
+void DescriptorServer::serve(Client client) {
+  Connection& connection = connections_.at(client);
+  const Descriptor& socket = *connection.socket;
+  try {
+    const std::string text = receive(socket).text;
+    if (text.starts_with(kNotice)) {
+      connection.sent_notices = true;
+      return handlers_.on_notice(client, text.substr(1));
+    }
+    if (text.starts_with(kRequest)) answer(socket, text.substr(1));
+  } catch (const Error&) {
+    // The client has gone.
+  }
+  if (connection.sent_notices) handlers_.on_disconnect(client);
+  // Closing would do neither of these while a new child, before its exec, has the socket too.
+  epoll_ctl(epoll_.number(), EPOLL_CTL_DEL, socket.number(), nullptr);
+  shutdown(socket.number(), SHUT_RDWR);
+  connections_.erase(client);
+}
+
+void DescriptorServer::answer(const Descriptor& socket, std::string_view request) {
   try {
     for (std::size_t index = 0;; ++index) {
-      Descriptor next = source_(request, index);
+      Descriptor next = handlers_.answer(request, index);
       if (!next) return;
-      send(client, {"+", std::move(next)});
+      send_message(socket, {"+", std::move(next)});
     }
   } catch (const std::exception& error) {
-    send(client, {error.what(), {}});
+    send_message(socket, {error.what(), {}});
   }
 }
 
 void request_descriptors(const std::string& server, std::string_view request,
                          const std::function<void(const Descriptor&)>& take) {
-  const Descriptor socket = open_socket();
-  set_patience(socket, kClientPatience);
-  attach("connect", connect, socket, server);
-  require_same_user(socket);
-  send(socket, {std::string(request), {}});
+  const Descriptor socket = connect_to(server);
+  send_message(socket, {concat(kRequest, request), {}});
   Message message = receive(socket);
   for (; message.descriptor; message = receive(socket)) take(message.descriptor);
   if (!message.text.empty()) throw Error(message.text);
+}
+
+NoticeSender::NoticeSender(const std::string& server, CloseOnFork& close_on_fork)
+    : socket_(close_on_fork.keep(connect_to(server))) {}
+
+void NoticeSender::send(std::string_view notice) {
+  if (is_broken_) return;
+  try {
+    send_message(*socket_, {concat(kNotice, notice), {}});
+  } catch (const Error&) {
+    // The socket stays open, or a server that is only stopped would take this process for dead.
+    is_broken_ = true;
+  }
 }
 
 }  // namespace keel

@@ -77,6 +77,7 @@ class KeelAllocator final : public torch_versions::WithAdditions<caching::CUDAAl
   void* getBaseAllocation(void* pointer, std::size_t* size) override;
   caching::ShareableHandle shareIpcHandle(void* pointer) override;
   std::shared_ptr<void> getIpcDevPtr(std::string handle) override;
+  ProcessSharing& sharing() { return sharing_; }
 
   // Sleep, in sleeping.cpp.
 

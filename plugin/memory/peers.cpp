@@ -5,6 +5,7 @@
 #include <map>
 
 #include "allocator/copy.h"
+#include "allocator/sharing/ipc_handle.h"
 #include "plugin/memory/keel_allocator.h"
 #include "plugin/torch_errors.h"
 #include "plugin/torch_streams.h"
@@ -74,16 +75,15 @@ void* KeelAllocator::getBaseAllocation(void* pointer, std::size_t* size) {
 caching::ShareableHandle KeelAllocator::shareIpcHandle(void* pointer) {
   const auto [block, backing] = locate(pointer);
   const auto offset = static_cast<std::ptrdiff_t>(block.address - backing.addresses.start);
-  if (!backing.pages.empty()) return {offset, sharing_.handle_for(block, backing)};
-  // A process under PyTorch's own allocator can open a bare CUDA handle too.
+  if (!backing.pages.empty()) return {offset, sharing_.share(block)};
   const c10::cuda::CUDAGuard on_device(static_cast<Index>(block.device));
   cudaIpcMemHandle_t handle{};
   C10_CUDA_CHECK(cudaIpcGetMemHandle(&handle, reinterpret_cast<void*>(backing.addresses.start)));
-  return {offset, std::string(handle.reserved, sizeof handle.reserved)};
+  return {offset, cuda_malloc_ipc_handle({handle.reserved, sizeof handle.reserved})};
 }
 
 std::shared_ptr<void> KeelAllocator::getIpcDevPtr(std::string handle) {
-  if (ImportedPages::recognises(handle)) return sharing_.open(c10::cuda::current_device(), handle);
+  if (IpcHandle::is_keels(handle)) return sharing_.open(c10::cuda::current_device(), handle);
   // The handle is CUDA's or PyTorch's own. Its allocator opens both, and holds no memory for that.
   std::call_once(native_started_, [this] { native_.init(c10::cuda::device_count()); });
   return native_.getIpcDevPtr(std::move(handle));

@@ -1,41 +1,37 @@
 #pragma once
 
-#include <map>
 #include <memory>
-#include <mutex>
-#include <set>
 #include <string>
-#include <vector>
 
-#include "allocator/shared_blocks.h"
+#include "allocator/sharing/ipc_counter.h"
 #include "plugin/memory/device_allocators.h"
 
 namespace keel {
 
-/// The pages that this process lends to others, and those that it has opened of theirs.
+/// Ties the process's one BlockExporter and one BlockImporter to its allocators, its forks and its
+/// exit. They are made on first use, and never destroyed.
 class ProcessSharing {
  public:
   explicit ProcessSharing(DeviceAllocators& allocators) : allocators_(allocators) {}
 
-  std::string handle_for(Location block, const Backing& backing);
-  /// The address of the pages on `device`. Dropping it waits for the card, and unmaps them.
+  // As the producer. BlockExporter describes these.
+
+  std::string share(Location block);
+  void add_counter(Address block, IpcCounter counter);
+  void withdraw_closed(DeviceId device, Tag tag);
+
+  // As the consumer.
+
+  /// The address of the handle's pages on `device`. Dropping it closes one tensor.
   std::shared_ptr<void> open(DeviceId device, const std::string& handle);
   void add_peer(DeviceId device, DeviceId peer);
-  /// Unmaps what was dropped during a capture, when the card could not be waited for.
+  /// Unmaps what was dropped during a capture, when the device could not be waited for.
   void close_dropped(DeviceId device);
 
  private:
-  struct Imports {
-    std::map<Address, std::unique_ptr<ImportedPages>> open;
-    std::vector<std::unique_ptr<ImportedPages>> dropped;
-    std::set<DeviceId> peers;
-  };
-
-  void drop(DeviceId device, Address start) noexcept;
+  void drop(DeviceId device, const std::string& handle) noexcept;
 
   DeviceAllocators& allocators_;
-  std::mutex mutex_;
-  std::map<DeviceId, Imports> imports_;
 };
 
 }  // namespace keel

@@ -46,6 +46,7 @@ std::string KeelAllocator::why_tag_stays(Tag tag) {
   // PyTorch keeps an exported tensor's block until it hears that the receivers have dropped it.
   DeviceAllocators::run_free_memory_callbacks();
   for (const DeviceId device : allocators_.used()) {
+    sharing_.withdraw_closed(device, tag);
     std::string reason = allocators_.on(device).why_tag_stays(tag);
     if (!reason.empty()) return reason;
   }

@@ -124,6 +124,7 @@ PageHandle SimulatedDriver::import_page(DeviceId device, const Descriptor& page)
   return call(Call::share_page, device, [&](Card& card) {
     eventfd_t handle = 0;
     require(eventfd_read(page.number(), &handle) == 0, "imported what is not a page");
+    eventfd_write(page.number(), handle);  // A descriptor can be imported any number of times.
     card.memory.retain(PageHandle{handle});
     return PageHandle{handle};
   });

@@ -1,5 +1,10 @@
 """Tensors that other processes and other libraries use."""
 
+import os
+import pickle
+import resource
+import time
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
 import pytest
@@ -7,7 +12,8 @@ import torch
 
 from scenarios.peer import spawn_peer
 from scenarios.registry import scenario
-from scenarios.tools import MIB, block, filled, holds, limit_to, move_pages, scribble
+from scenarios.tools import MIB, block, filled, free_on_card, holds, limit_to, move_pages, scribble
+from torch_keel import memory
 
 SIZES = (1000, 1000, 3 * MIB, 40 * MIB, 40 * MIB)
 
@@ -41,8 +47,54 @@ def ranges_of_rows(matrix):
     return [matrix.amin(1).tolist(), matrix.amax(1).tolist()]
 
 
-def open_descriptors():
-    return len(list(Path("/proc/self/fd").iterdir()))
+def open_descriptors(below=float("inf")):
+    return sum(int(entry.name) < below for entry in Path("/proc/self/fd").iterdir())
+
+
+def pickled(*tensors):
+    """Handles that are in flight until the peer calls `keep_pickled`."""
+    return bytes(ForkingPickler.dumps(tensors))
+
+
+def keep_pickled(handles):
+    """Returns the error's message, if there is one."""
+    try:
+        keep(*pickle.loads(handles))
+    except RuntimeError as error:
+        return str(error)
+    return None
+
+
+def kept_sum():
+    return torch.cat(kept).sum().item()
+
+
+def fork_a_worker():
+    """It outlives this process, as a DataLoader's may. The runner ends it."""
+    if os.fork() == 0:
+        time.sleep(60)
+        os._exit(0)
+
+
+def require_pidfd_getfd(peer):
+    """PyTorch's allocator opens pages with that call, which containers and Yama may deny."""
+    tensor = block(1)
+    if error := peer(keep_pickled, pickled(tensor)):
+        assert "pidfd" in error
+        assert "not permitted" in error or "does not support" in error
+        pytest.skip(error)
+    peer(let_go)
+
+
+def assert_stays_awake(tag):
+    with pytest.raises(RuntimeError, match="exported to another process"):
+        memory.sleep(tag)
+
+
+def sleep_and_wake(tag):
+    memory.sleep(tag)
+    assert memory.stats()["tags"][tag]["state"] == "saved"
+    memory.wake(tag)
 
 
 @scenario(fallback=True, timeout=60, every_strategy=True)
@@ -115,24 +167,126 @@ def a_tensor_of_more_pages_than_one_message_can_carry_is_shared():
 
 
 @scenario(timeout=60)
-def many_shared_tensors_take_no_more_descriptors():
+def many_shared_tensors_take_no_descriptors_under_the_soft_limit():
+    soft, hard = 256, resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with spawn_peer() as peer:
 
         def share(count):
             """The descriptors of each process while the peer holds that many tensors."""
             for value in range(count):
                 peer(keep, filled((4096, 3 * MIB, 20 * MIB)[value % 3], value))
-            descriptors = open_descriptors(), peer(open_descriptors)
+            descriptors = open_descriptors(below=soft), peer(open_descriptors)
             assert peer(kept_hold, range(count))
             peer(let_go)
             torch.cuda.ipc_collect()
             return descriptors
 
         share(3)
-        before = share(3)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+        before, all_before = share(3), open_descriptors()
         for _ in range(2):
             assert share(100) == pytest.approx(before, abs=16)
+        assert open_descriptors() == pytest.approx(all_before, abs=16)
+        assert resource.getrlimit(resource.RLIMIT_NOFILE) == (soft, hard)
         assert torch.cuda.memory_allocated() == 0
+
+
+def check_thousands_of_tensors(peer):
+    tensors = [filled(4096, index % 251) for index in range(3000)]
+    start = time.monotonic()
+    peer(keep, *tensors)
+    assert peer(kept_sum) == 4096 * sum(index % 251 for index in range(3000))
+    peer(let_go)
+    assert time.monotonic() - start < 10
+
+
+@scenario(alone=True, timeout=60)
+def thousands_of_tensors_are_shared_opened_and_dropped_in_seconds():
+    with spawn_peer() as peer:
+        peer(make, [1])
+        peer(let_go)
+        check_thousands_of_tensors(peer)
+
+
+@scenario(alone=True, timeout=60)
+def a_process_without_keel_opens_thousands_of_tensors():
+    with spawn_peer(keel=False) as peer:
+        require_pidfd_getfd(peer)
+        check_thousands_of_tensors(peer)
+
+
+@scenario(fallback=True, timeout=60, every_strategy=True)
+def a_process_without_keel_shares_tensors():
+    with spawn_peer(keel=False) as peer:
+        assert peer(torch.cuda.get_allocator_backend) == "native"
+        require_pidfd_getfd(peer)
+        tensors = [*(block(size) for size in SIZES), move_pages().pop()]
+        for value, tensor in enumerate(tensors):
+            tensor.fill_(value)
+        peer(keep, *tensors)
+        assert peer(kept_hold, range(6))
+        peer(add_to_kept, 10)
+        assert all(holds(tensor, 10 + value) for value, tensor in enumerate(tensors))
+        peer(let_go)
+
+
+def check_sleep_between_updates(peer, stale_handle_error):
+    with memory.tag("weights"):
+        weights = [filled(size, 0) for size in SIZES]
+    stale = None
+    for step in range(1, 4):
+        handles = pickled(*weights)
+        assert_stays_awake("weights")
+        if stale:
+            assert stale_handle_error in peer(keep_pickled, stale)
+        assert peer(keep_pickled, handles) is None
+        peer(add_to_kept, 1)
+        assert_stays_awake("weights")
+        peer(let_go)
+        sleep_and_wake("weights")
+        assert all(holds(tensor, step) for tensor in weights)
+        stale = handles
+
+
+@scenario(timeout=60)
+def weights_sleep_between_updates_by_another_process():
+    with spawn_peer() as peer:
+        check_sleep_between_updates(peer, "put to sleep since it was shared")
+
+
+@scenario(timeout=60)
+def weights_sleep_between_updates_by_a_process_without_keel():
+    with spawn_peer(keel=False) as peer:
+        require_pidfd_getfd(peer)
+        check_sleep_between_updates(peer, "pidfd_getfd")
+
+
+@scenario(timeout=60)
+def weights_sleep_after_their_consumer_was_killed():
+    with memory.tag("weights"):
+        weights = [filled(size, 0) for size in SIZES]
+    with spawn_peer() as peer:
+        peer(keep, *weights)
+        peer(add_to_kept, 1)
+        peer(fork_a_worker)
+        assert_stays_awake("weights")
+        peer.kill()
+    sleep_and_wake("weights")
+    assert all(holds(tensor, 1) for tensor in weights)
+
+
+@scenario(alone=True, timeout=60)
+def shared_memory_returns_to_the_driver_beside_a_forked_worker():
+    with spawn_peer() as peer:
+        with memory.tag("weights"):
+            weights = filled(1024 * MIB, 1)
+        peer(keep, weights)
+        assert peer(kept_hold, [1])
+        fork_a_worker()
+        peer(let_go)
+        before = free_on_card()
+        memory.sleep("weights", keep=False)
+        assert free_on_card() - before > 1000 * MIB
 
 
 @scenario(fallback=True, timeout=60)
