@@ -67,9 +67,6 @@ TEST_P(PeerTest, EmptyingOneDevicesCacheBreaksNoCaptureOnAnother) {
 
 INSTANTIATE_TEST_SUITE_P(VirtualMemory, PeerTest, testing::Bool());
 
-constexpr Tag kWeights{2};
-constexpr Tag kCache{3};
-
 std::ptrdiff_t open_descriptors() {
   return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
 }
@@ -108,6 +105,9 @@ class CounterFile {
 /// The consumer is this same process or a fork of it, by way of the real socket.
 class ProcessSharingTest : public AllocatorTest {
  protected:
+  static constexpr Tag kWeights{2};
+  static constexpr Tag kCache{3};
+
   /// What PyTorch pickles.
   struct Sent {
     std::string handle;
