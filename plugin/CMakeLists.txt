@@ -23,6 +23,7 @@ add_library(keel SHARED
   operators/kernel_site.cpp
   operators/out_argument.cpp
   operators/output_layout.cpp
+  operators/override_plan_cache.cpp
   operators/result_types.cpp
   operators/schemas.cpp
   operators/signal/compute_convolution.cpp

@@ -25,10 +25,7 @@ KEEL_API Result keel_emulate_kernels(Emulator emulator) {
 
 KEEL_API Result keel_begin_explaining() {
   return answer([] {
-    if (explanations) {
-      throw InvalidArgument("fft.explain cannot explain a function that calls it, as those of ",
-                            "torch_keel.distributed do. Explain the transform of one shard.");
-    }
+    if (explanations) throw InvalidArgument("fft.explain cannot explain a function that calls it.");
     explanations.emplace();
   });
 }

@@ -1,11 +1,14 @@
 // The C API of torch_keel.fft's plan cache.
 #include "plugin/c_api/answer.h"
+#include "plugin/operators/override_plan_cache.h"
 
 namespace keel {
 namespace {
 
 PlanCache& plans(std::int64_t device) {
-  return Runtime::instance().device(existing_device(device)).plans;
+  PlanCache& cache = Runtime::instance().device(existing_device(device)).plans;
+  adopt_torch_plan_limit(device);
+  return cache;
 }
 
 std::string to_json(const PlanCache::Status& status) {

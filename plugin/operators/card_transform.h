@@ -14,6 +14,9 @@ at::Tensor transform_on_card(const at::Tensor& input, const Transform& transform
 void transform_on_card_into(const at::Tensor& input, const Transform& transform,
                             const at::Tensor& output);
 
+/// The passes that Keel's kernels would make, or 0 if cuFFT would get the transform.
+std::size_t kernel_passes_on_gpu(const at::Tensor& input, const Transform& transform);
+
 KernelSite card_site(c10::Device card);
 /// Queues the plan on the current stream of the tensors' card.
 void launch_on_card(const PlanKey& key, const Launch& launch, const at::Tensor& input,

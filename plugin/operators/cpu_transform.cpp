@@ -26,7 +26,6 @@ at::Tensor transform_on_cpu(const at::Tensor& input, const Transform& transform)
   const OutputLayout layout(input, transform);
   if (explanations) {
     explanations->push_back({"aten", staged_passes(input, transform, layout), "it is on the CPU"});
-    return layout.allocate();
   }
   return staged_transform(input, transform, layout, [](const at::Tensor&, Kind, c10::IntArrayRef) {
     return DenseEngine(aten_engine);

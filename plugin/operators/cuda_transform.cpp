@@ -12,6 +12,7 @@
 #include "plugin/operators/definitions.h"
 #include "plugin/operators/explanation.h"
 #include "plugin/operators/out_argument.h"
+#include "plugin/operators/override_plan_cache.h"
 #include "plugin/operators/staged_transform.h"
 #include "plugin/operators/types_and_dims.h"
 #include "plugin/runtime.h"
@@ -111,12 +112,14 @@ class Call {
   }
 
   bool has_kernels() const { return choice_.schedule.has_value(); }
+  std::size_t kernel_passes() const {
+    return choice_.schedule ? choice_.schedule->shapes.size() : 0;
+  }
   bool works_in_place() const { return choice_.schedule && choice_.schedule->works_in_place; }
 
   void run_kernels(const at::Tensor& output) const {
     const Schedule& schedule = choice_.schedule.value();
-    if (explanations)
-      return explanations->push_back({"keel", schedule.shapes.size(), choice_.reason});
+    if (explanations) explanations->push_back({"keel", schedule.shapes.size(), choice_.reason});
     run(*get_plan(plan_passes(problem_, schedule)),
         {.inverse = transform_.inverse,
          .schedule = &schedule,
@@ -126,9 +129,10 @@ class Call {
   }
 
   at::Tensor run_cufft(const OutputLayout& layout) const {
-    if (!explanations) return staged_transform(input_, transform_, layout, make_cufft_engine);
-    explanations->push_back({"cufft", staged_passes(input_, transform_, layout), choice_.reason});
-    return layout.allocate();
+    if (explanations) {
+      explanations->push_back({"cufft", staged_passes(input_, transform_, layout), choice_.reason});
+    }
+    return staged_transform(input_, transform_, layout, make_cufft_engine);
   }
 
  private:
@@ -178,7 +182,16 @@ void transform_on_card_into(const at::Tensor& input, const Transform& transform,
   copy_into(transform_in_own_layout(input, transform), output);
 }
 
+std::size_t kernel_passes_on_gpu(const at::Tensor& input, const Transform& transform) {
+  const OutputLayout layout(input, transform);
+  return Call(input, transform, c10::asIntArrayRefUnchecked(layout.sizes),
+              c10::asIntArrayRefUnchecked(layout.strides))
+      .kernel_passes();
+}
+
 KernelSite card_site(c10::Device card) {
+  // Every transform comes through here before it looks for a plan.
+  adopt_torch_plan_limit(card.index());
   const Runtime::Device& device = Runtime::instance().device(card.index());
   const char* const obstacle = device.can_compile_kernels
                                    ? why_no_kernels(device.properties)

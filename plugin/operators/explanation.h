@@ -12,8 +12,8 @@ struct Explanation {
   const char* reason;
 };
 
-/// While this has a value, the thread's transforms add to it how they would be done, and do
-/// nothing.
+/// While this has a value, the thread's transforms add to it how they are done. It must never
+/// change what they compute.
 inline thread_local std::optional<std::vector<Explanation>> explanations;
 
 }  // namespace keel

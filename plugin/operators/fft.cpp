@@ -6,8 +6,10 @@
 
 #include <algorithm>
 
+#include "plugin/operators/card_transform.h"
 #include "plugin/operators/out_argument.h"
 #include "plugin/operators/result_types.h"
+#include "plugin/operators/symbolic_sizes.h"
 #include "plugin/runtime.h"
 
 namespace keel {
@@ -31,22 +33,27 @@ at::Tensor deliver(const at::Tensor& result, at::Tensor* out) {
 
 bool takes_whole(const at::Tensor& input, const Transform& transform) {
   for (std::size_t i = 0; i < transform.dims.size(); ++i) {
-    if (input.sym_size(transform.dims[i]) != transform.lengths[i]) return false;
+    if (!known_equal(input.sym_size(transform.dims[i]), transform.lengths[i])) return false;
   }
   return true;
+}
+
+/// Adds what follows from the function and the input's dtype to a transform's dims and lengths.
+void complete(Transform& transform, const Fft& fft, const at::Tensor& input, Norm norm) {
+  TORCH_CHECK(!reads_real(fft.kind) || !input.is_complex(), fft.name,
+              " expects a real input tensor, but got ", input.scalar_type());
+  const bool widens = fft.kind == Kind::complex_to_complex && !input.is_complex();
+  transform.kind = widens ? Kind::real_to_complex : fft.kind;
+  transform.inverse = fft.inverse;
+  transform.scaling = scaling_for(norm, fft.inverse);
+  transform.precision = result_precision(input);
 }
 
 /// `transform` has its dims and lengths.
 at::Tensor apply(const Fft& fft, at::Tensor input, Transform transform, const FftOptions& options) {
   Runtime::instance().check_usable();
-  TORCH_CHECK(!reads_real(fft.kind) || !input.is_complex(), fft.name,
-              " expects a real input tensor, but got ", input.scalar_type());
+  complete(transform, fft, input, options.norm);
   if (options.out != nullptr) check_out(fft.name, input, *options.out, writes_real(fft.kind));
-  const bool widens = fft.kind == Kind::complex_to_complex && !input.is_complex();
-  transform.kind = widens ? Kind::real_to_complex : fft.kind;
-  transform.inverse = fft.inverse;
-  transform.scaling = scaling_for(options.norm, fft.inverse);
-  transform.precision = result_precision(input);
   if (transform.dims.empty()) {
     TORCH_CHECK(!is_one_sided(fft.kind), fft.name, " must transform at least one axis");
     const at::ScalarType type = c10::toComplexType(transform.precision);
@@ -115,11 +122,23 @@ at::Tensor fft_nd(const Fft& fft, const at::Tensor& input, at::OptionalSymIntArr
   transform.dims = chosen_dims(input, shape, dims);
   for (std::size_t i = 0; i < transform.dims.size(); ++i) {
     const bool is_half_spectrum = fft.kind == Kind::half_to_real && i + 1 == transform.dims.size();
-    transform.lengths.push_back(shape && (*shape)[i] != -1
+    transform.lengths.push_back(shape && !known_equal((*shape)[i], -1)
                                     ? (*shape)[i]
                                     : default_length(input, transform.dims[i], is_half_spectrum));
   }
   return apply(fft, input, std::move(transform), options);
+}
+
+std::int64_t kernel_passes(const Fft& fft, const at::Tensor& input, c10::IntArrayRef lengths,
+                           c10::IntArrayRef dims) {
+  Transform transform;
+  transform.dims = chosen_dims(input, c10::fromIntArrayRefSlow(lengths), dims);
+  transform.lengths = {lengths.begin(), lengths.end()};
+  complete(transform, fft, input, std::nullopt);
+  if (!input.is_cuda()) return 0;
+  const at::Tensor read = readable(transform.fit(input), transform);
+  transform.check(read);
+  return static_cast<std::int64_t>(kernel_passes_on_gpu(read, transform));
 }
 
 }  // namespace keel

@@ -37,4 +37,9 @@ at::Tensor fft_1d(const Fft& fft, const at::Tensor& input, std::optional<c10::Sy
 at::Tensor fft_nd(const Fft& fft, const at::Tensor& input, at::OptionalSymIntArrayRef shape,
                   at::OptionalIntArrayRef dims, const FftOptions& options);
 
+/// The passes over memory that Keel's kernels would make for `fft_nd`, or 0 if cuFFT or ATen would
+/// get it. Nothing is transformed. torch_keel.distributed budgets its memory by this.
+std::int64_t kernel_passes(const Fft& fft, const at::Tensor& input, c10::IntArrayRef lengths,
+                           c10::IntArrayRef dims);
+
 }  // namespace keel

@@ -25,7 +25,7 @@ KernelSite KernelSite::of(const at::Tensor& tensor) {
 
 void run_fused(const Schedule& schedule, Launch launch, const at::Tensor& input,
                const at::Tensor& output, const char* reason) {
-  if (explanations) return explanations->push_back({"keel", schedule.shapes.size(), reason});
+  if (explanations) explanations->push_back({"keel", schedule.shapes.size(), reason});
   launch.schedule = &schedule;
   if (input.is_cuda()) return launch_on_card(plan_fused(schedule), launch, input, output);
   std::vector<std::byte> work(schedule.work_size);
@@ -36,5 +36,7 @@ void run_fused(const Schedule& schedule, Launch launch, const at::Tensor& input,
 }
 
 void emulate_kernels(Emulator emulator) { lent_emulator = emulator; }
+
+bool is_emulated(const at::Tensor& tensor) { return tensor.is_cpu() && lent_emulator != nullptr; }
 
 }  // namespace keel

@@ -23,6 +23,7 @@ void run_fused(const Schedule& schedule, Launch launch, const at::Tensor& input,
 /// For tests: signal operators on CPU tensors call `emulator`, as if on an H100. Null ends that.
 using Emulator = void (*)(const Launch* launch, std::size_t shared_bytes);
 void emulate_kernels(Emulator emulator);
+bool is_emulated(const at::Tensor& tensor);
 
 inline Precision precision_of(at::ScalarType type) {
   const at::ScalarType real = c10::toRealValueType(type);

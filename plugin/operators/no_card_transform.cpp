@@ -26,6 +26,10 @@ void transform_on_card_into(const at::Tensor& /*input*/, const Transform& /*tran
   C10_THROW_ERROR(Error, kNoCuda);
 }
 
+std::size_t kernel_passes_on_gpu(const at::Tensor& /*input*/, const Transform& /*transform*/) {
+  C10_THROW_ERROR(Error, kNoCuda);
+}
+
 bool override_torch_fft(bool enabled) {
   static std::atomic<bool> is_on = false;
   return is_on.exchange(enabled);

@@ -38,17 +38,14 @@ bool transform_straight_into(const at::Tensor& input, const Transform& transform
       out.dtype() != layout.options.dtype()) {
     return false;
   }
-  if (!explanations) out.unsafeGetTensorImpl()->bump_version();
+  out.unsafeGetTensorImpl()->bump_version();
   const at::AutoDispatchBelowADInplaceOrView untracked;
   transform_on_card_into(input, transform, out);
   return true;
 }
 
 void copy_into(const at::Tensor& result, const at::Tensor& out) {
-  if (explanations) {
-    if (!explanations->empty()) ++explanations->back().passes;
-    return;
-  }
+  if (explanations && !explanations->empty()) ++explanations->back().passes;
   if (out.sym_sizes() != result.sym_sizes()) out.resize__symint(result.sym_sizes());
   out.copy_(result);
 }

@@ -4,19 +4,27 @@
 
 #include <algorithm>
 
+#include "plugin/operators/symbolic_sizes.h"
 #include "plugin/operators/types_and_dims.h"
 
 namespace keel {
 namespace {
 
+/// Strides that depend on data may not compare, but the outer is then a multiple of the inner.
+bool is_longer_stride(const c10::SymInt& one, const c10::SymInt& other) {
+  if (known_at_most(one, other)) return false;
+  return known_at_most(other, one) || known_equal(one % other, 0);
+}
+
 c10::DimVector memory_order(const at::Tensor& tensor) {
   // A dimension that is expanded or has one element says nothing of order, and stays where it is.
   c10::DimVector places;
   for (std::int64_t dim = 0; dim < tensor.dim(); ++dim) {
-    if (tensor.sym_size(dim) > 1 && tensor.sym_stride(dim) != 0) places.push_back(dim);
+    if (known_at_most(tensor.sym_size(dim), 1) || known_equal(tensor.sym_stride(dim), 0)) continue;
+    places.push_back(dim);
   }
   const auto is_outer = [&](std::int64_t one, std::int64_t other) {
-    return tensor.sym_stride(one) > tensor.sym_stride(other);
+    return is_longer_stride(tensor.sym_stride(one), tensor.sym_stride(other));
   };
   c10::DimVector sorted = places;
   if (!std::ranges::is_sorted(sorted, is_outer)) std::ranges::stable_sort(sorted, is_outer);

@@ -13,8 +13,9 @@
 #include <mutex>
 
 #include "plugin/operators/card_transform.h"
-#include "plugin/operators/explanation.h"
 #include "plugin/operators/out_argument.h"
+#include "plugin/operators/override_plan_cache.h"
+#include "plugin/operators/result_types.h"
 #include "plugin/operators/signal/override_stft.h"
 #include "plugin/operators/torch_order.h"
 #include "plugin/operators/types_and_dims.h"
@@ -33,7 +34,10 @@ struct Request {
     transform.kind = kind;
     transform.inverse = inverse;
     transform.scaling = static_cast<Scaling>(normalization);
-    transform.precision = real_or_complex(c10::toComplexType(given.scalar_type()), /*real=*/true);
+    // PyTorch takes bfloat16 from 2.14, and its result is complex64.
+    transform.precision = given.scalar_type() == at::kBFloat16
+                              ? at::kFloat
+                              : c10::toRealValueType(given.scalar_type());
     for (const std::int64_t dim : dims) {
       transform.dims.push_back(c10::maybe_wrap_dim(dim, given.dim(), /*wrap_scalar=*/false));
       transform.lengths.emplace_back(given.size(dim));
@@ -48,9 +52,8 @@ struct Request {
                              OutputLayout(input, transform, torch_order(input, transform)));
   }
 
+  /// `out` is on the input's device.
   at::Tensor& into(at::Tensor& out) const {
-    TORCH_CHECK(out.device() == input.device(), "Expected all tensors to be on the same device, ",
-                "but out is on ", out.device(), " and the input on ", input.device());
     const OutputLayout layout(input, transform, torch_order(input, transform));
     const c10::IntArrayRef sizes = c10::asIntArrayRefUnchecked(layout.sizes);
     if (out.sizes() == sizes && out.dtype() == layout.options.dtype()) {
@@ -58,8 +61,7 @@ struct Request {
       return out;
     }
     const at::Tensor whole = transform_on_card(input, transform, layout);
-    if (!explanations && at::native::resize_output(out, sizes) &&
-        transform.kind != Kind::real_to_complex) {
+    if (at::native::resize_output(out, sizes) && transform.kind != Kind::real_to_complex) {
       out.as_strided_(sizes, whole.strides());
     }
     copy_into(whole, out);
@@ -70,47 +72,59 @@ struct Request {
   Transform transform;
 };
 
+/// Empty if the call is PyTorch's: the override is off, or Keel does not take these arguments.
+/// PyTorch then computes the result, or raises its own error.
+template <typename... Arguments>
+std::optional<Request> request_for(const at::Tensor& input, const Arguments&... arguments) try {
+  if (!is_on || is_complex_bfloat16(input)) return std::nullopt;
+  return Request(input, arguments...);
+} catch (const c10::Error&) {
+  return std::nullopt;
+}
+
 Kind from_real(bool onesided) { return onesided ? Kind::real_to_half : Kind::real_to_complex; }
 
 at::Tensor c2c(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm, bool forward) {
   const c10::DeviceGuard on_device(input.device());
-  if (!is_on || dims.empty()) return at::native::_fft_c2c_cufft(input, dims, norm, forward);
-  return Request(input, Kind::complex_to_complex, dims, norm, !forward).result();
+  const auto request = request_for(input, Kind::complex_to_complex, dims, norm, !forward);
+  return request ? request->result() : at::native::_fft_c2c_cufft(input, dims, norm, forward);
 }
 
 at::Tensor r2c(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm, bool onesided) {
   const c10::DeviceGuard on_device(input.device());
-  if (!is_on) return at::native::_fft_r2c_cufft(input, dims, norm, onesided);
-  return Request(input, from_real(onesided), dims, norm, /*inverse=*/false).result();
+  const auto request = request_for(input, from_real(onesided), dims, norm, /*inverse=*/false);
+  return request ? request->result() : at::native::_fft_r2c_cufft(input, dims, norm, onesided);
 }
 
 at::Tensor c2r(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm,
                std::int64_t length) {
   const c10::DeviceGuard on_device(input.device());
-  if (!is_on) return at::native::_fft_c2r_cufft(input, dims, norm, length);
-  return Request(input, Kind::half_to_real, dims, norm, /*inverse=*/true, length).result();
+  const auto request = request_for(input, Kind::half_to_real, dims, norm, /*inverse=*/true, length);
+  return request ? request->result() : at::native::_fft_c2r_cufft(input, dims, norm, length);
 }
 
 at::Tensor& c2c_out(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm, bool forward,
                     at::Tensor& out) {
   const c10::DeviceGuard on_device(input.device());
-  if (!is_on || dims.empty())
-    return at::native::_fft_c2c_cufft_out(input, dims, norm, forward, out);
-  return Request(input, Kind::complex_to_complex, dims, norm, !forward).into(out);
+  const auto request = request_for(input, Kind::complex_to_complex, dims, norm, !forward);
+  if (request && out.device() == input.device()) return request->into(out);
+  return at::native::_fft_c2c_cufft_out(input, dims, norm, forward, out);
 }
 
 at::Tensor& r2c_out(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm,
                     bool onesided, at::Tensor& out) {
   const c10::DeviceGuard on_device(input.device());
-  if (!is_on) return at::native::_fft_r2c_cufft_out(input, dims, norm, onesided, out);
-  return Request(input, from_real(onesided), dims, norm, /*inverse=*/false).into(out);
+  const auto request = request_for(input, from_real(onesided), dims, norm, /*inverse=*/false);
+  if (request && out.device() == input.device()) return request->into(out);
+  return at::native::_fft_r2c_cufft_out(input, dims, norm, onesided, out);
 }
 
 at::Tensor& c2r_out(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm,
                     std::int64_t length, at::Tensor& out) {
   const c10::DeviceGuard on_device(input.device());
-  if (!is_on) return at::native::_fft_c2r_cufft_out(input, dims, norm, length, out);
-  return Request(input, Kind::half_to_real, dims, norm, /*inverse=*/true, length).into(out);
+  const auto request = request_for(input, Kind::half_to_real, dims, norm, /*inverse=*/true, length);
+  if (request && out.device() == input.device()) return request->into(out);
+  return at::native::_fft_c2r_cufft_out(input, dims, norm, length, out);
 }
 
 /// PyTorch warns that a kernel is being replaced, which is what the user has asked for.
@@ -132,13 +146,17 @@ void register_kernels() {
   static auto* const composites =
       new torch::Library(torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__);
   override_stft(*composites, is_on);
+  override_plan_cache(*composites, is_on);
 }
 
 }  // namespace
 
 bool override_torch_fft(bool enabled) {
   static std::once_flag registered;
-  if (enabled) std::call_once(registered, register_kernels);
+  if (enabled) {
+    std::call_once(registered, register_kernels);
+    expect_torch_plan_limits();
+  }
   return is_on.exchange(enabled);
 }
 

@@ -30,7 +30,8 @@ at::ScalarType result_precision(const at::Tensor& input) {
 
 at::Tensor readable_as(const at::Tensor& input, at::ScalarType precision, bool complex) {
   const at::ScalarType working = working_type(precision);
-  const bool fits = !is_integral(input) && input.is_complex() == complex &&
+  const bool fits = !is_integral(input) && !is_complex_bfloat16(input) &&
+                    input.is_complex() == complex &&
                     working_type(stored_precision(input)) == working;
   return fits ? input : input.to(real_or_complex(working, !complex));
 }

@@ -4,14 +4,29 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include <algorithm>
+#include <array>
+
 #include "plugin/operators/composite.h"
 #include "plugin/operators/definitions.h"
 #include "plugin/operators/fft.h"
 #include "plugin/operators/transform.h"
+#include "plugin/operators/types_and_dims.h"
 #include "runtime/errors.h"
 
 namespace keel {
 namespace {
+
+struct Family {
+  const char* name;
+  Kind kind;
+  bool inverse;
+};
+
+constexpr std::array kFamilies{
+    Family{"fft", Kind::complex_to_complex, false}, Family{"ifft", Kind::complex_to_complex, true},
+    Family{"rfft", Kind::real_to_half, false},      Family{"irfft", Kind::half_to_real, true},
+    Family{"hfft", Kind::half_to_real, false},      Family{"ihfft", Kind::real_to_half, true}};
 
 /// Both overloads. `Centered` is bool or nothing.
 template <typename Shape, typename Dims, typename... Centered, typename Function>
@@ -46,6 +61,19 @@ void define_family(torch::Library& library, const std::string& name, Kind kind, 
       library, {name + 'n', kind, inverse}, "SymInt[1]? s=None, int[1]? dim=None", fft_nd);
 }
 
+void define_kernel_passes(torch::Library& library) {
+  library.def("_kernel_passes(Tensor self, str name, int[] s, int[] dim) -> int",
+              [](const at::Tensor& input, std::string_view name, c10::IntArrayRef lengths,
+                 c10::IntArrayRef dims) {
+                const auto* const family = std::ranges::find_if(kFamilies, [&](const Family& each) {
+                  return name == c10::str(each.name, 'n');
+                });
+                TORCH_CHECK(family != kFamilies.end(), kMisused);
+                return kernel_passes({std::string(name), family->kind, family->inverse}, input,
+                                     lengths, dims);
+              });
+}
+
 }  // namespace
 
 void register_operators() {
@@ -56,15 +84,16 @@ void register_operators() {
   static auto& library =
       *new torch::Library(torch::Library::DEF, "keel", std::nullopt, __FILE__, __LINE__);
   library.def(kTransformSchema, {at::Tag::pt2_compliant_tag});
-  define_family<bool>(library, "fft", Kind::complex_to_complex, /*inverse=*/false);
-  define_family<bool>(library, "ifft", Kind::complex_to_complex, /*inverse=*/true);
-  define_family(library, "rfft", Kind::real_to_half, /*inverse=*/false);
-  define_family(library, "irfft", Kind::half_to_real, /*inverse=*/true);
-  define_family(library, "hfft", Kind::half_to_real, /*inverse=*/false);
-  define_family(library, "ihfft", Kind::real_to_half, /*inverse=*/true);
-  for (auto* add :
-       {implement_cpu_and_shape, implement_cuda, implement_derivatives, define_short_time,
-        define_stft, define_convolve, define_fftconv, define_cosine, define_dct}) {
+  for (const auto& [name, kind, inverse] : kFamilies) {
+    if (is_one_sided(kind)) {
+      define_family(library, name, kind, inverse);
+    } else {
+      define_family<bool>(library, name, kind, inverse);
+    }
+  }
+  for (auto* add : {implement_cpu_and_shape, implement_cuda, implement_derivatives,
+                    define_short_time, define_stft, define_convolve, define_fftconv, define_cosine,
+                    define_dct, define_kernel_passes}) {
     add(library);
   }
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "plugin/operators/symbolic_sizes.h"
 #include "plugin/operators/types_and_dims.h"
 
 namespace keel {
@@ -21,8 +22,7 @@ at::Tensor Transform::fit(at::Tensor input) {
   for (std::size_t i = 0; i < dims.size(); ++i) {
     TORCH_SYM_CHECK(lengths[i].sym_ge(1), "Invalid number of data points (", lengths[i],
                     ") specified");
-    const c10::SymInt most = whole_input_length(i);
-    if (input.sym_size(dims[i]) > most) input = input.narrow_symint(dims[i], 0, most);
+    input = cropped_to(input, dims[i], whole_input_length(i));
     output_lengths.push_back(whole_output_length(i));
   }
   return input;

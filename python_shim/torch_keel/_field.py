@@ -105,8 +105,11 @@ class Field:
         self._part = self._part.view(shape).movedim(0, dim)
         self._order = [dim, *(other for other in range(len(shape)) if other != dim)]
 
-    def _explain(self, step: Step) -> fft.Explanation:
-        return fft.explain(step.function, self._part, s=step.lengths, dim=step.dims)
+    def _kernel_passes(self, step: Step) -> int:
+        """The passes over memory that Keel's kernels would make, or 0 for another engine."""
+        name = step.function.__name__
+        passes: int = torch.ops.keel._kernel_passes(self._part, name, step.lengths, step.dims)
+        return passes
 
     def _longest_besides(self, dims: list[int]) -> int:
         return max(set(range(len(self.shape))) - set(dims), key=self._part.size)
@@ -115,15 +118,15 @@ class Field:
         """Otherwise its dimensions have to be taken one at a time, to keep within three shards."""
         if len(step.dims) == 1 or self._part.numel() == 0:
             return True
-        plan = self._explain(step)
-        if plan.engine != "keel":
+        passes = self._kernel_passes(step)
+        if passes == 0:
             return self._part.size(self._longest_besides(step.dims)) >= _PIECES
         # Real values have no room for the spectrum between two passes, so that takes scratch.
-        return plan.passes == 1 or step.function in (fft.fftn, fft.ifftn)
+        return passes == 1 or step.function in (fft.fftn, fft.ifftn)
 
     def transform(self, step: Step, norm: str | None) -> None:
         function, lengths, dims = step
-        if self._part.numel() == 0 or self._explain(step).engine == "keel":
+        if self._part.numel() == 0 or self._kernel_passes(step) > 0:
             self._part = function(self._part, lengths, dims, norm)
         else:
             cut = self._longest_besides(dims)

@@ -27,6 +27,8 @@ class OneDimension(Protocol):
 
 
 class SeveralDimensions(Protocol):
+    __name__: str
+
     def __call__(
         self,
         input: Tensor,
@@ -52,6 +54,8 @@ class OneComplexDimension(Protocol):
 
 
 class SeveralComplexDimensions(Protocol):
+    __name__: str
+
     def __call__(
         self,
         input: Tensor,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.fft import fftfreq, fftshift, ifftshift, rfftfreq
 
-from torch_keel import _library, _transforms
+from torch_keel import _library, _torchscript, _transforms
 from torch_keel._cosines import dct, dctn, idct, idctn
 from torch_keel._plan_cache import get_plan_cache
 from torch_keel._plan_nodes import Plan1d, PlanNd
@@ -44,9 +44,14 @@ ihfftn = _transforms.several_dimensions("ihfftn")
 for _public in (dct, dctn, idct, idctn, get_plan_cache, Plan1d, PlanNd):
     _public.__module__ = __name__
 
+_torchscript.register_as_operators(
+    fft, ifft, rfft, irfft, hfft, ihfft, fft2, ifft2, rfft2, irfft2, hfft2, ihfft2,
+    fftn, ifftn, rfftn, irfftn, hfftn, ihfftn, dct, idct, dctn, idctn,
+)  # fmt: skip
+
 
 class override:  # noqa: N801
-    """Send `torch.fft` on cards through Keel, or give it back to PyTorch, for every thread.
+    """Send `torch.fft` on GPUs through Keel, or give it back to PyTorch, for every thread.
 
     The call itself switches. As a context manager it also restores the earlier setting at the end.
     """
@@ -79,7 +84,7 @@ class Explanation:
 def explain(fn: Callable[..., object], x: Tensor, **kwargs: object) -> Explanation:
     """Which engine `fn(x, **kwargs)` gets, in how many passes, and why.
 
-    `fn` is called, but its transform is only planned: nothing is compiled, cached or computed.
+    `fn` runs as it would otherwise, with all its effects. Its result is dropped.
     """
     _library.call("begin_explaining")
     try:
@@ -89,7 +94,7 @@ def explain(fn: Callable[..., object], x: Tensor, **kwargs: object) -> Explanati
     if not lines:
         raise ValueError(
             "That call gives Keel nothing to transform. "
-            "torch.fft reaches Keel only on a card, under fft.override()."
+            "torch.fft reaches Keel only on a GPU, under fft.override()."
         )
     found = [line.split(" ", 2) for line in lines]
     engines, passes, reasons = (list(column) for column in zip(*found, strict=True))

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torch_keel import _vmap  # noqa: F401  (It registers torch.ops.keel, with its rules.)
+from torch_keel import _torchscript, _vmap  # noqa: F401  (It registers torch.ops.keel, with its rules.)
 
 __all__ = ["fftconv", "istft", "spectrogram", "stft"]
 
@@ -88,3 +88,6 @@ def fftconv(x: Tensor, kernel: Tensor, mode: str = "full") -> Tensor:
     """
     result: Tensor = torch.ops.keel.fftconv.default(x, kernel, mode)
     return result
+
+
+_torchscript.register_as_operators(stft, istft, spectrogram, fftconv)

@@ -164,14 +164,14 @@ def test_pickles_name_no_private_module(module):
         assert b"torch_keel._" not in pickle.dumps(getattr(module, name)), name
 
 
-def test_explain_on_the_cpu_computes_nothing():
+def test_explain_on_the_cpu():
     data = torch.randn(4, 16, dtype=torch.cfloat)
     out = torch.zeros_like(data)
     assert (
         str(fft.explain(fft.fft, data)) == "aten, in 1 pass over memory, because it is on the CPU"
     )
     assert fft.explain(fft.ifft, data, n=16, out=out).passes == 3
-    assert not out.any()
+    assert torch.equal(out, fft.ifft(data))
     with pytest.raises(ValueError, match="nothing to transform"):
         fft.explain(torch.fft.fft, data)
     with pytest.raises(RuntimeError, match="Invalid normalization"):
@@ -194,9 +194,36 @@ def test_explain_on_the_cpu_computes_nothing():
         ("irfft", (1, 500_004), "cufft", 3, "too long"),
     ],
 )
-def test_explain_on_a_card_builds_no_plan(name, shape, engine, passes, reason):
-    fft.get_plan_cache().clear()
-    explanation = fft.explain(getattr(fft, name), random_input(name, shape, "cuda"))
+def test_explain_on_a_gpu(name, shape, engine, passes, reason):
+    data = random_input(name, shape, "cuda")
+    explanation = fft.explain(getattr(fft, name), data)
     assert (explanation.engine, explanation.passes) == (engine, passes)
     assert reason in explanation.reason
+
+
+@gpu
+@pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn", "irfftn"])
+@pytest.mark.parametrize("shape", [(3, 5, 7), (100, 64, 64), (2, 1024, 1024)])
+def test_distributed_transforms_learn_the_passes_without_a_plan(name, shape):
+    data, lengths = random_input(name, shape, "cuda"), list(shape[1:])
+    fft.get_plan_cache().clear()
+    passes = torch.ops.keel._kernel_passes(data, name, lengths, [1, 2])
     assert len(fft.get_plan_cache()) == 0
+    explanation = fft.explain(getattr(fft, name), data, s=lengths, dim=[1, 2])
+    assert passes == (explanation.passes if explanation.engine == "keel" else 0)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        fft.rfft,
+        fft.dct,
+        partial(signal.spectrogram, n_fft=16),
+        lambda x: signal.istft(signal.stft(x, 16, return_complex=True), 16),
+        lambda x: signal.fftconv(x, x),
+    ],
+)
+def test_what_an_explained_function_keeps_is_right(site, transform):
+    data, kept = torch.randn(3, 100, device=site), []
+    fft.explain(lambda x: kept.append(transform(x)), data)
+    assert torch.equal(kept[0], transform(data))

@@ -2,6 +2,7 @@ import pytest
 import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from torch.utils.flop_counter import FlopCounterMode
 
 from framings import framings, laid_out, torch_istft
 from support import assert_same_with_gradients, exact, relative_error
@@ -106,24 +107,70 @@ def test_it_refuses_just_the_windows_that_torch_does(device, frames, length, cen
         assert refuses(signal.istft, spectra, 16, 8, window=window.to(device)) == want
 
 
-def test_a_window_is_checked_again_when_it_changes(device):
-    spectra, window = random_spectra(9, 20, device=device), torch.ones(16, device=device)
+@settings(max_examples=300)
+@given(st.data())
+def test_any_gap_in_any_framing_is_found_as_torch_finds_it(source):
+    n_fft = source.draw(st.integers(2, 12))
+    width = source.draw(st.integers(1, n_fft))
+    # 1 and 1j have squares that cancel.
+    values = source.draw(st.sampled_from([(0.0, 1.0, 2.0, 1e-6), (1 + 0j, 1j, 2 + 0j)]))
+    window = torch.tensor(
+        source.draw(st.lists(st.sampled_from(values), min_size=width, max_size=width))
+    )
+    spectra = random_spectra(n_fft, source.draw(st.integers(2, 20)))
+    arguments = spectra, n_fft, source.draw(st.integers(1, width)), width, window
+    options = {
+        "center": source.draw(st.booleans()),
+        "length": source.draw(st.none() | st.integers(1, 100)),
+        "return_complex": True,
+    }
+    try:
+        torch.istft(*arguments, **options)
+    except RuntimeError:
+        with pytest.raises(RuntimeError, match="window overlap add min"):
+            signal.istft(*arguments, **options)
+    else:
+        signal.istft(*arguments, **options)
+
+
+@pytest.mark.parametrize("istft", [signal.istft, torch.istft], ids=["keel", "override"])
+@pytest.mark.parametrize("alias", [lambda w: w, lambda w: w.data, torch.from_dlpack])
+@pytest.mark.parametrize("inference", [False, True])
+def test_a_window_is_checked_at_every_call_however_it_changed(site, istft, alias, inference):
+    with fft.override(), torch.inference_mode(inference):
+        spectra, window = random_spectra(9, 20, device=site), torch.ones(16, device=site)
+        istft(spectra, 16, window=window)
+        alias(window)[3:] = 0
+        with pytest.raises(RuntimeError, match="window overlap add min: "):
+            istft(spectra, 16, window=window)
+        alias(window).fill_(1)
+        assert istft(spectra, 16, window=window).isfinite().all()
+
+
+@pytest.mark.gpu
+def test_the_check_sees_a_change_that_a_graph_has_only_queued():
+    spectra, window = random_spectra(9, 20, device="cuda"), torch.ones(16, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        window.zero_()
     signal.istft(spectra, 16, window=window)
-    window.zero_()
+    torch.cuda._sleep(200_000_000)
+    graph.replay()
     with pytest.raises(RuntimeError, match="window overlap add min"):
         signal.istft(spectra, 16, window=window)
-    window.data.fill_(1)
-    assert signal.istft(spectra, 16, window=window).isfinite().all()
 
 
-def test_a_known_window_is_not_read_for_another_length(emulated_kernels):
-    window = torch.hann_window(16)
-    signal.istft(random_spectra(9, 50), 16, window=window)
-    spectra = random_spectra(9, 77)
-    activities = [torch.profiler.ProfilerActivity.CPU]
-    with torch.profiler.profile(activities=activities, acc_events=True) as run:
-        signal.istft(spectra, 16, window=window, length=290)
-    assert not {"aten::copy_", "aten::item"} & {event.name for event in run.events()}
+@pytest.mark.parametrize("learned", [False, True])
+def test_a_window_is_checked_under_a_dispatch_mode_and_torch_func(site, learned):
+    def total(window):
+        return signal.istft(spectra, 16, window=window).sum()
+
+    spectra = random_spectra(9, 20, device=site)
+    windows = torch.stack([torch.ones(16), torch.zeros(16)]).to(site)
+    with FlopCounterMode(display=False), pytest.raises(RuntimeError, match="overlap add min"):
+        total(windows[1].requires_grad_(learned))
+    with pytest.raises(RuntimeError, match="overlap add min"):
+        torch.func.vmap(torch.func.grad(total) if learned else total)(windows)
 
 
 @pytest.mark.parametrize(

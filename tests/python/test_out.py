@@ -62,10 +62,11 @@ def test_the_kernels_write_straight_to_out(module):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("size", [0, 16])
-def test_explain_leaves_out_alone(module, size):
-    out = torch.zeros(size, dtype=torch.cfloat, device="cuda")
-    fft.explain(module.fft, random_input("fft", (16,), "cuda"), out=out)
-    assert out.tolist() == [0] * size
+def test_an_explained_call_fills_out(module, size):
+    data = random_input("fft", (16,), "cuda")
+    out = data.new_zeros(size)
+    fft.explain(module.fft, data, out=out)
+    assert relative_error(out, reference("fft", data)) < 1e-6
 
 
 def test_refusals(device):

@@ -12,6 +12,7 @@ from support import (
     kernels_launched,
     random_input,
     reference,
+    relative_error,
     run_python,
 )
 from torch_keel import fft
@@ -97,7 +98,44 @@ for function in (energy, torch.compile(energy, fullgraph=True)):
 import torch_keel
 cache = torch_keel.fft.get_plan_cache()
 assert all("keel" in str(node) for _, node in cache)
+torch_keel.fft.override(False)
 print(cache.stats()["hits"] >= 4, torch.backends.cuda.cufft_plan_cache.size)
 """
     done = run_python("-c", program, KEEL_FFT="1", KEEL_ALLOCATOR=allocator)
     assert (done.stdout, done.stderr) == ("True 0\n", "")
+
+
+@pytest.mark.parametrize("onesided", [True, False])
+@pytest.mark.parametrize("shape", [(3, 30), (64, 4096)])
+def test_bfloat16_gives_complex64(card, onesided, shape):
+    """Before PyTorch 2.14, torch.fft refuses bfloat16 before it comes to this operator."""
+    data = torch.randn(shape, device=card).bfloat16()
+    with fft.override():
+        results = [torch._fft_r2c(data, [1], 0, onesided)]
+        if torch.__version__ >= "2.14":
+            results.append((torch.fft.rfft if onesided else torch.fft.fft)(data))
+    for got in results:
+        assert got.dtype == torch.complex64
+        assert relative_error(got, reference("rfft" if onesided else "fft", data)) < 1e-6
+
+
+@gpu
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda z: torch._fft_c2c(z, [], 0, True),
+        lambda z: torch._fft_r2c(z, [0], 0, True),
+        lambda z: torch._fft_c2r(z.real, [0], 0, 6),
+    ],
+)
+def test_a_call_that_keel_does_not_take_gets_pytorchs_own_result_or_error(call):
+    def outcome():
+        try:
+            return call(data).tolist()
+        except RuntimeError as error:
+            return str(error).splitlines()[0]
+
+    data = random_input("fft", (4,), "cuda")
+    stock = outcome()
+    with fft.override():
+        assert outcome() == stock

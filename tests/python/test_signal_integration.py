@@ -164,7 +164,7 @@ assert "torch_keel" not in sys.modules
 
 
 @gpu
-def test_after_one_call_nothing_waits_and_a_graph_replays(card, operator):
+def test_after_one_call_nothing_synchronizes_the_stream_and_a_graph_replays(card, operator):
     def both():
         result = operator(data, window)
         return result, *torch.autograd.grad(result.sum(), data)

@@ -34,8 +34,9 @@ at::Tensor by_plain_transforms(const Convolve& call, const at::Tensor& signal,
   const std::int64_t length = plain_block_length(signal.size(-1), taps.size(-1));
   const std::int64_t start = call.start.expect_int() + (call.correlates ? overlap : 0);
   const std::int64_t count = call.count.expect_int();
+  // Not a lazy conjugate, which PyTorch ignores inside a kernel that a dispatch mode has called.
   const at::Tensor filter =
-      call.correlates ? in_working_type(taps).flip(-1).conj() : in_working_type(taps);
+      call.correlates ? in_working_type(taps).flip(-1).conj_physical_() : in_working_type(taps);
   if (whole <= length) {
     const at::Tensor full = cyclic_convolution(in_working_type(signal), filter, length, whole);
     return at::constant_pad_nd(full, {-start, start + count - whole});

@@ -5,6 +5,7 @@
 
 #include "plugin/operators/definitions.h"
 #include "plugin/operators/derivatives.h"
+#include "plugin/operators/symbolic_sizes.h"
 #include "plugin/operators/types_and_dims.h"
 
 namespace keel {
@@ -26,7 +27,7 @@ struct Operand {
   at::Tensor gradient(c10::SymInt start, bool correlates, const at::Tensor& signal,
                       const at::Tensor& taps) const {
     Convolve call{std::move(start), sizes.back(), correlates, c10::toRealValueType(type)};
-    if (call.output_sizes(signal, taps) == sizes) return call(signal, taps);
+    if (known_equal(call.output_sizes(signal, taps), sizes)) return call(signal, taps);
     call.precision = working_type(type);
     return at::sum_to(call(signal, taps), c10::SymIntArrayRef(sizes)).to(type);
   }
@@ -56,12 +57,18 @@ at::Tensor convolved_tangent(const Convolve& call, const at::Tensor& signal,
   return has_tangent(signal) ? from_taps.add(call(tangent_of(signal), primal(taps))) : from_taps;
 }
 
+/// An operand that is not learned may be a buffer, which DistributedDataParallel overwrites at each
+/// forward pass. A convolution by torch.fft survives that, since it saves padded copies.
+at::Tensor to_save(const at::Tensor& operand) {
+  return needs_gradient(operand) ? operand : operand.clone();
+}
+
 at::Tensor differentiate_convolution(const Convolve& call, const at::Tensor& signal,
                                      const at::Tensor& taps) {
   at::Tensor output = below_autograd(call, signal, taps);
   if (needs_gradient(signal) || needs_gradient(taps)) {
-    const Tensors saved{needs_gradient(taps) ? signal : at::Tensor(),
-                        needs_gradient(signal) ? taps : at::Tensor()};
+    const Tensors saved{needs_gradient(taps) ? to_save(signal) : at::Tensor(),
+                        needs_gradient(signal) ? to_save(taps) : at::Tensor()};
     record_backward("KeelConvolveBackward", output, {signal, taps}, saved,
                     backward_of(call, Operand(signal), Operand(taps)));
   }
@@ -89,9 +96,15 @@ at::Tensor convolve_kernel(const at::Tensor& signal, const at::Tensor& taps, c10
 }  // namespace
 
 c10::SymDimVector Convolve::output_sizes(const at::Tensor& signal, const at::Tensor& taps) const {
-  const std::size_t leading = signal.dim() - 1;
-  c10::SymDimVector sizes = at::infer_size_symdimvector(signal.sym_sizes().slice(0, leading),
-                                                        taps.sym_sizes().slice(0, leading));
+  // Not at::infer_size, which raises for a size that depends on data.
+  c10::SymDimVector sizes;
+  for (std::int64_t dim = 0; dim + 1 < signal.dim(); ++dim) {
+    const c10::SymInt one = signal.sym_size(dim);
+    const c10::SymInt other = taps.sym_size(dim);
+    const bool expands_signal = known_equal(one, 1);
+    if (!expands_signal && !known_equal(other, 1)) TORCH_SYM_CHECK(one.sym_eq(other), kMisused);
+    sizes.push_back(expands_signal ? other : one);
+  }
   sizes.push_back(count);
   return sizes;
 }

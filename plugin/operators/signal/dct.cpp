@@ -9,6 +9,7 @@
 #include "plugin/operators/fft.h"
 #include "plugin/operators/result_types.h"
 #include "plugin/operators/signal/cosine_transform.h"
+#include "plugin/operators/symbolic_sizes.h"
 #include "plugin/runtime.h"
 
 namespace keel {
@@ -32,7 +33,7 @@ at::Tensor along_each(at::Tensor values, CosineTransform transform, c10::IntArra
     TORCH_SYM_CHECK(length.sym_ge(1), "Invalid number of data points (", length, ") specified");
     if (transform.type == 1)
       TORCH_SYM_CHECK(length.sym_ge(2), "A DCT of type 1 needs at least 2 points.");
-    if (values.sym_size(dims[i]) > length) values = values.narrow_symint(dims[i], 0, length);
+    values = cropped_to(values, dims[i], length);
     transform.dim = dims[i];
     transform.length = transform.output_length = length;
     transform.precision = i + 1 == dims.size() ? precision : working_type(precision);
@@ -72,7 +73,8 @@ at::Tensor dctn(const at::Tensor& input, std::int64_t type, at::OptionalSymIntAr
   const c10::DimVector chosen = chosen_dims(input, shape, dims);
   c10::SymDimVector lengths;
   for (std::size_t i = 0; i < chosen.size(); ++i) {
-    lengths.push_back(shape && (*shape)[i] != -1 ? (*shape)[i] : input.sym_size(chosen[i]));
+    lengths.push_back(shape && !known_equal((*shape)[i], -1) ? (*shape)[i]
+                                                             : input.sym_size(chosen[i]));
   }
   return cosines(Inverse, input, type, chosen, lengths, norm);
 }

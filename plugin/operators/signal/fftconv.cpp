@@ -6,6 +6,7 @@
 #include "plugin/operators/definitions.h"
 #include "plugin/operators/result_types.h"
 #include "plugin/operators/signal/convolve.h"
+#include "plugin/operators/symbolic_sizes.h"
 #include "plugin/runtime.h"
 
 namespace keel {
@@ -19,14 +20,16 @@ void check_operands(const at::Tensor& signal, const at::Tensor& kernel) {
     return c10::str("a signal of ", signal.sym_sizes(), " and a kernel of ", kernel.sym_sizes());
   };
   for (const at::Tensor& operand : {signal, kernel}) {
-    TORCH_CHECK(operand.dim() > 0 && operand.sym_size(-1) > 0,
-                "fftconv needs a last dimension that is not empty, but got ", shapes(), '.');
+    const c10::SymInt size = operand.dim() > 0 ? operand.sym_size(-1) : 0;
+    TORCH_SYM_CHECK(size.sym_gt(0), "fftconv needs a last dimension that is not empty, but got ",
+                    shapes(), '.');
   }
   for (std::int64_t dim = -2; dim >= -std::min(signal.dim(), kernel.dim()); --dim) {
     const c10::SymInt one = signal.sym_size(dim);
     const c10::SymInt other = kernel.sym_size(dim);
-    TORCH_CHECK(one == other || one == 1 || other == 1,
-                "fftconv: all but the last dimension must broadcast, but got ", shapes(), '.');
+    if (known_equal(one, 1) || known_equal(other, 1)) continue;
+    TORCH_SYM_CHECK(one.sym_eq(other),
+                    "fftconv: all but the last dimension must broadcast, but got ", shapes(), '.');
   }
 }
 
@@ -38,7 +41,7 @@ at::Tensor with_dimensions(at::Tensor tensor, std::int64_t count) {
 /// Taps that are a period apart meet the same samples.
 at::Tensor wrapped(const at::Tensor& taps, const c10::SymInt& period) {
   const c10::SymInt size = taps.sym_size(-1);
-  if (size <= period) return taps;
+  if (known_at_most(size, period)) return taps;
   const c10::SymInt turns = (size + period - 1) / period;
   return at::constant_pad_nd_symint(in_working_type(taps), {0, turns * period - size})
       .unflatten_symint(-1, {turns, period})
@@ -73,7 +76,7 @@ at::Tensor fftconv(const at::Tensor& input, const at::Tensor& kernel, std::strin
   } else {
     TORCH_CHECK(mode == "causal", "fftconv: mode=\"", mode,
                 "\" is not a mode. Choose full, same, valid, causal or circular.");
-    if (size > samples) taps = taps.narrow_symint(-1, 0, samples);
+    taps = cropped_to(taps, -1, samples);
   }
   return call(signal, taps);
 }

@@ -36,6 +36,7 @@ void check(const ShortTime& call, const at::Tensor& input, const at::Tensor& win
   TORCH_CHECK(is_precision(given) && is_precision(call.precision) &&
                   working_type(given) == working_type(call.precision),
               kMisused);
+  TORCH_CHECK(synthesises || !call.normalizes, kMisused);
   TORCH_CHECK(call.window_length > 0 && call.window_length <= call.length, kMisused);
   TORCH_CHECK(call.hop > 0 && call.before >= 0 && input.dim() > (synthesises ? 1 : 0), kMisused);
   TORCH_SYM_CHECK(call.frames.sym_ge(1), kMisused);
@@ -47,11 +48,20 @@ void check(const ShortTime& call, const at::Tensor& input, const at::Tensor& win
   TORCH_CHECK(gradient.defined() == (call.role == Role::spectrogram_gradient), kMisused);
 }
 
-at::Tensor compute_short_time(const ShortTime& call, const at::Tensor& input,
-                              const at::Tensor& window, const at::Tensor& gradient) {
-  if (call.normalizes) check_invertible(call, window);
+at::Tensor fused_or_staged(const ShortTime& call, const at::Tensor& input, const at::Tensor& window,
+                           const at::Tensor& gradient) {
   const at::Tensor fused = fused_short_time(call, input, window, gradient);
   return fused.defined() ? fused : staged_short_time(call, input, window, gradient).contiguous();
+}
+
+at::Tensor compute_short_time(const ShortTime& call, const at::Tensor& input,
+                              const at::Tensor& window, const at::Tensor& gradient) {
+  if (!call.normalizes) return fused_or_staged(call, input, window, gradient);
+  const WindowCheck window_check(call, window);
+  at::Tensor signal =
+      input.numel() == 0 ? call.allocate(input) : fused_or_staged(call, input, window, gradient);
+  window_check.finish();
+  return signal;
 }
 
 at::Tensor allocate_short_time(const ShortTime& call, const at::Tensor& input,
@@ -91,18 +101,36 @@ Backward backward_of(const ShortTime& call, at::ScalarType input_type) {
           }};
 }
 
+/// Up here the window may be a wrapper of torch.func's, with no values to read. A synthesis of an
+/// empty batch takes it down to the kernel, which checks it.
+void check_window(const ShortTime& call, const at::Tensor& spectra, const at::Tensor& window) {
+  call(spectra.new_empty_symint({0, call.frames, call.bins()}), window.detach());
+}
+
+/// The backward pass gets a window of its own. The caller's is usually a buffer, which
+/// DistributedDataParallel overwrites at each forward pass.
+at::Tensor with_backward(ShortTime call, const at::Tensor& input, const at::Tensor& window) {
+  at::Tensor own_window;
+  if (window.defined()) {
+    own_window = whole_window(call, window, input);
+    if (own_window.is_same(window)) own_window = window.clone();
+    call.window_length = call.length;
+  }
+  at::Tensor output = below_autograd(call, input, own_window);
+  const at::Tensor needed = call.role == Role::spectrogram ? input : at::Tensor();
+  record_backward("KeelShortTimeBackward", output, {input}, {own_window, needed},
+                  backward_of(call, input.scalar_type()));
+  return output;
+}
+
 at::Tensor differentiate_short_time(const ShortTime& call, const at::Tensor& input,
                                     const at::Tensor& window, const at::Tensor& gradient) {
   if (needs_stages(call, input, window, gradient)) {
-    if (call.normalizes) check_invertible(call, window);
+    if (call.normalizes) check_window(call, input, window);
     return staged_short_time(call, input, window, gradient);
   }
-  at::Tensor output = below_autograd(call, input, window, gradient);
-  if (needs_gradient(input)) {
-    const at::Tensor needed = call.role == Role::spectrogram ? input : at::Tensor();
-    record_backward("KeelShortTimeBackward", output, {input}, {window, needed},
-                    backward_of(call, input.scalar_type()));
-  }
+  at::Tensor output = needs_gradient(input) ? with_backward(call, input, window)
+                                            : below_autograd(call, input, window, gradient);
   if (has_tangent(input)) set_tangent(output, call(tangent_of(input), window));
   return output;
 }

@@ -119,7 +119,7 @@ at::Tensor spectrogram(const at::Tensor& input, std::int64_t n_fft, Integer hop_
   call.eps = eps;
   const WithoutAutocast as_typed;
   const at::Tensor values = call(framed.input, framed.window);
-  return (filterbank ? through_filterbank(values, *filterbank) : values).mT();
+  return (filterbank ? through_filterbank(values, *filterbank) : values).transpose_(-2, -1);
 }
 
 /// The bins that the inverse reads, as (..., frames, bins).
@@ -139,11 +139,27 @@ at::Tensor take_bins(Framed& framed, Switch onesided, bool return_complex) {
   return framed.input.narrow(-2, 0, call.bins()).mT();
 }
 
+/// The operator that prepares a call and runs it.
+template <typename... Arguments>
+auto as_operator(PreparedStft (*prepare)(Arguments...)) {
+  return [prepare](Arguments... arguments) {
+    return prepare(std::forward<Arguments>(arguments)...).run();
+  };
+}
+
 }  // namespace
 
-at::Tensor stft(const at::Tensor& input, std::int64_t n_fft, Integer hop_length, Integer win_length,
-                const Window& window, bool center, std::string_view pad_mode, bool normalized,
-                Switch onesided, Switch return_complex, Switch align_to_window) {
+at::Tensor PreparedStft::run() const {
+  const WithoutAutocast as_typed;
+  at::Tensor result = call(input, window);
+  if (call.role == Role::analysis) result.transpose_(-2, -1);
+  return as_real ? at::view_as_real(result) : result;
+}
+
+PreparedStft prepare_stft(const at::Tensor& input, std::int64_t n_fft, Integer hop_length,
+                          Integer win_length, const Window& window, bool center,
+                          std::string_view pad_mode, bool normalized, Switch onesided,
+                          Switch return_complex, Switch align_to_window) {
   Framed framed("stft", input, n_fft, hop_length, win_length, window);
   const bool is_complex = framed.input.is_complex();
   TORCH_CHECK(return_complex || is_complex,
@@ -154,15 +170,13 @@ at::Tensor stft(const at::Tensor& input, std::int64_t n_fft, Integer hop_length,
               "stft align_to_window should only be set when center = false.");
   framed.cut(center, pad_mode, normalized, onesided.value_or(true),
              align_to_window.value_or(false));
-  const WithoutAutocast as_typed;
-  const at::Tensor spectra = framed.call(framed.input, framed.window).mT();
-  return return_complex.value_or(true) ? spectra : at::view_as_real(spectra);
+  return {framed.call, framed.input, framed.window, /*as_real=*/!return_complex.value_or(true)};
 }
 
-at::Tensor istft(const at::Tensor& input, std::int64_t n_fft, Integer hop_length,
-                 Integer win_length, const Window& window, bool center, bool normalized,
-                 Switch onesided, std::optional<c10::SymInt> length, bool return_complex,
-                 std::optional<std::string_view> padding) {
+PreparedStft prepare_istft(const at::Tensor& input, std::int64_t n_fft, Integer hop_length,
+                           Integer win_length, const Window& window, bool center, bool normalized,
+                           Switch onesided, std::optional<c10::SymInt> length, bool return_complex,
+                           std::optional<std::string_view> padding) {
   Framed framed("istft", input, n_fft, hop_length, win_length, window);
   ShortTime& call = framed.call;
   TORCH_CHECK(input.is_complex(),
@@ -185,8 +199,7 @@ at::Tensor istft(const at::Tensor& input, std::int64_t n_fft, Integer hop_length
   if (length) call.samples = std::move(*length);
   TORCH_SYM_CHECK(call.samples.sym_ge(1), "istft: the result would have ", call.samples,
                   " samples. Give more frames, or a length above 0.");
-  const WithoutAutocast as_typed;
-  return call(spectra, framed.window);
+  return {call, spectra, framed.window};
 }
 
 void define_stft(torch::Library& library) {
@@ -198,7 +211,7 @@ void define_stft(torch::Library& library) {
                    analysis +
                        "bool? onesided=None, bool? return_complex=None, "
                        "bool? align_to_window=None) -> Tensor",
-                   &stft);
+                   as_operator(prepare_stft));
   define_composite(
       library, "spectrogram",
       analysis + "*, float power=2.0, float eps=0.0, Tensor? filterbank=None) -> Tensor",
@@ -207,7 +220,7 @@ void define_stft(torch::Library& library) {
                    framing +
                        "bool normalized=False, bool? onesided=None, SymInt? length=None, "
                        "bool return_complex=False, *, str? padding=None) -> Tensor",
-                   &istft);
+                   as_operator(prepare_istft));
 }
 
 }  // namespace keel

@@ -6,19 +6,33 @@
 #include <optional>
 #include <string_view>
 
+#include "plugin/operators/signal/short_time.h"
+
 namespace keel {
 
 using Integer = std::optional<std::int64_t>;
 using Switch = std::optional<bool>;
 using Window = std::optional<at::Tensor>;
 
-at::Tensor stft(const at::Tensor& input, std::int64_t n_fft, Integer hop_length, Integer win_length,
-                const Window& window, bool center, std::string_view pad_mode, bool normalized,
-                Switch onesided, Switch return_complex, Switch align_to_window);
+/// A call whose arguments have been accepted, and which has launched no transform yet.
+struct PreparedStft {
+  /// The result is no view unless `as_real`, so it can be changed in place wherever PyTorch's can.
+  at::Tensor run() const;
 
-at::Tensor istft(const at::Tensor& input, std::int64_t n_fft, Integer hop_length,
-                 Integer win_length, const Window& window, bool center, bool normalized,
-                 Switch onesided, std::optional<c10::SymInt> length, bool return_complex,
-                 std::optional<std::string_view> padding);
+  ShortTime call;
+  at::Tensor input;
+  at::Tensor window;
+  bool as_real = false;  ///< For `return_complex=False` in stft.
+};
+
+/// Both throw c10::Error for arguments that Keel does not take.
+PreparedStft prepare_stft(const at::Tensor& input, std::int64_t n_fft, Integer hop_length,
+                          Integer win_length, const Window& window, bool center,
+                          std::string_view pad_mode, bool normalized, Switch onesided,
+                          Switch return_complex, Switch align_to_window);
+PreparedStft prepare_istft(const at::Tensor& input, std::int64_t n_fft, Integer hop_length,
+                           Integer win_length, const Window& window, bool center, bool normalized,
+                           Switch onesided, std::optional<c10::SymInt> length, bool return_complex,
+                           std::optional<std::string_view> padding);
 
 }  // namespace keel

@@ -1,128 +1,81 @@
 #include "plugin/operators/signal/window_check.h"
 
-#include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/ops/ones.h>
+#include <c10/core/DeviceGuard.h>
 
 #include <algorithm>
-#include <list>
-#include <map>
-#include <mutex>
-#include <tuple>
+#include <cmath>
+#include <limits>
+#include <vector>
 
 #include "plugin/operators/card_transform.h"
-#include "plugin/operators/explanation.h"
-#include "plugin/operators/signal/staged_short_time.h"
 
 namespace keel {
 namespace {
 
-constexpr double kLeastEnvelope = 1e-11;  // As in torch.istft.
-constexpr std::size_t kMostWindows = 64;
+constexpr double kMinEnvelope = 1e-11;  // As in torch.istft.
 
-/// A window's values on the host, and what was found with them.
-class KnownWindow {
- public:
-  explicit KnownWindow(const at::Tensor& window)
-      : storage_(window.storage().getWeakStorageImpl()),
-        view_(view_of(window)),
-        values_(window.detach().to(at::kCPU, window.scalar_type(), /*non_blocking=*/false,
-                                   /*copy=*/true)) {}
+/// The smallest magnitude of the overlapped squared windows, over the samples that the result takes
+/// from frames. It is NaN if any is, as in PyTorch. The time is linear in the length of a frame.
+template <typename Value>
+double min_envelope(const ShortTime& call, const at::Tensor& window) {
+  const at::Tensor dense = window.to(c10::CppTypeToScalarType<Value>::value).contiguous();
+  const Value* const values = dense.const_data_ptr<Value>();
+  const std::int64_t length = call.length;
+  const std::int64_t hop = call.hop;
 
-  bool is_gone() const { return storage_.expired(); }
-  bool is(const at::Tensor& window) const {
-    return storage_._unsafe_get_target() == window.storage().unsafeGetStorageImpl() &&
-           view_ == view_of(window);
+  // The envelope of endless frames that start at sample 0. From `length` on it repeats each hop.
+  std::vector<Value> sums(std::max(length, hop));
+  const std::int64_t left = (length - call.window_length) / 2;
+  for (std::int64_t i = 0; i < call.window_length; ++i) sums[left + i] = values[i] * values[i];
+  for (std::int64_t i = hop; i < length; ++i) sums[i] += sums[i - hop];
+  const std::int64_t last_period = std::ssize(sums) - hop;
+  const auto endless = [&](std::int64_t sample) {
+    if (sample < 0) return Value(0);
+    return sums[sample < length ? sample : last_period + (sample - last_period) % hop];
+  };
+
+  // The frames that the call lacks are the same endless ones, from this sample on.
+  const std::int64_t first_missing = call.frames.expect_int() * hop;
+  const std::int64_t end =
+      std::min(call.before + call.samples.expect_int(), call.span().expect_int());
+  const std::int64_t first_repeat = std::max(call.before, last_period) + hop;
+  double least = std::numeric_limits<double>::infinity();
+  for (std::int64_t sample = call.before; sample < end; ++sample) {
+    if (sample >= first_repeat && sample < first_missing) {
+      sample = first_missing - 1;
+      continue;
+    }
+    const double weight = std::abs(endless(sample) - endless(sample - first_missing));
+    if (std::isnan(weight)) return weight;
+    least = std::min(least, weight);
   }
-
-  /// The first sample with no weight, or the end of the span.
-  std::int64_t first_gap(const ShortTime& call) {
-    const std::lock_guard lock(mutex_);
-    const std::tuple key(call.length, call.hop, call.before, call.frames.expect_int());
-    if (!gaps_.contains(key)) gaps_[key] = find_gap(call, values_);
-    return gaps_[key];
-  }
-
-  static std::int64_t find_gap(const ShortTime& call, const at::Tensor& window) {
-    const at::Tensor sums =
-        envelope(call, whole_window(call, window, window)).slice(0, call.before);
-    const at::Tensor gaps = sums.abs().lt(kLeastEnvelope).nonzero();
-    return gaps.numel() == 0 ? sums.numel() : gaps[0].item<std::int64_t>();
-  }
-
- private:
-  using View = std::tuple<std::int64_t, std::int64_t, std::int64_t, at::ScalarType, std::int64_t>;
-
-  static View view_of(const at::Tensor& window) {
-    return {window.storage_offset(), window.size(0), window.stride(0), window.scalar_type(),
-            window.is_inference() ? 0 : window._version()};
-  }
-
-  const c10::weak_intrusive_ptr<c10::StorageImpl> storage_;
-  const View view_;
-  const at::Tensor values_;
-  std::mutex mutex_;
-  std::map<std::tuple<std::int64_t, std::int64_t, std::int64_t, std::int64_t>, std::int64_t> gaps_;
-};
-
-/// The most recently used first. No window is read under the lock.
-class KnownWindows {
- public:
-  std::shared_ptr<KnownWindow> find(const at::Tensor& window) {
-    const std::lock_guard lock(mutex_);
-    const auto found =
-        std::ranges::find_if(windows_, [&](const auto& known) { return known->is(window); });
-    if (found == windows_.end()) return nullptr;
-    windows_.splice(windows_.begin(), windows_, found);
-    return *found;
-  }
-
-  std::shared_ptr<KnownWindow> read(const at::Tensor& window) {
-    auto fresh = std::make_shared<KnownWindow>(window);
-    const std::lock_guard lock(mutex_);
-    windows_.remove_if([&](const auto& known) { return known->is_gone() || known->is(window); });
-    if (windows_.size() == kMostWindows) windows_.pop_back();
-    return windows_.emplace_front(std::move(fresh));
-  }
-
- private:
-  std::mutex mutex_;
-  std::list<std::shared_ptr<KnownWindow>> windows_;
-};
-
-/// Away from its ends the envelope repeats with each hop, so a few frames stand for any number.
-ShortTime shortened(const ShortTime& call) {
-  ShortTime brief = call;
-  const std::int64_t enough = 2 * (call.length / call.hop + 2);
-  brief.frames = std::min(call.frames.expect_int(), enough);
-  const std::int64_t removed = (call.frames - brief.frames).expect_int() * call.hop;
-  const std::int64_t covered =
-      std::min(call.samples.expect_int(), call.span().expect_int() - call.before);
-  brief.samples = std::max(covered - removed, std::min(covered, call.length + call.hop));
-  return brief;
-}
-
-/// Zero weight at a known window's sample may be stale, so it is read again before it is refused.
-bool has_gap(const ShortTime& brief, const at::Tensor& window) {
-  static auto* const windows = new KnownWindows;  // Nothing is destroyed at exit.
-  const std::shared_ptr<KnownWindow> known = windows->find(window);
-  if (known && known->first_gap(brief) >= brief.samples) return false;
-  if (window.is_cuda() && is_capturing(window.device())) return known != nullptr;
-  return windows->read(window)->first_gap(brief) < brief.samples;
+  return least;
 }
 
 }  // namespace
 
-void check_invertible(const ShortTime& call, const at::Tensor& window) {
-  const bool has_values =
-      window.defined() ? !at::isTensorSubclassLike(window) : !c10::impl::dispatch_mode_enabled();
-  if (explanations || !has_values || (!window.defined() && call.window_length == call.length))
-    return;
-  const ShortTime brief = shortened(call);
-  const bool fails = window.defined()
-                         ? has_gap(brief, window)
-                         : KnownWindow::find_gap(
-                               brief, at::ones({call.window_length}, at::kFloat)) < brief.samples;
-  TORCH_CHECK(!fails, "istft: window overlap add min is below ", kLeastEnvelope,
+WindowCheck::WindowCheck(const ShortTime& call, const at::Tensor& window) : call_(call) {
+  if (!window.defined()) {
+    host_window_ = at::ones({call.window_length}, at::kDouble);
+  } else if (!window.is_cuda()) {
+    host_window_ = window;
+  } else if (!is_capturing(window.device())) {
+    const c10::DeviceGuard on_device(window.device());
+    host_window_ = window.to(at::kCPU, window.scalar_type(), /*non_blocking=*/true);
+    copied_.emplace(at::kCUDA).record(
+        c10::impl::getDeviceGuardImpl(at::kCUDA)->getStream(window.device()));
+  }
+}
+
+void WindowCheck::finish() const {
+  if (!host_window_.defined()) return;
+  if (copied_) copied_->synchronize();
+  const double least = host_window_.is_complex()
+                           ? min_envelope<c10::complex<double>>(call_, host_window_)
+                           : min_envelope<double>(call_, host_window_);
+  TORCH_CHECK(std::isnan(least) || least >= kMinEnvelope, "istft: window overlap add min: ", least,
+              " is below ", kMinEnvelope,
               ", so some samples cannot be recovered. Use a shorter hop_length, center=True, or a "
               "window that is not zero at its ends.");
 }
