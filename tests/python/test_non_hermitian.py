@@ -1,0 +1,57 @@
+"""Inverse real transforms of spectra that no real signal has give the CPU's results.
+
+cuFFT's result for such input depends on the size. A Fourier neural operator makes such spectra.
+"""
+
+import pytest
+import torch
+
+from support import assert_same_with_gradients
+from torch_keel import fft
+
+
+@pytest.fixture(params=["keel", "override"])
+def module(request):
+    with fft.override(request.param == "override"):
+        yield torch.fft if request.param == "override" else fft
+
+
+# Small work goes to cuFFT unless the kernels are forced.
+SIZES = [
+    pytest.param(2, (128, 128), "cufft", id="few planes"),
+    pytest.param(64, (128, 128), "keel", id="many planes"),
+    pytest.param(2, (45, 33), "cufft", id="odd planes"),
+    pytest.param(2, (16, 16, 16), "cufft", id="volumes"),
+    pytest.param(2, (1000,), "cufft", id="few rows"),
+    pytest.param(64, (8192,), "keel", id="many rows"),
+]
+
+
+@pytest.mark.parametrize("name", ["irfftn", "hfftn"])
+@pytest.mark.parametrize(("batch", "lengths", "engine"), SIZES)
+def test_values_and_gradients_are_the_cpus(request, device, module, name, batch, lengths, engine):
+    shape = batch, *lengths[:-1], lengths[-1] // 2 + 1
+    spectrum = torch.randn(shape, dtype=torch.complex64, device=device, requires_grad=True)
+    options = {"s": lengths, "norm": "ortho"}
+    assert_same_with_gradients(
+        lambda z: getattr(module, name)(z, **options),
+        lambda z: getattr(torch.fft, name)(z, **options),
+        spectrum,
+    )
+    # PyTorch splits hfftn into two transforms, which may get other engines.
+    if request.node.callspec.params["device"] == "cuda" and name == "irfftn":
+        assert fft.explain(getattr(module, name), spectrum, **options).engine == engine
+
+
+@pytest.mark.parametrize("channels", [2, 32])
+def test_a_fourier_layer_at_128_by_128_is_the_cpus(device, module, channels):
+    def layer(transforms):
+        def apply(field, weights):
+            low = transforms.rfft2(field)[..., :16, :9] * weights
+            return transforms.irfft2(low, s=(128, 128))
+
+        return apply
+
+    field = torch.randn(2, channels, 128, 128, device=device, requires_grad=True)
+    weights = torch.randn(channels, 16, 9, dtype=torch.complex64, device=device, requires_grad=True)
+    assert_same_with_gradients(layer(module), layer(torch.fft), field, weights)
