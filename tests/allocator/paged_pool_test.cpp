@@ -119,7 +119,7 @@ TEST_F(PagedPoolTest, AliasesStayNearTheirCap) {
   std::mt19937 random(2);
   std::vector<Range> live(8);
   for (Range& block : live) block = allocate(kPage);
-  allocator.set_limit(40 * kPage);
+  ASSERT_TRUE(card.allocate_segment(0, kCard - 40 * kPage));
   std::size_t most = 0;
   for (int i = 0; i < 5000; ++i) {
     Range& block = live[random() % live.size()];

@@ -26,11 +26,12 @@ class PeerTest : public testing::WithParamInterface<bool>, public AllocatorTest 
   const Stream elsewhere = card.create_stream(1);
 };
 
-TEST_P(PeerTest, ACopyIsDirectWithPeerAccessAndTakesThePeerCallWithout) {
+TEST_P(PeerTest, OnlyACopyOfPagesWithoutPeerAccessTakesThePeerCall) {
   const Location from{0, allocate(64_MiB).start};
   const Location to{1, other.allocate(64_MiB, elsewhere)};
   copy_across(card, to, from, 64_MiB, compute, /*has_peer_access=*/false);
-  EXPECT_EQ(card.count(Call::copy_between), 1);
+  const std::size_t peer_calls = GetParam() ? 1 : 0;
+  EXPECT_EQ(card.count(Call::copy_between), peer_calls);
 
   other.add_peer(0);
   other.retain_pool({0, 1});
@@ -39,7 +40,7 @@ TEST_P(PeerTest, ACopyIsDirectWithPeerAccessAndTakesThePeerCallWithout) {
   for (const Location target : {to, {1, other.allocate(64_MiB, elsewhere)}}) {
     copy_across(card, target, from, 64_MiB, compute, /*has_peer_access=*/true);
   }
-  EXPECT_EQ(card.count(Call::copy), 2);
+  EXPECT_EQ(card.count(Call::copy), 3 - peer_calls);
   card.finish(compute);
 }
 

@@ -1,7 +1,5 @@
-// The paged allocator moves a page to another address between two kernels of a stream, and orders
-// nothing. CUDA does not promise that aliases are coherent within kernels that overlap, and
-// programmatic dependent launch makes them overlap, so this checks that the card gets it right.
-#include <cuda_runtime_api.h>
+// CUDA leaves it undefined to reach the same bytes through two addresses from kernels that overlap,
+// which programmatic dependent launch lets them. This checks that `serialize` keeps them apart.
 #include <dlfcn.h>
 #include <nvrtc.h>
 
@@ -15,23 +13,15 @@
 namespace keel {
 namespace {
 
-// Each kernel lets the next start at once. It writes `value` or counts the words that differ from
-// it, and takes other words in each round, so that they move between multiprocessors.
+// The writer lets the reader start at once, and writes some milliseconds later.
 constexpr const char* kSource = R"(
-extern "C" __global__ void step(unsigned* page, unsigned value, bool write, unsigned* wrong) {
+extern "C" __global__ void step(volatile unsigned* words, bool write) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
-  asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
-  const unsigned block = (blockIdx.x + (write ? 7 : 13) * value) % gridDim.x;
-  for (unsigned i = 0; i < 16; ++i) {
-    unsigned& word = page[(i * gridDim.x + block) * blockDim.x + threadIdx.x];
-    if (write) {
-      word = value;
-    } else if (word != value) {
-      atomicAdd(wrong, 1);
-    }
+  for (const long long start = clock64(); write && clock64() - start < 100000000;) {
   }
+  words[write ? 0 : 1] = write ? 1 : words[0];
 })";
 
 class CudaAliasTest : public testing::Test {
@@ -57,7 +47,7 @@ class CudaAliasTest : public testing::Test {
   CudaDriver driver;
 };
 
-TEST_F(CudaAliasTest, APageChangesAddressBetweenKernelsThatOverlap) {
+TEST_F(CudaAliasTest, NoKernelOverlapsAnotherAcrossASerialization) {
   const CudaDriver::Scope cuda(driver, 0);
   const auto launch = reinterpret_cast<decltype(&cuLaunchKernelEx)>(
       dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuLaunchKernelEx"));
@@ -70,43 +60,28 @@ TEST_F(CudaAliasTest, APageChangesAddressBetweenKernelsThatOverlap) {
   const PageHandle page = driver.create_page(0, 2_MiB).value();
   ASSERT_TRUE(driver.map(0, base, 2_MiB, {&page, 1}) &&
               driver.map(0, base + 2_MiB, 2_MiB, {&page, 1}));
-  void* wrong = nullptr;
-  cudaStream_t stream = nullptr;
-  ASSERT_EQ(cudaMalloc(&wrong, sizeof(unsigned)), cudaSuccess);
-  ASSERT_EQ(cudaMemset(wrong, 0, sizeof(unsigned)), cudaSuccess);
-  ASSERT_EQ(cudaStreamCreate(&stream), cudaSuccess);
+  const Stream stream = driver.create_stream(0);
 
   CUlaunchAttribute overlap{};
   overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
   overlap.value.programmaticStreamSerializationAllowed = 1;
-  const unsigned attributes = driver.properties(0).architecture >= 90 ? 1 : 0;
-  const CUlaunchConfig config{128, 1, 1, 256, 1, 1, 0, stream, &overlap, attributes};
-  const auto queue = [&](unsigned alias, unsigned value, bool write) {
-    Address address = base + alias % 2 * 2_MiB;
-    std::array<void*, 4> arguments{&address, &value, &write, &wrong};
+  const bool can_overlap = driver.properties(0).architecture >= 90;
+  const CUlaunchConfig config{1, 1, 1, 1, 1, 1, 0, to_cuda(stream.id), &overlap, can_overlap};
+  const auto queue = [&](Address address, bool write) {
+    std::array<void*, 2> arguments{&address, &write};
     cuda->check(launch(&config, step, arguments.data(), nullptr), "cuLaunchKernelEx");
   };
-  const auto wrong_words = [&] {
-    unsigned count = 0;
-    EXPECT_EQ(cudaMemcpy(&count, wrong, sizeof(count), cudaMemcpyDeviceToHost), cudaSuccess);
-    return count;
+  const auto reader_comes_after = [&](bool serialize) {
+    driver.fill({base, 8}, std::byte{0}, stream);
+    queue(base, /*write=*/true);
+    if (serialize) driver.serialize(stream);
+    queue(base + 2_MiB, /*write=*/false);
+    unsigned seen = 0;
+    driver.read(std::as_writable_bytes(std::span(&seen, 1)), base + sizeof seen, stream);
+    return seen == 1;
   };
-
-  // Kernels overlap only if they are queued ahead of the card, so each batch waits behind a fill.
-  void* ballast = nullptr;
-  ASSERT_EQ(cudaMalloc(&ballast, 1_GiB), cudaSuccess);
-  for (unsigned round = 0; round < 20000; ++round) {
-    for (int fill = 0; round % 200 == 0 && fill < 16; ++fill) {
-      ASSERT_EQ(cudaMemsetAsync(ballast, 0, 1_GiB, stream), cudaSuccess);
-    }
-    queue(round + 1, ~round, /*write=*/true);
-    queue(round, round, /*write=*/true);
-    queue(round, round, /*write=*/false);
-  }
-  EXPECT_EQ(wrong_words(), 0);
-
-  queue(0, 12345678, /*write=*/false);
-  EXPECT_EQ(wrong_words(), 2_MiB / sizeof(unsigned)) << "the check itself does not work";
+  for (int round = 0; round < 3; ++round) EXPECT_TRUE(reader_comes_after(/*serialize=*/true));
+  EXPECT_EQ(reader_comes_after(/*serialize=*/false), !can_overlap) << "the check does not work";
 }
 
 }  // namespace
