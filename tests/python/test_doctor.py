@@ -42,7 +42,7 @@ def test_on_a_card_it_tries_the_allocator_too():
     assert "from the paged allocator, a transform on the card, a callback, sleep and wake" in text
 
 
-def test_the_self_test_keeps_a_backend_that_pytorch_was_given():
+def test_the_self_test_runs_beside_a_backend_that_pytorch_was_given():
     status, text = run_doctor(PYTORCH_ALLOC_CONF="backend:native")
     assert status == 0, text
 

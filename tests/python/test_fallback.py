@@ -23,6 +23,21 @@ def nccl_registers_segments():
     return {"TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK": "1"}
 
 
+@pytest.fixture
+def nccl_registers_graphs():
+    return {"NCCL_GRAPH_REGISTER": "1"}
+
+
+@pytest.fixture
+def pages_are_refused(no_virtual_memory):
+    return no_virtual_memory | {"REFUSE_PAGES": "1"}
+
+
+@pytest.fixture
+def few_addresses():
+    return {"under": ("prlimit", f"--as={64 << 30}")}
+
+
 @pytest.fixture(scope="module")
 def report(no_virtual_memory):
     return Report("fallback", **no_virtual_memory)
@@ -35,7 +50,16 @@ def test_scenario_without_virtual_memory(report, name):
     assert all("cudaMalloc" in warning for warning in warnings)
 
 
-@pytest.mark.parametrize("cause", ["no_virtual_memory", "nccl_registers_segments"])
+@pytest.mark.parametrize(
+    "cause",
+    [
+        "no_virtual_memory",
+        "pages_are_refused",
+        "few_addresses",
+        "nccl_registers_segments",
+        "nccl_registers_graphs",
+    ],
+)
 def test_the_fallback_takes_pytorchs_segment_sizes_and_says_so_once(request, cause):
     program = """
 import torch

@@ -138,10 +138,7 @@ def _cache_in(folder: Path) -> Iterator[Finding]:
 
 
 def _self_test() -> Iterator[Finding]:
-    has_chosen = os.environ.get("KEEL_ALLOCATOR", "").strip() or any(
-        "backend" in os.environ.get(name, "").lower()
-        for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")
-    )
+    has_chosen = os.environ.get("KEEL_ALLOCATOR", "").strip()
     choice = {} if has_chosen else {"KEEL_ALLOCATOR": "paged"}
     command = [sys.executable, "-m", "torch_keel._commands.self_test"]
     done = subprocess.run(

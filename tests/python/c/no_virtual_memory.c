@@ -1,8 +1,9 @@
 // With this in LD_PRELOAD, a program that finds the driver by dlsym sees no virtual memory on any
-// card.
+// GPU. With REFUSE_PAGES set, it is reported and then refused, as under WSL.
 #define _GNU_SOURCE
 #include <cuda.h>
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef void* (*FindSymbol)(void*, const char*);
@@ -16,6 +17,8 @@ static CUresult get_attribute(int* value, CUdevice_attribute attribute, CUdevice
   return result;
 }
 
+static CUresult refuse(void) { return CUDA_ERROR_UNKNOWN; }
+
 static FindSymbol real_dlsym(void) {
   // Its version since it moved into libc, and its earlier ones on x86-64 and Arm.
   static const char* const versions[] = {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17"};
@@ -25,8 +28,10 @@ static FindSymbol real_dlsym(void) {
 }
 
 void* dlsym(void* library, const char* name) {
+  const int refuses = getenv("REFUSE_PAGES") != NULL;
+  if (refuses && strcmp(name, "cuMemSetAccess") == 0) return (void*)refuse;
   // RTLD_NEXT depends on who calls, so this must be compiled to a tail call.
-  if (strcmp(name, "cuDeviceGetAttribute") != 0) return real_dlsym()(library, name);
+  if (refuses || strcmp(name, "cuDeviceGetAttribute") != 0) return real_dlsym()(library, name);
   void* const function = real_dlsym()(library, name);
   if (function == NULL) return NULL;
   real_get_attribute = (GetAttribute)function;

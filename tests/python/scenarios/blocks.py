@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
+from scenarios import driver
 from scenarios.registry import scenario
 from scenarios.tools import (
     GIB,
@@ -165,3 +166,16 @@ def pytorchs_settings_may_change_in_mid_run():
         odd = block(5 * MIB + 1)
         assert place_of(odd.data_ptr())[1]["size"] == 5 * MIB + 512
         assert holds(kept, 5)
+
+
+@scenario
+def expandable_segments_off_gives_cuda_mallocs_memory_until_they_are_on_again():
+    for settings, is_plain in (
+        ("max_split_size_mb:64", False),
+        ("backend:native,expandable_segments:False", True),
+        ("garbage_collection_threshold:0.5", True),
+        ("expandable_segments:True", False),
+    ):
+        torch._C._accelerator_setAllocatorSettings(settings)
+        for size in (512, 100 * MIB):
+            assert driver.is_cuda_malloc_memory(block(size)) == is_plain, settings

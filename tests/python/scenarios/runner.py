@@ -37,6 +37,8 @@ TOPICS = (
     "pinned",
     "events",
     "devices",
+    "contexts",
+    "foreign_graphs",
     "accounting",
     "history_entries",
     "graph_lifetimes",

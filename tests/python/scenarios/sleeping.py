@@ -62,7 +62,7 @@ def one_tag_is_dropped_and_another_saved_under_queued_work():
     memory.sleep("kv_cache", keep=False)
     sleeping = {"allocated_bytes": 43 * MIB + 1024, "reserved_bytes": 0, "asleep_bytes": 50 * MIB}
     assert figures("weights") == sleeping | {"state": "saved", "host_bytes": 50 * MIB}
-    assert figures("kv_cache") == sleeping | {"state": "dropped", "host_bytes": 0}
+    assert figures("kv_cache") == sleeping | {"state": "dropped", "host_bytes": 3 * MIB + 1024}
     assert memory.stats()["cuda:0"]["asleep_bytes"] == 100 * MIB
     assert all(holds(tensor, 1) for tensor in untagged)
     scribble()
@@ -71,7 +71,7 @@ def one_tag_is_dropped_and_another_saved_under_queued_work():
     assert (figures("weights")["state"], figures("kv_cache")["state"]) == ("awake", "dropped")
     memory.wake()
     assert all(holds(tensor, 2) for tensor in weights)
-    assert all(holds(tensor, 0) for tensor in cache)
+    assert all(map(holds, cache, (3, 3, 0))), "only the large one is dropped"
 
 
 @scenario(every_strategy=True)
@@ -100,7 +100,7 @@ def transforms_and_matmuls_first_called_in_a_dropped_tag_go_on_working():
         return [result.cpu() for result in (*spectra, data[:8] @ data.T, layer(data), scratch)]
 
     with memory.tag("kv_cache"):
-        before = filled(5 * MIB, 1)
+        before = filled(21 * MIB, 1)
         expected = compute()
         after = filled(100 * MIB, 1)
     memory.sleep("kv_cache", keep=False)
@@ -110,6 +110,24 @@ def transforms_and_matmuls_first_called_in_a_dropped_tag_go_on_working():
     assert all(map(torch.equal, compute(), expected))
     assert holds(before, 0)
     assert holds(after, 0)
+
+
+@scenario
+def cudnns_dropout_state_survives_a_dropped_tag():
+    def outputs_of_two_calls(between):
+        torch.manual_seed(1)
+        with memory.tag("kv_cache"):
+            first = network(data)[0].cpu()
+        between()
+        return torch.stack([first, network(data)[0].cpu()])
+
+    def drop():
+        memory.sleep("kv_cache", keep=False)
+        memory.wake()
+
+    network = torch.nn.LSTM(64, 64, 2, dropout=0.5, device="cuda").requires_grad_(False)
+    data = torch.randn(16, 8, 64, device="cuda")
+    assert torch.equal(outputs_of_two_calls(drop), outputs_of_two_calls(lambda: None))
 
 
 @scenario
@@ -123,7 +141,8 @@ def a_graph_replays_after_its_memory_has_slept():
         assert torch.cuda.memory_reserved() == 2 * MIB  # The page of the generator's state.
         bystanders = scribble()
         memory.wake()
-        assert holds(result, 2 if kept else 0)
+        assert holds(result, 2)
+        assert holds(data, value - 1 if kept else 0)
         assert replays_doubling(graph, data, result, value)
         assert all(holds(tensor, 0xEE) for tensor in bystanders)
         result.fill_(2)

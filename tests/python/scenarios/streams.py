@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
+from scenarios import driver
+from scenarios.graphs import capture_doubling, replays_doubling
 from scenarios.registry import scenario
-from scenarios.tools import GIB, MIB, block, filled, holds, keep_busy, limit_to, stat
+from scenarios.tools import GIB, MIB, block, filled, holds, keep_busy, limit_to, load_kernels, stat
 
 
 @scenario(alone=True, fallback=True)
@@ -26,14 +28,14 @@ def recorded_stream_holds_a_freed_block_back():
     assert holds(copy, 1)
 
 
-def hand_blocks_to_a_stalled_stream(size, count):
-    """Each must arrive whole, and the host must get through them all without waiting."""
+def hand_blocks_to_a_slow_stream(size, count):
+    """Each must arrive whole, with no memory given back to make room."""
     samples, side = filled(count * 512, 255).view(count, 512), torch.cuda.Stream()
-    keep_busy(side)
     for index in range(count):
         tensor = filled(size, index)
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):
+            torch.cuda._sleep(2 * 10**7)
             samples[index].copy_(tensor[-512:])
         tensor.record_stream(side)
         del tensor
@@ -46,12 +48,12 @@ def hand_blocks_to_a_stalled_stream(size, count):
 @scenario(alone=True)
 def recorded_blocks_come_back_under_a_limit():
     limit_to(GIB)
-    hand_blocks_to_a_stalled_stream(400 * MIB, 8)
+    hand_blocks_to_a_slow_stream(400 * MIB, 8)
 
 
 @scenario(alone=True)
 def a_host_that_runs_ahead_holds_a_bounded_amount():
-    hand_blocks_to_a_stalled_stream(256 * MIB, 40)
+    hand_blocks_to_a_slow_stream(256 * MIB, 40)
     assert torch.cuda.max_memory_reserved() < 2 * GIB
     torch.cuda.empty_cache()
     assert torch.cuda.memory_reserved() == 0
@@ -84,33 +86,65 @@ def idle_streams_strand_nothing():
     assert torch.cuda.max_memory_reserved() == 512 * MIB
 
 
-@scenario
-def a_forgotten_record_stream_survives_other_streams():
-    source, reader = filled(64 * MIB, 1), torch.cuda.Stream()
-    reader.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(reader):
-        copy = block(64 * MIB)
+@scenario(alone=True, fallback=True, native=True)
+def a_stream_that_the_allocator_never_saw_may_still_read_a_freed_block():
+    load_kernels()
+    for reader in (torch.cuda.Stream(), driver.foreign_stream()):
+        source, copy = filled(64 * MIB, 1), block(64 * MIB)
+        torch.cuda.synchronize()
         keep_busy(reader)
-        copy.copy_(source)
-    del source
-    with torch.cuda.stream(torch.cuda.Stream()):
-        filled(64 * MIB, 9)
+        with torch.cuda.stream(reader):
+            copy.copy_(source)
+        del source
+        with torch.cuda.stream(torch.cuda.Stream()):
+            overwriters = [filled(64 * MIB, 9) for _ in range(4)]
+        assert not reader.query()
+        torch.cuda.synchronize()
+        assert holds(copy, 1)
+        del overwriters
+
+
+@scenario(alone=True, native=True)
+def no_stream_waits_for_one_that_is_waiting_for_it():
+    load_kernels()
+    flag, receiver = filled(512, 0), driver.foreign_stream()
     torch.cuda.synchronize()
-    assert holds(copy, 1)
+    address, value = ctypes.c_uint64(flag.data_ptr()), 0x01010101
+    driver.call("cuStreamWaitValue32_v2", driver.handle_of(receiver), address, value, 1)
+    for stream in [torch.cuda.Stream() for _ in range(4)]:
+        with torch.cuda.stream(stream):
+            filled(GIB, 1)
+            filled(GIB, 2).record_stream(receiver)
+    with torch.cuda.stream(stream):
+        flag.fill_(1)
+    receiver.synchronize()
+    assert holds(flag, 1)
 
 
 @scenario
 def an_external_stream_may_be_destroyed():
     block(1)
-    driver, handle = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-    assert driver.cuStreamCreate(ctypes.byref(handle), 1) == 0
-    with torch.cuda.stream(torch.cuda.ExternalStream(handle.value)):
+    stream = driver.foreign_stream()
+    with torch.cuda.stream(stream):
         tensor = filled(64 * MIB, 1)
-    assert driver.cuStreamDestroy_v2(handle) == 0
+    driver.call("cuStreamDestroy_v2", driver.handle_of(stream))
     del tensor
     assert holds(filled(64 * MIB, 2), 2)
     torch.cuda.empty_cache()
     assert torch.cuda.memory_reserved() == 0
+
+
+@scenario(alone=True)
+def memory_goes_on_passing_between_streams_beside_pytorchs_graphs():
+    data = block(MIB)
+    graphs = [capture_doubling(data) for _ in range(3)]
+    assert all(replays_doubling(graph, data, result, 1) for graph, result in graphs)
+    before = torch.cuda.memory_reserved()
+    for value in range(4):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            filled(512 * MIB, value)
+        torch.cuda.synchronize()
+    assert torch.cuda.memory_reserved() - before == 512 * MIB
 
 
 @scenario(fallback=True, every_strategy=True)

@@ -49,6 +49,12 @@ def keep_busy(stream):
         torch.cuda._sleep(10**9)
 
 
+def load_kernels():
+    """Those of `keep_busy`, `filled` and `holds`, since loading one would hide a race."""
+    torch.cuda._sleep(1)
+    assert holds(filled(MIB, 1), 1)
+
+
 def scribble():
     """Overwrites whatever memory is wrongly thought to be free, and returns what holds it."""
     sizes = [512, 4096, MIB, 3 * MIB, 24 * MIB, 64 * MIB] * 4
