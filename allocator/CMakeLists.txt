@@ -1,5 +1,6 @@
 add_library(keel_allocator STATIC
   bucket_pool.cpp
+  card_addresses.cpp
   card_allocator.cpp
   card_misses.cpp
   card_pools.cpp
@@ -25,6 +26,7 @@ add_library(keel_allocator STATIC
   paged/survey.cpp
   pinned_pool.cpp
   pinned_segments.cpp
+  pool_reservations.cpp
   private_pools.cpp
   recorded_frees.cpp
   replay.cpp

@@ -48,6 +48,11 @@ Placed BucketPool::claim_in(Piece& piece, Range block) {
   return occupy(piece, block);
 }
 
+bool BucketPool::prepare_claim(Range block, StreamIndex stream) {
+  const Piece* piece = piece_with(block, stream);
+  return piece != nullptr && piece->used == 0 && block.end() == piece->addresses.end();
+}
+
 void BucketPool::free(Range block, Epoch epoch) {
   Piece& piece = piece_at(block.start);
   vacate(piece, block.size, epoch);

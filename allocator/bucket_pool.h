@@ -22,6 +22,7 @@ class BucketPool : public SegmentOwner {
   Placed scavenge(std::size_t size, StreamIndex stream) override;
   Placed allocate(std::size_t size, StreamIndex stream, std::size_t allowance) override;
   Placed claim(Range block) override { return claim_in(piece_at(block.start), block); }
+  bool prepare_claim(Range block, StreamIndex stream) override;
   void free(Range block, Epoch epoch) override;
 
  protected:

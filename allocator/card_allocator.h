@@ -75,6 +75,14 @@ class CardAllocator {
   /// Notes that a stream is permanent, though later calls may not know it.
   void add_stream(Stream stream);
 
+  /// Allocates exactly these addresses, from the pool that `allocate` would use.
+  /// @throws InvalidArgument unless they are free memory that `stream` has there.
+  void allocate_at(Range block, Stream stream, Tag tag = Tag::none);
+  /// Where a live block was allocated, if that was recorded.
+  Stack stack_of(Address block);
+  /// Adds an entry about a live block to the history. False if none starts here.
+  bool annotate(Address block);
+
   /// Lets kernels on `peer` use every block, present and future.
   void add_peer(DeviceId peer);
   /// Nothing if it is not a live block of this device.
@@ -161,6 +169,11 @@ class CardAllocator {
   std::vector<Snapshot::Part> segments();
   void configure_history(const History::Options& options);
   void attach_tracker(History::Tracker tracker);
+  /// `action` is called under the lock.
+  void for_each_private_pool(const std::function<void(const Pool&)>& action) {
+    const Lock lock(mutex_);
+    for (const auto& [id, entry] : pools_.entries()) action(*entry.pool);
+  }
 
  private:
   using Lock = std::unique_lock<SpinningMutex>;

@@ -176,4 +176,9 @@ std::vector<Range> FreeRanges::at_least(std::size_t size) const {
   return ranges;
 }
 
+bool FreeRanges::contains(Range range) const {
+  return std::ranges::any_of(at_least(range.size),
+                             [&](Range free) { return free.contains(range); });
+}
+
 }  // namespace keel

@@ -37,6 +37,8 @@ class FreeRanges {
   void set_open_end(std::size_t offset) { open_end_ = offset; }
   /// The ranges of at least this size, smallest first.
   std::vector<Range> at_least(std::size_t size) const;
+  /// Whether all of it is in the set. All ranges of at least its size are searched.
+  bool contains(Range range) const;
 
  private:
   /// Each bin is a treap, in the order of size and then start.

@@ -19,7 +19,8 @@ using PoolId = std::pair<unsigned long long, unsigned long long>;
 /// A call stack. Only the plugin looks inside, and dropping one takes no lock of the program's.
 using Stack = std::shared_ptr<void>;
 
-/// What one device's allocator has done, for those who watch it. The caller provides the lock.
+/// What one device's allocator, or the pinned pool, has done, for those who watch it. The caller
+/// provides the lock.
 class History {
  public:
   enum class Action {
@@ -32,8 +33,9 @@ class History {
     pages_unmapped,
     snapshot,
     out_of_memory,  ///< Its address is the number of bytes that were free.
+    annotated,      ///< The program has attached its `user_metadata` to a live block.
   };
-  static constexpr std::size_t kActions = static_cast<std::size_t>(Action::out_of_memory) + 1;
+  static constexpr std::size_t kActions = static_cast<std::size_t>(Action::annotated) + 1;
 
   /// The thread in whose call something happened.
   struct Caller {

@@ -101,6 +101,9 @@ class Pool {
   virtual Placed scavenge(std::size_t size, StreamIndex stream) = 0;
   /// Allocates exactly these free addresses of a private pool.
   virtual Placed claim(Range block) = 0;
+  /// Whether these addresses, which may be any, are free memory that `stream` has here. If so,
+  /// `claim` can take them next, in the shared pool too.
+  virtual bool prepare_claim(Range block, StreamIndex stream) = 0;
   /// Told the bytes that were asked for, unless `reuse` served them at the first try.
   virtual void note_request(Range /*requested*/) {}
   /// Takes back a block whose last work was queued in `epoch` or before. No driver call.

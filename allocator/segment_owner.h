@@ -65,6 +65,12 @@ class SegmentOwner : public Pool {
   void vacate(Piece& piece, std::size_t size, Epoch epoch);
   const Piece& piece_at(Address address) const;
   Piece& piece_at(Address address);
+  /// The segment that has all these addresses and is the stream's, or null.
+  const Piece* piece_with(Range addresses, StreamIndex stream) const {
+    if (pieces_.empty() || addresses.start < pieces_.begin()->first) return nullptr;
+    const Piece& piece = piece_at(addresses.start);
+    return piece.addresses.contains(addresses) && piece.fence.owner == stream ? &piece : nullptr;
+  }
 
  private:
   Piece& add(Range addresses, SizeClass kind, StreamIndex stream);

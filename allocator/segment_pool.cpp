@@ -66,6 +66,13 @@ Placed SegmentPool::claim(Range block) {
   return occupy(piece, block);
 }
 
+bool SegmentPool::prepare_claim(Range block, StreamIndex stream) {
+  const Piece* piece = piece_with(block, stream);
+  if (piece == nullptr) return false;
+  if (cutting_ == Cutting::alone && block.start != piece->addresses.start) return false;
+  return lane_of(*piece).is_free(block);
+}
+
 void SegmentPool::free(Range block, Epoch epoch) {
   Piece& piece = piece_at(block.start);
   if (cutting_ == Cutting::alone) block = piece.addresses;

@@ -26,6 +26,7 @@ class SegmentPool final : public SegmentOwner {
   Placed scavenge(std::size_t size, StreamIndex stream) override;
   Placed allocate(std::size_t size, StreamIndex stream, std::size_t allowance) override;
   Placed claim(Range block) override;
+  bool prepare_claim(Range block, StreamIndex stream) override;
   void free(Range block, Epoch epoch) override;
 
  private:

@@ -30,6 +30,10 @@ class SegmentRanges {
     const std::optional<Range> fit = free_.best_fit(size);
     return fit ? std::optional(translate(starts_, fit->start)) : std::nullopt;
   }
+  /// The block must lie in one of the segments.
+  bool is_free(Range block) const {
+    return free_.contains({translate(offsets_, block.start), block.size});
+  }
   void take(Range block) { free_.remove({translate(offsets_, block.start), block.size}); }
   void give_back(Range block) { free_.add({translate(offsets_, block.start), block.size}); }
 

@@ -60,8 +60,10 @@ if(KEEL_WITH_CUDA)
     between_captures.cpp
     c_api/sharing.cpp
     cuda_support.cpp
+    memory/addresses.cpp
     memory/device_allocators.cpp
     memory/keel_allocator.cpp
+    memory/oom_rejections.cpp
     memory/overwrite_report.cpp
     memory/peers.cpp
     memory/pinned_allocator.cpp

@@ -1,20 +1,41 @@
-// All that differs between the versions of PyTorch that Keel builds against. What concerns CUDA is
-// a template, so that a build without CUDA can include this too.
+// How to tell the versions of PyTorch that Keel builds against apart, and what they spell
+// differently. What concerns CUDA is a template, so that a build without CUDA can include this too.
 #pragma once
 
 #include <c10/core/Allocator.h>
+#include <c10/util/intrusive_ptr.h>
 #include <torch/headeronly/version.h>
 
 #include <array>
 #include <cstddef>
-#include <cstdint>
-#include <functional>
 #include <memory>
-#include <string_view>
 #include <utility>
 
 #define KEEL_TORCH_SINCE(major, minor) \
   (TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= (major)*100 + (minor))
+
+// For a method that PyTorch's interfaces gained in that version. It is compiled for the earlier
+// ones too, where nothing calls it.
+#if KEEL_TORCH_SINCE(2, 12)
+#define KEEL_OVERRIDE_SINCE_2_12 override
+#else
+#define KEEL_OVERRIDE_SINCE_2_12
+#endif
+#if KEEL_TORCH_SINCE(2, 13)
+#define KEEL_OVERRIDE_SINCE_2_13 override
+#else
+#define KEEL_OVERRIDE_SINCE_2_13
+#endif
+#if KEEL_TORCH_SINCE(2, 14)
+#define KEEL_OVERRIDE_SINCE_2_14 override
+#else
+#define KEEL_OVERRIDE_SINCE_2_14
+#endif
+#if KEEL_TORCH_SINCE(2, 16)
+#define KEEL_OVERRIDE_SINCE_2_16 override
+#else
+#define KEEL_OVERRIDE_SINCE_2_16
+#endif
 
 #if !KEEL_TORCH_SINCE(2, 13)
 // Its header takes seconds to compile.
@@ -26,25 +47,14 @@ TORCH_API void deleteNode(Node* function);  // NOLINT(*-redundant-declaration,*-
 
 namespace keel::torch_versions {
 
-/// `Interface` is CUDAAllocator. This has what later versions added to it.
+/// `Config` is CUDAAllocatorConfig.
+template <typename Config>
+bool throws_on_cudamalloc_oom() {
 #if KEEL_TORCH_SINCE(2, 12)
-template <typename Interface>
-struct WithAdditions : Interface {
-  /// Keel has no policy that rejects a request before trying it, so there is nothing to observe.
-  void attachOomRejectionObserver(
-      std::function<void(std::int64_t, std::size_t, std::size_t, std::size_t)>) override {}
-#if KEEL_TORCH_SINCE(2, 14)
-  bool supportsUserMetadata() override { return true; }
-#endif
-};
+  return Config::throw_on_cudamalloc_oom();
 #else
-template <typename Interface>
-using WithAdditions = Interface;
+  return false;
 #endif
-
-/// Whether this names a kind of history entry that PyTorch has and Keel never records.
-constexpr bool is_torchs_own_action([[maybe_unused]] std::string_view name) {
-  return KEEL_TORCH_SINCE(2, 14) && name == "annotate";
 }
 
 /// The tensors that a CUDAGeneratorState makes once, for all graphs. Since 2.12 each has its own.

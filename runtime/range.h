@@ -11,6 +11,7 @@ struct Range {
 
   std::size_t end() const { return start + size; }
   bool overlaps(const Range& other) const { return start < other.end() && other.start < end(); }
+  bool contains(const Range& other) const { return start <= other.start && other.end() <= end(); }
   bool operator==(const Range&) const = default;
 };
 

@@ -30,6 +30,7 @@ keel_add_tests(runtime keel_test_cards
   runtime/platform_test.cpp
   runtime/simulated_driver_test.cpp)
 keel_add_tests(allocator "keel_allocator;keel_test_cards"
+  allocator/addresses_test.cpp
   allocator/card_allocator_test.cpp
   allocator/cpu_pool_test.cpp
   allocator/foreign_captures_test.cpp
@@ -40,6 +41,7 @@ keel_add_tests(allocator "keel_allocator;keel_test_cards"
   allocator/own_card_test.cpp
   allocator/paged_pool_test.cpp
   allocator/pinned_pool_test.cpp
+  allocator/pool_reservations_test.cpp
   allocator/private_pools_test.cpp
   allocator/plain_memory_test.cpp
   allocator/random_programs_test.cpp

@@ -25,6 +25,10 @@ class GuardPool final : public BucketPool {
 
   std::unique_ptr<Pool> make_private(PoolId id) override;
   Placed scavenge(std::size_t size, StreamIndex stream) override;
+  /// Elsewhere a freed block's address has to stay unmapped.
+  bool prepare_claim(Range block, StreamIndex stream) override {
+    return is_private() && BucketPool::prepare_claim(block, stream);
+  }
   void free(Range block, Epoch epoch) override;
   void finish_frees() override;
   void note_request(Range requested) override;

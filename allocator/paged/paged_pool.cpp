@@ -170,6 +170,14 @@ Placed PagedPool::claim(Range block) {
   return {block.start, class_at(block.start)};
 }
 
+bool PagedPool::prepare_claim(Range block, StreamIndex stream) {
+  const SizeClass kind = class_at(block.start);
+  if (!heap(kind).contains(block.start)) return false;
+  const Range offsets = heap(kind).pieces(block).front();
+  const FreeRanges& ranges = lane(stream, kind).ranges;
+  return ranges.contains(offsets) || (give_up_places(/*all=*/true) && ranges.contains(offsets));
+}
+
 [[gnu::flatten]] void PagedPool::free(Range block, Epoch epoch) {
   if (size_class(block.size) == SizeClass::large && recurring_.keep({block, epoch})) return;
   heap(class_at(block.start)).free(block, epoch);

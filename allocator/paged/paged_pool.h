@@ -50,6 +50,7 @@ class PagedPool final : public Pool {
   Placed allocate_tightly(std::size_t size, StreamIndex stream, std::size_t allowance) override;
   Placed scavenge(std::size_t size, StreamIndex stream) override;
   Placed claim(Range block) override;
+  bool prepare_claim(Range block, StreamIndex stream) override;
   void free(Range block, Epoch epoch) override;
   std::size_t awaiting_bytes(StreamIndex stream) const override;
   void note_limit(std::optional<std::size_t> bytes) override;

@@ -87,6 +87,7 @@ void KeelAllocator::report_out_of_memory(std::size_t size, DeviceId device, cons
   const Statistics now = allocator.statistics();
   c10::reportOutOfMemoryToProfiler(static_cast<std::int64_t>(size), now.allocated_bytes.current(),
                                    now.reserved_bytes.current(), torch_device(device));
+  rejections_.throw_if_rejected(size, device, allocator, message);
   std::unique_lock lock(observers_mutex_);
   const auto observers = observers_;
   lock.unlock();  // An observer may take the GIL.

@@ -2,13 +2,16 @@
 
 #include <c10/cuda/CUDACachingAllocator.h>
 
+#include <array>
 #include <atomic>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
+#include "allocator/pool_reservations.h"
 #include "plugin/memory/device_allocators.h"
+#include "plugin/memory/oom_rejections.h"
 #include "plugin/memory/process_sharing.h"
 #include "plugin/memory/recording.h"
 #include "plugin/torch_versions.h"
@@ -18,7 +21,7 @@ namespace keel {
 namespace caching = c10::cuda::CUDACachingAllocator;
 
 /// PyTorch's view of Keel's allocators. It translates, and leaves every decision to them.
-class KeelAllocator final : public torch_versions::WithAdditions<caching::CUDAAllocator> {
+class KeelAllocator final : public caching::CUDAAllocator {
   using Index = c10::DeviceIndex;
 
  public:
@@ -79,6 +82,13 @@ class KeelAllocator final : public torch_versions::WithAdditions<caching::CUDAAl
   std::shared_ptr<void> getIpcDevPtr(std::string handle) override;
   ProcessSharing& sharing() { return sharing_; }
 
+  // Blocks by their address, in addresses.cpp.
+
+  c10::DataPtr allocateWithAddress(std::size_t size, void* pointer) KEEL_OVERRIDE_SINCE_2_13;
+  std::shared_ptr<c10::GatheredContext> getContextForPointer(const void* pointer)
+      KEEL_OVERRIDE_SINCE_2_12;
+  void annotateMemory(const void* pointer, const std::string& metadata) KEEL_OVERRIDE_SINCE_2_14;
+
   // Sleep, in sleeping.cpp.
 
   std::string why_tag_stays(Tag tag);
@@ -102,6 +112,10 @@ class KeelAllocator final : public torch_versions::WithAdditions<caching::CUDAAl
   void setUserMetadata(const std::string& metadata) override;
   std::string getUserMetadata() override;
   void attachAllocatorTraceTracker(caching::AllocatorTraceTracker tracker) override;
+  bool supportsUserMetadata() KEEL_OVERRIDE_SINCE_2_14 { return true; }
+  void attachOomRejectionObserver(OomRejections::Observer observer) KEEL_OVERRIDE_SINCE_2_12 {
+    rejections_.attach(std::move(observer));
+  }
 
  private:
   KeelAllocator();
@@ -129,6 +143,8 @@ class KeelAllocator final : public torch_versions::WithAdditions<caching::CUDAAl
   c10::ApproximateClockToUnixTimeConverter clock_;
   std::mutex observers_mutex_;
   std::vector<caching::OutOfMemoryObserver> observers_;
+  OomRejections rejections_;
+  std::array<PoolReservations, kDeviceSlots> pool_reservations_;
 };
 
 }  // namespace keel

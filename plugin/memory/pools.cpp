@@ -48,7 +48,9 @@ void KeelAllocator::createOrIncrefPool(Index device, c10::MempoolId_t pool,
 // Destructors make these two calls, also in a forked child and at exit.
 
 void KeelAllocator::releasePool(Index device, c10::MempoolId_t pool) {
-  if (allocators_.cuda_is_usable()) allocators_.on(device).release_pool(pool);
+  if (!allocators_.cuda_is_usable()) return;
+  if (KEEL_TORCH_SINCE(2, 13)) pool_reservations_.at(device).update(allocators_.on(device));
+  allocators_.on(device).release_pool(pool);
 }
 
 void KeelAllocator::setUseOnOOM(Index device, c10::MempoolId_t pool, bool lends) {

@@ -1,5 +1,6 @@
 #include "plugin/memory/recording.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace keel {
@@ -40,12 +41,18 @@ std::vector<std::string>& Recording::compile_contexts() { return this_thread.com
 
 std::string& Recording::user_metadata() { return this_thread.user_metadata; }
 
-void Recording::configure(const History::Options& options, Gatherer gatherer, Level level) {
+History::Options Recording::configure(bool enabled, Gatherer gatherer, std::size_t max_entries,
+                                      Level level, bool clear) {
+  History::Options options;
+  options.capacity = enabled ? std::max<std::size_t>(max_entries, 1) : 0;
+  options.stacks_in_entries = level >= Level::ALLOC;
+  options.clear = clear;
   const std::lock_guard lock(mutex_);
   gatherer_ = gatherer;
-  level_ = level;
+  level_ = enabled ? level : Level::NEVER;
   capacity_ = options.capacity;
   while (annotations_.size() > (options.clear ? 0 : options.capacity)) annotations_.pop_front();
+  return options;
 }
 
 void Recording::annotate(Annotation annotation) {

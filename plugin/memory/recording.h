@@ -48,7 +48,9 @@ class Recording {
   static std::vector<std::string>& compile_contexts();
   static std::string& user_metadata();
 
-  void configure(const History::Options& options, Gatherer gatherer, Level level);
+  /// Takes PyTorch's arguments, and returns what they mean for a History.
+  History::Options configure(bool enabled, Gatherer gatherer, std::size_t max_entries, Level level,
+                             bool clear);
   bool is_on() const { return capacity_ > 0; }
 
   void annotate(Annotation annotation);

@@ -3,22 +3,23 @@
 #include <algorithm>
 #include <array>
 
+#include "plugin/torch_versions.h"
+
 namespace keel {
 namespace {
 
 namespace records = c10::CachingDeviceAllocator;
 using records::TraceEntry;
 
-/// In the order of History::Action.
-constexpr std::array<TraceEntry::Action, History::kActions> kActions = {
+/// In the order of History::Action. Only the versions that have the last one annotate memory.
+constexpr std::array kActions = {
     TraceEntry::ALLOC,         TraceEntry::FREE_REQUESTED, TraceEntry::FREE_COMPLETED,
     TraceEntry::SEGMENT_ALLOC, TraceEntry::SEGMENT_FREE,   TraceEntry::SEGMENT_MAP,
-    TraceEntry::SEGMENT_UNMAP, TraceEntry::SNAPSHOT,       TraceEntry::OOM};
-
-c10::CachingAllocator::StatArray to_stat_array(const Counters& counters) {
-  return {to_torch(counters.all()), to_torch(counters.of(SizeClass::small)),
-          to_torch(counters.of(SizeClass::large))};
-}
+    TraceEntry::SEGMENT_UNMAP, TraceEntry::SNAPSHOT,       TraceEntry::OOM,
+#if KEEL_TORCH_SINCE(2, 14)
+    TraceEntry::ANNOTATE,
+#endif
+};
 
 std::shared_ptr<c10::GatheredContext> to_context(const Stack& stack) {
   return std::static_pointer_cast<c10::GatheredContext>(stack);
@@ -28,6 +29,11 @@ std::shared_ptr<c10::GatheredContext> to_context(const Stack& stack) {
 
 c10::CachingAllocator::Stat to_torch(const Counters::Reading& reading) {
   return {reading.current, reading.peak, reading.added, reading.removed};
+}
+
+c10::CachingAllocator::StatArray to_stat_array(const Counters& counters) {
+  return {to_torch(counters.all()), to_torch(counters.of(SizeClass::small)),
+          to_torch(counters.of(SizeClass::large))};
 }
 
 /// A page counts as a segment. No block is "oversize", since no size keeps one from being split.
@@ -75,7 +81,7 @@ records::SegmentInfo to_torch(DeviceId device, const Snapshot::Part& part) {
 }
 
 TraceEntry to_torch(DeviceId device, const History::Entry& entry) {
-  return {kActions[static_cast<std::size_t>(entry.action)],
+  return {kActions.at(static_cast<std::size_t>(entry.action)),
           static_cast<c10::DeviceIndex>(device),
           entry.address,
           entry.size,

@@ -9,6 +9,7 @@
 namespace keel {
 
 c10::CachingAllocator::Stat to_torch(const Counters::Reading& reading);
+c10::CachingAllocator::StatArray to_stat_array(const Counters& counters);
 c10::CachingDeviceAllocator::DeviceStats to_torch(const Statistics& statistics);
 c10::CachingDeviceAllocator::SegmentInfo to_torch(DeviceId device, const Snapshot::Part& part);
 /// Its time is still the approximate clock's.

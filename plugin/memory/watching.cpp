@@ -1,5 +1,6 @@
 // KeelAllocator's statistics, snapshots and history.
 #include <algorithm>
+#include <bitset>
 #include <map>
 
 #include "plugin/memory/keel_allocator.h"
@@ -8,7 +9,7 @@
 namespace keel {
 namespace {
 
-/// PyTorch's settings as they were given. Most have no effect on Keel.
+/// PyTorch's settings as they were given.
 caching::AllocatorConfigInfo describe_settings() {
   using Common = c10::CachingAllocator::AcceleratorAllocatorConfig;
   using Config = caching::CUDAAllocatorConfig;
@@ -22,6 +23,10 @@ caching::AllocatorConfigInfo describe_settings() {
   info.graph_capture_record_stream_reuse = Config::graph_capture_record_stream_reuse();
   info.last_allocator_settings = Common::last_allocator_settings();
   info.roundup_power2_divisions = Common::roundup_power2_divisions();
+#if KEEL_TORCH_SINCE(2, 13)
+  info.max_round_threshold = Common::pinned_max_round_threshold();
+  info.max_cached_size = Common::pinned_max_cached_size();
+#endif
   return info;
 }
 
@@ -30,12 +35,31 @@ caching::AllocatorConfigInfo describe_settings() {
 caching::DeviceStats KeelAllocator::getDeviceStats(Index device) {
   CardAllocator& allocator = allocators_.on(device);
   allocator.catch_up();
-  return to_torch(allocator.statistics());
+  caching::DeviceStats stats = to_torch(allocator.statistics());
+#if KEEL_TORCH_SINCE(2, 12)
+  stats.num_oom_rejections = rejections_.count(device);
+  stats.num_ooms -= std::min(stats.num_ooms, stats.num_oom_rejections);
+#endif
+#if KEEL_TORCH_SINCE(2, 13)
+  for (const auto& [pool, bytes] : pool_reservations_.at(device).update(allocator)) {
+    stats.reserved_bytes_by_private_pools[pool] = to_stat_array(bytes);
+  }
+#endif
+  return stats;
 }
 
-void KeelAllocator::resetAccumulatedStats(Index device) { allocators_.on(device).reset_totals(); }
+void KeelAllocator::resetAccumulatedStats(Index device) {
+  CardAllocator& allocator = allocators_.on(device);
+  allocator.reset_totals();
+  rejections_.reset_count(device);
+  if (KEEL_TORCH_SINCE(2, 13)) pool_reservations_.at(device).reset_totals(allocator);
+}
 
-void KeelAllocator::resetPeakStats(Index device) { allocators_.on(device).reset_peaks(); }
+void KeelAllocator::resetPeakStats(Index device) {
+  CardAllocator& allocator = allocators_.on(device);
+  allocator.reset_peaks();
+  if (KEEL_TORCH_SINCE(2, 13)) pool_reservations_.at(device).reset_peaks(allocator);
+}
 
 std::vector<caching::StreamSegmentSize> KeelAllocator::getExpandableSegmentSizes(Index device) {
   std::map<std::pair<StreamId, SizeClass>, std::size_t> totals;
@@ -78,15 +102,12 @@ caching::SnapshotInfo KeelAllocator::snapshot(c10::MempoolId_t pool, bool includ
 void KeelAllocator::recordHistory(bool enabled, caching::CreateContextFn gatherer,
                                   std::size_t most_entries, caching::RecordContext level,
                                   bool clear, const std::vector<std::string>& skipped) {
-  History::Options options;
-  options.capacity = enabled ? std::max<std::size_t>(most_entries, 1) : 0;
-  options.stacks_in_entries = level >= Recording::Level::ALLOC;
-  options.clear = clear;
+  std::bitset<History::kActions> skipped_actions;
   for (const std::string& name : skipped) {
-    if (torch_versions::is_torchs_own_action(name)) continue;
-    options.skipped.set(static_cast<std::size_t>(parse_action(name)));
+    skipped_actions.set(static_cast<std::size_t>(parse_action(name)));
   }
-  recording_.configure(options, gatherer, enabled ? level : Recording::Level::NEVER);
+  History::Options options = recording_.configure(enabled, gatherer, most_entries, level, clear);
+  options.skipped = skipped_actions;
   allocators_.configure_history(options);
 }
 

@@ -152,3 +152,17 @@ def annotations_and_entries_share_the_wall_clock():
     made = history("alloc")[-1]["time_us"]
     assert start["time_us"] + 40_000 < made < end["time_us"] - 40_000
     assert before - 0.5 < made / 1e6 < after + 0.5
+
+
+if torch.__version__ >= "2.14":
+
+    @scenario
+    def a_live_tensor_has_its_traceback_and_can_be_annotated():
+        record_history()
+        tensor = block(MIB)
+        frames = torch.cuda.memory._allocation_traceback(tensor.data_ptr())
+        assert "block" in [frame["name"] for frame in frames]
+        torch.cuda.memory._annotate_tensor(tensor, "saved for backward")
+        (entry,) = history("annotate")
+        assert (entry["addr"], entry["user_metadata"]) == (tensor.data_ptr(), "saved for backward")
+        assert torch.cuda.memory._get_memory_metadata() == ""

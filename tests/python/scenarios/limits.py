@@ -96,3 +96,14 @@ def plans_are_made_and_given_up_on_a_full_card():
     with pytest.raises(torch.OutOfMemoryError):
         block(torch.cuda.mem_get_info()[1] - MIB)
     assert len(torch_keel.fft.get_plan_cache()) == 0
+
+
+if torch.__version__ >= "2.12":
+
+    @scenario
+    def throw_on_cudamalloc_oom_counts_a_request_over_the_limit_as_rejected():
+        torch._C._accelerator_setAllocatorSettings("throw_on_cudamalloc_oom:True")
+        limit_to(64 * MIB)
+        with pytest.raises(torch.OutOfMemoryError, match="preemptively rejected"):
+            block(128 * MIB)
+        assert (stat("num_oom_rejections"), stat("num_ooms")) == (1, 0)

@@ -18,6 +18,7 @@ from scenarios.tools import (
     limit_to,
     pool_of,
     scribble,
+    stat,
 )
 
 
@@ -148,3 +149,19 @@ def a_graph_keeps_the_pool_that_it_was_captured_in():
     del graph, data, result, bystanders
     torch.cuda.empty_cache()
     assert torch.cuda.memory_reserved() == 0
+
+
+if torch.__version__ >= "2.13":
+
+    @scenario
+    def a_storage_can_be_resized_back_to_its_address_in_a_pool():
+        pool = torch.cuda.MemPool()
+        with torch.cuda.use_mem_pool(pool):
+            first, second = block(4 * MIB), block(4 * MIB)
+            storage, address = second.untyped_storage(), second.data_ptr()
+            del first
+            storage.resize_(0)
+            storage._resize_with_addr_(4 * MIB, address)
+        assert second.data_ptr() == address
+        key = f"reserved_bytes_by_private_pools.{pool.id[0]}_{pool.id[1]}.all.current"
+        assert stat(key) == held_by(pool.id)

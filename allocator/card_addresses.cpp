@@ -1,0 +1,43 @@
+// A CardAllocator's calls that name a block by its address, which later versions of PyTorch make.
+#include "allocator/card_allocator.h"
+#include "runtime/errors.h"
+
+namespace keel {
+
+void CardAllocator::allocate_at(Range block, Stream stream, Tag tag) {
+  catch_up();
+  const Lock lock(mutex_);
+  const StreamIndex index = fences_.watch(stream);
+  const std::shared_ptr<Pool> private_pool =
+      pools_.has_routes() ? pools_.route(stream.id) : nullptr;
+  Pool& pool = (private_pool ? *private_pool : *shared_).part_for(tag);
+  recorded_.collect();
+  ledger_.settle();
+  if (block.size > 0 && block.size <= Ledger::Block::kLargest && block.start % kAlignment == 0) {
+    const Range rounded{block.start, ledger_.rounded(block.size)};
+    if (rounded.start < rounded.end() && pool.prepare_claim(rounded, index)) {
+      admit(pool.claim(rounded), {block.size, rounded.size, index, tag, pool});
+      return;
+    }
+  }
+  throw InvalidArgument("Cannot allocate ", format_bytes(block.size), " at ",
+                        reinterpret_cast<void*>(block.start), ". The address must be a multiple ",
+                        "of 512, and lie in free memory that the current stream has in the ",
+                        "current memory pool.");
+}
+
+Stack CardAllocator::stack_of(Address block) {
+  const Lock lock(mutex_);
+  return ledger_.find_live(block) != nullptr ? history_.stack_of_block(block) : nullptr;
+}
+
+bool CardAllocator::annotate(Address block) {
+  const Lock lock(mutex_);
+  const Ledger::Block* live = ledger_.find_live(block);
+  if (live == nullptr) return false;
+  history_.note(History::Action::annotated, block, live->requested, fences_.stream(live->stream).id,
+                ledger_.pool_of(block).id());
+  return true;
+}
+
+}  // namespace keel
