@@ -11,6 +11,7 @@ add_library(keel_allocator STATIC
   guard/guard_pool.cpp
   guard/guarded_memory.cpp
   history.cpp
+  host_mem_pools.cpp
   launch_contexts.cpp
   ledger.cpp
   paged/address_zone.cpp
@@ -24,6 +25,7 @@ add_library(keel_allocator STATIC
   paged/placement.cpp
   paged/recurring_places.cpp
   paged/survey.cpp
+  pinned_captures.cpp
   pinned_pool.cpp
   pinned_segments.cpp
   pool_reservations.cpp

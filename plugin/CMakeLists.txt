@@ -67,6 +67,7 @@ if(KEEL_WITH_CUDA)
     memory/overwrite_report.cpp
     memory/peers.cpp
     memory/pinned_allocator.cpp
+    memory/pinned_settings.cpp
     memory/pools.cpp
     memory/process_sharing.cpp
     memory/recording.cpp

@@ -19,7 +19,8 @@ std::unique_ptr<PinnedPool> make_pinned_pool(Runtime& runtime, const Cards& card
       [&runtime](DeviceId device) -> EventManager& { return runtime.device(device).events; },
       [&cuda = *cards.torch](DeviceId device, const std::function<void()>& action) {
         return cuda.unless_capturing(device, action);
-      }};
+      },
+      [&driver = *cards.driver](DeviceId device) { return driver.is_idle(Stream{device}); }};
   return std::make_unique<PinnedPool>(*cards.driver, hooks);
 }
 

@@ -8,6 +8,7 @@ add_library(keel_runtime STATIC
   host_memory.cpp
   mailbox.cpp
   platform.cpp
+  resident_pages.cpp
   simulated/simulated_bytes.cpp
   simulated/simulated_control.cpp
   simulated/simulated_driver.cpp

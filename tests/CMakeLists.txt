@@ -28,6 +28,7 @@ keel_add_tests(runtime keel_test_cards
   runtime/host_memory_test.cpp
   runtime/mailbox_test.cpp
   runtime/platform_test.cpp
+  runtime/resident_pages_test.cpp
   runtime/simulated_driver_test.cpp)
 keel_add_tests(allocator "keel_allocator;keel_test_cards"
   allocator/addresses_test.cpp
@@ -37,9 +38,11 @@ keel_add_tests(allocator "keel_allocator;keel_test_cards"
   allocator/free_ranges_test.cpp
   allocator/frugality_test.cpp
   allocator/guard_test.cpp
+  allocator/host_mem_pools_test.cpp
   allocator/launch_contexts_test.cpp
   allocator/own_card_test.cpp
   allocator/paged_pool_test.cpp
+  allocator/pinned_captures_test.cpp
   allocator/pinned_pool_test.cpp
   allocator/pool_reservations_test.cpp
   allocator/private_pools_test.cpp

@@ -3,6 +3,9 @@
 #include <ATen/Context.h>
 #include <c10/cuda/CUDAFunctions.h>
 
+#include <algorithm>
+
+#include "plugin/memory/pinned_settings.h"
 #include "plugin/memory/torch_records.h"
 #include "plugin/runtime.h"
 #include "plugin/torch_streams.h"
@@ -22,7 +25,9 @@ DeviceId device_for_pinning() {
 void keep_for_graph_if_capturing(Address block) {
   if (!c10::cuda::hasPrimaryContext(c10::cuda::current_device())) return;
   const Stream stream = to_keel(c10::cuda::getCurrentCUDAStream());
-  if (Runtime::instance().driver().is_capturing(stream)) pinned_pool().record_stream(block, stream);
+  if (stream.id != StreamId{} && Runtime::instance().driver().is_capturing(stream)) {
+    pinned_pool().record_stream(block, stream);
+  }
 }
 
 c10::CachingAllocator::DurationStat to_duration_stat(const PinnedPool::Times& times) {
@@ -38,9 +43,10 @@ PinnedAllocator& PinnedAllocator::instance() {
 
 c10::DataPtr PinnedAllocator::allocate(std::size_t size) {
   Runtime::instance().check_cuda_is_usable();
+  const Recording::Call call(recording_, Recording::Level::STATE);
   Address block = 0;
   try {
-    block = pinned_pool().allocate(size, device_for_pinning);
+    block = pinned_pool().allocate(size, device_for_pinning, current_pinned_options());
   } catch (const OutOfMemory& error) {
     C10_THROW_ERROR(OutOfMemoryError, error.what());
   }
@@ -53,9 +59,13 @@ c10::DataPtr PinnedAllocator::allocate(std::size_t size) {
 void PinnedAllocator::free_block(void* pointer) noexcept {
   Runtime& runtime = Runtime::instance();
   if (pointer == nullptr || !runtime.cuda_is_usable()) return;
-  if (!pinned_pool().free(reinterpret_cast<Address>(pointer))) {
+  try {
+    const Recording::Call call(instance().recording_, Recording::Level::ALL);
+    if (pinned_pool().free(reinterpret_cast<Address>(pointer))) return;
     runtime.log().error("the pinned block at ", pointer,
                         " was freed twice, or did not come from Keel.");
+  } catch (const std::exception& error) {
+    runtime.log().warning("found as the pinned block at ", pointer, " was freed: ", error.what());
   }
 }
 
@@ -68,13 +78,16 @@ bool PinnedAllocator::record_event(void* pointer, void* context, c10::Stream str
 }
 
 void PinnedAllocator::empty_cache() {
-  if (Runtime::instance().cuda_is_usable()) pinned_pool().release_cached();
+  if (!Runtime::instance().cuda_is_usable()) return;
+  pinned_pool().release_cached();
+  // It has what was pinned before Keel was installed.
+  native_.empty_cache();
 }
 
 at::HostStats PinnedAllocator::get_stats() {
   Runtime::instance().check_cuda_is_usable();
   pinned_pool().catch_up();
-  const auto [memory, allocating, freeing] = pinned_pool().figures();
+  const auto [memory, allocating, freeing, segments_by_size] = pinned_pool().figures();
   at::HostStats stats;
   stats.active_requests = to_torch(memory.active_blocks.all());
   stats.active_bytes = to_torch(memory.active_bytes.all());
@@ -84,11 +97,107 @@ at::HostStats PinnedAllocator::get_stats() {
   stats.host_free_time = to_duration_stat(freeing);
   stats.num_host_alloc = memory.totals.maps;
   stats.num_host_free = memory.totals.unmaps;
+  stats.bucket_allocation.assign(segments_by_size.begin(), segments_by_size.end());
   return stats;
 }
 
 void PinnedAllocator::reset_accumulated_stats() { pinned_pool().reset_totals(); }
 
 void PinnedAllocator::reset_peak_stats() { pinned_pool().reset_peaks(); }
+
+void PinnedAllocator::begin_allocate_to_pool(c10::MempoolId_t pool,
+                                             std::function<bool(c10::Stream)> filter) {
+  TORCH_CHECK(!is_host_mem_pool(pool), "Pool (", pool.first, ", ", pool.second, ") belongs to a ",
+              "HostMemPool, so no graph can capture into it. Use torch.cuda.graph_pool_handle().");
+  const auto accepts = [filter = std::move(filter)](Stream stream) {
+    return filter(Runtime::instance().services().torch_cuda().to_torch(stream));
+  };
+  pinned_pool().captures().begin(pool, accepts, to_keel(c10::cuda::getCurrentCUDAStream()));
+}
+
+// Destructors make these two calls, also in a forked child and at exit.
+
+void PinnedAllocator::end_allocate_to_pool(c10::MempoolId_t pool) {
+  if (Runtime::instance().cuda_is_usable()) pinned_pool().captures().end(pool);
+}
+
+void PinnedAllocator::release_pool(c10::MempoolId_t pool) {
+  if (!Runtime::instance().cuda_is_usable()) return;
+  if (!pinned_pool().host_mem_pools().release(pool)) return pinned_pool().captures().release(pool);
+  try {
+    pinned_pool().release_cached_of(pool);
+  } catch (const std::exception& error) {
+    Runtime::instance().log().warning("found as a HostMemPool was released: ", error.what());
+  }
+}
+
+void PinnedAllocator::create_pool(c10::MempoolId_t pool) {
+  pinned_pool().host_mem_pools().create(pool);
+}
+
+bool PinnedAllocator::retain_pool(c10::MempoolId_t pool) {
+  return pinned_pool().host_mem_pools().retain(pool);
+}
+
+bool PinnedAllocator::is_host_mem_pool(c10::MempoolId_t pool) {
+  return get_pool_use_count(pool) > 0;
+}
+
+int PinnedAllocator::get_pool_use_count(c10::MempoolId_t pool) {
+  return pinned_pool().host_mem_pools().users(pool);
+}
+
+void PinnedAllocator::begin_allocate_current_thread_to_pool(c10::MempoolId_t pool) {
+  pinned_pool().host_mem_pools().begin_route(pool);
+}
+
+void PinnedAllocator::end_allocate_current_thread_to_pool(c10::MempoolId_t pool) {
+  pinned_pool().host_mem_pools().end_route(pool);
+  if (Runtime::instance().cuda_is_usable()) pinned_pool().release_cached_of(pool);
+}
+
+#if KEEL_TORCH_SINCE(2, 14)
+
+void PinnedAllocator::record_history(bool enabled, Recording::Gatherer gatherer,
+                                     std::size_t max_entries, Recording::Level level, bool clear) {
+  native_.record_history(enabled, gatherer, max_entries, level, clear);
+  pinned_pool().configure_history(
+      recording_.configure(enabled, gatherer, max_entries, level, clear),
+      Recording::describe_caller);
+}
+
+/// PyTorch's record has room for one block, so each block and each gap is listed as a segment.
+std::vector<at::HostSegmentInfo> PinnedAllocator::get_segments() {
+  using State = PinnedPool::Piece::State;
+  std::vector<at::HostSegmentInfo> segments = native_.get_segments();
+  for (const PinnedPool::Piece& piece : pinned_pool().pieces()) {
+    at::HostSegmentInfo& info = segments.emplace_back();
+    info.address = piece.addresses.start;
+    info.size = piece.addresses.size;
+#if KEEL_TORCH_SINCE(2, 16)
+    info.requested_size = piece.requested;
+#endif
+    info.allocated = piece.state == State::live;
+    info.active = piece.state != State::unused;
+    info.owner_private_pool_id = piece.pool;
+    info.context_when_allocated = std::static_pointer_cast<c10::GatheredContext>(piece.stack);
+  }
+  return segments;
+}
+
+std::vector<c10::CachingDeviceAllocator::TraceEntry> PinnedAllocator::get_traces() {
+  constexpr DeviceId kHost = -1;
+  const auto to_unix_time = clock_.makeConverter();
+  auto traces = native_.get_traces();
+  for (History::Entry& entry : pinned_pool().history()) {
+    entry.caller.compile_context = entry.caller.user_metadata = "";
+    auto& time = traces.emplace_back(to_torch(kHost, entry)).time_;
+    time.t_ = to_unix_time(time.approx_t_) / 1000;
+  }
+  std::ranges::stable_sort(traces, {}, [](const auto& entry) { return entry.time_.t_; });
+  return traces;
+}
+
+#endif
 
 }  // namespace keel

@@ -2,6 +2,11 @@
 
 #include <ATen/core/CachingHostAllocator.h>
 
+#include <vector>
+
+#include "plugin/memory/recording.h"
+#include "plugin/torch_versions.h"
+
 namespace keel {
 
 /// PyTorch's view of the Runtime's pinned pool. It translates, and leaves every decision to that.
@@ -23,19 +28,49 @@ class PinnedAllocator final : public at::HostAllocator {
   void reset_accumulated_stats() override;
   void reset_peak_stats() override;
 
-  // Each graph holds the blocks that it captured, so there are no pools to route to. That also
-  // covers blocks from before the capture, and a capture that fails.
+  // CUDA graphs. A graph's pool has no memory of its own here: it keeps blocks of any other.
 
-  void begin_allocate_to_pool(c10::MempoolId_t /*pool*/,
-                              std::function<bool(c10::Stream)> /*filter*/) override {}
-  void end_allocate_to_pool(c10::MempoolId_t /*pool*/) override {}
-  void release_pool(c10::MempoolId_t /*pool*/) override {}
+  void begin_allocate_to_pool(c10::MempoolId_t pool,
+                              std::function<bool(c10::Stream)> filter) override;
+  void end_allocate_to_pool(c10::MempoolId_t pool) override;
+  /// For either kind of pool.
+  void release_pool(c10::MempoolId_t pool) override;
+
+  // torch.cuda.HostMemPool.
+
+  void create_pool(c10::MempoolId_t pool) KEEL_OVERRIDE_SINCE_2_16;
+  bool retain_pool(c10::MempoolId_t pool) KEEL_OVERRIDE_SINCE_2_16;
+  bool is_host_mem_pool(c10::MempoolId_t pool) KEEL_OVERRIDE_SINCE_2_16;
+  int get_pool_use_count(c10::MempoolId_t pool) KEEL_OVERRIDE_SINCE_2_16;
+  void begin_allocate_current_thread_to_pool(c10::MempoolId_t pool) KEEL_OVERRIDE_SINCE_2_16;
+  void end_allocate_current_thread_to_pool(c10::MempoolId_t pool) KEEL_OVERRIDE_SINCE_2_16;
+
+#if KEEL_TORCH_SINCE(2, 14)
+  // History. PyTorch's allocator goes on recording the memory that a program registers itself, and
+  // its records are merged with the pool's.
+
+  void record_history(bool enabled, Recording::Gatherer gatherer, std::size_t max_entries,
+                      Recording::Level level, bool clear) override;
+  bool is_history_enabled() const override { return recording_.is_on(); }
+  std::vector<at::HostSegmentInfo> get_segments() override;
+  std::vector<c10::CachingDeviceAllocator::TraceEntry> get_traces() override;
+  void record_external_register(void* pointer, std::size_t size) override {
+    native_.record_external_register(pointer, size);
+  }
+  void record_external_unregister(void* pointer) override {
+    native_.record_external_unregister(pointer);
+  }
+#endif
 
  private:
   PinnedAllocator() = default;
   static void free_block(void* pointer) noexcept;
 
   at::HostAllocator& native_ = *at::getHostAllocator(c10::DeviceType::CUDA);
+  Recording recording_;
+#if KEEL_TORCH_SINCE(2, 14)
+  c10::ApproximateClockToUnixTimeConverter clock_;
+#endif
 };
 
 }  // namespace keel

@@ -1,57 +1,15 @@
 #include "allocator/pinned_pool.h"
 
+#include <bit>
 #include <deque>
 #include <random>
 #include <thread>
 
-#include "tests/support/allocator_test.h"
 #include "tests/support/expectations.h"
+#include "tests/support/pinned_pool_test.h"
 
 namespace keel {
 namespace {
-
-class PinnedPoolTest : public AllocatorTest {
- protected:
-  static constexpr std::size_t kPinnable = 16_GiB;
-
-  PinnedPoolTest() : AllocatorTest({.count = 2, .pinnable_memory = kPinnable}) {}
-  void TearDown() override {
-    pool.release_cached();
-    EXPECT_EQ(pinned(), 0);
-    AllocatorTest::TearDown();
-  }
-
-  Range pin(std::size_t size, PinnedPool& from) {
-    const Range block{from.allocate(size, [] { return 0; }), size};
-    card.claim_pinned(block);
-    return block;
-  }
-  Range pin(std::size_t size) { return pin(size, pool); }
-  void send(Range block, Stream stream, PinnedPool& from) {
-    card.launch_on_pinned(stream, block);
-    EXPECT_TRUE(from.record_stream(block.end() - 1, stream));
-  }
-  void unpin(Range block, PinnedPool& from) {
-    card.unclaim_pinned(block.start);
-    EXPECT_TRUE(from.free(block.start));
-  }
-  Range pin_and_free(std::size_t size, const std::vector<Stream>& streams = {}) {
-    const Range block = pin(size);
-    for (const Stream stream : streams) send(block, stream, pool);
-    unpin(block, pool);
-    return block;
-  }
-  /// By the card's count, which the pool's must match.
-  std::size_t pinned() {
-    EXPECT_EQ(pool.figures().memory.reserved_bytes.current(), card.pinned_bytes());
-    return card.pinned_bytes();
-  }
-
-  PinnedPool pool{
-      card,
-      {[this](DeviceId device) -> EventManager& { return device == 0 ? events : other_events; },
-       [this](DeviceId, const auto& action) { return allocator.unless_capturing(action); }}};
-};
 
 TEST_F(PinnedPoolTest, ALargeBufferHoldsLittleMoreThanItsSize) {
   for (const std::size_t size : {1_MiB + 1, 33_MiB, 256_MiB + 1, 300_MiB, 5_GiB + 1}) {
@@ -78,14 +36,105 @@ TEST_F(PinnedPoolTest, BatchesOfVaryingSizeReuseBuffers) {
   for (const Range& batch : batches) unpin(batch, pool);
 }
 
-TEST_F(PinnedPoolTest, GrowingBatchesLeaveNoTrailAndTheCallerNeverWaits) {
+TEST_F(PinnedPoolTest, GrowingBatchesLeaveNoTrailBesideAnIdleGpu) {
   for (std::size_t size = 2_MiB; size <= 1_GiB; size += 2_MiB) {
-    const std::size_t frees = card.count(Call::free_pinned);
     pin_and_free(size);
-    ASSERT_EQ(card.count(Call::free_pinned), frees);
-    events.flush();
     ASSERT_LE(pinned(), size + size / 2 + PinnedPool::kSlack);
   }
+}
+
+TEST_F(PinnedPoolTest, GrowingBatchesBesideABusyGpuFreeNothingAndHoldWhatPyTorchWould) {
+  card.launch(compute);
+  for (std::size_t size = 2_MiB; size <= 1_GiB; size += 2_MiB) {
+    pin_and_free(size);
+    events.flush();
+    card.pass_time(PinnedPool::kTrimInterval);
+    ASSERT_LT(pinned(), 2 * std::bit_ceil(size));
+  }
+  EXPECT_EQ(card.count(Call::free_pinned), 0);
+  EXPECT_FALSE(card.is_idle(compute));
+}
+
+TEST_F(PinnedPoolTest, VaryingBatchesBesideABusyGpuHoldNoMoreThanPyTorchWould) {
+  std::mt19937 random(2);
+  std::deque<Range> batches;
+  std::map<std::size_t, std::size_t> live, peak;  // By PyTorch's size.
+  card.launch(compute);
+  for (int step = 0; step < 2000; ++step) {
+    batches.push_back(pin(10_MiB + random() % 90_MiB));
+    const std::size_t size = std::bit_ceil(batches.back().size);
+    peak[size] = std::max(peak[size], ++live[size]);
+    if (batches.size() < 4) continue;
+    --live[std::bit_ceil(batches.front().size)];
+    unpin(batches.front(), pool);
+    batches.pop_front();
+  }
+  std::size_t pytorch = 0;
+  for (const auto& [size, count] : peak) pytorch += size * count;
+  EXPECT_LE(pinned(), pytorch);
+  for (const Range& batch : batches) unpin(batch, pool);
+}
+
+TEST_F(PinnedPoolTest, TheTrailGoesAtAnAllocationOnceEveryGpuIsIdle) {
+  pin_and_free(8, {elsewhere});
+  for (std::size_t size = 32_MiB; size <= 512_MiB; size += 32_MiB) pin_and_free(size);
+  const std::size_t trail = pinned();
+  ASSERT_GT(trail, 768_MiB + PinnedPool::kSlack);
+
+  const int asked = idle_queries;
+  for (int i = 0; i < 100; ++i) pin_and_free(8_MiB);
+  EXPECT_EQ(idle_queries, asked);
+  EXPECT_EQ(pinned(), trail);
+
+  card.finish(elsewhere);
+  card.pass_time(PinnedPool::kTrimInterval);
+  pin_and_free(8);
+  EXPECT_LE(pinned(), 768_MiB + PinnedPool::kSlack);
+}
+
+TEST_F(PinnedPoolTest, ABufferThatIsNotGrowingIsNotRoundedBesideABusyGpu) {
+  card.launch(compute);
+  pin_and_free(4_MiB);
+  pin_and_free(300_MiB);
+  EXPECT_EQ(pinned(), 4_MiB + 304_MiB);
+}
+
+TEST_F(PinnedPoolTest, APowerOfTwoThatTheHostRefusesCostsNoWait) {
+  card.launch(compute);
+  pin_and_free(5_GiB);
+  pin_and_free(9_GiB);
+  EXPECT_EQ(pinned(), 14_GiB);
+  EXPECT_FALSE(card.is_idle(compute));
+}
+
+TEST_F(PinnedPoolTest, ABlockIsAlignedToPyTorchsPowerOfTwoOrToTwoMib) {
+  // As CUDA aligns a large allocation, which the simulated driver does not.
+  options.pin = [this](DeviceId device, std::size_t size) {
+    const Address start = card.allocate_pinned(device, size + 2_MiB).value();
+    return PinnedMemory{round_up(start, 2_MiB), [=, this] { card.free_pinned(device, start); }};
+  };
+  pin_and_free(256_MiB);
+  std::mt19937 random(3);
+  std::vector<Range> live;
+  for (int step = 0; step < 5000; ++step) {
+    const Range block = live.emplace_back(pin(1 + random() % (std::size_t{2} << random() % 24)));
+    ASSERT_EQ(block.start % std::clamp<std::size_t>(std::bit_ceil(block.size), 512, 2_MiB), 0);
+    if (live.size() < 50) continue;
+    std::swap(live[random() % live.size()], live.back());
+    unpin(live.back(), pool);
+    live.pop_back();
+  }
+  for (const Range& block : live) unpin(block, pool);
+}
+
+TEST_F(PinnedPoolTest, FreedSmallBlocksMergeToServeLargerOnes) {
+  std::vector<Range> blocks(4096);
+  for (Range& block : blocks) block = pin(512);
+  std::ranges::shuffle(blocks, std::mt19937(4));
+  for (const Range& block : blocks) unpin(block, pool);
+  blocks = {pin(1_MiB), pin(1_MiB)};
+  EXPECT_EQ(pinned(), 2_MiB);
+  for (const Range& block : blocks) unpin(block, pool);
 }
 
 TEST_F(PinnedPoolTest, ASmallBlockDoesNotKeepALargeSegment) {
@@ -97,7 +146,6 @@ TEST_F(PinnedPoolTest, ASmallBlockDoesNotKeepALargeSegment) {
 }
 
 TEST_F(PinnedPoolTest, ABlockIsReusedOnlyAfterTheCopiesOnEveryDevice) {
-  const Stream elsewhere = card.create_stream(1);
   const Range first = pin_and_free(8_MiB, {copy, elsewhere});
   card.finish(copy);
   const Range second = pin(8_MiB);
@@ -153,11 +201,111 @@ TEST_F(PinnedPoolTest, WhatIsNotALiveBlockIsLeftAlone) {
   EXPECT_FALSE(pool.free(block.start));
 }
 
+TEST_F(PinnedPoolTest, TheHistoryAndThePiecesTellOfEachBlock) {
+  using Action = History::Action;
+  using State = PinnedPool::Piece::State;
+  History::Options recording;
+  recording.capacity = 100;
+  pool.configure_history(recording, [this] { return History::Caller{0, stack, "", ""}; });
+  const Stack first = stack = std::make_shared<int>();
+  const Range live = pin(1000);
+  stack = std::make_shared<int>();
+  const Range sent = pin_and_free(4096, {copy});
+
+  std::vector<std::tuple<Range, State, Stack>> pieces;
+  for (const auto& piece : pool.pieces())
+    pieces.emplace_back(piece.addresses, piece.state, piece.stack);
+  EXPECT_EQ(pieces, (decltype(pieces){{{live.start, 1024}, State::live, first},
+                                      {{live.start + 1024, 3072}, State::unused, nullptr},
+                                      {sent, State::waiting, stack},
+                                      {{sent.end(), 2_MiB - 8192}, State::unused, nullptr}}));
+  unpin(live, pool);
+  pool.release_cached();
+  std::vector<std::pair<Action, std::size_t>> entries;
+  for (const History::Entry& entry : pool.history()) entries.emplace_back(entry.action, entry.size);
+  EXPECT_EQ(entries, (decltype(entries){{Action::segment_allocated, 2_MiB},
+                                        {Action::allocated, 1000},
+                                        {Action::allocated, 4096},
+                                        {Action::freed, 4096},
+                                        {Action::freed, 1000},
+                                        {Action::reusable, 1000},
+                                        {Action::reusable, 4096},
+                                        {Action::segment_freed, 2_MiB}}));
+}
+
+TEST_F(PinnedPoolTest, TheReserveServesEverySizeAndOutlastsTheCache) {
+  options.reserve = 63_MiB;
+  PinnedPool reserving(card, hooks());
+  std::vector<Range> blocks;
+  for (const std::size_t size : {8_KiB, 1_MiB, 1_MiB, 20_MiB, 40_MiB}) {
+    blocks.push_back(pin(size, reserving));
+  }
+  EXPECT_EQ(card.count(Call::allocate_pinned), 1);
+  blocks.push_back(pin(4_MiB, reserving));
+  EXPECT_EQ(card.pinned_bytes(), 68_MiB);
+  for (const Range& block : blocks) unpin(block, reserving);
+  reserving.release_cached();
+  unpin(pin(60_MiB, reserving), reserving);
+  EXPECT_EQ(card.pinned_bytes(), 64_MiB);
+}
+
+TEST_F(PinnedPoolTest, ABlockAboveTheRoundingThresholdGetsJustItsPages) {
+  options.max_rounded = 128_MiB;
+  card.launch(compute);
+  pin_and_free(129_MiB);
+  pin_and_free(131_MiB);
+  EXPECT_EQ(pinned(), 260_MiB);
+}
+
+TEST_F(PinnedPoolTest, ABlockAboveTheCachedSizeGoesBackOnceItsCopiesHaveFinished) {
+  options.max_cached = 33_MiB;
+  pin_and_free(33_MiB);
+  pin_and_free(35_MiB);
+  EXPECT_EQ(pinned(), 33_MiB);
+
+  pin_and_free(35_MiB, {copy});
+  EXPECT_EQ(pinned(), 68_MiB);
+  card.finish(copy);
+  events.poll();
+  pin_and_free(8_MiB);
+  EXPECT_EQ(pinned(), 33_MiB);
+}
+
+TEST_F(PinnedPoolTest, ABlockAboveTheCachedSizeStaysUntilACaptureHasEnded) {
+  options.max_cached = 2_MiB;
+  const Range block = pin(8_MiB);
+  begin_capture({1, 0}, compute);
+  unpin(block, pool);
+  EXPECT_EQ(pinned(), 8_MiB);
+  end_capture({1, 0}, compute);
+  pin_and_free(8);
+  EXPECT_EQ(pinned(), 2_MiB);
+}
+
+TEST_F(PinnedPoolTest, ASegmentGoesBackTheWayThatItCame) {
+  int registered = 0;
+  options.pin = [&](DeviceId device, std::size_t size) {
+    const Address start = card.allocate_pinned(device, size).value();
+    ++registered;
+    return PinnedMemory{start, [&, start] {
+                          card.free_pinned(0, start);
+                          --registered;
+                        }};
+  };
+  pin_and_free(4_MiB);
+  options.pin = nullptr;
+  pin_and_free(8_MiB);
+  EXPECT_EQ(registered, 1);
+  pool.release_cached();
+  EXPECT_EQ(registered, 0);
+}
+
 TEST_F(PinnedPoolTest, ThreadsShareItWithThePoller) {
   EventManager background(card, 0, Log());
   PinnedPool shared(
       card, {[&](DeviceId) -> EventManager& { return background; },
-             [&](DeviceId, const auto& action) { return allocator.unless_capturing(action); }});
+             [&](DeviceId, const auto& action) { return allocator.unless_capturing(action); },
+             [&](DeviceId) { return card.is_idle(compute); }});
   std::vector<std::jthread> threads;
   threads.reserve(4);
   for (int seed = 0; seed < 4; ++seed) {

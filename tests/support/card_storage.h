@@ -63,7 +63,8 @@ class CardStorage {
                      {[this](DeviceId device) -> EventManager& { return card(device).events; },
                       [this](DeviceId device, const std::function<void()>& action) {
                         return allocator(device).unless_capturing(action);
-                      }}};
+                      },
+                      [this](DeviceId device) { return driver_.is_idle(Stream{device}); }}};
   Storage storage_{Storage::Arena::of(cpu_), Storage::Arena::of(pinned_), gpu_arena()};
 };
 

@@ -1,13 +1,19 @@
 """Pinned memory from Keel's pool."""
 
+import ctypes
+import gc
+import mmap
 import random
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import torch
 from torch.utils.data import DataLoader
 
 from scenarios.registry import scenario
-from scenarios.tools import MIB, block, filled, holds, keep_busy
+from scenarios.tools import MIB, block, filled, holds, keep_busy, record_history
 
 
 def pinned(size, value=None):
@@ -17,6 +23,16 @@ def pinned(size, value=None):
 
 def host_stat(key):
     return torch.cuda.host_memory_stats()[key]
+
+
+def cuda(function, *arguments):
+    """Calls the driver, as another library would. An integer is a handle or an address."""
+    arguments = [ctypes.c_void_p(one) if isinstance(one, int) else one for one in arguments]
+    assert getattr(ctypes.CDLL("libcuda.so.1"), function)(*arguments) == 0, function
+
+
+def configure(settings):
+    torch._C._accelerator_setAllocatorSettings(settings)
 
 
 @scenario(every_strategy=True)
@@ -52,15 +68,96 @@ def pinned_batches_of_varying_size_reuse_buffers():
     assert host_stat("num_host_alloc") <= 12
 
 
-@scenario
+@scenario(alone=True)
 def growing_pinned_batches_leave_no_trail():
     for size in range(8 * MIB, 200 * MIB, 8 * MIB):
         pinned(size).cuda(non_blocking=True)
         torch.cuda.synchronize()
-    deadline = time.monotonic() + 20
-    while host_stat("allocated_bytes.current") > 400 * MIB:
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    assert host_stat("allocated_bytes.current") <= 400 * MIB
+
+
+@scenario(alone=True)
+def growing_pinned_batches_beside_a_busy_gpu_hold_up_no_launch():
+    tensor, busy = filled(512, 0), torch.cuda.Stream()
+    torch.cuda._sleep(1)
+    torch.cuda.synchronize()
+    for _ in range(8):
+        keep_busy(busy)
+
+    def load():
+        for size in range(8 * MIB, 200 * MIB, 8 * MIB):
+            pinned(size)
+
+    with ThreadPoolExecutor(1) as loader:
+        loaded = loader.submit(load)
+        while not loaded.done():
+            tensor.fill_(1)
+            time.sleep(0.01)
+        loaded.result()
+    tensor.fill_(2)
+    assert not busy.query()
+    assert host_stat("num_host_free") == 0
+    assert host_stat("allocated_bytes.current") < 512 * MIB
+
+    torch.cuda.synchronize()
+    time.sleep(0.02)
+    pinned(8 * MIB)
+    assert host_stat("allocated_bytes.current") <= 400 * MIB
+
+
+SIZES = (1, 513, 3000, 4096, 70_000, MIB, MIB + 1, 3_000_000, 8 * MIB, 9 * MIB + 1)
+
+
+def check_buffers_of_every_size():
+    for cached in (0, 64 * MIB):
+        pinned(cached)
+        buffers = [pinned(size, 7) for size in SIZES]
+        for buffer in buffers:
+            power_of_two = 1 << (len(buffer) - 1).bit_length()
+            assert buffer.data_ptr() % max(512, min(power_of_two, mmap.PAGESIZE)) == 0
+            assert buffer.is_pinned()
+            on_device = ctypes.c_uint64()
+            cuda("cuMemHostGetDevicePointer_v2", ctypes.byref(on_device), buffer.data_ptr(), 0)
+            assert on_device.value != 0
+            assert holds(buffer.cuda(non_blocking=True), 7)
+        del buffers, buffer
+        torch._C._host_emptyCache()
+        assert host_stat("allocated_bytes.current") == 0
+
+
+@scenario
+def pinned_buffers_of_every_size_are_aligned_and_mapped():
+    filled(512, 0)
+    # After this, a segment that the driver cut from the same chunk would start inside a page.
+    cuda("cuMemHostAlloc", ctypes.byref(ctypes.c_void_p()), 512, 0)
+    check_buffers_of_every_size()
+
+
+@scenario
+def pinned_use_cuda_host_register_pins_ordinary_pages():
+    filled(512, 0)
+    configure("pinned_use_cuda_host_register:True,pinned_num_register_threads:4")
+    address, portable = pinned(4 * MIB).data_ptr(), 1
+    cuda("cuMemHostUnregister", address)  # The driver refuses this for memory that it allocated.
+    cuda("cuMemHostRegister_v2", address, 4 * MIB, portable)
+    check_buffers_of_every_size()
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        uploaded = pinned(4 * MIB, 3).cuda(non_blocking=True)
+    graph.replay()
+    assert holds(uploaded, 3)
+
+
+@scenario
+def pinned_reserve_segment_size_mb_pins_once():
+    torch.cuda.init()
+    configure("pinned_reserve_segment_size_mb:64")
+    buffers = [pinned(size, 7) for size in SIZES]
+    assert all(holds(buffer.cuda(), 7) for buffer in buffers)
+    del buffers
+    torch._C._host_emptyCache()
+    assert (host_stat("num_host_alloc"), host_stat("allocated_bytes.current")) == (1, 64 * MIB)
 
 
 @scenario(alone=True)
@@ -134,3 +231,134 @@ def a_buffer_copied_before_a_capture_may_be_freed_during_it():
     assert holds(result, 2)
     torch._C._host_emptyCache()
     assert host_stat("allocated_bytes.current") == 0
+
+
+@scenario(alone=True)
+def a_replay_keeps_its_pinned_buffers_after_its_graph_is_deleted():
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with torch.cuda.graph(graph):
+        uploaded = pinned(2 * MIB, 1).cuda(non_blocking=True)
+    graph.replay()
+    uploaded.zero_()
+    torch.cuda._sleep(1)
+    torch.cuda.synchronize()
+    keep_busy(side)
+    with torch.cuda.stream(side):
+        graph.replay()
+    del graph
+    pinned(2 * MIB, 9)
+    torch.cuda.synchronize()
+    assert holds(uploaded, 1)
+
+
+@scenario
+def a_shared_pool_keeps_pinned_buffers_until_its_last_graph_is_deleted():
+    pool, graphs, uploads = torch.cuda.graph_pool_handle(), [], []
+    for value in (1, 2):
+        graphs.append(torch.cuda.CUDAGraph())
+        with torch.cuda.graph(graphs[-1], pool=pool):
+            uploads.append(pinned(2 * MIB, value).cuda(non_blocking=True))
+    del graphs[0]
+    torch._C._host_emptyCache()
+    pinned(2 * MIB, 9)
+    graphs[0].replay()
+    assert holds(uploads[1], 2)
+    graphs.clear()
+    torch._C._host_emptyCache()
+    assert host_stat("allocated_bytes.current") == 0
+
+
+@scenario
+def a_failed_capture_keeps_no_pinned_buffer():
+    def fail():
+        with torch.cuda.graph(torch.cuda.CUDAGraph()):
+            pinned(2 * MIB, 1).cuda(non_blocking=True)
+            torch.cuda.current_stream().synchronize()
+
+    # PyTorch does not restore the current stream when a capture fails.
+    with (
+        torch.cuda.stream(torch.cuda.current_stream()),
+        pytest.raises(RuntimeError, match="captur"),
+    ):
+        fail()
+    gc.collect()
+    torch._C._host_emptyCache()
+    assert host_stat("allocated_bytes.current") == 0
+
+
+@scenario
+def a_graph_of_another_library_keeps_its_pinned_buffers():
+    stream, earlier, uploaded = torch.cuda.Stream(), pinned(2 * MIB, 1), filled(4 * MIB, 0)
+    graph, executable = ctypes.c_void_p(), ctypes.c_void_p()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        cuda("cuStreamBeginCapture_v2", stream.cuda_stream, 0)
+        uploaded[: 2 * MIB].copy_(earlier, non_blocking=True)
+        uploaded[2 * MIB :].copy_(pinned(2 * MIB, 1), non_blocking=True)
+        del earlier
+        cuda("cuStreamEndCapture", stream.cuda_stream, ctypes.byref(graph))
+    cuda("cuGraphInstantiateWithFlags", ctypes.byref(executable), graph, 0)
+    torch._C._host_emptyCache()
+    bystanders = [pinned(2 * MIB, 9) for _ in range(4)]
+    cuda("cuGraphLaunch", executable, stream.cuda_stream)
+    torch.cuda.synchronize()
+    assert holds(uploaded, 1)
+    assert host_stat("active_requests.current") == len(bystanders) + 2
+
+
+@scenario
+def a_graph_with_pinned_buffers_replays_beside_a_thread_that_waits_for_its_stream():
+    graph, scalar, stop = torch.cuda.CUDAGraph(), torch.ones((), device="cuda"), threading.Event()
+    with torch.cuda.graph(graph):
+        uploaded = pinned(4096, 1).cuda(non_blocking=True)
+
+    def read():
+        while not stop.is_set():
+            scalar.item()
+
+    with ThreadPoolExecutor(1) as reader:
+        reading, deadline = reader.submit(read), time.monotonic() + 3
+        try:
+            while time.monotonic() < deadline:
+                graph.replay()
+        finally:
+            stop.set()
+        reading.result()
+    assert holds(uploaded, 1)
+
+
+if torch.__version__ >= "2.13":
+
+    @scenario
+    def pinned_max_cached_size_mb_gives_larger_buffers_back():
+        torch.cuda.init()
+        configure("pinned_max_cached_size_mb:16")
+        pinned(8 * MIB), pinned(17 * MIB)
+        assert host_stat("allocated_bytes.current") == 8 * MIB
+
+
+if torch.__version__ >= "2.14":
+
+    @scenario
+    def the_history_of_pinned_memory_is_recorded():
+        record_history(record_pinned_host_memory=True)
+        kept, freed = pinned(4 * MIB), pinned(1000).data_ptr()
+        snapshot = torch.cuda.memory._snapshot()
+        actions = [entry["action"] for entry in snapshot["host_traces"] if entry["addr"] == freed]
+        assert actions == ["segment_alloc", "alloc", "free_requested", "free_completed"]
+        assert kept.data_ptr() in [segment["address"] for segment in snapshot["host_segments"]]
+
+
+if torch.__version__ >= "2.16":
+
+    @scenario
+    def a_host_mem_pool_has_a_cache_of_its_own():
+        torch.cuda.init()
+        pool, outside = torch.cuda.HostMemPool(), pinned(4 * MIB).data_ptr()
+        with torch.cuda.use_mem_pool(pool):
+            assert pool.use_count() == 2
+            assert pinned(4 * MIB).data_ptr() != outside
+        torch._C._host_emptyCache()
+        assert host_stat("allocated_bytes.current") == 4 * MIB
+        del pool
+        assert host_stat("allocated_bytes.current") == 0

@@ -1,0 +1,37 @@
+#include "runtime/resident_pages.h"
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "runtime/units.h"
+
+namespace keel {
+namespace {
+
+TEST(ResidentPages, EveryPageIsInMemoryWhateverTheNumberOfThreads) {
+  constexpr std::size_t kSize = 11_MiB + 64_KiB;
+  for (const std::size_t threads : {1, 4, 128}) {
+    const std::shared_ptr<void> pages = map_resident_pages(kSize, 2_MiB, threads);
+    EXPECT_EQ(reinterpret_cast<std::uintptr_t>(pages.get()) % 2_MiB, 0);
+    std::vector<unsigned char> resident(kSize / sysconf(_SC_PAGESIZE));
+    ASSERT_EQ(mincore(pages.get(), kSize, resident.data()), 0);
+    EXPECT_TRUE(std::ranges::all_of(resident, [](unsigned char page) { return page & 1U; }));
+  }
+}
+
+TEST(ResidentPages, TheyAreUnmappedWithTheirLastPointer) {
+  void* const start = map_resident_pages(2_MiB, 2_MiB, 1).get();
+  unsigned char resident = 0;
+  EXPECT_NE(mincore(start, 1, &resident), 0);
+}
+
+TEST(ResidentPages, ARefusalGivesNull) {
+  EXPECT_EQ(map_resident_pages(std::size_t{1} << 60U, 2_MiB, 1), nullptr);
+}
+
+}  // namespace
+}  // namespace keel
