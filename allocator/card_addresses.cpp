@@ -8,15 +8,15 @@ void CardAllocator::allocate_at(Range block, Stream stream, Tag tag) {
   catch_up();
   const Lock lock(mutex_);
   const StreamIndex index = fences_.watch(stream);
-  const std::shared_ptr<Pool> private_pool =
-      pools_.has_routes() ? pools_.route(stream.id) : nullptr;
-  Pool& pool = (private_pool ? *private_pool : *shared_).part_for(tag);
+  const bool capturing = driver_.is_capturing(stream);
+  const std::shared_ptr<Pool> pool = choose_pool(index, tag, capturing);
   recorded_.collect();
   ledger_.settle();
   if (block.size > 0 && block.size <= Ledger::Block::kLargest && block.start % kAlignment == 0) {
     const Range rounded{block.start, ledger_.rounded(block.size)};
-    if (rounded.start < rounded.end() && pool.prepare_claim(rounded, index)) {
-      admit(pool.claim(rounded), {block.size, rounded.size, index, tag, pool});
+    if (rounded.start < rounded.end() && pool->prepare_claim(rounded, index)) {
+      if (!capturing) fences_.serialize_if_needed(index);
+      admit(pool->claim(rounded), {block.size, rounded.size, index, tag, *pool});
       return;
     }
   }

@@ -192,6 +192,7 @@ class CardAllocator {
   // All of these are called with the lock held, and most may let go of it meanwhile.
 
   Address allocate_slowly(std::size_t requested, StreamIndex stream, Tag tag, bool capturing);
+  std::shared_ptr<Pool> choose_pool(StreamIndex stream, Tag tag, bool capturing);
   Pool& part_of(Pool& pool, Tag tag, bool registered);
   void free_with_notes(Address address, Ledger::Block& block);
   // Those that return an address give 0 if they found no room.

@@ -19,18 +19,9 @@ constexpr std::size_t kLeftFreeWhenSpilling = 256_MiB;
 
 [[gnu::noinline]] Address CardAllocator::allocate_slowly(std::size_t requested, StreamIndex stream,
                                                          Tag tag, bool capturing) {
-  PrivatePools::Entry* entry =
-      pools_.has_routes() ? pools_.route(fences_.stream(stream).id) : nullptr;
-  if (entry == nullptr && capturing) {
-    entry = &pools_.for_foreign_graphs(
-        [this] { return shared_->make_private(PrivatePools::kForeignGraphs); });
-  }
-  const std::shared_ptr<Pool> pool = entry != nullptr ? entry->pool
-                                     : caching_       ? shared_
-                                                      : uncached_;
+  const std::shared_ptr<Pool> pool = choose_pool(stream, tag, capturing);
   const std::size_t size = ledger_.rounded(std::min(requested, Ledger::Block::kLargest));
-  const Request request{requested, size, stream, tag,
-                        part_of(*pool, tag, entry != nullptr && entry->registered)};
+  const Request request{requested, size, stream, tag, *pool};
   // What is cached can exceed a limit that was lowered.
   const bool may_fit =
       requested <= std::max(limit_, statistics_.reserved_bytes.current()) + policy_.spill;
@@ -46,6 +37,20 @@ constexpr std::size_t kLeftFreeWhenSpilling = 256_MiB;
     ledger_.release(block);
   };
   return or_undo(serialize, undo) ? block : 0;
+}
+
+/// The part that gets a new block. It keeps the whole pool alive while the lock is let go of.
+std::shared_ptr<Pool> CardAllocator::choose_pool(StreamIndex stream, Tag tag, bool capturing) {
+  PrivatePools::Entry* entry =
+      pools_.has_routes() ? pools_.route(fences_.stream(stream).id) : nullptr;
+  if (entry == nullptr && capturing) {
+    entry = &pools_.for_foreign_graphs(
+        [this] { return shared_->make_private(PrivatePools::kForeignGraphs); });
+  }
+  const std::shared_ptr<Pool>& pool = entry != nullptr ? entry->pool
+                                      : caching_       ? shared_
+                                                       : uncached_;
+  return {pool, &part_of(*pool, tag, entry != nullptr && entry->registered)};
 }
 
 Pool& CardAllocator::part_of(Pool& pool, Tag tag, bool registered) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "allocator/rounding.h"
+#include "runtime/device_wide.h"
 #include "runtime/errors.h"
 
 namespace keel {
@@ -316,7 +317,7 @@ void PinnedPool::wait_for_uses() {
   }
   if (!figures().memory.any_block_waits()) return;
   captures_.drop_released([this](DeviceId device) {
-    return hooks_.unless_capturing(device, [&] { driver_.wait_for_device(device); });
+    return hooks_.unless_capturing(device, [&] { wait_for_all_streams(driver_, device); });
   });
 }
 

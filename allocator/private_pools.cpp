@@ -71,7 +71,12 @@ void PrivatePools::end_route(PoolId id) {
     found = std::find_if(routes_.rbegin(), routes_.rend(), to_pool);
   }
   if (found == routes_.rend()) return;
+  const Route ended = std::move(*found);
   routes_.erase(std::next(found).base());
+  // Around a conditional node's body, PyTorch ends its route in mid-capture and begins another.
+  if (ended.capture && driver_.is_capturing(*ended.capture) && !may_be_capturing()) {
+    driver_.foreign_graphs().note_foreign_capture();
+  }
 }
 
 bool PrivatePools::has_route_to(PoolId id) const {

@@ -6,6 +6,7 @@
 
 #include "plugin/memory/tagging.h"
 #include "plugin/runtime.h"
+#include "runtime/device_wide.h"
 
 namespace keel {
 namespace {
@@ -20,7 +21,7 @@ std::unique_ptr<PinnedPool> make_pinned_pool(Runtime& runtime, const Cards& card
       [&cuda = *cards.torch](DeviceId device, const std::function<void()>& action) {
         return cuda.unless_capturing(device, action);
       },
-      [&driver = *cards.driver](DeviceId device) { return driver.is_idle(Stream{device}); }};
+      [&driver = *cards.driver](DeviceId device) { return is_device_idle(driver, device); }};
   return std::make_unique<PinnedPool>(*cards.driver, hooks);
 }
 

@@ -26,6 +26,7 @@ bool is_device_idle(Driver& driver, DeviceId device) {
 }
 
 void wait_for_all_streams(Driver& driver, DeviceId device) {
+  driver.open(device);  // Graphs cannot be counted before that.
   if (!driver.foreign_graphs().unless_capturing([] {})) {
     // Freeing a segment waits too, and is what PyTorch's allocator does beside such a capture.
     if (const std::optional<Address> segment = driver.allocate_segment(device, 2_MiB)) {

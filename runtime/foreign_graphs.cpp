@@ -14,6 +14,11 @@ std::shared_ptr<void> ForeignGraphs::announce_capture() {
           }};
 }
 
+void ForeignGraphs::note_foreign_capture() {
+  const std::lock_guard lock(mutex_);
+  any_foreign_ = true;
+}
+
 bool ForeignGraphs::unless_capturing(const std::function<void()>& action) {
   const std::lock_guard lock(mutex_);
   look_for_new_graphs();

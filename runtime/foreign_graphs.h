@@ -27,6 +27,8 @@ class ForeignGraphs {
   /// To be called before a capture begins, and the result dropped after it has ended. Its graph,
   /// those made meanwhile and one instantiation are then not foreign.
   [[nodiscard]] std::shared_ptr<void> announce_capture();
+  /// For an announced capture that goes on after its announcement has been dropped.
+  void note_foreign_capture();
 
   /// Calls `action` and says so, unless any capture, announced or foreign, may be under way on any
   /// device. None can be announced meanwhile, so `action` must be brief.

@@ -8,6 +8,7 @@
 #include "plugin/memory/pinned_settings.h"
 #include "plugin/memory/torch_records.h"
 #include "plugin/runtime.h"
+#include "plugin/torch_errors.h"
 #include "plugin/torch_streams.h"
 
 namespace keel {
@@ -44,12 +45,8 @@ PinnedAllocator& PinnedAllocator::instance() {
 c10::DataPtr PinnedAllocator::allocate(std::size_t size) {
   Runtime::instance().check_cuda_is_usable();
   const Recording::Call call(recording_, Recording::Level::STATE);
-  Address block = 0;
-  try {
-    block = pinned_pool().allocate(size, device_for_pinning, current_pinned_options());
-  } catch (const OutOfMemory& error) {
-    C10_THROW_ERROR(OutOfMemoryError, error.what());
-  }
+  const Address block = with_torch_errors(
+      [&] { return pinned_pool().allocate(size, device_for_pinning, current_pinned_options()); });
   auto* const pointer = reinterpret_cast<void*>(block);
   c10::DataPtr owned(pointer, pointer, &free_block, c10::Device(c10::DeviceType::CPU));
   if (block != 0) keep_for_graph_if_capturing(block);
@@ -79,7 +76,7 @@ bool PinnedAllocator::record_event(void* pointer, void* context, c10::Stream str
 
 void PinnedAllocator::empty_cache() {
   if (!Runtime::instance().cuda_is_usable()) return;
-  pinned_pool().release_cached();
+  with_torch_errors([] { pinned_pool().release_cached(); });
   // It has what was pinned before Keel was installed.
   native_.empty_cache();
 }

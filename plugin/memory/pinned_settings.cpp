@@ -29,7 +29,9 @@ cudaError_t call_on(DeviceId device, const Call& call) {
 }
 
 void check(cudaError_t result, const char* call) {
-  if (result != cudaSuccess) throw DriverError(call, " failed: ", cudaGetErrorString(result));
+  if (result != cudaSuccess)
+    throw CudaError(result,
+                    concat("CUDA error: ", cudaGetErrorString(result), " (from ", call, ')'));
 }
 
 /// cudaHostAlloc faults its pages in under a lock that other threads' CUDA calls need. Here that is

@@ -76,8 +76,9 @@ def tag(name: str) -> Iterator[None]:
 def sleep(tags: str | Iterable[str] | None = None, keep: bool = True) -> None:
     """Give the memory of some tags, or of all, back to the driver, on every device.
 
-    With `keep` the contents are saved on the host, and otherwise they wake as zeros. What is asleep
-    already stays as it is. Tensors keep their addresses, but must not be used before `wake`.
+    With `keep` the contents are saved on the host. Otherwise only those of tensors under 16 MiB
+    are, since libraries keep their state in such tensors, and the rest wake as zeros. What is
+    asleep already stays as it is. Tensors keep their addresses, but must not be used before `wake`.
     """
     _check_switch("keep", keep)
     chosen = _chosen(tags)

@@ -46,6 +46,17 @@ TEST_P(ForeignCaptureTest, TheBodyOfAConditionalNodeKeepsItsMemory) {
   EXPECT_FALSE(share_memory(temporary, allocate(64_MiB)));
 }
 
+TEST_P(ForeignCaptureTest, ARouteMayEndAndBeginAgainInMidCapture) {
+  begin_capture(kGraph, copy);
+  use_and_free(64_MiB, compute);
+  allocator.end_routing(kGraph);
+  allocator.begin_routing(
+      kGraph, [this](StreamId id) { return id == copy.id; }, copy);
+  allocate(1, copy);
+  end_capture(kGraph, copy);
+  EXPECT_EQ(allocator.live_blocks(kGraph).size(), 1);
+}
+
 TEST_P(ForeignCaptureTest, OnlyAGraphOfPyTorchsKeepsAnOwnerAndUntilItsPoolIsReleased) {
   const auto owner = std::make_shared<int>();
   begin_capture(kGraph, copy);

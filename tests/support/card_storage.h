@@ -6,6 +6,7 @@
 #include "allocator/cpu_pool.h"
 #include "allocator/pinned_pool.h"
 #include "allocator/storage.h"
+#include "runtime/device_wide.h"
 
 namespace keel {
 
@@ -64,7 +65,7 @@ class CardStorage {
                       [this](DeviceId device, const std::function<void()>& action) {
                         return allocator(device).unless_capturing(action);
                       },
-                      [this](DeviceId device) { return driver_.is_idle(Stream{device}); }}};
+                      [this](DeviceId device) { return is_device_idle(driver_, device); }}};
   Storage storage_{Storage::Arena::of(cpu_), Storage::Arena::of(pinned_), gpu_arena()};
 };
 

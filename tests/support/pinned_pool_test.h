@@ -1,6 +1,7 @@
 #pragma once
 
 #include "allocator/pinned_pool.h"
+#include "runtime/device_wide.h"
 #include "tests/support/allocator_test.h"
 
 namespace keel {
@@ -51,8 +52,7 @@ class PinnedPoolTest : public AllocatorTest {
         [this](DeviceId, const auto& action) { return allocator.unless_capturing(action); },
         [this](DeviceId device) {
           ++idle_queries;
-          return device == 0 ? card.is_idle(compute) && card.is_idle(copy)
-                             : card.is_idle(elsewhere);
+          return is_device_idle(card, device);
         }};
   }
 
