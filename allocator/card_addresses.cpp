@@ -15,7 +15,7 @@ void CardAllocator::allocate_at(Range block, Stream stream, Tag tag) {
   if (block.size > 0 && block.size <= Ledger::Block::kLargest && block.start % kAlignment == 0) {
     const Range rounded{block.start, ledger_.rounded(block.size)};
     if (rounded.start < rounded.end() && pool->prepare_claim(rounded, index)) {
-      if (!capturing) fences_.serialize_if_needed(index);
+      fences_.serialize_if_needed(index);
       admit(pool->claim(rounded), {block.size, rounded.size, index, tag, *pool});
       return;
     }

@@ -139,9 +139,11 @@ std::shared_ptr<void> CardAllocator::share(Address block,
 
 void CardAllocator::unshare(Tag tag, const std::function<bool(Address)>& is_closed) {
   const Lock lock(mutex_);
+  std::vector<Address> closed;  // Looking up a block's notes may move the table.
   ledger_.for_each_with_notes([&](Address block, Ledger::Block, const Ledger::Notes& notes) {
-    if (notes.sharing && notes.tag == tag && is_closed(block)) ledger_.notes(block).sharing = {};
+    if (notes.sharing && notes.tag == tag && is_closed(block)) closed.push_back(block);
   });
+  for (const Address block : closed) ledger_.notes(block).sharing = nullptr;
 }
 
 void CardAllocator::set_caching(bool enabled) {

@@ -55,7 +55,7 @@ class CardAllocator {
   /// While the card has room, idle memory that awaits other streams may grow to this, or to the
   /// peak of live bytes if that is more. Past that the host waits a little for them. Doing so
   /// sooner would keep the streams from overlapping.
-  static constexpr std::size_t kLeastAwaitingBound = 1_GiB;
+  static constexpr std::size_t kLeastAwaitingBound = 512_MiB;
 
   CardAllocator(Driver& driver, DeviceId device, EventManager& events, Policy policy,
                 Hooks hooks = {});

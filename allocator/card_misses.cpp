@@ -27,9 +27,8 @@ constexpr std::size_t kLeftFreeWhenSpilling = 256_MiB;
       requested <= std::max(limit_, statistics_.reserved_bytes.current()) + policy_.spill;
   const Address block = may_fit ? find_block(request) : 0;
   if (block == 0) throw_out_of_memory(request);
-  // A graph's pool has no aliases.
   const auto serialize = [&] {
-    if (!capturing) fences_.serialize_if_needed(stream);
+    fences_.serialize_if_needed(stream);
     return true;
   };
   const auto undo = [&] {
@@ -43,7 +42,9 @@ constexpr std::size_t kLeftFreeWhenSpilling = 256_MiB;
 std::shared_ptr<Pool> CardAllocator::choose_pool(StreamIndex stream, Tag tag, bool capturing) {
   PrivatePools::Entry* entry =
       pools_.has_routes() ? pools_.route(fences_.stream(stream).id) : nullptr;
-  if (entry == nullptr && capturing) {
+  // Once a capture of PyTorch's has failed, its route accepts nothing, and no graph will come of
+  // it.
+  if (entry == nullptr && capturing && !pools_.has_capture_from(fences_.stream(stream))) {
     entry = &pools_.for_foreign_graphs(
         [this] { return shared_->make_private(PrivatePools::kForeignGraphs); });
   }

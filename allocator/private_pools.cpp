@@ -51,8 +51,10 @@ bool PrivatePools::announces_capture(const Filter& filter, Stream current) {
 
 void PrivatePools::begin_route(PoolId id, Filter filter, std::optional<Stream> capture) {
   if (capture) at(id).keeps_free_memory = at(id).captured = true;
+  // A MemPool that is used inside a capture begins none.
+  const bool begins_capture = capture && !driver_.is_capturing(*capture);
   routes_.push_back({id, std::move(filter), capture, std::this_thread::get_id(), driver_.now(),
-                     capture ? driver_.foreign_graphs().announce_capture() : nullptr});
+                     begins_capture ? driver_.foreign_graphs().announce_capture() : nullptr});
 }
 
 void PrivatePools::end_route(PoolId id) {
@@ -74,13 +76,17 @@ void PrivatePools::end_route(PoolId id) {
   const Route ended = std::move(*found);
   routes_.erase(std::next(found).base());
   // Around a conditional node's body, PyTorch ends its route in mid-capture and begins another.
-  if (ended.capture && driver_.is_capturing(*ended.capture) && !may_be_capturing()) {
+  if (ended.announcement && ended.capture && driver_.is_capturing(*ended.capture)) {
     driver_.foreign_graphs().note_foreign_capture();
   }
 }
 
 bool PrivatePools::has_route_to(PoolId id) const {
   return std::ranges::find(routes_, id, &Route::pool) != routes_.end();
+}
+
+bool PrivatePools::has_capture_from(Stream origin) const {
+  return std::ranges::any_of(routes_, [&](const Route& route) { return route.capture == origin; });
 }
 
 PrivatePools::Entry* PrivatePools::route(StreamId stream) {

@@ -63,6 +63,7 @@ class PrivatePools {
   void end_route(PoolId id);
   bool has_routes() const { return !routes_.empty(); }
   bool has_route_to(PoolId id) const;
+  bool has_capture_from(Stream origin) const;
   /// Null if no route accepts the allocation.
   Entry* route(StreamId stream);
   /// The pool of the graph that PyTorch is capturing on this stream, or null.

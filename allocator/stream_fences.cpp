@@ -77,6 +77,14 @@ std::optional<StreamFences::Pending> StreamFences::oldest_pending(Epoch latest) 
 
 void StreamFences::device_has_passed(Epoch epoch) { pass(device_wide_, epoch); }
 
+/// A graph's pool has no aliases, and the default stream takes no work while a blocking stream is
+/// capturing. In both cases this is left to a later allocation.
+void StreamFences::serialize(StreamIndex index) {
+  if (driver_.is_capturing(stream(index))) return;
+  driver_.serialize(stream(index));
+  streams_[index].has_changed_address = false;
+}
+
 void StreamFences::add_mark(Progress& progress, Event event) {
   if (progress.marks.size() == kMostMarks) progress.marks.erase(progress.marks.begin() + 1);
   progress.marks.push_back({end_epoch(), std::move(event), driver_.now()});

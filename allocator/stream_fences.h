@@ -87,12 +87,10 @@ class StreamFences {
   /// Notes that the stream's next blocks may lie where its queued kernels use other addresses. CUDA
   /// leaves that undefined if the kernels overlap, which programmatic dependent launch lets them.
   void note_change_of_address(StreamIndex index) { streams_[index].has_changed_address = true; }
-  /// To be called before a block is handed out, unless the stream is capturing.
+  /// To be called before a block is handed out.
   void serialize_if_needed(StreamIndex index) {
-    if (!streams_[index].has_changed_address) [[likely]]
-      return;
-    driver_.serialize(stream(index));
-    streams_[index].has_changed_address = false;
+    if (streams_[index].has_changed_address) [[unlikely]]
+      serialize(index);
   }
 
  private:
@@ -112,6 +110,7 @@ class StreamFences {
   };
 
   StreamIndex add(Stream stream);
+  void serialize(StreamIndex index);
   void add_mark(Progress& progress, Event event);
   void poll(Progress& progress);
   static void pass(Progress& progress, Epoch epoch);

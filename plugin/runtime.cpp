@@ -33,11 +33,18 @@ Runtime::Device::Device(Runtime& runtime, DeviceId id)
       plans(
           [this, &runtime, id](const PlanKey& key) {
             if (std::shared_ptr<SharedPlan> kept = captured_plans.find(key)) return kept;
+            events.drop_retired_if_idle();
             runtime.log().debug("planning ", to_string(key), " on device ", id);
             return std::make_shared<SharedPlan>(key, runtime.cards_.build_plan(id, key),
                                                 runtime.driver(), events);
           },
           runtime.settings().plan_count, plan_byte_limit(runtime.settings(), properties)) {}
+
+void Runtime::Device::clear_plans() {
+  plans.clear();
+  events.poll();
+  events.drop_retired_if_idle();
+}
 
 Runtime& Runtime::instance() {
   static auto* const runtime = new Runtime();

@@ -28,6 +28,8 @@ class Runtime {
  public:
   struct Device {
     Device(Runtime& runtime, DeviceId id);
+    /// Evicts every plan, and destroys them at once if the device is idle.
+    void clear_plans();
 
     const DeviceProperties properties;
     const bool can_compile_kernels;

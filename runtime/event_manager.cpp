@@ -10,7 +10,6 @@ namespace {
 
 /// Somebody may be waiting for a callback, but a long wait should not take a whole core.
 constexpr Worker::Pace kCallbackPace{std::chrono::microseconds(100), std::chrono::milliseconds(50)};
-constexpr Worker::Pace kReapingPace{std::chrono::milliseconds(50), {}};
 
 /// Over all managers, since an owner of one may flush another.
 thread_local int drops_on_this_thread = 0;
@@ -35,8 +34,10 @@ EventManager::EventManager(Driver& driver, DeviceId device, Log log, Polling pol
             return run_due_callbacks();
           },
           kCallbackPace),
-      reaper_(
-          "keel-retire", [this] { return reap(); }, kReapingPace) {}
+      reaper_("keel-retire", [this] {
+        if (retired_bytes_ > kMostRetiredBytes) drop_retired();
+        return false;
+      }) {}
 
 EventManager::~EventManager() {
   stop_threads();
@@ -90,23 +91,12 @@ void EventManager::retire(Mark mark, Owner owner, std::size_t bytes) {
 void EventManager::retire(Owner owner, std::size_t bytes) {
   const std::lock_guard lock(retired_mutex_);
   retired_.push_back({std::move(owner), bytes});
-  retired_bytes_ += bytes;
-  wake(reaper_);
+  if ((retired_bytes_ += bytes) > kMostRetiredBytes) wake(reaper_);
 }
 
-bool EventManager::reap() {
-  const auto is_idle = [this] {
-    try {
-      return is_device_idle(driver_, device_);
-    } catch (const Error&) {
-      return true;  // The context is lost, and its work with it.
-    }
-  };
-  // One at a time, since other threads may queue more work meanwhile.
-  while (any_retired() && retired_bytes_ <= kMostRetiredBytes && is_idle()) drop_retired(1);
-  // The first of them waits for the device, and the rest then find little to wait for.
-  if (retired_bytes_ > kMostRetiredBytes) drop_retired();
-  return any_retired();
+/// One at a time, since other threads may queue more work meanwhile.
+void EventManager::drop_retired_if_idle() {
+  while (any_retired() && is_device_idle(driver_, device_)) drop_retired(1);
 }
 
 void EventManager::poll() {

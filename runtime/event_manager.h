@@ -65,8 +65,8 @@ class EventManager {
   /// Polls too, so that on a finished stream `owner` is dropped before this returns.
   void then_release(Stream stream, Owner owner);
   /// For an owner whose destructor waits for the device and holds up every thread's launches
-  /// meanwhile, as freeing memory or unloading a kernel does. It is dropped when the device is next
-  /// seen idle, in `flush`, or when more than kMostRetiredBytes are waiting like this.
+  /// meanwhile, as freeing memory or unloading a kernel does. It is dropped by
+  /// `drop_retired_if_idle` or `flush`, or in the background once more than kMostRetiredBytes wait.
   void retire(Mark mark, Owner owner, std::size_t bytes = 0);
   /// The same with no work to wait for. It does not call the driver.
   void retire(Owner owner, std::size_t bytes = 0);
@@ -79,8 +79,8 @@ class EventManager {
   /// Polls, drops what is retired, and waits for the owners that other threads are dropping. Called
   /// by an owner that any manager is dropping, it leaves out that wait, which might never end.
   void flush();
-  /// Drops those retired owners that are due. Says whether any are left.
-  bool reap();
+  /// No thread of Keel's calls this: asking could break a capture that the program is beginning.
+  void drop_retired_if_idle();
   /// Ends the threads without waiting for the device, as the process exits.
   void stop_threads();
 

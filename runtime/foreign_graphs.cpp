@@ -6,12 +6,17 @@ std::shared_ptr<void> ForeignGraphs::announce_capture() {
   const std::lock_guard lock(mutex_);
   look_for_new_graphs();
   ++announced_captures_;
-  return {this, [this](void*) {
-            const std::lock_guard ending(mutex_);
-            --announced_captures_;
-            ++uninstantiated_;
-            accounted_for_ = count_().value_or(accounted_for_);
-          }};
+  ++announced_graphs_;
+  return {this, [this](void*) { end_announced_capture(); }};
+}
+
+void ForeignGraphs::end_announced_capture() {
+  const std::lock_guard lock(mutex_);
+  if (--announced_captures_ > 0 || any_foreign_) return;
+  const std::optional<std::uint64_t> count = count_();
+  uninstantiated_ = count.value_or(accounted_for_) - accounted_for_;
+  accounted_for_ += uninstantiated_;
+  any_foreign_ = !count || uninstantiated_ > std::exchange(announced_graphs_, 0);
 }
 
 void ForeignGraphs::note_foreign_capture() {

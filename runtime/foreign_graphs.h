@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 namespace keel {
 
@@ -24,8 +25,8 @@ class ForeignGraphs {
   explicit ForeignGraphs(std::function<std::optional<std::uint64_t>()> count)
       : count_(std::move(count)) {}
 
-  /// To be called before a capture begins, and the result dropped after it has ended. Its graph,
-  /// those made meanwhile and one instantiation are then not foreign.
+  /// To be called before a capture begins, and the result dropped after it has ended. Its graph
+  /// is then not foreign, nor one instantiation of it before the next announced capture ends.
   [[nodiscard]] std::shared_ptr<void> announce_capture();
   /// For an announced capture that goes on after its announcement has been dropped.
   void note_foreign_capture();
@@ -35,13 +36,15 @@ class ForeignGraphs {
   bool unless_capturing(const std::function<void()>& action);
 
  private:
+  void end_announced_capture();
   void look_for_new_graphs();
 
   const std::function<std::optional<std::uint64_t>()> count_;
   std::mutex mutex_;
   std::uint64_t accounted_for_ = 0;
   std::uint64_t uninstantiated_ = 0;
-  int announced_captures_ = 0;
+  std::uint64_t announced_graphs_ = 0;  ///< Since `accounted_for_` was counted.
+  int announced_captures_ = 0;          ///< Those that have not ended.
   bool any_foreign_ = false;
 };
 

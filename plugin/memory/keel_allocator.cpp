@@ -38,7 +38,7 @@ std::string KeelAllocator::name() {
 
 void KeelAllocator::init(int device_count) {
   Runtime::instance().check_usable();
-  torch_options::current();
+  torch_options::read_variable();
   has_one_device_ = device_count == 1;
   initialized_ = true;
 }

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "allocator/pinned_segments.h"
+#include "plugin/memory/torch_options.h"
 #include "plugin/torch_versions.h"
 #include "runtime/errors.h"
 #include "runtime/host_memory.h"
@@ -55,6 +56,7 @@ std::optional<PinnedMemory> pin_by_registering(DeviceId device, std::size_t size
 }  // namespace
 
 PinnedOptions current_pinned_options() {
+  torch_options::read_variable();
   PinnedOptions options;
   if (Config::pinned_use_cuda_host_register()) options.pin = pin_by_registering;
   options.reserve = Config::pinned_reserve_segment_size_mb() * 1_MiB;

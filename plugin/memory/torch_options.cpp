@@ -1,6 +1,7 @@
 #include "plugin/memory/torch_options.h"
 
 #include <c10/cuda/CUDAAllocatorConfig.h>
+#include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/util/ScopeExit.h>
 
 #include <atomic>
@@ -37,17 +38,25 @@ std::string variable() {
   return "";
 }
 
+}  // namespace
+
 void read_variable() {
   static std::once_flag read;
   std::call_once(read, [] { note(variable()); });
   while_parsing([] { Config::instance(); });
 }
 
-}  // namespace
-
 void watch(std::function<void()> on_change) {
   // Any part of PyTorch may be the first to need the options, and would then find Keel installed.
-  if (variable().find("backend") != std::string::npos) Config::instance();
+  // Reading the other backend's name starts CUDA, so that is left until Keel needs them.
+  if (variable().find("backend") != std::string::npos &&
+      c10::cuda::CUDACachingAllocator::name() == "native") {
+    try {
+      Config::instance();
+    } catch (const c10::Error&) {
+      // PyTorch reads them again at its first need, and raises this then.
+    }
+  }
   auto& hook = Common::getConfigParserHook();
   hook = [parse = hook, on_change = std::move(on_change)](const std::string& options) {
     read_variable();

@@ -14,7 +14,8 @@ struct Values {
 /// To be called once, before Keel's allocator is installed. `on_change` follows each call of
 /// PyTorch's that sets options.
 void watch(std::function<void()> on_change);
-/// Has PyTorch read its variable, if it has not yet.
+/// Has PyTorch read its variable, if it has not yet. To be called before asking it for an option.
+void read_variable();
 Values current();
 /// Whether PyTorch is parsing options on this thread. It then insists that the installed allocator
 /// is the one that `backend` names, which is the one that Keel has replaced.

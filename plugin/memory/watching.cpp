@@ -4,6 +4,7 @@
 #include <map>
 
 #include "plugin/memory/keel_allocator.h"
+#include "plugin/memory/torch_options.h"
 #include "plugin/memory/torch_records.h"
 
 namespace keel {
@@ -13,6 +14,7 @@ namespace {
 caching::AllocatorConfigInfo describe_settings() {
   using Common = c10::CachingAllocator::AcceleratorAllocatorConfig;
   using Config = caching::CUDAAllocatorConfig;
+  torch_options::read_variable();
   caching::AllocatorConfigInfo info{};
   info.garbage_collection_threshold = Common::garbage_collection_threshold();
   info.max_split_size = Common::max_split_size();

@@ -74,6 +74,20 @@ at::Tensor apply(const Fft& fft, at::Tensor input, Transform transform, const Ff
   return deliver(transform(input), options.out);
 }
 
+/// Its dimensions and lengths, where -1 stands for the input's own.
+Transform over_dims(const Fft& fft, const at::Tensor& input, at::OptionalSymIntArrayRef shape,
+                    at::OptionalIntArrayRef dims) {
+  Transform transform;
+  transform.dims = chosen_dims(input, shape, dims);
+  for (std::size_t i = 0; i < transform.dims.size(); ++i) {
+    const bool is_half_spectrum = fft.kind == Kind::half_to_real && i + 1 == transform.dims.size();
+    transform.lengths.push_back(shape && !known_equal((*shape)[i], -1)
+                                    ? (*shape)[i]
+                                    : default_length(input, transform.dims[i], is_half_spectrum));
+  }
+  return transform;
+}
+
 }  // namespace
 
 Scaling scaling_for(Norm norm, bool inverse) {
@@ -118,22 +132,12 @@ at::Tensor fft_1d(const Fft& fft, const at::Tensor& input, std::optional<c10::Sy
 at::Tensor fft_nd(const Fft& fft, const at::Tensor& input, at::OptionalSymIntArrayRef shape,
                   at::OptionalIntArrayRef dims, const FftOptions& options) {
   TORCH_CHECK_TYPE(input.defined(), fft.name, " expects a tensor, but got None");
-  Transform transform;
-  transform.dims = chosen_dims(input, shape, dims);
-  for (std::size_t i = 0; i < transform.dims.size(); ++i) {
-    const bool is_half_spectrum = fft.kind == Kind::half_to_real && i + 1 == transform.dims.size();
-    transform.lengths.push_back(shape && !known_equal((*shape)[i], -1)
-                                    ? (*shape)[i]
-                                    : default_length(input, transform.dims[i], is_half_spectrum));
-  }
-  return apply(fft, input, std::move(transform), options);
+  return apply(fft, input, over_dims(fft, input, shape, dims), options);
 }
 
 std::int64_t kernel_passes(const Fft& fft, const at::Tensor& input, c10::IntArrayRef lengths,
                            c10::IntArrayRef dims) {
-  Transform transform;
-  transform.dims = chosen_dims(input, c10::fromIntArrayRefSlow(lengths), dims);
-  transform.lengths = {lengths.begin(), lengths.end()};
+  Transform transform = over_dims(fft, input, c10::fromIntArrayRefSlow(lengths), dims);
   complete(transform, fft, input, std::nullopt);
   if (!input.is_cuda()) return 0;
   const at::Tensor read = readable(transform.fit(input), transform);

@@ -31,9 +31,9 @@ void SimulatedDriver::use_green_context(DeviceId device, bool green) {
   on(device, [&](Card& card) { card.streams.use_green_context(green); });
 }
 
-void SimulatedDriver::begin_capture(Stream stream) {
+void SimulatedDriver::begin_capture(Stream stream, bool blocking) {
   on(stream.device, [&](Card& card) {
-    card.streams.begin_capture(stream.id);
+    card.streams.begin_capture(stream.id, blocking);
     ++graph_count_;
   });
 }

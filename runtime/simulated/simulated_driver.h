@@ -125,7 +125,7 @@ class SimulatedDriver : public Driver {
   void use_green_context(DeviceId device, bool green);
   /// Also finishes the work of other streams that this one was ordered after. A moment passes.
   void finish(Stream stream);
-  void begin_capture(Stream stream);
+  void begin_capture(Stream stream, bool blocking = false);
   void end_capture(Stream stream);
   void instantiate_graph();
   void pass_time(std::chrono::nanoseconds duration);

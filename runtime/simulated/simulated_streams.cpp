@@ -115,8 +115,9 @@ bool SimulatedStreams::may_overlap_alias(StreamId stream, const Work& next) cons
       [&](const Work& work) { return reach_a_byte_through_two_addresses(work, next); });
 }
 
-void SimulatedStreams::begin_capture(StreamId stream) {
+void SimulatedStreams::begin_capture(StreamId stream, bool blocking) {
   not_capturing(stream).capture = {std::make_shared<bool>(true), {}, {}};
+  if (blocking) usable({}).capture = usable(stream).capture;
 }
 
 void SimulatedStreams::end_capture(StreamId stream) { *capture_of(stream).is_under_way = false; }

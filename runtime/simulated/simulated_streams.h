@@ -46,7 +46,8 @@ class SimulatedStreams {
   /// addresses.
   bool may_overlap_alias(StreamId stream, const Work& next) const;
 
-  void begin_capture(StreamId stream);
+  /// While a `blocking` stream is capturing, any work on the default stream would break it.
+  void begin_capture(StreamId stream, bool blocking);
   /// Also for the streams that have joined it.
   void end_capture(StreamId stream);
   bool is_capturing(StreamId stream);

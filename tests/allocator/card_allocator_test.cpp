@@ -171,6 +171,15 @@ TEST_F(CardAllocatorTest, AFewSmallSurvivorsKeepLittleFromEmptyCache) {
   EXPECT_EQ(held(), 16 * 2_MiB);
 }
 
+TEST_F(CardAllocatorTest, AnyNumberOfBlocksCanStopBeingShared) {
+  for (int count = 1; count <= 40; ++count) {
+    const auto offer = std::make_shared<int>();
+    for (int i = 0; i < count; ++i) allocator.share(allocate(512).start, [&] { return offer; });
+    allocator.unshare(Tag::none, [](Address) { return true; });
+    EXPECT_EQ(offer.use_count(), 1);
+  }
+}
+
 TEST_F(CardAllocatorTest, ReadingFiguresAndSettingALimitOpenNoContext) {
   CardAllocator unused(card, 1, other_events, policy);
   unused.set_limit(kCard / 2);

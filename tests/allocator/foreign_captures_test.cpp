@@ -57,6 +57,16 @@ TEST_P(ForeignCaptureTest, ARouteMayEndAndBeginAgainInMidCapture) {
   EXPECT_EQ(allocator.live_blocks(kGraph).size(), 1);
 }
 
+TEST_P(ForeignCaptureTest, ACaptureOfPyTorchsThatHasFailedIsNotTakenForOne) {
+  allocator.begin_routing(
+      kGraph, [](StreamId) { return false; }, copy);
+  card.begin_capture(copy);
+  use_and_free(64_MiB, copy);
+  end_capture(kGraph, copy);
+  allocator.empty_cache();
+  EXPECT_EQ(held(), 0);
+}
+
 TEST_P(ForeignCaptureTest, OnlyAGraphOfPyTorchsKeepsAnOwnerAndUntilItsPoolIsReleased) {
   const auto owner = std::make_shared<int>();
   begin_capture(kGraph, copy);
@@ -96,6 +106,19 @@ TEST_F(CapturedStreamsTest, ARecordedBlockIsReusedOnceItsStreamsHaveJoinedIfThat
     EXPECT_EQ(share_memory(block, allocate(kPage)), asked);
     end_capture(graph, compute);
   }
+}
+
+TEST_F(CapturedStreamsTest, NothingIsQueuedOnTheDefaultStreamWhileABlockingStreamCaptures) {
+  std::vector<Range> blocks(16);
+  for (Range& block : blocks) block = allocate(kPage, {});
+  for (std::size_t i = 0; i < blocks.size(); i += 2) free(blocks[i]);
+  free(allocate(8 * kPage, {}));
+  const std::size_t before = card.count(Call::serialize);
+  card.begin_capture(foreign, /*blocking=*/true);
+  allocate(kPage, {});
+  card.end_capture(foreign);
+  allocate(kPage, {});
+  EXPECT_EQ(card.count(Call::serialize), before + 1);
 }
 
 TEST_F(CapturedStreamsTest, ABlockThatWasNeverJoinedComesBackAfterTheCapture) {

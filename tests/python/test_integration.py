@@ -227,3 +227,9 @@ def test_what_an_explained_function_keeps_is_right(site, transform):
     data, kept = torch.randn(3, 100, device=site), []
     fft.explain(lambda x: kept.append(transform(x)), data)
     assert torch.equal(kept[0], transform(data))
+
+
+def test_the_kernels_passes_take_minus_one_for_the_inputs_own_length(device):
+    data = torch.randn(6, 64, dtype=torch.complex64, device=device)
+    passes = [torch.ops.keel._kernel_passes(data, "fftn", [length], [1]) for length in (-1, 64)]
+    assert passes[0] == passes[1]

@@ -196,3 +196,11 @@ def test_it_refuses_what_torch_does(spectra, options, message):
 def test_an_unknown_padding_is_refused():
     with pytest.raises(RuntimeError, match='padding="valid" is not a padding'):
         signal.istft(random_spectra(9, 5), 16, padding="valid")
+
+
+def test_a_small_weight_at_the_end_is_not_lost_beside_large_ones(site):
+    window = torch.tensor([1e3] * 15 + [1e-5], dtype=torch.float64, device=site)
+    spectra = torch.randn(9, 6, dtype=torch.complex128, device=site)
+    got = signal.istft(spectra, 16, 4, window=window, center=False)
+    want = torch.istft(spectra.cpu(), 16, 4, window=window.cpu(), center=False)
+    torch.testing.assert_close(got.cpu(), want)

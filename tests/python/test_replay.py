@@ -99,7 +99,8 @@ def test_the_limit_decides_the_status(run, limit, status):
 def test_a_strategy_may_not_fit_where_the_peak_would(run):
     _, figures, _ = run(snapshot([("alloc", 0, 17)]), limit="20M")
     fitting = [name for name, one in figures["strategies"].items() if one["fits"]]
-    assert (fitting, held(figures)["paged"]) == (["naive", "unpooled", "guard"], 32)
+    assert (fitting, held(figures)["paged"]) == (["paged", "naive", "unpooled", "guard"], 18)
+    assert held(figures)["round"] == 32
 
 
 @pytest.mark.parametrize("limit", ["40", "80%", "-1G", "", "lots", "1,5G"])

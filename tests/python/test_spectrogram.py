@@ -2,6 +2,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.utils import checkpoint
 
 from framings import framings, torch_stft
 from support import assert_same_with_gradients, exact, relative_error
@@ -107,3 +108,20 @@ def test_it_is_at_least_float32_even_under_autocast(device, dtype):
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(RuntimeError, match=message):
         signal.spectrogram(torch.ones(50), 16, **options)
+
+
+@pytest.mark.parametrize("shape", [(200,), (2, 200)])
+def test_selective_checkpointing_may_save_the_filterbanks_product(device, shape):
+    data = torch.randn(shape, device=device, requires_grad=True)
+    filterbank = torch.rand(5, 17, device=device)
+    saved = [torch.ops.aten.mm.default, torch.ops.aten.bmm.default]
+
+    def loss(data):
+        return signal.spectrogram(data, 32, filterbank=filterbank).square().sum()
+
+    def contexts():
+        return checkpoint.create_selective_checkpoint_contexts(saved)
+
+    checkpointed = checkpoint.checkpoint(loss, data, use_reentrant=False, context_fn=contexts)
+    got, want = (torch.autograd.grad(result, data) for result in (checkpointed, loss(data)))
+    torch.testing.assert_close(got, want)

@@ -137,7 +137,9 @@ def test_bad_sizes_and_dimensions_are_refused(device, family):
     with pytest.raises(RuntimeError, match="Invalid number of data points"):
         transform(data[..., :0])
     if takes_real(family):
-        with pytest.raises(REFUSALS, match=r"expects a real|Only supports floating"):
+        with pytest.raises(
+            REFUSALS, match=r"expects a real|Only supports floating|is_floating_point"
+        ):
             transform(data.to(torch.complex64))
 
 

@@ -8,7 +8,9 @@ from support import run_python
 PAGED = {"KEEL_ALLOCATOR": "paged"}
 
 
-@pytest.mark.parametrize("backend", ["native", "cudaMallocAsync"])
+@pytest.mark.parametrize(
+    "backend", ["native", pytest.param("cudaMallocAsync", marks=pytest.mark.gpu)]
+)
 def test_keel_replaces_whichever_backend_is_named(backend):
     program = f"""
 import torch

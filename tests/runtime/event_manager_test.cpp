@@ -97,27 +97,25 @@ TEST_F(EventManagerTest, ARetiredOwnerThatBlocksDelaysNoRelease) {
   background.retire(background.mark(compute), when_dropped([&] {
                       entered.set_value();
                       dropped += comes_true(released) ? 1 : 100;
-                    }));
+                    }),
+                    EventManager::kMostRetiredBytes + 1);
   ASSERT_TRUE(comes_true(entered));
   background.enqueue(background.mark(compute), when_dropped([&] { released.set_value(); }));
   background.flush();
   EXPECT_EQ(dropped, 1);
 }
 
-TEST_F(EventManagerTest, ARetiredOwnerWaitsForAnIdleDeviceUnlessTooMuchIsWaiting) {
+TEST_F(EventManagerTest, ARetiredOwnerWaitsForAnIdleDevice) {
+  EventManager background(card, 0, Log());
+  const Address segment = card.allocate_segment(0, 1).value();
   card.launch(copy);
-  events.retire(counted(), EventManager::kMostRetiredBytes);
-  EXPECT_TRUE(events.reap());
-  EXPECT_EQ(dropped, 0);
+  background.retire(when_dropped([&] { card.free_segment(0, segment); }),
+                    EventManager::kMostRetiredBytes);
+  background.drop_retired_if_idle();
   card.finish(copy);
-  EXPECT_FALSE(events.reap());
-  EXPECT_EQ(dropped, 1);
-
-  card.launch(copy);
-  events.retire(counted(), EventManager::kMostRetiredBytes);
-  events.retire(counted(), 1);
-  EXPECT_FALSE(events.reap());
-  EXPECT_EQ(dropped, 3);
+  background.drop_retired_if_idle();
+  EXPECT_EQ(card.count(Call::free_segment), 1);
+  EXPECT_EQ(card.blocking_frees(), 0);
 }
 
 TEST_F(EventManagerTest, ADeviceErrorReachesTheCallback) {

@@ -36,6 +36,26 @@ TEST_F(ForeignGraphsTest, AForeignCaptureIsNotForgottenOverAnAnnouncedOne) {
   EXPECT_FALSE(is_device_idle(card, 0));
 }
 
+TEST_F(ForeignGraphsTest, OneThatBeginsDuringAnAnnouncedCaptureIsSeenAfterIt) {
+  {
+    const std::shared_ptr<void> announcement = card.foreign_graphs().announce_capture();
+    card.begin_capture(compute);
+    card.begin_capture(copy);
+    card.end_capture(compute);
+  }
+  EXPECT_FALSE(is_device_idle(card, 0));
+}
+
+TEST_F(ForeignGraphsTest, GraphsThatWereNeverInstantiatedDoNotAddUpToHideOne) {
+  capture_announced();
+  capture_announced();
+  card.begin_capture(copy);
+  card.end_capture(copy);
+  card.instantiate_graph();
+  card.begin_capture(copy);
+  EXPECT_FALSE(is_device_idle(card, 0));
+}
+
 TEST(ForeignGraphsWithoutACountTest, ACaptureMayAlwaysBeUnderWay) {
   ForeignGraphs graphs([] { return std::nullopt; });
   EXPECT_FALSE(graphs.unless_capturing([] { FAIL(); }));

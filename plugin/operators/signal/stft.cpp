@@ -99,7 +99,9 @@ at::Tensor through_filterbank(const at::Tensor& values, const at::Tensor& filter
               filterbank.scalar_type());
   TORCH_CHECK(filterbank.device() == values.device(), "spectrogram: the filterbank is on ",
               filterbank.device(), ", but the signal is on ", values.device(), '.');
-  return values.matmul(filterbank.to(values.scalar_type()).t());
+  const at::Tensor weights = filterbank.to(values.scalar_type());
+  // Selective checkpointing may save what `mm` returns, which must then stay as it is.
+  return values.dim() == 2 ? weights.mm(values.t()) : values.matmul(weights.t()).transpose_(-2, -1);
 }
 
 at::Tensor spectrogram(const at::Tensor& input, std::int64_t n_fft, Integer hop_length,
@@ -119,7 +121,7 @@ at::Tensor spectrogram(const at::Tensor& input, std::int64_t n_fft, Integer hop_
   call.eps = eps;
   const WithoutAutocast as_typed;
   const at::Tensor values = call(framed.input, framed.window);
-  return (filterbank ? through_filterbank(values, *filterbank) : values).transpose_(-2, -1);
+  return filterbank ? through_filterbank(values, *filterbank) : values.transpose_(-2, -1);
 }
 
 /// The bins that the inverse reads, as (..., frames, bins).

@@ -28,6 +28,9 @@ double min_envelope(const ShortTime& call, const at::Tensor& window) {
   std::vector<Value> sums(std::max(length, hop));
   const std::int64_t left = (length - call.window_length) / 2;
   for (std::int64_t i = 0; i < call.window_length; ++i) sums[left + i] = values[i] * values[i];
+  // That of endless frames whose last starts at sample 0.
+  std::vector<Value> ending = sums;
+  for (std::int64_t i = length - 1; i >= hop; --i) ending[i - hop] += ending[i];
   for (std::int64_t i = hop; i < length; ++i) sums[i] += sums[i - hop];
   const std::int64_t last_period = std::ssize(sums) - hop;
   const auto endless = [&](std::int64_t sample) {
@@ -46,7 +49,10 @@ double min_envelope(const ShortTime& call, const at::Tensor& window) {
       sample = first_missing - 1;
       continue;
     }
-    const double weight = std::abs(endless(sample) - endless(sample - first_missing));
+    // The difference would lose a small weight at the end beside large ones.
+    const bool is_in_tail = sample >= first_missing && sample + hop >= length;
+    const double weight = std::abs(is_in_tail ? ending[sample - first_missing + hop]
+                                              : endless(sample) - endless(sample - first_missing));
     if (std::isnan(weight)) return weight;
     least = std::min(least, weight);
   }

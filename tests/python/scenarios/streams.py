@@ -1,8 +1,8 @@
 """Memory that passes between streams."""
 
-import ctypes
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import torch
 
 from scenarios import driver
@@ -104,14 +104,25 @@ def a_stream_that_the_allocator_never_saw_may_still_read_a_freed_block():
         del overwriters
 
 
+# It gives up after some seconds.
+RECEIVE = """
+extern "C" __global__ void receive(volatile char* flag) {
+  for (const long long start = clock64(); !flag[0] && clock64() - start < 10000000000;) {}
+  flag[1] = flag[0] ? 1 : 2;
+}
+"""
+
+
 @scenario(alone=True, native=True)
 def no_stream_waits_for_one_that_is_waiting_for_it():
+    cupy = pytest.importorskip("cupy")
     load_kernels()
     flag, receiver = filled(512, 0), driver.foreign_stream()
+    streams = [torch.cuda.Stream() for _ in range(4)]  # Making PyTorch's pool waits for the GPU.
     torch.cuda.synchronize()
-    address, value = ctypes.c_uint64(flag.data_ptr()), 0x01010101
-    driver.call("cuStreamWaitValue32_v2", driver.handle_of(receiver), address, value, 1)
-    for stream in [torch.cuda.Stream() for _ in range(4)]:
+    with cupy.cuda.ExternalStream(receiver.cuda_stream):
+        cupy.RawKernel(RECEIVE, "receive")((1,), (1,), (cupy.uint64(flag.data_ptr()),))
+    for stream in streams:
         with torch.cuda.stream(stream):
             filled(GIB, 1)
             filled(GIB, 2).record_stream(receiver)
