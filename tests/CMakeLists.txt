@@ -42,6 +42,7 @@ keel_add_tests(allocator "keel_allocator;keel_test_cards"
   allocator/launch_contexts_test.cpp
   allocator/own_card_test.cpp
   allocator/paged_pool_test.cpp
+  allocator/peers_test.cpp
   allocator/pinned_captures_test.cpp
   allocator/pinned_pool_test.cpp
   allocator/pool_reservations_test.cpp

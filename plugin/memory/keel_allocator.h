@@ -84,10 +84,12 @@ class KeelAllocator final : public caching::CUDAAllocator {
 
   // Blocks by their address, in addresses.cpp.
 
+  // NOLINTBEGIN(readability-identifier-naming): the names of a later PyTorch.
   c10::DataPtr allocateWithAddress(std::size_t size, void* pointer) KEEL_OVERRIDE_SINCE_2_13;
   std::shared_ptr<c10::GatheredContext> getContextForPointer(const void* pointer)
       KEEL_OVERRIDE_SINCE_2_12;
   void annotateMemory(const void* pointer, const std::string& metadata) KEEL_OVERRIDE_SINCE_2_14;
+  // NOLINTEND(readability-identifier-naming)
 
   // Sleep, in sleeping.cpp.
 
@@ -112,10 +114,12 @@ class KeelAllocator final : public caching::CUDAAllocator {
   void setUserMetadata(const std::string& metadata) override;
   std::string getUserMetadata() override;
   void attachAllocatorTraceTracker(caching::AllocatorTraceTracker tracker) override;
+  // NOLINTBEGIN(readability-identifier-naming): the names of a later PyTorch.
   bool supportsUserMetadata() KEEL_OVERRIDE_SINCE_2_14 { return true; }
   void attachOomRejectionObserver(OomRejections::Observer observer) KEEL_OVERRIDE_SINCE_2_12 {
     rejections_.attach(std::move(observer));
   }
+  // NOLINTEND(readability-identifier-naming)
 
  private:
   KeelAllocator();

@@ -173,7 +173,7 @@ TEST_F(CardAllocatorTest, AFewSmallSurvivorsKeepLittleFromEmptyCache) {
 
 TEST_F(CardAllocatorTest, AnyNumberOfBlocksCanStopBeingShared) {
   for (int count = 1; count <= 40; ++count) {
-    const auto offer = std::make_shared<int>();
+    auto offer = std::make_shared<int>();
     for (int i = 0; i < count; ++i) allocator.share(allocate(512).start, [&] { return offer; });
     allocator.unshare(Tag::none, [](Address) { return true; });
     EXPECT_EQ(offer.use_count(), 1);

@@ -5,7 +5,7 @@
 namespace keel {
 namespace {
 
-constexpr PoolId kGraph{1, 0};
+constexpr PoolId kTorchGraph{1, 0};
 
 using ForeignCaptureTest = EachStrategyTest;
 
@@ -38,45 +38,45 @@ TEST_P(ForeignCaptureTest, OneOnAStreamThatKeelHasNeverSeenSurvivesEverything) {
 }
 
 TEST_P(ForeignCaptureTest, TheBodyOfAConditionalNodeKeepsItsMemory) {
-  begin_capture(kGraph, copy);
+  begin_capture(kTorchGraph, copy);
   card.begin_capture(foreign);
   const Range temporary = use_and_free(64_MiB, foreign);
   card.end_capture(foreign);
-  end_capture(kGraph, copy);
+  end_capture(kTorchGraph, copy);
   EXPECT_FALSE(share_memory(temporary, allocate(64_MiB)));
 }
 
 TEST_P(ForeignCaptureTest, ARouteMayEndAndBeginAgainInMidCapture) {
-  begin_capture(kGraph, copy);
+  begin_capture(kTorchGraph, copy);
   use_and_free(64_MiB, compute);
-  allocator.end_routing(kGraph);
+  allocator.end_routing(kTorchGraph);
   allocator.begin_routing(
-      kGraph, [this](StreamId id) { return id == copy.id; }, copy);
+      kTorchGraph, [this](StreamId id) { return id == copy.id; }, copy);
   allocate(1, copy);
-  end_capture(kGraph, copy);
-  EXPECT_EQ(allocator.live_blocks(kGraph).size(), 1);
+  end_capture(kTorchGraph, copy);
+  EXPECT_EQ(allocator.live_blocks(kTorchGraph).size(), 1);
 }
 
 TEST_P(ForeignCaptureTest, ACaptureOfPyTorchsThatHasFailedIsNotTakenForOne) {
   allocator.begin_routing(
-      kGraph, [](StreamId) { return false; }, copy);
+      kTorchGraph, [](StreamId) { return false; }, copy);
   card.begin_capture(copy);
   use_and_free(64_MiB, copy);
-  end_capture(kGraph, copy);
+  end_capture(kTorchGraph, copy);
   allocator.empty_cache();
   EXPECT_EQ(held(), 0);
 }
 
 TEST_P(ForeignCaptureTest, OnlyAGraphOfPyTorchsKeepsAnOwnerAndUntilItsPoolIsReleased) {
   const auto owner = std::make_shared<int>();
-  begin_capture(kGraph, copy);
+  begin_capture(kTorchGraph, copy);
   card.begin_capture(foreign);
   EXPECT_FALSE(allocator.keep_with_graph(foreign, owner));
   EXPECT_TRUE(allocator.keep_with_graph(copy, owner));
   card.end_capture(foreign);
-  end_capture(kGraph, copy);
+  end_capture(kTorchGraph, copy);
   EXPECT_EQ(owner.use_count(), 2);
-  allocator.release_pool(kGraph);
+  allocator.release_pool(kTorchGraph);
   EXPECT_EQ(owner.use_count(), 1);
 }
 
@@ -123,10 +123,10 @@ TEST_F(CapturedStreamsTest, NothingIsQueuedOnTheDefaultStreamWhileABlockingStrea
 
 TEST_F(CapturedStreamsTest, ABlockThatWasNeverJoinedComesBackAfterTheCapture) {
   allocator.set_reuse_in_captures(true);
-  begin_capture(kGraph, compute);
+  begin_capture(kTorchGraph, compute);
   free_after_use_on_a_side_stream();
-  end_capture(kGraph, compute);
-  allocator.release_pool(kGraph);
+  end_capture(kTorchGraph, compute);
+  allocator.release_pool(kTorchGraph);
   allocator.empty_cache();
   EXPECT_EQ(held(), 0);
 }

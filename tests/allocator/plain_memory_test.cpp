@@ -4,7 +4,7 @@
 namespace keel {
 namespace {
 
-constexpr PoolId kPool{0, 1};
+constexpr PoolId kMemPool{0, 1};
 
 class PlainMemoryTest : public AllocatorTest {
  protected:
@@ -14,19 +14,19 @@ class PlainMemoryTest : public AllocatorTest {
 };
 
 TEST_F(PlainMemoryTest, NewBlocksFollowTheSwitchInEveryPool) {
-  allocator.retain_pool(kPool);
+  allocator.retain_pool(kMemPool);
   for (const bool plain : {false, true, false, true}) {
     allocator.set_use_segments(plain);
     for (const std::size_t size : {1_KiB, 100_MiB}) {
       const Range shared = allocate(size);
-      const Range pooled = in_pool(kPool, [&] { return allocate(size); });
+      const Range pooled = in_pool(kMemPool, [&] { return allocate(size); });
       EXPECT_EQ(is_plain(shared), plain);
       EXPECT_EQ(is_plain(pooled), plain);
       free(shared);
       free(pooled);
     }
   }
-  allocator.release_pool(kPool);
+  allocator.release_pool(kMemPool);
   allocator.empty_cache();
   EXPECT_EQ(held(), 0);
 }
@@ -43,10 +43,10 @@ TEST_F(PlainMemoryTest, IdleMemoryOfEitherKindMakesRoomForTheOther) {
 class RegisteredPoolTest : public PlainMemoryTest {
  protected:
   RegisteredPoolTest() {
-    allocator.retain_pool(kPool);
-    free(in_pool(kPool, [&] { return allocate(40_MiB); }));
+    allocator.retain_pool(kMemPool);
+    free(in_pool(kMemPool, [&] { return allocate(40_MiB); }));
     allocator.attach_tracker([known = registered](const History::Entry& entry) {
-      if (entry.pool != kPool) return;
+      if (entry.pool != kMemPool) return;
       if (entry.action == History::Action::segment_allocated) known->insert(entry.address);
       if (entry.action == History::Action::segment_freed) {
         EXPECT_EQ(known->erase(entry.address), 1);
@@ -54,13 +54,13 @@ class RegisteredPoolTest : public PlainMemoryTest {
     });
     *registered = listed();
     for (const std::size_t size : {1_KiB, 100_MiB}) {
-      free(in_pool(kPool, [&] { return allocate(size); }));
+      free(in_pool(kMemPool, [&] { return allocate(size); }));
     }
   }
 
   std::set<Address> listed() {
     std::set<Address> starts;
-    for (const Snapshot::Part& part : allocator.snapshot(kPool, false).segments) {
+    for (const Snapshot::Part& part : allocator.snapshot(kMemPool, false).segments) {
       starts.insert(part.segment.addresses.start);
     }
     return starts;
@@ -75,7 +75,7 @@ TEST_F(RegisteredPoolTest, NcclHearsOfAllThatItGrowsBy) {
 }
 
 TEST_F(RegisteredPoolTest, NcclHearsOfAllThatGoesWithIt) {
-  allocator.release_pool(kPool);
+  allocator.release_pool(kMemPool);
   allocator.empty_cache();
   EXPECT_EQ(*registered, std::set<Address>());
 }
@@ -95,7 +95,7 @@ TEST_F(RefusedPagesTest, ADeviceThatReportsVirtualMemoryAndRefusesItGetsSegments
     EXPECT_TRUE(is_plain({told.allocate(1_MiB, compute, tag), 1_MiB}));
   }
   EXPECT_EQ(reasons, std::vector<std::string>{"WSL"});
-  EXPECT_TRUE(is_plain(in_pool(kPool, [&] { return allocate(64_MiB); })));
+  EXPECT_TRUE(is_plain(in_pool(kMemPool, [&] { return allocate(64_MiB); })));
 }
 
 }  // namespace

@@ -1,0 +1,59 @@
+// Blocks as other devices reach them.
+#include "allocator/copy.h"
+#include "tests/support/allocator_test.h"
+
+namespace keel {
+namespace {
+
+class PeerTest : public testing::WithParamInterface<bool>, public AllocatorTest {
+ protected:
+  PeerTest() : AllocatorTest(GetParam() ? kUsual : kWithoutVirtualMemory) {}
+
+  CardAllocator other{card, 1, other_events, policy};
+  const Stream elsewhere = card.create_stream(1);
+};
+
+TEST_P(PeerTest, OnlyACopyOfPagesWithoutPeerAccessTakesThePeerCall) {
+  const Location from{0, allocate(64_MiB).start};
+  const Location to{1, other.allocate(64_MiB, elsewhere)};
+  copy_across(card, to, from, 64_MiB, compute, /*has_peer_access=*/false);
+  const std::size_t peer_calls = GetParam() ? 1 : 0;
+  EXPECT_EQ(card.count(Call::copy_between), peer_calls);
+
+  other.add_peer(0);
+  other.retain_pool({0, 1});
+  other.begin_routing(
+      {0, 1}, [](StreamId) { return true; }, elsewhere);
+  for (const Location target : {to, {1, other.allocate(64_MiB, elsewhere)}}) {
+    copy_across(card, target, from, 64_MiB, compute, /*has_peer_access=*/true);
+  }
+  EXPECT_EQ(card.count(Call::copy), 3 - peer_calls);
+  card.finish(compute);
+}
+
+TEST_P(PeerTest, ATargetRecordedOnTheCopyingStreamIsNotReturnedUnderTheCopy) {
+  const Address to = other.allocate(64_MiB, elsewhere);
+  copy_across(card, {1, to}, {0, allocate(64_MiB).start}, 64_MiB, compute, false);
+  other.record_stream(to, compute, events);
+  other.free(to);
+  other.empty_cache();
+  EXPECT_TRUE(card.is_idle(compute));
+  EXPECT_EQ(card.memory_info(1).free, kCard);
+}
+
+TEST_P(PeerTest, EmptyingOneDevicesCacheBreaksNoCaptureOnAnother) {
+  const Range block = allocate(64_MiB);
+  card.launch(elsewhere);
+  allocator.record_stream(block.start, elsewhere, other_events);
+  free(block);
+  const Stream capturing = card.create_stream(1);
+  card.begin_capture(capturing);
+  allocator.empty_cache();
+  card.end_capture(capturing);
+  EXPECT_EQ(held(), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(VirtualMemory, PeerTest, testing::Bool());
+
+}  // namespace
+}  // namespace keel
