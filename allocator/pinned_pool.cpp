@@ -15,8 +15,6 @@ namespace {
 constexpr std::size_t kMaxPinned = std::size_t{1} << 46U;
 /// The largest page that Linux uses by default, on any processor.
 constexpr std::size_t kMaxHostPage = 64_KiB;
-/// The driver cuts a smaller allocation from a chunk that others share, anywhere within a page.
-constexpr std::size_t kMinSegment = 2_MiB;
 
 }  // namespace
 
@@ -212,7 +210,7 @@ void PinnedPool::make_reserve(const Request& request) {
 /// two, which PyTorch always takes, then keep them few.
 Address PinnedPool::grow(const Request& request) {
   const PinnedOptions& options = request.options;
-  const std::size_t exact = std::max(round_up(request.size, kMaxHostPage), kMinSegment);
+  const std::size_t exact = round_up(request.size, kMaxHostPage);
   const std::size_t max_rounded = std::min(options.max_rounded, options.max_cached);
   std::optional<Segment> segment;
   if (size_class(request.size) == SizeClass::small) {

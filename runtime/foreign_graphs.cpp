@@ -12,11 +12,13 @@ std::shared_ptr<void> ForeignGraphs::announce_capture() {
 
 void ForeignGraphs::end_announced_capture() {
   const std::lock_guard lock(mutex_);
-  if (--announced_captures_ > 0 || any_foreign_) return;
+  if (--announced_captures_ > 0) announced_graphs_ += kPerInstantiation;
+  if (announced_captures_ > 0 || any_foreign_) return;
   const std::optional<std::uint64_t> count = count_();
-  uninstantiated_ = count.value_or(accounted_for_) - accounted_for_;
-  accounted_for_ += uninstantiated_;
-  any_foreign_ = !count || uninstantiated_ > std::exchange(announced_graphs_, 0);
+  const std::uint64_t made = count.value_or(accounted_for_) - accounted_for_;
+  accounted_for_ += made;
+  uninstantiated_ = made > 0 ? 1 : 0;
+  any_foreign_ = !count || made > std::exchange(announced_graphs_, 0);
 }
 
 void ForeignGraphs::note_foreign_capture() {

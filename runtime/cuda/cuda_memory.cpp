@@ -145,6 +145,9 @@ void CudaDriver::free_segment(DeviceId device, Address start) {
 
 std::optional<Address> CudaDriver::allocate_pinned(DeviceId device, std::size_t size) {
   if (size > kWorthAsking && size > host_memory_available()) return std::nullopt;
+  // The driver cuts less than 2 MiB from a shared chunk of that size, anywhere within a page. What
+  // takes most of a chunk may as well have it all, and so start on a page.
+  if (size > 1_MiB) size = std::max(size, 2_MiB);
   const Scope cuda(*this, device);
   void* start = nullptr;
   const CUresult result = cuda->cuMemHostAlloc(&start, size, CU_MEMHOSTALLOC_PORTABLE);

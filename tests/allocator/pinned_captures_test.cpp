@@ -146,8 +146,10 @@ TEST_F(PinnedCapturesTest, ABlockOutlastsTheChangeOfFilterForAConditionalNode) {
   pin_and_free(4_MiB, {compute});
   card.end_capture(compute);
   end(kPool, copy);
+  pool.release_cached();
   EXPECT_EQ(kept(), 12_MiB);
   pool.captures().release(kPool);
+  pool.release_cached();  // After the body's capture, only a wait shows that the GPU is idle.
   EXPECT_EQ(kept(), 0);
 }
 
