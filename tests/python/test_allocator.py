@@ -63,11 +63,11 @@ def test_options_set_the_page_size_and_the_limit():
 import pytest, torch
 tensor = torch.empty(5 << 20, dtype=torch.uint8, device="cuda")
 print(torch.cuda.memory_reserved() >> 20)
-with pytest.raises(torch.OutOfMemoryError, match="limited to 64.00 MiB"):
-    tensor.new_empty(60 << 20)
+with pytest.raises(torch.OutOfMemoryError, match="limited to 1.00 GiB"):
+    tensor.new_empty(1020 << 20)
 """
     done = run_python(
-        "-c", program, KEEL_ALLOCATOR="paged", KEEL_ALLOC_CONF="page_size:4M,limit:64M"
+        "-c", program, KEEL_ALLOCATOR="paged", KEEL_ALLOC_CONF="page_size:4M,limit:1G"
     )
     assert done.stdout == "8\n"
 
