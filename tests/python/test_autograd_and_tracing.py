@@ -220,6 +220,8 @@ TRACERS = {
 
 @pytest.mark.parametrize("tracer", TRACERS)
 def test_a_traced_function_serves_another_batch(kernel_site, function, tracer):
+    if tracer.startswith("jit.") and not hasattr(torch.jit, "script"):
+        pytest.skip("this PyTorch has no TorchScript")
     traced = TRACERS[tracer](function, operands(kernel_site))
     inputs = operands(kernel_site, rows=7)
     assert_eager_result(value_and_gradient(traced, *inputs), function, *inputs)
