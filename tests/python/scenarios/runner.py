@@ -47,6 +47,7 @@ TOPICS = (
     "pool_lifetimes",
     "host_copies",
     "shared_storages",
+    "parallel_programs",
 )
 SKIPPED = 77
 
