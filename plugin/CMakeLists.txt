@@ -70,6 +70,7 @@ if(KEEL_WITH_CUDA)
     memory/pinned_settings.cpp
     memory/pools.cpp
     memory/process_sharing.cpp
+    memory/received_storage.cpp
     memory/recording.cpp
     memory/sleeping.cpp
     memory/torch_options.cpp

@@ -4,8 +4,10 @@ It stands apart from `torch_keel` so that a program with no Keel variable loads 
 and so that either package can be imported first.
 """
 
+import contextlib
 import importlib
 import os
+from typing import Any
 
 VARIABLES = (
     "KEEL_ALLOCATOR",
@@ -16,9 +18,26 @@ VARIABLES = (
     "KEEL_CACHE_DIR",
     "KEEL_LOG",
 )
+# How the IPC handles of Keel's pages end, as in allocator/sharing/ipc_handle.cpp.
+HANDLE_SUFFIX = b"keel-pages-2"
+
+
+def new_shared_cuda(*fields: Any) -> object:  # noqa: ANN401
+    """`UntypedStorage._new_shared_cuda`, which loads Keel at the first tensor on Keel's pages.
+
+    PyTorch's allocator opens those only with a permission that Docker and Yama deny by default.
+    """
+    if any(isinstance(field, bytes) and field.endswith(HANDLE_SUFFIX) for field in fields):
+        # A Keel that was built for another PyTorch leaves the tensor to PyTorch.
+        with contextlib.suppress(ImportError):
+            sharing = importlib.import_module("torch_keel._sharing")
+            if sharing.replaces_torch_import():
+                return sharing.open_storage(*fields)
+    return importlib.import_module("torch")._C.StorageBase._new_shared_cuda(*fields)
 
 
 def autoload() -> None:
     """Load Keel if any of its variables is set. Loading is what applies them."""
+    importlib.import_module("torch").UntypedStorage._new_shared_cuda = staticmethod(new_shared_cuda)
     if any(os.environ.get(name, "").strip() for name in VARIABLES):
         importlib.import_module("torch_keel")

@@ -113,7 +113,7 @@ void BlockImporter::unmap_closed(DeviceId device) {
 
 void BlockImporter::add_peer(DeviceId device, DeviceId peer) {
   const std::lock_guard lock(mutex_);
-  imports_[device].peers.insert(peer);
+  if (!imports_[device].peers.insert(peer).second) return;
   for (const auto& [handle, mapping] : imports_[device].open) mapping->pages().add_peer(peer);
 }
 

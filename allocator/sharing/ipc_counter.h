@@ -13,6 +13,8 @@ struct IpcCounter {
 
   /// False also if the counter cannot be read.
   bool is_released() const;
+  /// Lowers it, as a consumer does. Does nothing if its producer has gone.
+  void release() const;
 };
 
 }  // namespace keel

@@ -55,6 +55,7 @@ IpcHandle IpcHandle::parse(std::string_view bytes) {
   Header header;
   const std::string_view header_bytes = take(header_size(handle.version));
   std::memcpy(static_cast<void*>(&header), header_bytes.data(), header_bytes.size());
+  require_intact(header.handle_type == Header().handle_type);
   require_intact(header.page_size > 0 && header.page_count > 0 &&
                  header.page_count <= kMaxBytes / header.page_size);
   handle.pid = header.pid;

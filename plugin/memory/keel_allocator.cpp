@@ -152,7 +152,7 @@ void KeelAllocator::emptyCache(c10::MempoolId_t pool) {
     with_torch_errors([&] {
       allocators_.on(device).empty_cache(pool == PoolId() ? std::nullopt : std::optional(pool));
     });
-    sharing_.close_dropped(device);
+    ProcessSharing::close_dropped(device);
   }
 }
 

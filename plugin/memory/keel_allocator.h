@@ -135,6 +135,8 @@ class KeelAllocator final : public caching::CUDAAllocator {
   [[noreturn]] void report_out_of_memory(std::size_t size, DeviceId device, const char* message);
   /// Throws unless a live block starts there.
   std::pair<Location, Backing> locate(void* pointer);
+  /// PyTorch's allocator, which opens CUDA's IPC handles and its own, and holds no memory for that.
+  CUDAAllocator& native_importer();
 
   CUDAAllocator& native_ = *caching::get();
   std::once_flag native_started_;

@@ -31,7 +31,8 @@ Staging stage(std::size_t size, Stream capturing, DeviceId other) {
 
 void KeelAllocator::enablePeerAccess(Index device, Index owner) {
   allocators_.on(owner).add_peer(device);
-  sharing_.add_peer(owner, device);
+  ProcessSharing::add_peer(owner, device);
+  native_importer().enablePeerAccess(device, owner);
 }
 
 void KeelAllocator::copy_data(void* destination, const void* source, std::size_t size) const {
@@ -83,10 +84,17 @@ caching::ShareableHandle KeelAllocator::shareIpcHandle(void* pointer) {
 }
 
 std::shared_ptr<void> KeelAllocator::getIpcDevPtr(std::string handle) {
-  if (IpcHandle::is_keels(handle)) return sharing_.open(c10::cuda::current_device(), handle);
-  // The handle is CUDA's or PyTorch's own. Its allocator opens both, and holds no memory for that.
+  if (IpcHandle::is_keels(handle)) {
+    const DeviceId device = c10::cuda::current_device();
+    allocators_.on(device);  // `emptyCache` closes dropped tensors on the devices that are in use.
+    return ProcessSharing::open(device, handle);
+  }
+  return native_importer().getIpcDevPtr(std::move(handle));
+}
+
+caching::CUDAAllocator& KeelAllocator::native_importer() {
   std::call_once(native_started_, [this] { native_.init(c10::cuda::device_count()); });
-  return native_.getIpcDevPtr(std::move(handle));
+  return native_;
 }
 
 }  // namespace keel

@@ -5,6 +5,7 @@
 #include "allocator/sharing/block_exporter.h"
 #include "allocator/sharing/block_importer.h"
 #include "plugin/torch_versions.h"
+#include "runtime/device_wide.h"
 
 namespace keel {
 namespace {
@@ -28,11 +29,25 @@ BlockExporter& exporter() {
   return *instance;
 }
 
-BlockImporter& importer(DeviceAllocators& allocators) {
-  static auto* const instance = new BlockImporter(
-      Runtime::instance().driver(), close_on_fork(),
-      [&allocators](DeviceId device) { return allocators.on(device).synchronize(); });
+bool synchronize(DeviceId device) {
+  Runtime& runtime = Runtime::instance();
+  return runtime.services().torch_cuda().unless_capturing(
+      device, [&] { wait_for_all_streams(runtime.driver(), device); });
+}
+
+BlockImporter& importer() {
+  static auto* const instance =
+      new BlockImporter(Runtime::instance().driver(), close_on_fork(), synchronize);
   return *instance;
+}
+
+void drop(DeviceId device, const std::string& handle) noexcept {
+  if (!Runtime::instance().cuda_is_usable()) return;
+  try {
+    importer().close(device, handle);
+  } catch (const std::exception& error) {
+    Runtime::instance().log().warning("a shared tensor could not be closed: ", error.what());
+  }
 }
 
 }  // namespace
@@ -51,24 +66,13 @@ void ProcessSharing::withdraw_closed(DeviceId device, Tag tag) {
 }
 
 std::shared_ptr<void> ProcessSharing::open(DeviceId device, const std::string& handle) {
-  allocators_.on(device);
-  const Address start = importer(allocators_).open(device, handle);
-  return {reinterpret_cast<void*>(start), [this, device, handle](void*) { drop(device, handle); }};
+  Runtime::instance().device(device);  // Keel watches for a fork and the exit from then on.
+  const Address start = importer().open(device, handle);
+  return {reinterpret_cast<void*>(start), [device, handle](void*) { drop(device, handle); }};
 }
 
-void ProcessSharing::add_peer(DeviceId device, DeviceId peer) {
-  importer(allocators_).add_peer(device, peer);
-}
+void ProcessSharing::add_peer(DeviceId device, DeviceId peer) { importer().add_peer(device, peer); }
 
-void ProcessSharing::close_dropped(DeviceId device) { importer(allocators_).unmap_closed(device); }
-
-void ProcessSharing::drop(DeviceId device, const std::string& handle) noexcept {
-  if (!allocators_.cuda_is_usable()) return;
-  try {
-    importer(allocators_).close(device, handle);
-  } catch (const std::exception& error) {
-    Runtime::instance().log().warning("a shared tensor could not be closed: ", error.what());
-  }
-}
+void ProcessSharing::close_dropped(DeviceId device) { importer().unmap_closed(device); }
 
 }  // namespace keel

@@ -20,17 +20,15 @@ class ProcessSharing {
   void add_counter(Address block, IpcCounter counter);
   void withdraw_closed(DeviceId device, Tag tag);
 
-  // As the consumer.
+  // As the consumer, under any allocator.
 
   /// The address of the handle's pages on `device`. Dropping it closes one tensor.
-  std::shared_ptr<void> open(DeviceId device, const std::string& handle);
-  void add_peer(DeviceId device, DeviceId peer);
+  static std::shared_ptr<void> open(DeviceId device, const std::string& handle);
+  static void add_peer(DeviceId device, DeviceId peer);
   /// Unmaps what was dropped during a capture, when the device could not be waited for.
-  void close_dropped(DeviceId device);
+  static void close_dropped(DeviceId device);
 
  private:
-  void drop(DeviceId device, const std::string& handle) noexcept;
-
   DeviceAllocators& allocators_;
 };
 

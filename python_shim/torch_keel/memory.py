@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from torch_keel import _ipc_counters, _library
+from torch_keel import _library, _sharing
 
 __all__ = ["sleep", "stats", "tag", "wake"]
 
@@ -21,7 +21,7 @@ _numbers = {_DEFAULT: 0}
 _naming = threading.Lock()
 _in_use = threading.Event()
 
-_ipc_counters.report_to_allocator()
+_sharing.report_counters_to_allocator()
 
 
 def _check_name(name: object) -> None:

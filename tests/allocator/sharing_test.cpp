@@ -228,6 +228,14 @@ TEST_F(ProcessSharingTest, AFailedImportSaysWhyAndLeavesNothingBehind) {
   EXPECT_EQ(held(), 0);
 }
 
+TEST(IpcHandleTest, AHandleOfAnotherTypeThanFileDescriptorsIsRefused) {
+  const std::string name(IpcHandle::kNameSize, 'x');
+  std::string bytes = IpcHandle{3, 1, 2_MiB, {7}, name, name}.to_bytes();
+  EXPECT_EQ(IpcHandle::parse(bytes).descriptors, std::vector{7});
+  ++bytes.at(2 + 24);
+  EXPECT_TRUE(throws<InvalidArgument>([&] { IpcHandle::parse(bytes); }, "damaged"));
+}
+
 TEST_F(ProcessSharingTest, AFailedExportLeavesTheBlockUnshared) {
   const Address block = make(4 * kPage);
   share(make(1_KiB, kCache));
@@ -362,6 +370,16 @@ TEST_F(ProcessSharingTest, ConsumersWithoutKeelKeepATagAwakeUntilEachCounterIsRe
   share(block);
   counters.remove();
   EXPECT_TRUE(may_sleep());
+}
+
+TEST_F(ProcessSharingTest, AConsumerReleasesOnlyItsOwnCounterAndMayOutliveTheFile) {
+  const IpcCounter first = counters.add();
+  const IpcCounter second = counters.add();
+  second.release();
+  EXPECT_FALSE(first.is_released());
+  EXPECT_TRUE(second.is_released());
+  counters.remove();
+  EXPECT_NO_THROW(first.release());
 }
 
 TEST_F(ProcessSharingTest, AHandleWithNoCounterKeepsItsTagAwakeUntilTheBlockIsFreed) {

@@ -31,6 +31,19 @@ def test_without_a_variable_torch_loads_nothing_of_keels():
     assert "libkeel" not in output
 
 
+def test_without_a_variable_only_a_tensor_on_keels_pages_loads_keel():
+    source = Path(__file__).parents[2] / "allocator/sharing/ipc_handle.cpp"
+    (suffix,) = re.findall(r'kSuffix = "(.*)"', source.read_text())
+    program = f"""
+import contextlib, sys, torch
+for handle in (b"PyTorch's own", b"cut short" + {suffix.encode()}):
+    with contextlib.suppress(RuntimeError, ValueError, AssertionError):
+        torch.UntypedStorage._new_shared_cuda(0, handle, 1, 0, b"/none", 0, b"", False)
+    print("torch_keel" in sys.modules)
+"""
+    assert run_python("-c", program).stdout.split() == ["False", "True"]
+
+
 def test_the_variable_alone_installs_the_allocator_and_leaves_cuda_unstarted():
     program = f"""
 import os, torch

@@ -1,8 +1,11 @@
 """A spawned process that runs functions, with tensors passed by torch.multiprocessing."""
 
 import contextlib
+import ctypes
+import errno
 import os
 import signal
+import struct
 from unittest import mock
 
 import torch
@@ -33,6 +36,25 @@ class Peer:
     def kill(self):
         self.process.kill()
         self.process.join()
+
+
+def deny_pidfd_getfd():
+    """Installs a seccomp filter like Docker's default one."""
+    load_number, jump_if_equal, answer = 0x20, 0x15, 0x06
+    pidfd_getfd, fail, allow = 438, 0x0005_0000, 0x7FFF_0000
+    instructions = [
+        (load_number, 0, 0, 0),
+        (jump_if_equal, 0, 1, pidfd_getfd),
+        (answer, 0, 0, fail | errno.EPERM),
+        (answer, 0, 0, allow),
+    ]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *i) for i in instructions))
+    program = struct.pack("HP", len(instructions), ctypes.addressof(code))
+    libc = ctypes.CDLL(None, use_errno=True)
+    set_no_new_privileges, set_seccomp, filter_mode = 38, 22, 2
+    assert libc.prctl(set_no_new_privileges, 1, 0, 0, 0) == 0
+    assert libc.prctl(set_seccomp, filter_mode, program, 0, 0) == 0
+    assert (libc.syscall(pidfd_getfd, -1, 0, 0), ctypes.get_errno()) == (-1, errno.EPERM)
 
 
 @contextlib.contextmanager

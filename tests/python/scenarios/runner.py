@@ -33,6 +33,7 @@ TOPICS = (
     "own_allocator",
     "sharing",
     "sleeping",
+    "sleep_after_sharing",
     "stress",
     "pinned",
     "events",

@@ -1,6 +1,6 @@
 """Tensors that other processes and other libraries use."""
 
-import os
+import contextlib
 import pickle
 import resource
 import time
@@ -10,10 +10,19 @@ from pathlib import Path
 import pytest
 import torch
 
-from scenarios.peer import spawn_peer
+from scenarios.peer import deny_pidfd_getfd, spawn_peer
 from scenarios.registry import scenario
-from scenarios.tools import MIB, block, filled, free_on_card, holds, limit_to, move_pages, scribble
-from torch_keel import memory
+from scenarios.tools import (
+    MIB,
+    block,
+    filled,
+    holds,
+    keep_busy,
+    limit_to,
+    load_kernels,
+    move_pages,
+    scribble,
+)
 
 SIZES = (1000, 1000, 3 * MIB, 40 * MIB, 40 * MIB)
 
@@ -69,32 +78,26 @@ def kept_sum():
     return torch.cat(kept).sum().item()
 
 
-def fork_a_worker():
-    """It outlives this process, as a DataLoader's may. The runner ends it."""
-    if os.fork() == 0:
-        time.sleep(60)
-        os._exit(0)
+@contextlib.contextmanager
+def peer_in_a_container():
+    """One that was started without Keel's variables, and may not trace this process."""
+    with spawn_peer(keel=False) as peer:
+        peer(deny_pidfd_getfd)
+        assert peer(torch.cuda.get_allocator_backend) == "native"
+        yield peer
 
 
-def require_pidfd_getfd(peer):
-    """PyTorch's allocator opens pages with that call, which containers and Yama may deny."""
-    tensor = block(1)
-    if error := peer(keep_pickled, pickled(tensor)):
-        assert "pidfd" in error
-        assert "not permitted" in error or "does not support" in error
-        pytest.skip(error)
-    peer(let_go)
-
-
-def assert_stays_awake(tag):
-    with pytest.raises(RuntimeError, match="exported to another process"):
-        memory.sleep(tag)
-
-
-def sleep_and_wake(tag):
-    memory.sleep(tag)
-    assert memory.stats()["tags"][tag]["state"] == "saved"
-    memory.wake(tag)
+@contextlib.contextmanager
+def peer_without_keel():
+    """PyTorch alone opens pages with pidfd_getfd, which containers and Yama may deny."""
+    with spawn_peer(keel=False, TORCH_DEVICE_BACKEND_AUTOLOAD="0") as peer:
+        assert peer(torch.cuda.get_allocator_backend) == "native"
+        if error := peer(keep_pickled, pickled(block(1))):
+            assert "pidfd" in error
+            assert "not permitted" in error or "does not support" in error
+            pytest.skip(error)
+        peer(let_go)
+        yield peer
 
 
 @scenario(fallback=True, timeout=60, every_strategy=True)
@@ -210,83 +213,72 @@ def thousands_of_tensors_are_shared_opened_and_dropped_in_seconds():
 
 @scenario(alone=True, timeout=60)
 def a_process_without_keel_opens_thousands_of_tensors():
-    with spawn_peer(keel=False) as peer:
-        require_pidfd_getfd(peer)
+    with peer_without_keel() as peer:
         check_thousands_of_tensors(peer)
+
+
+@scenario(alone=True, timeout=60)
+def a_process_without_the_variables_opens_thousands_of_tensors():
+    with peer_in_a_container() as peer:
+        peer(keep, block(1))
+        peer(let_go)
+        check_thousands_of_tensors(peer)
+
+
+def check_updates_in_place(peer):
+    tensors = [*(block(size) for size in SIZES), move_pages().pop()]
+    for value, tensor in enumerate(tensors):
+        tensor.fill_(value)
+    peer(keep, *tensors)
+    assert peer(kept_hold, range(6))
+    peer(add_to_kept, 10)
+    assert all(holds(tensor, 10 + value) for value, tensor in enumerate(tensors))
+    peer(let_go)
 
 
 @scenario(fallback=True, timeout=60, every_strategy=True)
 def a_process_without_keel_shares_tensors():
-    with spawn_peer(keel=False) as peer:
-        assert peer(torch.cuda.get_allocator_backend) == "native"
-        require_pidfd_getfd(peer)
-        tensors = [*(block(size) for size in SIZES), move_pages().pop()]
-        for value, tensor in enumerate(tensors):
-            tensor.fill_(value)
-        peer(keep, *tensors)
-        assert peer(kept_hold, range(6))
-        peer(add_to_kept, 10)
-        assert all(holds(tensor, 10 + value) for value, tensor in enumerate(tensors))
-        peer(let_go)
+    with peer_without_keel() as peer:
+        check_updates_in_place(peer)
 
 
-def check_sleep_between_updates(peer, stale_handle_error):
-    with memory.tag("weights"):
-        weights = [filled(size, 0) for size in SIZES]
-    stale = None
-    for step in range(1, 4):
-        handles = pickled(*weights)
-        assert_stays_awake("weights")
-        if stale:
-            assert stale_handle_error in peer(keep_pickled, stale)
-        assert peer(keep_pickled, handles) is None
-        peer(add_to_kept, 1)
-        assert_stays_awake("weights")
-        peer(let_go)
-        sleep_and_wake("weights")
-        assert all(holds(tensor, step) for tensor in weights)
-        stale = handles
+@scenario(fallback=True, timeout=60)
+def a_process_without_the_variables_needs_no_permission_to_trace():
+    with peer_in_a_container() as peer:
+        check_updates_in_place(peer)
+        torch.cuda.ipc_collect()
+        assert torch.cuda.memory_allocated() == peer(torch.cuda.memory_allocated) == 0
+
+
+def read_late_and_drop_the_first():
+    """Reads it behind a busy stream, and says whether the drop waited for that."""
+    keep_busy(torch.cuda.current_stream())
+    keep(kept.pop(0).clone())
+    return torch.cuda.current_stream().query()
+
+
+def refuse_to_resize_or_pass_on():
+    with pytest.raises(RuntimeError, match="not resizable"):
+        kept[0].untyped_storage().resize_(1)
+    with pytest.raises(RuntimeError, match="received from another process"):
+        pickled(kept[0])
 
 
 @scenario(timeout=60)
-def weights_sleep_between_updates_by_another_process():
-    with spawn_peer() as peer:
-        check_sleep_between_updates(peer, "put to sleep since it was shared")
-
-
-@scenario(timeout=60)
-def weights_sleep_between_updates_by_a_process_without_keel():
-    with spawn_peer(keel=False) as peer:
-        require_pidfd_getfd(peer)
-        check_sleep_between_updates(peer, "pidfd_getfd")
-
-
-@scenario(timeout=60)
-def weights_sleep_after_their_consumer_was_killed():
-    with memory.tag("weights"):
-        weights = [filled(size, 0) for size in SIZES]
-    with spawn_peer() as peer:
-        peer(keep, *weights)
-        peer(add_to_kept, 1)
-        peer(fork_a_worker)
-        assert_stays_awake("weights")
-        peer.kill()
-    sleep_and_wake("weights")
-    assert all(holds(tensor, 1) for tensor in weights)
-
-
-@scenario(alone=True, timeout=60)
-def shared_memory_returns_to_the_driver_beside_a_forked_worker():
-    with spawn_peer() as peer:
-        with memory.tag("weights"):
-            weights = filled(1024 * MIB, 1)
-        peer(keep, weights)
-        assert peer(kept_hold, [1])
-        fork_a_worker()
+def a_process_without_the_variables_orders_its_work_as_pytorch_does():
+    load_kernels()
+    with peer_in_a_container() as peer:
+        peer(load_kernels)
+        first, second = filled(1000, 0), filled(1000, 0)
+        peer(keep, second)
+        peer(refuse_to_resize_or_pass_on)
+        keep_busy(torch.cuda.current_stream())
+        peer.connection.send((holds, first.fill_(1), 1))
+        assert peer.connection.recv()
+        peer(keep, first)
+        assert peer(read_late_and_drop_the_first)
+        assert peer(kept_hold, [1, 0])
         peer(let_go)
-        before = free_on_card()
-        memory.sleep("weights", keep=False)
-        assert free_on_card() - before > 1000 * MIB
 
 
 @scenario(fallback=True, timeout=60)
