@@ -21,8 +21,10 @@ bool exceeds(std::int64_t amount, std::int64_t limit) {
 
 }  // namespace
 
-PlanCache::PlanCache(Builder build, std::int64_t count_limit, std::int64_t byte_limit)
+PlanCache::PlanCache(Builder build, std::int64_t count_limit, std::int64_t byte_limit,
+                     std::function<void()> after_change)
     : build_(std::move(build)),
+      after_change_(std::move(after_change)),
       status_{.count_limit = checked(count_limit, "size"),
               .byte_limit = checked(byte_limit, "memsize")} {}
 
@@ -35,15 +37,20 @@ std::shared_ptr<SharedPlan> PlanCache::get(const PlanKey& key) {
     }
     ++status_.misses;
   }
-  auto plan = build_(key);
-  const auto memsize = static_cast<std::int64_t>(plan->memsize());
+  const std::shared_ptr<SharedPlan> built = build_(key);
+  std::shared_ptr<SharedPlan> built_meanwhile;
+  change([&] {
+    built_meanwhile = touch(key);
+    return built_meanwhile ? Entries() : insert(key, built);
+  });
+  return built_meanwhile ? built_meanwhile : built;
+}
 
-  Entries evicted;
-  const std::lock_guard lock(mutex_);
-  if (auto built_meanwhile = touch(key)) return built_meanwhile;
-  if (status_.count_limit == 0 || status_.byte_limit == 0) return plan;
+PlanCache::Entries PlanCache::insert(const PlanKey& key, const std::shared_ptr<SharedPlan>& plan) {
+  const auto memsize = static_cast<std::int64_t>(plan->memsize());
+  if (status_.count_limit == 0 || status_.byte_limit == 0) return {};
   if (exceeds(memsize, status_.byte_limit)) {
-    if (!strict_) return plan;
+    if (!strict_) return {};
     throw Error("The plan's memsize is too large: ", to_string(key), " keeps ", memsize,
                 " bytes, and the cache's limit is ", status_.byte_limit,
                 ". Raise it with set_memsize, or pass strict=False to run such plans uncached.");
@@ -54,8 +61,7 @@ std::shared_ptr<SharedPlan> PlanCache::get(const PlanKey& key) {
   index_[key] = entries_.begin();
   ++status_.count;
   status_.bytes += memsize;
-  evicted = evict_down_to(status_.count_limit, status_.byte_limit);
-  return plan;
+  return evict_down_to(status_.count_limit, status_.byte_limit);
 }
 
 std::optional<PlanCache::Node> PlanCache::find(std::string_view key) {
@@ -76,10 +82,14 @@ bool PlanCache::contains(std::string_view key) const {
 }
 
 bool PlanCache::erase(std::string_view key) {
-  Entries removed;
-  const std::lock_guard lock(mutex_);
-  if (const auto entry = locate(key); entry != entries_.end()) remove(entry, removed);
-  return !removed.empty();
+  bool was_there = false;
+  change([&] {
+    Entries removed;
+    if (const auto entry = locate(key); entry != entries_.end()) remove(entry, removed);
+    was_there = !removed.empty();
+    return removed;
+  });
+  return was_there;
 }
 
 std::optional<PlanCache::Node> PlanCache::newest() const {
@@ -98,24 +108,22 @@ std::optional<PlanCache::Node> PlanCache::after(std::int64_t first_use,
 }
 
 void PlanCache::set_count_limit(std::int64_t limit) {
-  Entries evicted;
-  const std::lock_guard lock(mutex_);
-  status_.count_limit = checked(limit, "size");
-  evicted = evict_down_to(limit, kUnlimited);
+  change([&] {
+    status_.count_limit = checked(limit, "size");
+    return evict_down_to(limit, kUnlimited);
+  });
 }
 
 void PlanCache::set_byte_limit(std::int64_t limit, bool strict) {
-  Entries evicted;
-  const std::lock_guard lock(mutex_);
-  status_.byte_limit = checked(limit, "memsize");
-  strict_ = strict;
-  evicted = evict_down_to(kUnlimited, limit);
+  change([&] {
+    status_.byte_limit = checked(limit, "memsize");
+    strict_ = strict;
+    return evict_down_to(kUnlimited, limit);
+  });
 }
 
 void PlanCache::clear() {
-  Entries evicted;
-  const std::lock_guard lock(mutex_);
-  evicted = evict_down_to(0, 0);
+  change([this] { return evict_down_to(0, 0); });
 }
 
 PlanCache::Status PlanCache::status() const {
@@ -129,6 +137,14 @@ std::pair<PlanCache::Status, std::vector<PlanCache::Node>> PlanCache::describe()
   nodes.reserve(entries_.size());
   for (const Entry& entry : entries_) nodes.push_back(entry.node);
   return {status_, std::move(nodes)};
+}
+
+void PlanCache::change(const std::function<Entries()>& action) {
+  std::unique_lock lock(mutex_);
+  Entries removed = action();
+  lock.unlock();
+  removed.clear();
+  after_change_();
 }
 
 std::shared_ptr<SharedPlan> PlanCache::touch(const PlanKey& key) {

@@ -46,8 +46,11 @@ class PlanCache {
   };
   using Builder = std::function<std::shared_ptr<SharedPlan>(const PlanKey&)>;
 
-  /// A plan above this first byte limit runs uncached.
-  PlanCache(Builder build, std::int64_t count_limit, std::int64_t byte_limit);
+  /// A plan above this first byte limit runs uncached. `after_change` is called, with no lock held,
+  /// at the end of each call that builds a plan or may have removed one.
+  PlanCache(
+      Builder build, std::int64_t count_limit, std::int64_t byte_limit,
+      std::function<void()> after_change = [] {});
 
   std::shared_ptr<SharedPlan> get(const PlanKey& key);
 
@@ -79,13 +82,16 @@ class PlanCache {
   };
   using Entries = std::list<Entry>;
 
+  /// Calls `action` under the lock, and drops the entries that it returns outside it.
+  void change(const std::function<Entries()>& action);
   std::shared_ptr<SharedPlan> touch(const PlanKey& key);
+  [[nodiscard]] Entries insert(const PlanKey& key, const std::shared_ptr<SharedPlan>& plan);
   Entries::const_iterator locate(std::string_view key) const;
   void remove(Entries::const_iterator entry, Entries& removed);
-  /// The caller drops what this returns after it has unlocked.
   [[nodiscard]] Entries evict_down_to(std::int64_t count, std::int64_t bytes);
 
   const Builder build_;
+  const std::function<void()> after_change_;
   mutable std::mutex mutex_;
   Status status_;
   bool strict_ = false;

@@ -33,17 +33,18 @@ Runtime::Device::Device(Runtime& runtime, DeviceId id)
       plans(
           [this, &runtime, id](const PlanKey& key) {
             if (std::shared_ptr<SharedPlan> kept = captured_plans.find(key)) return kept;
-            events.drop_retired_if_idle();
             runtime.log().debug("planning ", to_string(key), " on device ", id);
             return std::make_shared<SharedPlan>(key, runtime.cards_.build_plan(id, key),
                                                 runtime.driver(), events);
           },
-          runtime.settings().plan_count, plan_byte_limit(runtime.settings(), properties)) {}
+          runtime.settings().plan_count, plan_byte_limit(runtime.settings(), properties),
+          [this] { events.reclaim_retired(); }),
+      id_(id) {}
 
-void Runtime::Device::clear_plans() {
-  plans.clear();
-  events.poll();
-  events.drop_retired_if_idle();
+Stream Runtime::Device::read_stream() {
+  std::call_once(made_read_stream_,
+                 [this] { read_stream_ = instance().driver().create_stream(id_); });
+  return read_stream_;
 }
 
 Runtime& Runtime::instance() {

@@ -28,14 +28,19 @@ class Runtime {
  public:
   struct Device {
     Device(Runtime& runtime, DeviceId id);
-    /// Evicts every plan, and destroys them at once if the device is idle.
-    void clear_plans();
+    /// For copies to the host of data that is ready. It is never made to wait for another stream.
+    Stream read_stream();
 
     const DeviceProperties properties;
     const bool can_compile_kernels;
     EventManager events;
     CapturedPlans captured_plans;
     PlanCache plans;
+
+   private:
+    const DeviceId id_;
+    std::once_flag made_read_stream_;
+    Stream read_stream_;
   };
 
   static Runtime& instance();

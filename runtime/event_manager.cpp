@@ -11,6 +11,9 @@ namespace {
 /// Somebody may be waiting for a callback, but a long wait should not take a whole core.
 constexpr Worker::Pace kCallbackPace{std::chrono::microseconds(100), std::chrono::milliseconds(50)};
 
+/// The queue of the events that follow all of the device's streams.
+constexpr StreamId kAllStreams{~std::uintptr_t{0}};
+
 /// Over all managers, since an owner of one may flush another.
 thread_local int drops_on_this_thread = 0;
 
@@ -35,8 +38,8 @@ EventManager::EventManager(Driver& driver, DeviceId device, Log log, Polling pol
           },
           kCallbackPace),
       reaper_("keel-retire", [this] {
-        if (retired_bytes_ > kMostRetiredBytes) drop_retired();
-        return false;
+        if (holds_too_much()) drop_retired();
+        return holds_too_much();
       }) {}
 
 EventManager::~EventManager() {
@@ -85,18 +88,23 @@ void EventManager::then_release(Stream stream, Owner owner) {
 }
 
 void EventManager::retire(Mark mark, Owner owner, std::size_t bytes) {
+  retired_bytes_ += bytes;
   push(mark.stream, {std::move(mark.event), std::move(owner), {}, bytes});
 }
 
 void EventManager::retire(Owner owner, std::size_t bytes) {
-  const std::lock_guard lock(retired_mutex_);
-  retired_.push_back({std::move(owner), bytes});
-  if ((retired_bytes_ += bytes) > kMostRetiredBytes) wake(reaper_);
+  retired_bytes_ += bytes;
+  add_retired(std::move(owner), bytes);
 }
 
-/// One at a time, since other threads may queue more work meanwhile.
-void EventManager::drop_retired_if_idle() {
+void EventManager::reclaim_retired() {
+  poll();
+  // One at a time, since other threads may queue more work meanwhile.
   while (any_retired() && is_device_idle(driver_, device_)) drop_retired(1);
+  if (!holds_too_much()) return;
+  Event event = events_.take();
+  if (!record_all_streams(driver_, device_, *event)) return wake(reaper_);
+  push(kAllStreams, {std::move(event), Owner(this, [this](void*) { wake(reaper_); }), {}});
 }
 
 void EventManager::poll() {
@@ -169,7 +177,7 @@ std::vector<EventManager::Owner> EventManager::collect_finished() {
         error = std::current_exception();
       }
       if (entry.retired_bytes) {
-        retire(std::move(entry.owner), *entry.retired_bytes);
+        add_retired(std::move(entry.owner), *entry.retired_bytes);
       } else if (entry.owner) {
         owners.push_back(std::move(entry.owner));
       }
@@ -191,6 +199,11 @@ void EventManager::drop(std::vector<Owner> owners, std::unique_lock<std::mutex>&
   lock.lock();
   drops_under_way_.erase(ticket);
   dropped_.notify_all();
+}
+
+void EventManager::add_retired(Owner owner, std::size_t bytes) {
+  const std::lock_guard lock(retired_mutex_);
+  retired_.push_back({std::move(owner), bytes});
 }
 
 bool EventManager::any_retired() {

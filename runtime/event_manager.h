@@ -65,8 +65,8 @@ class EventManager {
   /// Polls too, so that on a finished stream `owner` is dropped before this returns.
   void then_release(Stream stream, Owner owner);
   /// For an owner whose destructor waits for the device and holds up every thread's launches
-  /// meanwhile, as freeing memory or unloading a kernel does. It is dropped by
-  /// `drop_retired_if_idle` or `flush`, or in the background once more than kMostRetiredBytes wait.
+  /// meanwhile, as freeing memory or unloading a kernel does. It is dropped by `reclaim_retired` or
+  /// `flush`.
   void retire(Mark mark, Owner owner, std::size_t bytes = 0);
   /// The same with no work to wait for. It does not call the driver.
   void retire(Owner owner, std::size_t bytes = 0);
@@ -79,8 +79,10 @@ class EventManager {
   /// Polls, drops what is retired, and waits for the owners that other threads are dropping. Called
   /// by an owner that any manager is dropping, it leaves out that wait, which might never end.
   void flush();
+  /// Drops what is retired if the device is idle. Otherwise, if that exceeds kMostRetiredBytes, it
+  /// goes in the background after the work now queued on the device. Never waits for that work.
   /// No thread of Keel's calls this: asking could break a capture that the program is beginning.
-  void drop_retired_if_idle();
+  void reclaim_retired();
   /// Ends the threads without waiting for the device, as the process exits.
   void stop_threads();
 
@@ -108,7 +110,9 @@ class EventManager {
   void settle(std::unique_lock<std::mutex>& lock);
   std::vector<Owner> collect_finished();
   void drop(std::vector<Owner> owners, std::unique_lock<std::mutex>& lock);
+  void add_retired(Owner owner, std::size_t bytes);
   bool any_retired();
+  bool holds_too_much() const { return retired_bytes_ > kMostRetiredBytes; }
   /// The oldest ones, up to this many.
   void drop_retired(std::size_t most = SIZE_MAX);
   /// Says whether more are due or queued.
@@ -131,7 +135,7 @@ class EventManager {
 
   std::mutex retired_mutex_;  ///< Unlike the other, never held during a driver call.
   std::deque<Retired> retired_;
-  std::atomic<std::size_t> retired_bytes_ = 0;
+  std::atomic<std::size_t> retired_bytes_ = 0;  ///< Those that still wait for a mark count too.
 
   Worker poller_;
   Worker caller_;

@@ -52,7 +52,7 @@ KEEL_API Result keel_plan_cache_set_memsize(std::int64_t device, std::int64_t li
 }
 
 KEEL_API Result keel_plan_cache_clear(std::int64_t device) {
-  return answer([&] { Runtime::instance().device(existing_device(device)).clear_plans(); });
+  return answer([&] { Runtime::instance().device(existing_device(device)).plans.clear(); });
 }
 
 KEEL_API Result keel_plan_cache_find(std::int64_t device, const char* key) {

@@ -59,7 +59,7 @@ void set_max_size(at::DeviceIndex device, std::int64_t limit) {
 
 void clear(at::DeviceIndex device) {
   at::native::_cufft_clear_plan_cache(device);
-  if (*override_switch) Runtime::instance().device(device).clear_plans();
+  if (*override_switch) plans(device).clear();
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "ops/plan_cache.h"
 
+#include <array>
 #include <atomic>
 #include <thread>
 
@@ -184,6 +185,26 @@ TEST_F(PlanCacheTest, AnEvictedPlanLivesUntilItsWorkOnEveryStreamHasFinished) {
   EXPECT_EQ(undestroyed(), 1);
   card.finish(compute);
   EXPECT_EQ(undestroyed(), 0);
+}
+
+TEST_F(PlanCacheTest, EveryWayOfRemovingAPlanIsFollowedByAChanceToDestroyIt) {
+  PlanCache watched(
+      [this](const PlanKey& key) {
+        return std::make_shared<SharedPlan>(key, std::make_unique<FakePlan>(card, key, alive), card,
+                                            events);
+      },
+      1, 1000, [this] { events.reclaim_retired(); });
+  const std::array<std::function<void()>, 5> removals{
+      [&] { watched.clear(); }, [&] { watched.erase(key_of(10)); },
+      [&] { watched.get({.lengths = {20}}); }, [&] { watched.set_byte_limit(5, false); },
+      [&] { watched.set_count_limit(0); }};
+  for (const auto& remove : removals) {
+    watched.set_byte_limit(1000, false);
+    watched.get({.lengths = {10}});
+    remove();
+    EXPECT_FALSE(watched.contains(key_of(10)));
+    EXPECT_EQ(alive, watched.status().count);
+  }
 }
 
 TEST_F(PlanCacheTest, NeitherEvictingNorPollingDestroysAPlan) {

@@ -94,11 +94,14 @@ TEST_F(EventManagerTest, ARetiredOwnerThatBlocksDelaysNoRelease) {
   std::promise<void> entered;
   std::promise<void> released;
   EventManager background(card, 0, Log());
+  card.launch(compute);
   background.retire(background.mark(compute), when_dropped([&] {
                       entered.set_value();
                       dropped += comes_true(released) ? 1 : 100;
                     }),
                     EventManager::kMostRetiredBytes + 1);
+  background.reclaim_retired();
+  card.finish(compute);
   ASSERT_TRUE(comes_true(entered));
   background.enqueue(background.mark(compute), when_dropped([&] { released.set_value(); }));
   background.flush();
@@ -111,11 +114,41 @@ TEST_F(EventManagerTest, ARetiredOwnerWaitsForAnIdleDevice) {
   card.launch(copy);
   background.retire(when_dropped([&] { card.free_segment(0, segment); }),
                     EventManager::kMostRetiredBytes);
-  background.drop_retired_if_idle();
+  background.reclaim_retired();
   card.finish(copy);
-  background.drop_retired_if_idle();
+  background.reclaim_retired();
   EXPECT_EQ(card.count(Call::free_segment), 1);
   EXPECT_EQ(card.blocking_frees(), 0);
+}
+
+TEST_F(EventManagerTest, TooMuchThatIsRetiredGoesUnaskedButOnlyAfterEveryStreamsWork) {
+  std::promise<void> freed;
+  EventManager background(card, 0, Log());
+  const Address segment = card.allocate_segment(0, 1).value();
+  card.launch(copy);
+  background.retire(background.mark(compute), when_dropped([&] {
+                      card.free_segment(0, segment);
+                      freed.set_value();
+                    }),
+                    EventManager::kMostRetiredBytes + 1);
+  background.reclaim_retired();
+  EXPECT_EQ(background.queued_count(), 1) << "the event that follows all streams";
+  card.finish(copy);
+  ASSERT_TRUE(comes_true(freed));
+  EXPECT_EQ(card.blocking_frees(), 0);
+}
+
+TEST_F(EventManagerTest, TooMuchThatIsRetiredGoesBesideAForeignCaptureToo) {
+  std::promise<void> freed;
+  EventManager background(card, 0, Log());
+  card.launch(compute);
+  background.retire(background.mark(compute), when_dropped([&] { freed.set_value(); }),
+                    EventManager::kMostRetiredBytes + 1);
+  card.begin_capture(copy);
+  background.reclaim_retired();
+  card.finish(compute);
+  EXPECT_TRUE(comes_true(freed));
+  card.end_capture(copy);
 }
 
 TEST_F(EventManagerTest, ADeviceErrorReachesTheCallback) {

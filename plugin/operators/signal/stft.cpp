@@ -91,6 +91,14 @@ struct Framed {
   }
 };
 
+/// Swaps the last two dimensions of a result that nobody else has. In place, it stays a tensor
+/// that is no view, as PyTorch's result is. PyTorch 2.16 cannot trace that for sizes that depend on
+/// data, and a traced graph keeps no such distinction.
+at::Tensor transposed_result(const at::Tensor& result) {
+  return result.unsafeGetTensorImpl()->has_symbolic_sizes_strides() ? result.mT()
+                                                                    : result.transpose_(-2, -1);
+}
+
 at::Tensor through_filterbank(const at::Tensor& values, const at::Tensor& filterbank) {
   TORCH_CHECK(filterbank.dim() == 2 && filterbank.sym_size(1) == values.sym_size(-1),
               "spectrogram: expected a filterbank of (bands, ", values.sym_size(-1), "), but got ",
@@ -101,7 +109,7 @@ at::Tensor through_filterbank(const at::Tensor& values, const at::Tensor& filter
               filterbank.device(), ", but the signal is on ", values.device(), '.');
   const at::Tensor weights = filterbank.to(values.scalar_type());
   // Selective checkpointing may save what `mm` returns, which must then stay as it is.
-  return values.dim() == 2 ? weights.mm(values.t()) : values.matmul(weights.t()).transpose_(-2, -1);
+  return values.dim() == 2 ? weights.mm(values.t()) : transposed_result(values.matmul(weights.t()));
 }
 
 at::Tensor spectrogram(const at::Tensor& input, std::int64_t n_fft, Integer hop_length,
@@ -121,7 +129,7 @@ at::Tensor spectrogram(const at::Tensor& input, std::int64_t n_fft, Integer hop_
   call.eps = eps;
   const WithoutAutocast as_typed;
   const at::Tensor values = call(framed.input, framed.window);
-  return filterbank ? through_filterbank(values, *filterbank) : values.transpose_(-2, -1);
+  return filterbank ? through_filterbank(values, *filterbank) : transposed_result(values);
 }
 
 /// The bins that the inverse reads, as (..., frames, bins).
@@ -154,7 +162,7 @@ auto as_operator(PreparedStft (*prepare)(Arguments...)) {
 at::Tensor PreparedStft::run() const {
   const WithoutAutocast as_typed;
   at::Tensor result = call(input, window);
-  if (call.role == Role::analysis) result.transpose_(-2, -1);
+  if (call.role == Role::analysis) result = transposed_result(result);
   return as_real ? at::view_as_real(result) : result;
 }
 

@@ -1,7 +1,7 @@
 #include "plugin/operators/signal/window_check.h"
 
+#include <ATen/ops/empty.h>
 #include <ATen/ops/ones.h>
-#include <c10/core/DeviceGuard.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "plugin/operators/card_transform.h"
+#include "plugin/runtime.h"
+#include "plugin/torch_errors.h"
 
 namespace keel {
 namespace {
@@ -63,23 +65,36 @@ double min_envelope(const ShortTime& call, const at::Tensor& window) {
 
 WindowCheck::WindowCheck(const ShortTime& call, const at::Tensor& window) : call_(call) {
   if (!window.defined()) {
-    host_window_ = at::ones({call.window_length}, at::kDouble);
+    window_ = at::ones({call.window_length}, at::kDouble);
   } else if (!window.is_cuda()) {
-    host_window_ = window;
+    window_ = window;
   } else if (!is_capturing(window.device())) {
-    const c10::DeviceGuard on_device(window.device());
-    host_window_ = window.to(at::kCPU, window.scalar_type(), /*non_blocking=*/true);
-    copied_.emplace(at::kCUDA).record(
-        c10::impl::getDeviceGuardImpl(at::kCUDA)->getStream(window.device()));
+    window_ = window.resolve_conj().resolve_neg().contiguous();
+    Runtime& runtime = Runtime::instance();
+    const Stream stream = runtime.services().torch_cuda().current_stream(window.get_device());
+    ready_ = with_torch_errors([&] { return runtime.device(stream.device).events.mark(stream); });
   }
 }
 
+at::Tensor WindowCheck::window_on_host() const {
+  if (!ready_) return window_;
+  at::Tensor copy = at::empty(window_.sizes(), window_.scalar_type());
+  const DeviceId device = window_.get_device();
+  Runtime& runtime = Runtime::instance();
+  with_torch_errors([&] {
+    runtime.driver().wait_for_event(device, *ready_->event);
+    runtime.driver().read({static_cast<std::byte*>(copy.mutable_data_ptr()), copy.nbytes()},
+                          reinterpret_cast<Address>(window_.const_data_ptr()),
+                          runtime.device(device).read_stream());
+  });
+  return copy;
+}
+
 void WindowCheck::finish() const {
-  if (!host_window_.defined()) return;
-  if (copied_) copied_->synchronize();
-  const double least = host_window_.is_complex()
-                           ? min_envelope<c10::complex<double>>(call_, host_window_)
-                           : min_envelope<double>(call_, host_window_);
+  if (!window_.defined()) return;
+  const at::Tensor window = window_on_host();
+  const double least = window.is_complex() ? min_envelope<c10::complex<double>>(call_, window)
+                                           : min_envelope<double>(call_, window);
   TORCH_CHECK(std::isnan(least) || least >= kMinEnvelope, "istft: window overlap add min: ", least,
               " is below ", kMinEnvelope,
               ", so some samples cannot be recovered. Use a shorter hop_length, center=True, or a "
