@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "allocator/card_allocator.h"
-#include "allocator/or_undo.h"
 #include "allocator/paged/dormitory.h"
 #include "runtime/errors.h"
 
@@ -27,15 +26,14 @@ constexpr std::size_t kLeftFreeWhenSpilling = 256_MiB;
       requested <= std::max(limit_, statistics_.reserved_bytes.current()) + policy_.spill;
   const Address block = may_fit ? find_block(request) : 0;
   if (block == 0) throw_out_of_memory(request);
-  const auto serialize = [&] {
+  try {
     fences_.serialize_if_needed(stream);
-    return true;
-  };
-  const auto undo = [&] {
+  } catch (...) {
     ledger_.find_to_free(block);
     ledger_.release(block);
-  };
-  return or_undo(serialize, undo) ? block : 0;
+    throw;
+  }
+  return block;
 }
 
 /// The part that gets a new block. It keeps the whole pool alive while the lock is let go of.

@@ -86,10 +86,7 @@ Settings Settings::read(const Environment& environment) {
   settings.cache_folder = read_cache_folder(
       variable("KEEL_CACHE_DIR").value, variable("XDG_CACHE_HOME").value, variable("HOME").value);
 
-  // PyTorch reads only one of the two.
-  const Variable torchs =
-      variable(environment("PYTORCH_CUDA_ALLOC_CONF") != nullptr ? "PYTORCH_CUDA_ALLOC_CONF"
-                                                                 : "PYTORCH_ALLOC_CONF");
+  const Variable torchs = variable(torch_options_variable(environment));
   if (turns_expandable_segments_off(torchs.value).value_or(false)) {
     settings.asks_for_segments = torchs.given();
   }
@@ -109,6 +106,11 @@ std::string Settings::read_needs_segments(const Environment& environment) {
     return is_one_of(normalise(hook.value), {"1", "y", "yes", "t", "true"}) ? hook.given() : "";
   }
   return "";
+}
+
+const char* torch_options_variable(const Settings::Environment& environment) {
+  constexpr const char* kOlder = "PYTORCH_CUDA_ALLOC_CONF";
+  return environment(kOlder) != nullptr ? kOlder : "PYTORCH_ALLOC_CONF";
 }
 
 std::optional<bool> turns_expandable_segments_off(const std::string& torch_options) {

@@ -40,6 +40,8 @@ struct Settings {
   Log::Level log_level = Log::Level::warning;
 };
 
+/// PyTorch's allocator options have two variables, and it reads only the one that this names.
+const char* torch_options_variable(const Settings::Environment& environment);
 /// For text in the form of PYTORCH_ALLOC_CONF. Nothing if it does not name `expandable_segments`.
 std::optional<bool> turns_expandable_segments_off(const std::string& torch_options);
 

@@ -32,10 +32,8 @@ void note(const std::string& options) {
 
 /// The variable that PyTorch reads: at its first need, which may be long after the import.
 std::string variable() {
-  for (const char* name : {"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"}) {
-    if (const char* value = std::getenv(name)) return value;
-  }
-  return "";
+  const char* value = std::getenv(torch_options_variable(std::getenv));
+  return value != nullptr ? value : "";
 }
 
 }  // namespace

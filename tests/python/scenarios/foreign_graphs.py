@@ -1,15 +1,19 @@
 """Graphs that another library captures, and what no graph may own."""
 
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
-
 import torch
 
 import torch_keel
 from scenarios import driver
 from scenarios.registry import scenario
-from scenarios.tools import MIB, block, filled, holds, load_kernels, scribble
+from scenarios.tools import (
+    MIB,
+    block,
+    filled,
+    holds,
+    load_kernels,
+    replay_beside_a_reader,
+    scribble,
+)
 
 
 @scenario(fallback=True, every_strategy=True)
@@ -64,21 +68,9 @@ def a_foreign_graph_keeps_the_plans_that_it_captured():
 @scenario(alone=True)
 def a_graph_with_a_plan_and_pinned_memory_replays_while_its_stream_is_waited_for():
     data, graph = torch.randn(8, 1024, device="cuda"), torch.cuda.CUDAGraph()
-    pinned, stop = torch.randn(8, 1024).pin_memory(), threading.Event()
+    pinned = torch.randn(8, 1024).pin_memory()
     torch_keel.fft.rfft(data)
     with torch.cuda.graph(graph):
         spectrum = torch_keel.fft.rfft(data.copy_(pinned, non_blocking=True))
-
-    def read():
-        while not stop.is_set():
-            data[0, 0].item()
-
-    with ThreadPoolExecutor(1) as thread:
-        reader, deadline = thread.submit(read), time.monotonic() + 2
-        try:
-            while time.monotonic() < deadline:
-                graph.replay()
-        finally:
-            stop.set()
-        reader.result()
+    replay_beside_a_reader(graph)
     torch.testing.assert_close(spectrum.cpu(), torch.fft.rfft(pinned), rtol=0, atol=1e-3)

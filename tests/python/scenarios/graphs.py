@@ -1,6 +1,5 @@
 """CUDA graphs that the program captures itself."""
 
-import gc
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
@@ -11,6 +10,7 @@ from scenarios.tools import (
     MIB,
     NO_POOL,
     block,
+    fail_a_capture,
     filled,
     held_by,
     holds,
@@ -190,19 +190,7 @@ def running_out_does_not_spoil_a_capture():
 @scenario(every_strategy=True)
 def a_failed_capture_leaves_the_allocator_usable():
     data = block(32 * MIB)
-
-    def fail():
-        with torch.cuda.graph(torch.cuda.CUDAGraph()):
-            filled(MIB, 1)
-            torch.cuda.current_stream().synchronize()
-
-    # PyTorch does not restore the current stream when a capture fails.
-    with (
-        torch.cuda.stream(torch.cuda.current_stream()),
-        pytest.raises(RuntimeError, match="captur"),
-    ):
-        fail()
-    gc.collect()
+    fail_a_capture(lambda: filled(MIB, 1))
 
     for stream in (torch.cuda.current_stream(), torch.cuda.graph.default_capture_stream):
         with torch.cuda.stream(stream):

@@ -1,19 +1,25 @@
 """Pinned memory from Keel's pool."""
 
 import ctypes
-import gc
 import mmap
 import random
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 import torch
 from torch.utils.data import DataLoader
 
 from scenarios.registry import scenario
-from scenarios.tools import MIB, block, filled, holds, keep_busy, record_history
+from scenarios.tools import (
+    MIB,
+    block,
+    fail_a_capture,
+    filled,
+    holds,
+    keep_busy,
+    record_history,
+    replay_beside_a_reader,
+)
 
 
 def pinned(size, value=None):
@@ -270,18 +276,7 @@ def a_shared_pool_keeps_pinned_buffers_until_its_last_graph_is_deleted():
 
 @scenario
 def a_failed_capture_keeps_no_pinned_buffer():
-    def fail():
-        with torch.cuda.graph(torch.cuda.CUDAGraph()):
-            pinned(2 * MIB, 1).cuda(non_blocking=True)
-            torch.cuda.current_stream().synchronize()
-
-    # PyTorch does not restore the current stream when a capture fails.
-    with (
-        torch.cuda.stream(torch.cuda.current_stream()),
-        pytest.raises(RuntimeError, match="captur"),
-    ):
-        fail()
-    gc.collect()
+    fail_a_capture(lambda: pinned(2 * MIB, 1).cuda(non_blocking=True))
     torch._C._host_emptyCache()
     assert host_stat("allocated_bytes.current") == 0
 
@@ -308,22 +303,10 @@ def a_graph_of_another_library_keeps_its_pinned_buffers():
 
 @scenario
 def a_graph_with_pinned_buffers_replays_beside_a_thread_that_waits_for_its_stream():
-    graph, scalar, stop = torch.cuda.CUDAGraph(), torch.ones((), device="cuda"), threading.Event()
+    graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         uploaded = pinned(4096, 1).cuda(non_blocking=True)
-
-    def read():
-        while not stop.is_set():
-            scalar.item()
-
-    with ThreadPoolExecutor(1) as reader:
-        reading, deadline = reader.submit(read), time.monotonic() + 3
-        try:
-            while time.monotonic() < deadline:
-                graph.replay()
-        finally:
-            stop.set()
-        reading.result()
+    replay_beside_a_reader(graph)
     assert holds(uploaded, 1)
 
 

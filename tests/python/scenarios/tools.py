@@ -1,5 +1,11 @@
 """What the topics share."""
 
+import gc
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 import torch
 
 import torch_keel
@@ -67,6 +73,39 @@ def move_pages():
     kept = [pair[0] for pair in pairs]
     del pairs
     return [*kept, block(96 * MIB)]
+
+
+def fail_a_capture(work):
+    def fail():
+        with torch.cuda.graph(torch.cuda.CUDAGraph()):
+            work()
+            torch.cuda.current_stream().synchronize()
+
+    # PyTorch does not restore the current stream when a capture fails.
+    with (
+        torch.cuda.stream(torch.cuda.current_stream()),
+        pytest.raises(RuntimeError, match="captur"),
+    ):
+        fail()
+    gc.collect()
+
+
+def replay_beside_a_reader(graph):
+    """For three seconds, while another thread keeps waiting for the stream."""
+    scalar, stop = torch.ones((), device="cuda"), threading.Event()
+
+    def read():
+        while not stop.is_set():
+            scalar.item()
+
+    with ThreadPoolExecutor(1) as reader:
+        reading, deadline = reader.submit(read), time.monotonic() + 3
+        try:
+            while time.monotonic() < deadline:
+                graph.replay()
+        finally:
+            stop.set()
+        reading.result()
 
 
 def place_of(address):
