@@ -1,19 +1,29 @@
 add_library(keel_allocator STATIC
-  bucket_pool.cpp
-  card_addresses.cpp
-  card_allocator.cpp
-  card_misses.cpp
-  card_pools.cpp
-  card_release.cpp
-  card_sleep.cpp
-  cpu_pool.cpp
-  free_ranges.cpp
+  common/free_ranges.cpp
+  core/block_table.cpp
+  core/recorded_frees.cpp
+  core/snapshot.cpp
+  device/device_addresses.cpp
+  device/device_allocator.cpp
+  device/device_misses.cpp
+  device/device_pools.cpp
+  device/device_release.cpp
+  device/device_sleep.cpp
+  device/pool_reservations.cpp
+  device/private_pools.cpp
   guard/guard_pool.cpp
   guard/guarded_memory.cpp
-  history.cpp
-  host_mem_pools.cpp
-  launch_contexts.cpp
-  ledger.cpp
+  host/cpu_pool.cpp
+  host/host_mem_pools.cpp
+  host/pinned_captures.cpp
+  host/pinned_pool.cpp
+  host/pinned_segments.cpp
+  ipc/block_exporter.cpp
+  ipc/block_importer.cpp
+  ipc/imported_pages.cpp
+  ipc/ipc_counter.cpp
+  ipc/ipc_handle.cpp
+  observe/history.cpp
   paged/address_zone.cpp
   paged/alias_table.cpp
   paged/dormitory.cpp
@@ -25,21 +35,11 @@ add_library(keel_allocator STATIC
   paged/placement.cpp
   paged/recurring_places.cpp
   paged/survey.cpp
-  pinned_captures.cpp
-  pinned_pool.cpp
-  pinned_segments.cpp
-  pool_reservations.cpp
-  private_pools.cpp
-  recorded_frees.cpp
-  replay.cpp
-  segment_owner.cpp
-  segment_pool.cpp
-  sharing/block_exporter.cpp
-  sharing/block_importer.cpp
-  sharing/imported_pages.cpp
-  sharing/ipc_counter.cpp
-  sharing/ipc_handle.cpp
-  snapshot.cpp
-  storage.cpp
-  stream_fences.cpp)
+  replay/replay.cpp
+  segment/bucket_pool.cpp
+  segment/segment_owner.cpp
+  segment/segment_pool.cpp
+  storage/launch_contexts.cpp
+  storage/storage.cpp
+  streams/stream_fences.cpp)
 target_link_libraries(keel_allocator PUBLIC keel_runtime)

@@ -1,6 +1,6 @@
 # Both are loaded with ctypes after PyTorch.
 function(keel_add_benchmark name)
-  add_library(${name}_bench MODULE native/card.cpp ${ARGN})
+  add_library(${name}_bench MODULE native/gpu.cpp ${ARGN})
   target_include_directories(${name}_bench PRIVATE ${PROJECT_SOURCE_DIR} ../plugin/include)
   target_include_directories(${name}_bench SYSTEM PRIVATE ${KEEL_TORCH_INCLUDES})
   target_link_directories(${name}_bench PRIVATE ${KEEL_TORCH_LIBRARIES})

@@ -9,8 +9,8 @@ import time
 
 import torch
 
-from card_timing import require_card
 from fresh_process import is_a_side, run_side
+from gpu_timing import require_gpu
 from report import Targets
 
 SPEED_TARGET = 5
@@ -40,7 +40,7 @@ def train() -> dict[str, float]:
 
 
 def main() -> None:
-    require_card()
+    require_gpu()
     tool = shutil.which("compute-sanitizer", path=f"{os.environ['PATH']}:/usr/local/cuda/bin")
     if tool is None:
         sys.exit("This benchmark needs compute-sanitizer, which comes with the CUDA toolkit.")

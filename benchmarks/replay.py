@@ -1,4 +1,4 @@
-"""Replay memory snapshots under each allocator, on an empty card and on one with little room."""
+"""Replay memory snapshots under each allocator, on an empty GPU and on one with little room."""
 
 import argparse
 import statistics
@@ -111,7 +111,7 @@ def compare(allocators: Allocators, targets: Targets, trace: Trace, repeats: int
     rival, target = tight[RIVAL], f"no slower than {RIVAL}"
     if rival is None:
         rival = repeat(allocators, RIVAL, trace, None, repeats) or roomy[RIVAL]
-        target += " on an empty card (it did not finish in that room)"
+        target += " on an empty GPU (it did not finish in that room)"
     ours, theirs = keel.milliseconds, rival.milliseconds
     targets.check(target, ours <= theirs, f"{ours:.1f} against {theirs:.1f} ms")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from card_timing import microseconds, peak_extra_bytes, require_card
+from gpu_timing import microseconds, peak_extra_bytes, require_gpu
 from report import MIB, Targets
 
 # The batch of each, and how far its results may differ. The loss's gradient has a sign in it, which
@@ -21,7 +21,7 @@ EXAMPLES = {
 
 def main() -> None:
     targets = Targets()
-    require_card()
+    require_gpu()
     sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
     torch.manual_seed(0)
     for name, (batch, most_difference) in EXAMPLES.items():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from card_timing import copy_rate, microseconds, peak_extra_bytes, require_card
+from gpu_timing import copy_rate, microseconds, peak_extra_bytes, require_gpu
 from report import MIB, Targets, chosen_rows
 from workloads.signal_table import TABLE, Function, Row
 
@@ -57,7 +57,7 @@ def measure(row: Row, rate: float, targets: Targets) -> None:
 def main() -> None:
     rows = chosen_rows(__doc__, {row.name: row for row in TABLE})
     targets = Targets()
-    require_card()
+    require_gpu()
     rate = copy_rate()
     for row in rows:
         measure(row, rate, targets)

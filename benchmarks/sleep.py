@@ -8,7 +8,7 @@ from functools import partial
 import torch
 
 import torch_keel
-from card_timing import microseconds, require_card
+from gpu_timing import microseconds, require_gpu
 from report import MIB, Targets
 from torch_keel import memory
 
@@ -48,16 +48,16 @@ def cycles(keep: bool) -> tuple[float, float]:
 def pinned_rates() -> list[float]:
     """In bytes a second, to the host and from it."""
     host = torch.empty(1024 * MIB, dtype=torch.uint8, pin_memory=True)
-    card = host.cuda()
+    gpu = host.cuda()
     copies = [
-        partial(to.copy_, source, non_blocking=True) for to, source in ((host, card), (card, host))
+        partial(to.copy_, source, non_blocking=True) for to, source in ((host, gpu), (gpu, host))
     ]
     return [host.nbytes * 1e6 / microseconds(copy, calls=2) for copy in copies]
 
 
 def main() -> None:
     torch_keel.install("paged")
-    require_card()
+    require_gpu()
     targets, rates = Targets(), pinned_rates()
     with memory.tag("model"):
         tensors = make_tensors()

@@ -1,4 +1,4 @@
-"""Finds PyTorch's memory snapshots, and reads them for a replay on the card."""
+"""Finds PyTorch's memory snapshots, and reads them for a replay on the GPU."""
 
 from collections.abc import Iterable
 from pathlib import Path

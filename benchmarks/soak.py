@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 import torch_keel
-from card_timing import require_card
+from gpu_timing import require_gpu
 from report import MIB, Targets, positive
 from soaking import activities
 from soaking.heap import heap
@@ -24,7 +24,7 @@ LIMIT = 4096 * MIB
 NOISE = {
     "host MiB": 16,
     "live heap KiB": 2048,
-    "card MiB": 4,
+    "GPU MiB": 4,
     "held MiB": 0,
     "files": 0,
     "threads": 0,
@@ -40,14 +40,14 @@ def readings_at_rest() -> dict[str, int]:
     torch.cuda.synchronize()
     time.sleep(0.5)  # Evicted plans are destroyed in the background.
     torch.cuda.empty_cache()
-    process, card = Path("/proc/self"), devices.memory(0)
+    process, gpu = Path("/proc/self"), devices.memory(0)
     resident = int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
     live, free = heap()
     return {
         "host MiB": resident // MIB,
         "live heap KiB": live // 1024,
         "free heap MiB": free // MIB,
-        "card MiB": (card.total - card.free) // MIB,
+        "GPU MiB": (gpu.total - gpu.free) // MIB,
         "held MiB": memory.stats()["cuda:0"]["reserved_bytes"] // MIB,
         "files": len(list((process / "fd").iterdir())),
         "threads": len(list((process / "task").iterdir())),
@@ -60,7 +60,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=positive, default=300)
     seconds = parser.parse_args().seconds
     torch_keel.install("paged")
-    require_card()
+    require_gpu()
     make_repeatable()
     warnings.filterwarnings("ignore", "The CUDA Graph is empty")  # Its capture ran out of memory.
     torch.cuda.set_per_process_memory_fraction(LIMIT / devices.memory(0).total)

@@ -6,8 +6,8 @@ import time
 
 import torch
 
-from card_timing import require_card
 from fresh_process import is_a_side, run_side
+from gpu_timing import require_gpu
 from report import MIB, Targets
 from torch_keel import memory
 from workloads.repeatable import make_repeatable
@@ -32,7 +32,7 @@ def train(same_length: bool) -> dict[str, object]:
 
 
 def main() -> None:
-    require_card()
+    require_gpu()
     targets = Targets()
     for name in ("varied", "longest"):
         variables = {"KEEL_ALLOCATOR": "paged", "LENGTHS": name}

@@ -13,7 +13,7 @@ from types import ModuleType
 
 import torch
 
-from card_timing import microseconds, require_card
+from gpu_timing import microseconds, require_gpu
 from report import Targets, add_selection
 from torch_keel import fft
 
@@ -119,7 +119,7 @@ def main() -> None:
     add_selection(parser, "--rows", parts)
     chosen = parser.parse_args().rows
     targets = Targets()
-    require_card()
+    require_gpu()
     for name in chosen:
         parts[name](targets)
     targets.finish(0)

@@ -7,7 +7,7 @@ from statistics import geometric_mean
 import torch
 from torch import Tensor
 
-from card_timing import copy_rate, microseconds, require_card
+from gpu_timing import copy_rate, microseconds, require_gpu
 from report import Targets, chosen_rows
 from torch_keel import fft
 from workloads.transform_table import AWKWARD, TABLE, Row
@@ -42,7 +42,7 @@ def by_torch(row: Row, data: Tensor) -> Tensor:
 def time_cupy(row: Row, data: Tensor) -> float | None:
     if data.dtype == torch.bfloat16:
         return None
-    import cupy  # Only here, so that a machine with no card gets its own message.
+    import cupy  # Only here, so that a machine with no GPU gets its own message.
 
     axes = "axes" if row.function[-1] in "2n" else "axis"
     options = {axes if key == "dim" else key: value for key, value in row.options.items()}
@@ -135,7 +135,7 @@ def judge(results: list[Result], targets: Targets) -> None:
 def main() -> None:
     rows = chosen_rows(__doc__, {row.name: row for row in TABLE})
     targets = Targets()
-    require_card()
+    require_gpu()
     rate = copy_rate()
     print(f"Times in µs. The floor is a device copy's, at {rate / 1e6:.2f} TB/s.")
     times = "".join(

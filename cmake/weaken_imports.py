@@ -1,7 +1,8 @@
 """Marks the symbols that a library takes from PyTorch as weak. The linker has no option for that.
 
 Another PyTorch lacks some of them. The loader would then stop at an "undefined symbol", before Keel
-could say what is wrong. Weak ones it leaves null, and plugin/torch_build.h takes it from there.
+could say what is wrong. Weak ones it leaves null, and plugin/compat/torch_build.h takes it
+from there.
 """
 
 import struct

@@ -39,7 +39,7 @@ def print_table(stock: Column, keel: Column) -> None:
         print(f"{row:26}{stock.get(row, '-'):>16}{value:>16}")
 
 
-def train_on_card() -> Column:
+def train_on_gpu() -> Column:
     """One side of the comparison, as this process's KEEL_ALLOCATOR says."""
     with_keel = torch.cuda.get_allocator_backend() == "keel"
     if with_keel:
@@ -54,7 +54,7 @@ def train_on_card() -> Column:
     return column
 
 
-def compare_on_card() -> None:
+def compare_on_gpu() -> None:
     """A process has one allocator for life, so each side gets its own."""
 
     def side(allocator: str) -> Column:
@@ -83,7 +83,7 @@ def record_allocations(profile: torch.profiler.profile) -> list[dict[str, object
     ]
 
 
-def compare_without_card() -> None:
+def compare_without_gpu() -> None:
     from torch_keel import fft
     from torch_keel._commands import simulation, trace
 
@@ -101,7 +101,7 @@ def compare_without_card() -> None:
     print_table(stock, keel | describe_memory(events.peak, held))
     print(
         f"\nThe memory rows are simulated: the run's {len(events)} allocations and frees went"
-        "\nthrough Keel's allocator on a simulated card."
+        "\nthrough Keel's allocator on a simulated GPU."
         "\nNot run, for want of a GPU: Keel's kernels, cuFFT, the plan cache, the prefetch stream,"
         "\nand both allocators on real memory. CPU transforms are ATen's, so expect no speed-up."
     )
@@ -109,14 +109,14 @@ def compare_without_card() -> None:
 
 def main() -> None:
     if sys.argv[1:] == ["--one-side"]:
-        print(json.dumps(train_on_card()))
+        print(json.dumps(train_on_gpu()))
         return
     import torch_keel
 
     if torch_keel.status()["cuda"] and torch.cuda.is_available():
-        compare_on_card()
+        compare_on_gpu()
     else:
-        compare_without_card()
+        compare_without_gpu()
 
 
 if __name__ == "__main__":

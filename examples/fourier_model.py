@@ -30,7 +30,7 @@ class SpectralLayer(nn.Module):
     def forward(self, field: Tensor) -> Tensor:
         modes = self.fft.rfft(field)[..., :MODES]
         mixed = torch.einsum("bim,iom->bom", modes, self.spectral).contiguous()
-        # A real field's mean is real. torch.fft on a card does not always ignore the other part.
+        # A real field's mean is real. torch.fft on a GPU does not always ignore the other part.
         mixed.imag[..., 0] = 0
         smooth = self.fft.irfft(mixed, n=field.shape[-1])
         return nn.functional.gelu(smooth + self.local.expand(len(field), -1, -1).bmm(field))
@@ -53,7 +53,7 @@ def generate_batch(size: int, grid: int) -> Batch:
 
 
 def prefetched(batches: list[Batch]) -> Iterator[Batch]:
-    """Copy each batch to the card on a second stream, one step ahead."""
+    """Copy each batch to the GPU on a second stream, one step ahead."""
     copying, computing = torch.cuda.Stream(), torch.cuda.current_stream()
 
     def send(batch: Batch) -> Batch:

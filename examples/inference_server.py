@@ -1,4 +1,4 @@
-"""A threaded inference server: each worker has a device and a stream, and none waits for the card.
+"""A threaded inference server: each worker has a device and a stream, and none waits for the GPU.
 
 KEEL_ALLOCATOR=paged python examples/inference_server.py
 """
@@ -33,8 +33,8 @@ class Server:
     def _launch(self, clips: Tensor) -> tuple[Tensor, torch.cuda.Stream]:
         """Queue a request's work. Its result, on the host, is ready when the stream has done."""
         with devices.launch_context() as context, torch.inference_mode():
-            on_card = clips.pin_memory().to(context.device, non_blocking=True)
-            scores = self._models[context.device.index](fft.rfft(on_card).abs())
+            on_gpu = clips.pin_memory().to(context.device, non_blocking=True)
+            scores = self._models[context.device.index](fft.rfft(on_gpu).abs())
             return scores.argmax(-1).to("cpu", non_blocking=True), context.stream
 
 

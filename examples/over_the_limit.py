@@ -15,8 +15,8 @@ if not torch.cuda.is_available():
 
 def show(moment: str) -> None:
     now = memory.stats()["cuda:0"]
-    on_card, on_host = now["reserved_bytes"] >> 20, now["spilled_bytes"] >> 20
-    print(f"{moment}: {on_card} MiB on the card, {on_host} on the host")
+    on_gpu, on_host = now["reserved_bytes"] >> 20, now["spilled_bytes"] >> 20
+    print(f"{moment}: {on_gpu} MiB on the GPU, {on_host} on the host")
 
 
 data = torch.ones(640 * 2**18, device="cuda")

@@ -1,4 +1,4 @@
-"""A server lends its card to another job, and then carries on with the graph that it had.
+"""A server lends its GPU to another job, and then carries on with the graph that it had.
 
 KEEL_ALLOCATOR=paged python examples/sleep_and_wake.py
 """
@@ -16,7 +16,7 @@ if not torch.cuda.is_available():
 def show(moment: str) -> None:
     tags = memory.stats()["tags"]
     states = ", ".join(f"{name} {tags[name]['state']}" for name in ("weights", "kv_cache"))
-    print(f"{moment:10}{torch.cuda.memory_reserved() >> 20:6} MiB on the card: {states}")
+    print(f"{moment:10}{torch.cuda.memory_reserved() >> 20:6} MiB on the GPU: {states}")
 
 
 torch.set_grad_enabled(False)

@@ -62,17 +62,17 @@ const char* why_these_passes(const Schedule& schedule) {
 
 }  // namespace
 
-const char* why_no_kernels(const DeviceProperties& card) {
-  return card.architecture < kOldestArchitecture ? "Keel's kernels need sm_80 or later" : nullptr;
+const char* why_no_kernels(const DeviceProperties& gpu) {
+  return gpu.architecture < kOldestArchitecture ? "Keel's kernels need sm_80 or later" : nullptr;
 }
 
-Choice choose_engine(const Problem& problem, const DeviceProperties& card, bool force_kernels) {
-  if (const char* reason = why_no_kernels(card)) return {reason};
+Choice choose_engine(const Problem& problem, const DeviceProperties& gpu, bool force_kernels) {
+  if (const char* reason = why_no_kernels(gpu)) return {reason};
   if (!force_kernels && !repays_compiling(problem)) {
     return {"it is too small to repay compiling a kernel for its lengths"};
   }
   Choice choice;
-  choice.schedule = Schedule::of(problem, card.shared_memory_per_block, choice.reason);
+  choice.schedule = Schedule::of(problem, gpu.shared_memory_per_block, choice.reason);
   if (!choice.schedule) return choice;
   if (!force_kernels && cufft_is_as_fast(problem, *choice.schedule)) {
     return {"cuFFT is as fast on a whole real row of this length"};
@@ -131,7 +131,7 @@ std::size_t estimate_memsize(const PlanKey& key) {
   return 64_KiB + values * complex_size(key.precision);
 }
 
-bool planning_waits_for_card(const PlanKey& key) {
+bool planning_waits_for_device(const PlanKey& key) {
   return key.engine == Engine::cufft && std::ranges::any_of(key.lengths, needs_bluestein);
 }
 

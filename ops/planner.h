@@ -1,4 +1,4 @@
-// Chooses an engine. Every function here is pure, so the same call on the same card always gets
+// Chooses an engine. Every function here is pure, so the same call on the same GPU always gets
 // the same plan, and with it the same bits.
 #pragma once
 
@@ -21,11 +21,11 @@ struct Choice {
   std::optional<Schedule> schedule{};  ///< Nothing if cuFFT is to do it.
 };
 
-/// Why a card can run none of Keel's kernels, or null.
-const char* why_no_kernels(const DeviceProperties& card);
+/// Why a GPU can run none of Keel's kernels, or null.
+const char* why_no_kernels(const DeviceProperties& gpu);
 
 /// With `force_kernels`, Keel's kernels take all that they can, however small.
-Choice choose_engine(const Problem& problem, const DeviceProperties& card, bool force_kernels);
+Choice choose_engine(const Problem& problem, const DeviceProperties& gpu, bool force_kernels);
 
 /// The keys of Keel's kernels for a signal operator's schedule, and for a transform's.
 PlanKey plan_fused(const Schedule& schedule);
@@ -39,10 +39,10 @@ PlanKey plan_dense(Kind kind, Precision precision, std::span<const std::int64_t>
 /// those, moved to the end, and so on.
 std::vector<PlanKey> split_dense(const PlanKey& key);
 
-/// What one of those stages keeps on the card, which neither cuFFT nor the driver reports.
+/// What one of those stages keeps on the GPU, which neither cuFFT nor the driver reports.
 std::size_t estimate_memsize(const PlanKey& key);
 
-/// cuFFT waits for the whole card when it has computed the tables of Bluestein's method.
-bool planning_waits_for_card(const PlanKey& key);
+/// cuFFT waits for the whole GPU when it has computed the tables of Bluestein's method.
+bool planning_waits_for_device(const PlanKey& key);
 
 }  // namespace keel

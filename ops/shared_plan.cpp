@@ -5,7 +5,7 @@
 namespace keel {
 
 SharedPlan::~SharedPlan() {
-  // The last reference is handed over too: destroying a plan waits for the whole card.
+  // The last reference is handed over too: destroying a plan waits for the whole GPU.
   const std::size_t bytes = memsize();
   if (last_uses_.empty()) {
     events_.retire(std::move(plan_), bytes);

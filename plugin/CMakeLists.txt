@@ -17,31 +17,10 @@ add_library(keel SHARED
   c_api/runtime.cpp
   memory/cpu_allocator.cpp
   memory/tagging.cpp
-  operators/cpu_transform.cpp
-  operators/derivatives.cpp
-  operators/fft.cpp
-  operators/kernel_site.cpp
-  operators/out_argument.cpp
-  operators/output_layout.cpp
-  operators/override_plan_cache.cpp
-  operators/result_types.cpp
-  operators/schemas.cpp
-  operators/signal/compute_convolution.cpp
-  operators/signal/convolve.cpp
-  operators/signal/cosine_transform.cpp
-  operators/signal/dct.cpp
-  operators/signal/fftconv.cpp
-  operators/signal/fused_short_time.cpp
-  operators/signal/short_time.cpp
-  operators/signal/staged_short_time.cpp
-  operators/signal/stft.cpp
-  operators/signal/window_check.cpp
-  operators/staged_transform.cpp
-  operators/transform.cpp
   public_api.cpp
-  runtime.cpp
+  state/process_state.cpp
   services.cpp
-  torch_build.cpp)
+  compat/torch_build.cpp)
 target_include_directories(keel INTERFACE include)
 target_include_directories(keel SYSTEM PRIVATE ${KEEL_TORCH_INCLUDES})
 target_link_directories(keel PRIVATE ${KEEL_TORCH_LIBRARIES})
@@ -76,18 +55,16 @@ if(KEEL_WITH_CUDA)
     memory/torch_options.cpp
     memory/torch_records.cpp
     memory/watching.cpp
-    operators/cuda_transform.cpp
-    operators/override.cpp
-    operators/signal/override_stft.cpp
-    operators/torch_order.cpp
     torch_cuda.cpp)
   # torch_cuda must install its pinned allocator and its FFT kernels before Keel replaces them.
   target_link_libraries(keel PRIVATE c10_cuda torch_cuda ${KEEL_CUDART})
   set(KEEL_HAS_CUDA true)
 else()
-  target_sources(keel PRIVATE no_cuda_support.cpp operators/no_card_transform.cpp)
+  target_sources(keel PRIVATE no_cuda_support.cpp)
   set(KEEL_HAS_CUDA false)
 endif()
+
+add_subdirectory(operators)
 
 # PyTorch has usually loaded all of these already. The paths serve a program that links Keel.
 set_target_properties(keel PROPERTIES

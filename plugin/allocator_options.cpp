@@ -4,7 +4,7 @@
 #include <array>
 #include <bit>
 
-#include "allocator/cpu_pool.h"
+#include "allocator/host/cpu_pool.h"
 #include "runtime/errors.h"
 
 namespace keel {
@@ -27,12 +27,12 @@ std::string set_option(const std::string& key, const std::string& value,
   const std::optional<Size> size = parse_size(value);
   const std::size_t bytes = size ? size->bytes : 0;
   if (key == "limit") {
-    if (!size || lacks_a_unit(*size) || size->on_card(1_GiB) == 0)
+    if (!size || lacks_a_unit(*size) || size->on_gpu(1_GiB) == 0)
       return concat("must be ", kSizeForms, ", and at least 1MiB");
     options.limit = *size;
   } else if (key == "reserve") {
     if (!size || lacks_a_unit(*size))
-      return "must be 0, a share of the card such as 5%, or a size of 1MiB or more, such as 2G";
+      return "must be 0, a share of the GPU such as 5%, or a size of 1MiB or more, such as 2G";
     options.reserve = *size;
   } else if (key == "page_size") {
     if (bytes == 0 || bytes % 2_MiB != 0 || bytes > 1_GiB)
@@ -40,7 +40,7 @@ std::string set_option(const std::string& key, const std::string& value,
     options.page_size = bytes;
   } else if (key == "spill") {
     if (!size || lacks_a_unit(*size) || bytes > kMostSpill)
-      return "must be 0, a share of the card such as 25%, or a size up to 1TiB, such as 16G";
+      return "must be 0, a share of the GPU such as 25%, or a size up to 1TiB, such as 16G";
     options.spill = *size;
   } else if (key == "round_to") {
     if (!std::has_single_bit(bytes) || bytes < kAlignment || bytes > 1_GiB)
@@ -151,21 +151,21 @@ std::string AllocatorOptions::describe(Strategy strategy) const {
   return text + "cpu " + (cpu_cache ? format_bytes(*cpu_cache) : "false");
 }
 
-Policy AllocatorOptions::policy(Strategy strategy, std::size_t card_size,
+Policy AllocatorOptions::policy(Strategy strategy, std::size_t gpu_size,
                                 const PagedPool::OnFallback& on_fallback,
                                 const GuardedMemory::OnOverwrite& on_overwrite) const {
   switch (strategy) {
     case Strategy::round:
-      return Policy::buckets(Rounding::round(round_to, linear_cutoff), reserve.on_card(card_size));
+      return Policy::buckets(Rounding::round(round_to, linear_cutoff), reserve.on_gpu(gpu_size));
     case Strategy::naive:
-      return Policy::buckets(Rounding::naive(round_to), reserve.on_card(card_size));
+      return Policy::buckets(Rounding::naive(round_to), reserve.on_gpu(gpu_size));
     case Strategy::unpooled:
       return Policy::unpooled();
     case Strategy::guard:
       return Policy::guard(on_overwrite);
     default:
       return {.make_pool = PagedPool::factory(page_size, on_fallback),
-              .spill = spill.on_card(card_size)};
+              .spill = spill.on_gpu(gpu_size)};
   }
 }
 

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "allocator/device/policy.h"
 #include "allocator/paged/paged_pool.h"
-#include "allocator/policy.h"
 #include "plugin/setting_text.h"
 
 namespace keel {
@@ -30,7 +30,7 @@ struct AllocatorOptions {
   std::string describe(Strategy strategy) const;
   /// For one of Keel's strategies. `paged` calls `on_fallback` on a device that gives no pages.
   /// `guard` has canaries only if it is given `on_overwrite`.
-  Policy policy(Strategy strategy, std::size_t card_size,
+  Policy policy(Strategy strategy, std::size_t gpu_size,
                 const PagedPool::OnFallback& on_fallback = {},
                 const GuardedMemory::OnOverwrite& on_overwrite = {}) const;
 

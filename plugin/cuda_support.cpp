@@ -8,7 +8,7 @@
 
 namespace keel {
 
-Cards connect_cards(const Settings& settings) {
+Gpus connect_gpus(const Settings& settings) {
   auto owned = std::make_unique<CudaDriver>();
   CudaDriver& driver = *owned;
   const Log log(settings.log_level);
@@ -17,7 +17,7 @@ Cards connect_cards(const Settings& settings) {
   auto build = [&driver, &torch = *torch, compiler](DeviceId device, const PlanKey& key) {
     std::unique_ptr<Plan> plan;
     const auto make = [&] { plan = build_plan(driver, device, key, compiler); };
-    if (planning_waits_for_card(key)) {
+    if (planning_waits_for_device(key)) {
       plan_between_captures(key, device, driver, torch, make);
     } else {
       make();
@@ -27,7 +27,7 @@ Cards connect_cards(const Settings& settings) {
   return {std::move(owned), std::move(torch), std::move(build), KernelCompiler::supports};
 }
 
-const char* why_no_card() { return card_seems_present() ? nullptr : "no CUDA device is visible"; }
+const char* why_no_gpu() { return gpu_seems_present() ? nullptr : "no CUDA device is visible"; }
 
 bool cuda_has_started() { return caching::get()->initialized(); }
 

@@ -12,7 +12,7 @@
 
 namespace keel {
 
-struct Cards {
+struct Gpus {
   /// Both are null in a build without CUDA.
   std::unique_ptr<Driver> driver;
   std::unique_ptr<TorchCuda> torch;
@@ -21,9 +21,9 @@ struct Cards {
 };
 
 /// None of these starts CUDA.
-Cards connect_cards(const Settings& settings);
-/// Why no card will be used, or null if one seems to be there.
-const char* why_no_card();
+Gpus connect_gpus(const Settings& settings);
+/// Why no GPU will be used, or null if one seems to be there.
+const char* why_no_gpu();
 bool cuda_has_started();
 /// Gives PyTorch Keel's allocator, or its own back.
 void use_keel_allocator(bool enabled);

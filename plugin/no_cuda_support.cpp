@@ -2,9 +2,9 @@
 
 namespace keel {
 
-Cards connect_cards(const Settings& /*settings*/) { return {}; }
+Gpus connect_gpus(const Settings& /*settings*/) { return {}; }
 
-const char* why_no_card() { return "Keel was built without CUDA"; }
+const char* why_no_gpu() { return "Keel was built without CUDA"; }
 
 bool cuda_has_started() { return false; }
 

@@ -1,8 +1,8 @@
-// keel/keel.h, in terms of the Runtime.
+// keel/keel.h, in terms of the ProcessState.
 #include <c10/util/Exception.h>
 
 #include "plugin/include/keel/keel.h"
-#include "plugin/runtime.h"
+#include "plugin/state/process_state.h"
 
 namespace keel {
 namespace {
@@ -23,13 +23,13 @@ auto with_torch_errors(Action action) {
 
 template <typename Action>
 auto with_services(Action action) {
-  return with_torch_errors([&] { return action(Runtime::instance().services()); });
+  return with_torch_errors([&] { return action(ProcessState::instance().services()); });
 }
 
 Storage::Context to_internal(storage::Context context, const Services& services) {
   using Kind = storage::Context::Kind;
   if (context.kind == Kind::cpu) return {};
-  Runtime::instance().check_cuda_is_usable();
+  ProcessState::instance().check_cuda_is_usable();
   if (context.kind == Kind::gpu) {
     services.platform.check_exists(context.device);
     return {Storage::Context::Kind::gpu, services.torch_cuda().current_stream(context.device)};
@@ -46,14 +46,14 @@ template <typename Action>
 void with_events(c10::Stream stream, Action action) {
   with_services([&](Services& services) {
     const Stream known = services.torch_cuda().from_torch(stream);
-    action(Runtime::instance().device(known.device).events, known);
+    action(ProcessState::instance().device(known.device).events, known);
   });
 }
 
 }  // namespace
 
 void install(std::string_view strategy) {
-  with_torch_errors([&] { Runtime::instance().install(strategy); });
+  with_torch_errors([&] { ProcessState::instance().install(strategy); });
 }
 
 namespace storage {
@@ -134,7 +134,7 @@ void keep_alive(c10::Stream stream, std::shared_ptr<void> owner) {
 }
 
 Stats stats() {
-  const auto [queued, free, created] = Runtime::instance().event_counts();
+  const auto [queued, free, created] = ProcessState::instance().event_counts();
   return {queued, free, created};
 }
 
@@ -185,7 +185,7 @@ std::size_t LaunchContext::scratch_size() const { return keel::LaunchContext::kS
 
 LaunchContext launch_context() {
   const auto context = with_services([](Services& services) { return services.launch_context(); });
-  return {Runtime::instance().services().torch_cuda().to_torch(context->stream), context};
+  return {ProcessState::instance().services().torch_cuda().to_torch(context->stream), context};
 }
 
 }  // namespace devices

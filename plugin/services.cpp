@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "plugin/memory/tagging.h"
-#include "plugin/runtime.h"
+#include "plugin/state/process_state.h"
 #include "runtime/device_wide.h"
 
 namespace keel {
@@ -14,15 +14,15 @@ namespace {
 /// A tensor's finalizer may wait for anything, the waiting thread included.
 constexpr std::chrono::milliseconds kPatienceWithPython{500};
 
-std::unique_ptr<PinnedPool> make_pinned_pool(Runtime& runtime, const Cards& cards) {
-  if (!cards.driver) return nullptr;
+std::unique_ptr<PinnedPool> make_pinned_pool(ProcessState& runtime, const Gpus& gpus) {
+  if (!gpus.driver) return nullptr;
   const PinnedPool::Hooks hooks{
       [&runtime](DeviceId device) -> EventManager& { return runtime.device(device).events; },
-      [&cuda = *cards.torch](DeviceId device, const std::function<void()>& action) {
+      [&cuda = *gpus.torch](DeviceId device, const std::function<void()>& action) {
         return cuda.unless_capturing(device, action);
       },
-      [&driver = *cards.driver](DeviceId device) { return is_device_idle(driver, device); }};
-  return std::make_unique<PinnedPool>(*cards.driver, hooks);
+      [&driver = *gpus.driver](DeviceId device) { return is_device_idle(driver, device); }};
+  return std::make_unique<PinnedPool>(*gpus.driver, hooks);
 }
 
 /// The child drops the cache. It would have to copy each page that it wrote to, and meanwhile would
@@ -38,16 +38,16 @@ void watch_for_fork(CpuPool& watched) {
 
 }  // namespace
 
-Services::Services(Runtime& runtime, const Cards& cards)
-    : platform(cards.driver.get()),
+Services::Services(ProcessState& runtime, const Gpus& gpus)
+    : platform(gpus.driver.get()),
       cpu({c10::alloc_cpu, c10::free_cpu},
           runtime.settings().allocator.cpu_cache.value_or(CpuPool::kDefaultBound)),
-      pinned(make_pinned_pool(runtime, cards)),
+      pinned(make_pinned_pool(runtime, gpus)),
       storage(Storage::Arena::of(cpu), pinned ? Storage::Arena::of(*pinned) : Storage::Arena(),
-              cards.torch ? cards.torch->arena() : Storage::Arena()),
+              gpus.torch ? gpus.torch->arena() : Storage::Arena()),
       launch_contexts(affinity, storage,
                       [this](DeviceId device) { return torch_cuda().make_stream(device); }),
-      torch_cuda_(cards.torch.get()) {
+      torch_cuda_(gpus.torch.get()) {
   watch_for_fork(cpu);
 }
 

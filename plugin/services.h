@@ -2,20 +2,20 @@
 
 #include <memory>
 
-#include "allocator/cpu_pool.h"
-#include "allocator/launch_contexts.h"
-#include "allocator/pinned_pool.h"
+#include "allocator/host/cpu_pool.h"
+#include "allocator/host/pinned_pool.h"
+#include "allocator/storage/launch_contexts.h"
 #include "plugin/cuda_support.h"
 #include "runtime/mailbox.h"
 
 namespace keel {
 
-class Runtime;
+class ProcessState;
 
-/// The part of the Runtime that serves all devices at once. Making it starts neither CUDA nor a
-/// thread.
+/// The part of the ProcessState that serves all devices at once. Making it starts neither CUDA nor
+/// a thread.
 struct Services {
-  Services(Runtime& runtime, const Cards& cards);
+  Services(ProcessState& runtime, const Gpus& gpus);
 
   /// Gives the calling thread its device, and makes that the current one.
   DeviceId bind_thread();

@@ -11,12 +11,12 @@
 
 namespace keel {
 
-/// A number of bytes, or a share of whichever card it is applied to.
+/// A number of bytes, or a share of whichever GPU it is applied to.
 struct Size {
   std::size_t bytes = 0;
   std::optional<double> percent;
 
-  std::size_t on_card(std::size_t total) const {
+  std::size_t on_gpu(std::size_t total) const {
     return percent ? static_cast<std::size_t>(static_cast<double>(total) * *percent / 100) : bytes;
   }
 };
@@ -24,8 +24,7 @@ struct Size {
 std::string to_string(const Size& size);
 
 /// For errors.
-constexpr const char* kSizeForms =
-    "a size such as 512MiB or 8G, or a share of the card such as 80%";
+constexpr const char* kSizeForms = "a size such as 512MiB or 8G, or a share of the GPU such as 80%";
 
 struct Option {
   std::string key;  ///< Normalised.

@@ -135,7 +135,7 @@ void Settings::check_suits(Strategy chosen) const {
   const std::string without_pages = !caching                 ? "PYTORCH_NO_CUDA_MEMORY_CACHING=1"
                                     : needs_segments.empty() ? asks_for_segments
                                                              : needs_segments;
-  if (allocator.spill.on_card(1_GiB) > 0 && !without_pages.empty()) {
+  if (allocator.spill.on_gpu(1_GiB) > 0 && !without_pages.empty()) {
     throw InvalidArgument(allocator.given, ": spill needs pages, which ", without_pages,
                           " rules out. Remove one of the two.");
   }

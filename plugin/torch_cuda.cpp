@@ -4,8 +4,8 @@
 #include <c10/cuda/CUDAGuard.h>
 #include <c10/util/ScopeExit.h>
 
+#include "plugin/compat/torch_streams.h"
 #include "plugin/memory/keel_allocator.h"
-#include "plugin/torch_streams.h"
 
 namespace keel {
 namespace {
@@ -25,20 +25,20 @@ DeviceAllocators* keel_allocators() {
   return caching::get() == &keel ? &keel.devices() : nullptr;
 }
 
-void* allocate_on_card(std::size_t size, Stream stream) {
+void* allocate_on_gpu(std::size_t size, Stream stream) {
   start_cuda();
   const c10::cuda::CUDAGuard on_device(index_of(stream.device));
   return caching::raw_alloc_with_stream(size, as_external(stream).stream());
 }
 
-void empty_cache_of_card(DeviceId device) {
+void empty_cache_of_gpu(DeviceId device) {
   if (!cuda_has_started()) return;
   DeviceAllocators* allocators = keel_allocators();
   if (allocators == nullptr) return caching::emptyCache();
   if (allocators->find(device) != nullptr) allocators->on(device).empty_cache();
 }
 
-void free_on_card(const Storage::Handle& handle, bool cache) {
+void free_on_gpu(const Storage::Handle& handle, bool cache) {
   caching::raw_delete(handle.data);
   if (cache) return;
   DeviceAllocators* allocators = keel_allocators();
@@ -47,7 +47,7 @@ void free_on_card(const Storage::Handle& handle, bool cache) {
       .release_cached_at(reinterpret_cast<Address>(handle.data));
 }
 
-void record_on_card(const Storage::Handle& handle, Stream stream) {
+void record_on_gpu(const Storage::Handle& handle, Stream stream) {
   c10::DataPtr borrowed(handle.data, handle.data, caching::get()->raw_deleter(),
                         {c10::DeviceType::CUDA, index_of(handle.context.stream.device)});
   const auto give_back = c10::make_scope_exit([&] { borrowed.release_context(); });
@@ -64,7 +64,7 @@ class RealTorchCuda final : public TorchCuda {
   }
   Stream make_stream(DeviceId device) override {
     start_cuda();
-    const Stream stream = Runtime::instance().driver().create_stream(device);
+    const Stream stream = ProcessState::instance().driver().create_stream(device);
     // PyTorch will call it external, and Keel would then take it for one that may be destroyed.
     if (DeviceAllocators* allocators = keel_allocators()) allocators->on(device).add_stream(stream);
     return stream;
@@ -87,7 +87,7 @@ class RealTorchCuda final : public TorchCuda {
   }
 
   Storage::Arena arena() override {
-    return {allocate_on_card, free_on_card, record_on_card, empty_cache_of_card};
+    return {allocate_on_gpu, free_on_gpu, record_on_gpu, empty_cache_of_gpu};
   }
   std::size_t requested_bytes(DeviceId device) override {
     if (keel_allocators() != nullptr)

@@ -6,9 +6,9 @@
 #include <optional>
 #include <string>
 
-#include "allocator/statistics.h"
-#include "allocator/storage.h"
-#include "allocator/tag.h"
+#include "allocator/common/tag.h"
+#include "allocator/observe/statistics.h"
+#include "allocator/storage/storage.h"
 
 namespace c10 {
 class Stream;
@@ -33,7 +33,7 @@ class TorchCuda {
   /// Throws InvalidArgument if it is not a CUDA stream.
   virtual Stream from_torch(c10::Stream stream) = 0;
   virtual c10::Stream to_torch(Stream stream) = 0;
-  /// Both are as CardAllocator's. Under another allocator, Keel is not told of captures.
+  /// Both are as DeviceAllocator's. Under another allocator, Keel is not told of captures.
   virtual bool unless_capturing(DeviceId device, const std::function<void()>& action) = 0;
   virtual bool keep_with_graph(Stream stream, std::shared_ptr<void> owner) = 0;
 
@@ -43,7 +43,7 @@ class TorchCuda {
   virtual std::optional<Statistics> statistics(DeviceId device) = 0;
   virtual std::map<Tag, TagFigures> tag_figures(DeviceId device) = 0;
 
-  /// As CardAllocator's, for every device that Keel has served.
+  /// As DeviceAllocator's, for every device that Keel has served.
   virtual std::string why_tag_stays(Tag tag) = 0;
   virtual void sleep(const Tags& tags, bool keep) = 0;
   virtual void wake(const Tags& tags, bool release_host) = 0;

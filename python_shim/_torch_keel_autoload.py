@@ -18,7 +18,7 @@ VARIABLES = (
     "KEEL_CACHE_DIR",
     "KEEL_LOG",
 )
-# How the IPC handles of Keel's pages end, as in allocator/sharing/ipc_handle.cpp.
+# How the IPC handles of Keel's pages end, as in allocator/ipc/ipc_handle.cpp.
 HANDLE_SUFFIX = b"keel-pages-2"
 
 

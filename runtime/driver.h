@@ -58,7 +58,7 @@ struct DeviceProperties {
   bool has_host_pages = false;
 };
 
-/// The one way from Keel to a card's memory, streams and events.
+/// The one way from Keel to a GPU's memory, streams and events.
 ///
 /// Any thread may call any method, whatever its current context, and finds that unchanged
 /// afterwards. Only `free_segment`, `free_pinned`, `read` and the `wait_for` methods block on the
@@ -91,24 +91,24 @@ class Driver {
   /// that the device has virtual memory. Empty if they can.
   virtual std::string why_no_pages(DeviceId device, std::size_t addresses) = 0;
 
-  /// Memory with an address of its own, as from cudaMalloc, or nothing if the card is full.
+  /// Memory with an address of its own, as from cudaMalloc, or nothing if the GPU is full.
   virtual std::optional<Address> allocate_segment(DeviceId device, std::size_t size) = 0;
-  /// Waits for the card, but breaks no capture: an evicted plan may go at any time.
+  /// Waits for the GPU, but breaks no capture: an evicted plan may go at any time.
   virtual void free_segment(DeviceId device, Address start) = 0;
 
   /// Page-locked host memory that every device can reach, or nothing if there is no more.
   virtual std::optional<Address> allocate_pinned(DeviceId device, std::size_t size) = 0;
-  /// Waits for the card, and no capture may be under way on it.
+  /// Waits for the GPU, and no capture may be under way on it.
   virtual void free_pinned(DeviceId device, Address start) = 0;
 
   virtual Address reserve_addresses(DeviceId device, std::size_t size) = 0;
   virtual void free_addresses(DeviceId device, Address start, std::size_t size) = 0;
 
-  /// Physical memory with no address, or nothing if the card is full.
+  /// Physical memory with no address, or nothing if the GPU is full.
   virtual std::optional<PageHandle> create_page(DeviceId device, std::size_t size) = 0;
   /// The same in the host's memory, where the device `has_host_pages`. It cannot be exported.
   virtual std::optional<PageHandle> create_host_page(DeviceId device, std::size_t size) = 0;
-  /// The memory goes back to the card once its last mapping is gone too.
+  /// The memory goes back to the GPU once its last mapping is gone too.
   virtual void release_page(DeviceId device, PageHandle page) = 0;
   /// A page's name for other processes, and one more handle on the page that has that name.
   virtual Descriptor export_page(DeviceId device, PageHandle page) = 0;
@@ -116,7 +116,7 @@ class Driver {
 
   /// Makes whole pages readable and writable, side by side from `start`. Each is one mapping, and
   /// may have other addresses too.
-  /// False, with nothing changed, if the card has no room for the page table.
+  /// False, with nothing changed, if the GPU has no room for the page table.
   [[nodiscard]] virtual bool map(DeviceId device, Address start, std::size_t page_size,
                                  std::span<const PageHandle> pages) = 0;
   /// Lets kernels on `peer` read and write one mapping too, until it is unmapped.

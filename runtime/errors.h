@@ -28,12 +28,12 @@ class InvalidArgument : public Error {
   using Error::Error;
 };
 
-/// The card has no room. Whatever threw this is still usable.
+/// The GPU has no room. Whatever threw this is still usable.
 class OutOfMemory : public Error {
   using Error::Error;
 };
 
-/// CUDA or one of its libraries failed, for a reason other than a full card.
+/// CUDA or one of its libraries failed, for a reason other than a full GPU.
 class DriverError : public Error {
   using Error::Error;
 };

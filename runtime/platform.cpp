@@ -31,9 +31,9 @@ MemoryInfo Platform::memory(DeviceId device) const {
 
 std::string Platform::describe(DeviceId device) const {
   check_exists(device);
-  const DeviceProperties card = driver_->properties(device);
-  return concat("cuda:", device, ": ", driver_->name(device), ", sm_", card.architecture, ", ",
-                format_bytes(card.total_memory));
+  const DeviceProperties gpu = driver_->properties(device);
+  return concat("cuda:", device, ": ", driver_->name(device), ", sm_", gpu.architecture, ", ",
+                format_bytes(gpu.total_memory));
 }
 
 std::vector<DeviceId> Platform::open_first(int wanted) const {

@@ -4,13 +4,13 @@ if(NOT GTest_FOUND)
 endif()
 include(GoogleTest)
 
-add_library(keel_test_cards STATIC support/simulated_card.cpp)
-target_link_libraries(keel_test_cards PUBLIC keel_runtime GTest::gtest)
+add_library(keel_test_gpus STATIC support/simulated_gpu.cpp)
+target_link_libraries(keel_test_gpus PUBLIC keel_runtime GTest::gtest)
 if(KEEL_WITH_CUDA)
-  target_sources(keel_test_cards PRIVATE support/real_card.cpp)
-  target_link_libraries(keel_test_cards PUBLIC ${KEEL_CUDART})
+  target_sources(keel_test_gpus PRIVATE support/real_gpu.cpp)
+  target_link_libraries(keel_test_gpus PUBLIC ${KEEL_CUDART})
 else()
-  target_sources(keel_test_cards PRIVATE support/no_real_card.cpp)
+  target_sources(keel_test_gpus PRIVATE support/no_real_gpu.cpp)
 endif()
 
 function(keel_add_tests layer library)
@@ -20,7 +20,7 @@ function(keel_add_tests layer library)
                        PROPERTIES TIMEOUT 300)
 endfunction()
 
-keel_add_tests(runtime keel_test_cards
+keel_add_tests(runtime keel_test_gpus
   runtime/driver_contract_test.cpp
   runtime/event_contract_test.cpp
   runtime/event_manager_test.cpp
@@ -30,9 +30,9 @@ keel_add_tests(runtime keel_test_cards
   runtime/platform_test.cpp
   runtime/resident_pages_test.cpp
   runtime/simulated_driver_test.cpp)
-keel_add_tests(allocator "keel_allocator;keel_test_cards"
+keel_add_tests(allocator "keel_allocator;keel_test_gpus"
   allocator/addresses_test.cpp
-  allocator/card_allocator_test.cpp
+  allocator/device_allocator_test.cpp
   allocator/cpu_pool_test.cpp
   allocator/foreign_captures_test.cpp
   allocator/free_ranges_test.cpp
@@ -40,7 +40,7 @@ keel_add_tests(allocator "keel_allocator;keel_test_cards"
   allocator/guard_test.cpp
   allocator/host_mem_pools_test.cpp
   allocator/launch_contexts_test.cpp
-  allocator/own_card_test.cpp
+  allocator/own_gpu_test.cpp
   allocator/paged_pool_test.cpp
   allocator/peers_test.cpp
   allocator/pinned_captures_test.cpp
@@ -80,7 +80,7 @@ if(KEEL_WITH_CUDA)
 endif()
 
 if(KEEL_PLUGIN)
-  # pytest lends this to the library, to run the signal operators' kernels without a card.
+  # pytest lends this to the library, to run the signal operators' kernels without a GPU.
   add_library(lent_emulator MODULE support/lent_emulator.cpp)
   target_link_libraries(lent_emulator PRIVATE keel_emulator)
 

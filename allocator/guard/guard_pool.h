@@ -3,8 +3,8 @@
 #include <memory>
 #include <set>
 
-#include "allocator/bucket_pool.h"
 #include "allocator/guard/guarded_memory.h"
+#include "allocator/segment/bucket_pool.h"
 
 namespace keel {
 

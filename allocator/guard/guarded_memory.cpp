@@ -4,14 +4,14 @@
 #include <utility>
 #include <vector>
 
-#include "allocator/or_undo.h"
+#include "allocator/common/or_undo.h"
 #include "runtime/errors.h"
 #include "runtime/units.h"
 
 namespace keel {
 namespace {
 
-constexpr std::size_t kCardsOfAddresses = 32;
+constexpr std::size_t kGpusOfAddresses = 32;
 
 }  // namespace
 
@@ -77,10 +77,9 @@ std::optional<Address> GuardedMemory::attach(PageHandle page, std::size_t size, 
 std::optional<Address> GuardedMemory::take_addresses(std::size_t size) {
   const std::lock_guard lock(mutex_);
   if (zone_.size == 0) {
-    const std::size_t card = round_up(driver_.properties(device_).total_memory, granularity_);
+    const std::size_t gpu = round_up(driver_.properties(device_).total_memory, granularity_);
     stream_ = driver_.create_stream(device_);
-    zone_ = {driver_.reserve_addresses(device_, kCardsOfAddresses * card),
-             kCardsOfAddresses * card};
+    zone_ = {driver_.reserve_addresses(device_, kGpusOfAddresses * gpu), kGpusOfAddresses * gpu};
     next_ = zone_.start + granularity_;
   }
   for (const Address from : {next_, zone_.start + granularity_}) {

@@ -7,7 +7,7 @@
 #include <set>
 #include <string>
 
-#include "allocator/history.h"
+#include "allocator/observe/history.h"
 #include "runtime/driver.h"
 
 namespace keel {
@@ -36,7 +36,7 @@ class GuardedMemory {
 
   /// Sizes are multiples of this.
   std::size_t granularity() const { return granularity_; }
-  /// Nothing if the card is full.
+  /// Nothing if the GPU is full.
   std::optional<Address> map(std::size_t size);
   /// Notes which bytes of a mapping the program may write.
   void watch(Range requested, Stack stack);
@@ -72,7 +72,7 @@ class GuardedMemory {
   Range zone_;
   Stream stream_;
 
-  std::mutex mutex_;  ///< Never held while waiting for the card.
+  std::mutex mutex_;  ///< Never held while waiting for the GPU.
   Address next_ = 0;
   std::map<Address, Mapping> mappings_;
   std::set<DeviceId> peers_;

@@ -1,6 +1,6 @@
 #include "allocator/paged/address_zone.h"
 
-#include "allocator/or_undo.h"
+#include "allocator/common/or_undo.h"
 
 namespace keel {
 

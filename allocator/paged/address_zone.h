@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "allocator/pool.h"
+#include "allocator/core/pool.h"
 
 namespace keel {
 
@@ -22,7 +22,7 @@ class AddressZone {
   Address address(std::size_t slot) const { return base_ + slot * page_size_; }
   bool contains(Address address) const { return address - base_ < reserved_; }
 
-  /// Maps one page at each of the empty `slots`, which ascend. Does all of it or, when the card is
+  /// Maps one page at each of the empty `slots`, which ascend. Does all of it or, when the GPU is
   /// full or fails, none.
   [[nodiscard]] bool map(std::span<const std::size_t> slots, std::span<const PageHandle> pages);
   bool is_mapped(std::size_t slot) const { return mapped_.contains(slot); }

@@ -41,7 +41,7 @@ class AliasTable {
   const std::map<Address, std::size_t>& blocks() const { return blocks_; }
 
   /// Maps one of the table's `pages` at each of the empty `slots`, which ascend. Does all of it or,
-  /// when the card is full or fails, none.
+  /// when the GPU is full or fails, none.
   [[nodiscard]] bool map(std::span<const std::size_t> slots, std::span<const std::size_t> pages);
   /// Where these addresses' bytes are, as offsets into the page table, in order.
   std::vector<Range> pieces(Range addresses) const;
@@ -50,7 +50,7 @@ class AliasTable {
 
   /// Unmaps the aliases of these pages, which ascend, but remembers them. No work may use them.
   void suspend(std::span<const std::size_t> pages);
-  /// Maps those again whose pages are back. False if the card is full.
+  /// Maps those again whose pages are back. False if the GPU is full.
   [[nodiscard]] bool resume();
 
   bool any_unused() const;

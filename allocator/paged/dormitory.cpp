@@ -12,10 +12,10 @@ using Place = PageTable::Place;
 
 constexpr std::size_t kBatchBytes = 256_MiB;
 
-/// Whether the page in a slot leaves the card when its tag sleeps.
+/// Whether the page in a slot leaves the GPU when its tag sleeps.
 bool can_leave(const PagedHeap& heap, std::size_t slot, std::span<const Range> resident) {
   const auto lies_here = [&](Range bytes) { return bytes.overlaps(heap.addresses(slot)); };
-  return heap.pages()[slot].place == Place::card && std::ranges::none_of(resident, lies_here);
+  return heap.pages()[slot].place == Place::gpu && std::ranges::none_of(resident, lies_here);
 }
 
 }  // namespace
@@ -152,8 +152,8 @@ void Dormitory::sleep(const Tags& tags, std::span<const Range> resident) {
   const auto start_saving = [&](const Batch& batch) {
     const Contents contents = contents_of(batch, /*stale=*/false);
     const Unlocked unlocked(context_.mutex);
-    for (const auto& [on_card, on_host] : contents.saved) {
-      context_.driver.copy(on_host.start, on_card, on_host.size, *stream_);
+    for (const auto& [on_gpu, on_host] : contents.saved) {
+      context_.driver.copy(on_host.start, on_gpu, on_host.size, *stream_);
     }
     Event saved = events_.take();
     context_.driver.record(*saved, *stream_);
@@ -244,8 +244,8 @@ bool Dormitory::restore(std::span<const Batch> batches,
     for (const Range& addresses : contents.dropped) {
       context_.driver.fill(addresses, std::byte{0}, *stream_);
     }
-    for (const auto& [on_card, on_host] : contents.saved) {
-      context_.driver.copy(on_card, on_host.start, on_host.size, *stream_);
+    for (const auto& [on_gpu, on_host] : contents.saved) {
+      context_.driver.copy(on_gpu, on_host.start, on_host.size, *stream_);
     }
   }
   if (!std::ranges::all_of(heaps_, &PagedHeap::restore_aliases)) return false;
@@ -294,7 +294,7 @@ void Dormitory::describe(std::map<Tag, TagFigures>& tags) const {
       // Blocks that came after a tag was saved may have been dropped since.
       if (page.lane->state == TagState::dropped) figures.state = TagState::dropped;
       if (page.place == Place::host) continue;
-      (page.place == Place::card ? figures.reserved : figures.asleep) += heap.page_size();
+      (page.place == Place::gpu ? figures.reserved : figures.asleep) += heap.page_size();
     }
   }
 }

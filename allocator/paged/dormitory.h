@@ -14,13 +14,13 @@ namespace keel {
 
 class PagedPool;
 
-/// Takes a tag's pages off the card and puts them back, while its blocks keep their addresses.
+/// Takes a tag's pages off the GPU and puts them back, while its blocks keep their addresses.
 ///
 /// A sleeping tag's lanes are set aside, so nothing new lands in them, and its later blocks get new
-/// lanes. A page is `stale` from when it leaves the card until a wake has succeeded. So whatever
+/// lanes. A page is `stale` from when it leaves the GPU until a wake has succeeded. So whatever
 /// fails, a later `sleep` or `wake` finishes the job.
 ///
-/// The caller holds the lock, which is let go of while the card or the host works. It lets one
+/// The caller holds the lock, which is let go of while the GPU or the host works. It lets one
 /// thread at a time sleep or wake, with no capture under way.
 class Dormitory {
  public:
@@ -37,7 +37,7 @@ class Dormitory {
   void add(PagedPool& pool) { pools_.insert(&pool); }
   void remove(PagedPool& pool) { pools_.erase(&pool); }
 
-  // Going to sleep, in this order. The pages under what is `resident` stay on the card.
+  // Going to sleep, in this order. The pages under what is `resident` stay on the GPU.
 
   /// A block's bytes at their pages' own addresses, which is how `resident` is given.
   std::vector<Range> locate(Range block) const;
@@ -50,13 +50,13 @@ class Dormitory {
   void sleep(const Tags& tags, std::span<const Range> resident);
 
   bool is_asleep(Tag tag) const;
-  /// Wakes all of them or, if it throws, none. `allowance` gives what the card may still take.
+  /// Wakes all of them or, if it throws, none. `allowance` gives what the GPU may still take.
   void wake(const Tags& tags, const std::function<std::size_t()>& allowance);
   /// For tags that are awake.
   void release_host(const Tags& tags);
 
   bool has_pages(PoolId pool, const Tags& tags) const;
-  /// Idle pages of the shared pool that cannot serve a block on the card.
+  /// Idle pages of the shared pool that cannot serve a block on the GPU.
   std::size_t bytes_out_of_reach() const;
   /// Fills in all but `allocated`.
   void describe(std::map<Tag, TagFigures>& tags) const;

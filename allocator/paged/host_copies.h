@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "allocator/pool.h"
+#include "allocator/core/pool.h"
 
 namespace keel {
 
@@ -15,7 +15,7 @@ class HostCopies {
  public:
   /// Part of a page, and where it is on the host.
   struct Span {
-    Address on_card = 0;
+    Address on_gpu = 0;
     Range on_host;
   };
 
@@ -33,7 +33,7 @@ class HostCopies {
   std::vector<Span> place(Range page);
   bool has_place(Range page) const { return offsets_.contains({page.start, page.size}); }
   void forget_pages();
-  /// Gives the buffers to the system, which waits for the card. No page may have a place.
+  /// Gives the buffers to the system, which waits for the GPU. No page may have a place.
   void release();
 
  private:

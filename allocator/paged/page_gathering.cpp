@@ -1,7 +1,7 @@
 // How a PagedHeap finds pages for a block that none of its lane's free ranges can hold.
 #include <algorithm>
 
-#include "allocator/or_undo.h"
+#include "allocator/common/or_undo.h"
 #include "allocator/paged/paged_heap.h"
 
 namespace keel {
@@ -68,7 +68,7 @@ PagedHeap::Options PagedHeap::find_options(std::size_t size, const Lane& lane) {
     survey_.find_spares(lane, fences_.horizon(lane.stream));
   }
   // A private lane keeps its pages at their own addresses, where its graphs expect them.
-  if (lane.is_private()) return {survey_.in_place(size, lane, pages_on_card_), std::nullopt};
+  if (lane.is_private()) return {survey_.in_place(size, lane, pages_on_gpu_), std::nullopt};
   const std::optional<Placement> in_place = survey_.in_place(size, lane, /*headroom=*/0);
   // Any one spare page would hold a smaller block in place.
   // A lane that spills is tried when the idle pages have just been given back.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "allocator/or_undo.h"
+#include "allocator/common/or_undo.h"
 
 namespace keel {
 
@@ -33,12 +33,12 @@ bool PageTable::back(std::span<const std::size_t> slots, std::size_t allowance, 
   Statistics& statistics = context_.statistics;
   const std::size_t host_pages =
       spills ? (context_.spill - statistics.spilled_bytes.current()) / page_size_ : 0;
-  const std::size_t least_on_card = slots.size() - std::min(slots.size(), host_pages);
-  const std::size_t most_on_card = std::min(slots.size(), allowance / page_size_);
-  if (least_on_card > most_on_card || !card_may_have(least_on_card)) return false;
+  const std::size_t least_on_gpu = slots.size() - std::min(slots.size(), host_pages);
+  const std::size_t most_on_gpu = std::min(slots.size(), allowance / page_size_);
+  if (least_on_gpu > most_on_gpu || !gpu_may_have(least_on_gpu)) return false;
 
   std::vector<PageHandle> handles;
-  std::size_t on_card = 0;
+  std::size_t on_gpu = 0;
   const auto create_up_to = [&](std::size_t count, auto create_one) {
     while (handles.size() < count) {
       const auto handle = (context_.driver.*create_one)(context_.device, page_size_);
@@ -51,9 +51,9 @@ bool PageTable::back(std::span<const std::size_t> slots, std::size_t allowance, 
     for (const PageHandle handle : handles) context_.driver.release_page(context_.device, handle);
   };
   const auto back = [&] {
-    // Creating is what fails on a full card, so it all comes before the dearer mapping.
-    on_card = create_up_to(most_on_card, &Driver::create_page);
-    return on_card >= least_on_card &&
+    // Creating is what fails on a full GPU, so it all comes before the dearer mapping.
+    on_gpu = create_up_to(most_on_gpu, &Driver::create_page);
+    return on_gpu >= least_on_gpu &&
            create_up_to(slots.size(), &Driver::create_host_page) == slots.size() &&
            zone_.map(slots, handles);
   };
@@ -62,8 +62,8 @@ bool PageTable::back(std::span<const std::size_t> slots, std::size_t allowance, 
   pages_.resize(std::max(pages_.size(), slots.back() + 1));
   for (std::size_t i = 0; i < slots.size(); ++i) {
     pages_[slots[i]].handle = handles[i];
-    pages_[slots[i]].place = i < on_card ? Place::card : Place::host;
-    if (i < on_card) {
+    pages_[slots[i]].place = i < on_gpu ? Place::gpu : Place::host;
+    if (i < on_gpu) {
       statistics.take(size_class_, page_size_);
     } else {
       statistics.spilled_bytes.add(size_class_, page_size_);
@@ -96,7 +96,7 @@ void PageTable::release(std::size_t slot) {
     context_.statistics.asleep_bytes -= page_size_;
     return;
   }
-  if (page.place == Place::card) {
+  if (page.place == Place::gpu) {
     context_.statistics.give_back(size_class_, page_size_);
   } else {
     context_.statistics.spilled_bytes.remove(size_class_, page_size_);
@@ -115,7 +115,7 @@ void PageTable::merge(Lane& from, Lane& to) {
 
 void PageTable::evict(std::size_t slot) {
   Page& page = pages_[slot];
-  if (page.place != Place::card) return;
+  if (page.place != Place::gpu) return;
   zone_.unmap(slot);
   page.place = Place::nowhere;
   page.stale = true;
@@ -138,7 +138,7 @@ void PageTable::note(History::Action action, Range addresses, const Lane& lane) 
 }
 
 /// Finding out by trying would take all free memory from other processes for a moment.
-bool PageTable::card_may_have(std::size_t new_pages) const {
+bool PageTable::gpu_may_have(std::size_t new_pages) const {
   constexpr std::size_t kWorthAsking = 64_MiB;
   const std::size_t bytes = new_pages * page_size_;
   return bytes <= kWorthAsking || bytes <= context_.driver.memory_info(context_.device).free ||

@@ -28,21 +28,21 @@ struct Lane {
 /// Physical pages of one size. Each has one slot for its whole life, and is known by that.
 class PageTable {
  public:
-  enum class Place : std::uint8_t { card, host, nowhere };
+  enum class Place : std::uint8_t { gpu, host, nowhere };
 
   struct Page {
     Lane* lane = nullptr;    ///< Null if the slot is empty.
     Epoch last_use = 0;      ///< Of any block that was freed in it.
     std::uint32_t used = 0;  ///< The bytes of blocks. A page with none is idle.
     std::uint32_t aliases : 29 = 0;
-    Place place : 2 = Place::card;
-    bool stale : 1 = false;  ///< Its bytes have left the card, and are not yet known to be back.
+    Place place : 2 = Place::gpu;
+    bool stale : 1 = false;  ///< Its bytes have left the GPU, and are not yet known to be back.
     PageHandle handle{};
 
     bool is_idle() const { return lane != nullptr && used == 0; }
     /// Whether another lane may take it, once its fence has passed.
     bool can_pass_on() const {
-      return is_idle() && !lane->is_private() && lane->is_awake() && place == Place::card;
+      return is_idle() && !lane->is_private() && lane->is_awake() && place == Place::gpu;
     }
     Fence fence() const { return {lane->stream, last_use}; }
   };
@@ -62,8 +62,8 @@ class PageTable {
   bool is_empty(std::size_t slot) const { return slot >= pages_.size() || !pages_[slot].lane; }
 
   /// Gives `lane` a new page at each of the empty `slots`, which ascend. Does all of it or, when
-  /// the card is full or fails, none. A lane that spills gets the host's pages for those that
-  /// `allowance` or the card has no room for.
+  /// the GPU is full or fails, none. A lane that spills gets the host's pages for those that
+  /// `allowance` or the GPU has no room for.
   [[nodiscard]] bool create(std::span<const std::size_t> slots, Lane& lane, std::size_t allowance);
   /// Makes these idle pages the lane's. Its stream must be allowed past their fences.
   void hand_over(std::vector<std::size_t> slots, Lane& lane);
@@ -72,7 +72,7 @@ class PageTable {
   /// Makes all of one lane's pages another's, which has the same stream and pool.
   void merge(Lane& from, Lane& to);
 
-  /// Gives a page's memory back to the card, though its blocks live on. No queued work may use it.
+  /// Gives a page's memory back to the GPU, though its blocks live on. No queued work may use it.
   void evict(std::size_t slot);
   /// Gives new memory to those of the `slots` that have none: to all, or to none.
   [[nodiscard]] bool restore(std::span<const std::size_t> slots, std::size_t allowance);
@@ -82,7 +82,7 @@ class PageTable {
 
  private:
   bool back(std::span<const std::size_t> slots, std::size_t allowance, bool spills);
-  bool card_may_have(std::size_t new_pages) const;
+  bool gpu_may_have(std::size_t new_pages) const;
   void join(Range slots, Lane& lane);
   void leave(Range slots, Lane& lane);
 

@@ -6,9 +6,9 @@
 namespace keel {
 namespace {
 
-/// Addresses in multiples of the card's size: for pages and the gaps between them, and for aliases.
-constexpr std::size_t kCardsOfPages = 8;
-constexpr std::size_t kCardsOfAliases = 3 * AliasTable::kAliasesPerPage;
+/// Addresses in multiples of the GPU's size: for pages and the gaps between them, and for aliases.
+constexpr std::size_t kGpusOfPages = 8;
+constexpr std::size_t kGpusOfAliases = 3 * AliasTable::kAliasesPerPage;
 
 bool is_cached(const PagedHeap::Page& page, PoolId pool, PagedHeap::Cached which) {
   return page.is_idle() && page.lane->pool == pool &&
@@ -21,11 +21,10 @@ PagedHeap::PagedHeap(const Pool::Context& context, SizeClass size_class, std::si
     : statistics_(context.statistics),
       size_class_(size_class),
       page_size_(page_size),
-      pages_on_card_(divide_up(context.driver.properties(context.device).total_memory, page_size)),
+      pages_on_gpu_(divide_up(context.driver.properties(context.device).total_memory, page_size)),
       table_(context, size_class, page_size,
-             kCardsOfPages * pages_on_card_ + 2 * context.spill / page_size),
-      aliases_(context, table_, page_size,
-               kCardsOfAliases * pages_on_card_ + AliasTable::kLeastCap),
+             kGpusOfPages * pages_on_gpu_ + 2 * context.spill / page_size),
+      aliases_(context, table_, page_size, kGpusOfAliases * pages_on_gpu_ + AliasTable::kLeastCap),
       fences_(context.fences) {}
 
 void PagedHeap::claim(Range block) {
@@ -118,7 +117,7 @@ Backing PagedHeap::backing(Range block) const {
   for (std::size_t slot = first; slot < end; ++slot) {
     const Page& page = table_.pages()[in_place ? slot : aliases_.aliases()[slot].page];
     found.pages.push_back(page.handle);
-    found.on_card = found.on_card && page.place == PageTable::Place::card && page.lane->is_awake();
+    found.on_gpu = found.on_gpu && page.place == PageTable::Place::gpu && page.lane->is_awake();
   }
   return found;
 }

@@ -94,7 +94,7 @@ class PagedHeap {
   Statistics& statistics_;
   const SizeClass size_class_;
   const std::size_t page_size_;
-  const std::size_t pages_on_card_;
+  const std::size_t pages_on_gpu_;
   PageTable table_;
   AliasTable aliases_;
   Survey survey_{table_, aliases_, page_size_};

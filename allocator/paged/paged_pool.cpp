@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
-#include "allocator/segment_pool.h"
+#include "allocator/segment/segment_pool.h"
 #include "runtime/errors.h"
 
 namespace keel {
 
 Pool::Factory PagedPool::factory(std::size_t page_size, const OnFallback& on_fallback) {
   return [page_size, on_fallback](const Context& context) -> std::unique_ptr<Pool> {
-    const DeviceProperties card = context.driver.properties(context.device);
-    const std::size_t granularity = card.page_granularity;
-    if (context.spill > 0 && !card.has_host_pages) {
+    const DeviceProperties gpu = context.driver.properties(context.device);
+    const std::size_t granularity = gpu.page_granularity;
+    if (context.spill > 0 && !gpu.has_host_pages) {
       throw InvalidArgument("KEEL_ALLOC_CONF has spill, but device ", context.device,
                             " cannot map the host's pages. That takes CUDA virtual memory and a ",
                             "driver for CUDA 12.2 or later. Remove spill.");

@@ -5,10 +5,10 @@
 #include <memory>
 #include <vector>
 
+#include "allocator/core/pool.h"
 #include "allocator/paged/dormitory.h"
 #include "allocator/paged/paged_heap.h"
 #include "allocator/paged/recurring_places.h"
-#include "allocator/pool.h"
 
 namespace keel {
 

@@ -4,8 +4,8 @@
 #include <map>
 #include <vector>
 
-#include "allocator/flat_map.h"
-#include "allocator/stream_fences.h"
+#include "allocator/common/flat_map.h"
+#include "allocator/streams/stream_fences.h"
 #include "runtime/range.h"
 
 namespace keel {

@@ -9,7 +9,7 @@
 #include <random>
 #include <vector>
 
-#include "benchmarks/native/card.h"
+#include "benchmarks/native/gpu.h"
 
 namespace bench {
 namespace {

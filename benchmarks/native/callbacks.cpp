@@ -7,7 +7,7 @@
 
 #include <atomic>
 
-#include "benchmarks/native/card.h"
+#include "benchmarks/native/gpu.h"
 
 namespace bench {
 namespace {
@@ -19,15 +19,15 @@ class Signal {
  public:
   Signal() {
     C10_CUDA_CHECK(cudaMallocHost(&word_, sizeof(int)));
-    on_card_ = at::for_blob(word_, {1})
-                   .options(at::TensorOptions(at::Device(at::kCUDA, 0)).dtype(at::kInt))
-                   .target_device(at::Device(at::kCUDA, 0))
-                   .make_tensor();
+    on_gpu_ = at::for_blob(word_, {1})
+                  .options(at::TensorOptions(at::Device(at::kCUDA, 0)).dtype(at::kInt))
+                  .target_device(at::Device(at::kCUDA, 0))
+                  .make_tensor();
   }
 
   void queue() {
     __atomic_store_n(static_cast<int*>(word_), 0, __ATOMIC_SEQ_CST);
-    on_card_.fill_(1);
+    on_gpu_.fill_(1);
   }
   Clock::time_point await() const {
     while (__atomic_load_n(static_cast<int*>(word_), __ATOMIC_ACQUIRE) == 0) {
@@ -37,7 +37,7 @@ class Signal {
 
  private:
   void* word_ = nullptr;
-  at::Tensor on_card_;
+  at::Tensor on_gpu_;
 };
 
 std::atomic<Clock::time_point> called_at;

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "benchmarks/native/card.h"
+#include "benchmarks/native/gpu.h"
 
 namespace bench {
 namespace {

@@ -1,7 +1,7 @@
 """What the soak's threads do. Each round checks its own results.
 
 Another thread may be capturing a graph, so none of these waits for the whole device or draws from
-the card's generator.
+the GPU's generator.
 """
 
 import copy
@@ -42,7 +42,7 @@ def _noise(random: Random, *shape: int) -> Tensor:
 
 
 class Training:
-    """The same few steps, which must have the losses that they had with the card at rest."""
+    """The same few steps, which must have the losses that they had with the GPU at rest."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device

@@ -1,6 +1,6 @@
 """BERT-base serving requests of varying shape on four streams.
 
-In float32 a request takes the card longer than it takes the host to launch, and the host waits only
+In float32 a request takes the GPU longer than it takes the host to launch, and the host waits only
 for a stream's previous request. So the streams overlap.
 """
 

@@ -60,9 +60,9 @@ void CufftPlan::launch(const Launch& launch, Stream stream) {
 void CufftPlan::check(cufftResult result, const char* call) const {
   if (result == CUFFT_SUCCESS) return;
   const std::string what = concat(call, " gave cuFFT error ", result, " for ", to_string(key_));
-  // On a full card, cuFFT mostly reports an internal error.
+  // On a full GPU, cuFFT mostly reports an internal error.
   if (result == CUFFT_ALLOC_FAILED || result == CUFFT_INTERNAL_ERROR) {
-    const bool may_be_a_capture = result == CUFFT_INTERNAL_ERROR && planning_waits_for_card(key_);
+    const bool may_be_a_capture = result == CUFFT_INTERNAL_ERROR && planning_waits_for_device(key_);
     throw OutOfMemory("CUDA out of memory, most likely: ", what, '.',
                       may_be_a_capture ? " Or another stream is capturing a CUDA graph." : "");
   }

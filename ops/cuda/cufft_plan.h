@@ -12,7 +12,7 @@ namespace keel {
 /// cuFFT's plans for the stages of a dense batch. They take their work area from each launch.
 class CufftPlan final : public Plan {
  public:
-  /// Throws OutOfMemory if the card may be too full to plan.
+  /// Throws OutOfMemory if the GPU may be too full to plan.
   CufftPlan(CudaDriver& driver, DeviceId device, const PlanKey& key);
 
   std::size_t memsize() const override { return memsize_; }

@@ -38,7 +38,7 @@ struct AnyValue {
   operator Type() const;  // NOLINT(*-explicit-*)
 };
 
-/// A member that was left out would take its default on the card, where no emulator shows it.
+/// A member that was left out would take its default on the GPU, where no emulator shows it.
 template <typename Whole, typename... Members>
 std::string braced(const Members&... members) {
   static_assert(

@@ -12,13 +12,13 @@ struct CompiledKernel {
   std::string cubin;
 };
 
-/// Makes machine code from the embedded sources with NVRTC. It needs no card, and any number of
+/// Makes machine code from the embedded sources with NVRTC. It needs no GPU, and any number of
 /// threads may use it.
 class KernelCompiler {
  public:
   KernelCompiler(DiskCache cache, Log log) : cache_(std::move(cache)), log_(log) {}
 
-  /// False for a card that is newer than the NVRTC which PyTorch brought.
+  /// False for a GPU that is newer than the NVRTC which PyTorch brought.
   static bool supports(int architecture);
 
   /// `architecture` is 90 for sm_90.

@@ -12,11 +12,11 @@ namespace {
 
 /// Two fifths of the blocks that run at once, unless the cache would drop so much before it is
 /// used.
-unsigned prefetch_distance(const Pass& pass, const DeviceProperties& card) {
+unsigned prefetch_distance(const Pass& pass, const DeviceProperties& gpu) {
   const std::size_t block_bytes =
       std::size_t{pass.lanes()} * pass.shape.lane_values() * complex_size(pass.shape.precision());
-  const std::size_t running = std::size_t{pass.resident_blocks} * card.multiprocessors;
-  return static_cast<unsigned>(std::min(running * 2 / 5, card.l2_cache / 5 / block_bytes));
+  const std::size_t running = std::size_t{pass.resident_blocks} * gpu.multiprocessors;
+  return static_cast<unsigned>(std::min(running * 2 / 5, gpu.l2_cache / 5 / block_bytes));
 }
 
 }  // namespace
@@ -48,14 +48,14 @@ KernelPlan::KernelPlan(CudaDriver& driver, DeviceId device, const PlanKey& key,
       precision_(key.precision),
       least_memsize_(estimate_memsize(key)),
       storage_({}, {}, Storage::Arena::of(driver)) {
-  const DeviceProperties card = driver.properties(device);
+  const DeviceProperties gpu = driver.properties(device);
   for (const PassShape& shape : key.passes) {
     if (kernels_.empty() || kernels_.back().pass.shape != shape) {
-      const Pass pass(shape, card.shared_memory_per_block);
+      const Pass pass(shape, gpu.shared_memory_per_block);
       Kernel& kernel =
-          kernels_.emplace_back(*this, device, pass, compiler.compile(pass, card.architecture));
-      kernel.blocks_ahead = prefetch_distance(pass, card);
-      kernel.running_blocks = pass.resident_blocks * card.multiprocessors;
+          kernels_.emplace_back(*this, device, pass, compiler.compile(pass, gpu.architecture));
+      kernel.blocks_ahead = prefetch_distance(pass, gpu);
+      kernel.running_blocks = pass.resident_blocks * gpu.multiprocessors;
     }
     passes_.push_back(&kernels_.back());
   }

@@ -3,7 +3,7 @@
 #include <deque>
 #include <vector>
 
-#include "allocator/block.h"
+#include "allocator/storage/block.h"
 #include "ops/cuda/kernel_compiler.h"
 #include "ops/plan.h"
 #include "runtime/cuda/cuda_driver.h"

@@ -2,7 +2,7 @@
 
 namespace keel {
 
-/// A divisor that is known only at the launch. A card takes about thirty instructions to divide, so
+/// A divisor that is known only at the launch. A GPU takes about thirty instructions to divide, so
 /// the host turns it into a product and a shift, by Granlund and Montgomery's method.
 class Divisor {
  public:

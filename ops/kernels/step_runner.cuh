@@ -11,7 +11,7 @@ namespace keel {
 /// One thread's part in one step: it reads its points, and after any barrier writes its results.
 /// Lanes never mix, so a NaN in one leaves the others alone.
 ///
-/// `Given::step` is a constant on a card, where each KEEL_FIXED choice is made by the compiler. In
+/// `Given::step` is a constant on a GPU, where each KEEL_FIXED choice is made by the compiler. In
 /// the emulator it is a variable, so that one build runs every length.
 template <typename Given, typename Input, typename Output, typename Real>
 struct StepRunner {

@@ -85,7 +85,7 @@ unsigned share_among_blocks(Addressing& addressing, const Pass& pass, unsigned r
   const std::size_t hops = divide_up(samples, cutting.hop);
   const std::size_t early = pass.shape.fusion().overlap() - 1;
 
-  // Short runs repeat more frames, and long ones leave more of the card idle at the end.
+  // Short runs repeat more frames, and long ones leave more of the GPU idle at the end.
   constexpr std::size_t kLongestRun = 128;
   const std::size_t fewest = early / lanes + 1;
   double least = std::numeric_limits<double>::infinity();

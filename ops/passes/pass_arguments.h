@@ -14,7 +14,7 @@ Addressing addressing_of(const Launch& launch, std::size_t pass);
 template <typename Real>
 Gains<Real> gains_of(const Launch& launch, std::size_t pass);
 
-/// Returns the blocks to launch, on a card that runs `running_blocks` at once. Where frames are
+/// Returns the blocks to launch, on a GPU that runs `running_blocks` at once. Where frames are
 /// added it also sets the runs, which change no bit of the result.
 unsigned share_among_blocks(Addressing& addressing, const Pass& pass, unsigned running_blocks);
 

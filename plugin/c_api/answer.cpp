@@ -30,7 +30,7 @@ Result answer_with(const std::function<std::string()>& action) {
 }
 
 DeviceId existing_device(std::int64_t index) {
-  Runtime::instance().services().platform.check_exists(index);
+  ProcessState::instance().services().platform.check_exists(index);
   return static_cast<DeviceId>(index);
 }
 

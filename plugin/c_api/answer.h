@@ -6,7 +6,7 @@
 #include <string>
 #include <type_traits>
 
-#include "plugin/runtime.h"
+#include "plugin/state/process_state.h"
 #include "runtime/errors.h"
 
 #define KEEL_API extern "C" __attribute__((visibility("default")))

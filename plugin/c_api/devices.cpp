@@ -7,7 +7,7 @@ namespace {
 /// Python's share in a launch context, which it knows by its address.
 using HeldContext = std::shared_ptr<LaunchContext>;
 
-Services& services() { return Runtime::instance().services(); }
+Services& services() { return ProcessState::instance().services(); }
 
 }  // namespace
 
@@ -41,15 +41,16 @@ KEEL_API Result keel_device_describe(std::int64_t device) {
 
 KEEL_API Result keel_device_features(std::int64_t device) {
   return answer([&] {
-    const DeviceProperties card = Runtime::instance().driver().properties(existing_device(device));
-    return concat(std::boolalpha, R"({"architecture":)", card.architecture, R"(,"memory":)",
-                  card.total_memory, R"(,"virtual_memory":)", card.page_granularity > 0,
-                  R"(,"host_pages":)", card.has_host_pages, '}');
+    const DeviceProperties gpu =
+        ProcessState::instance().driver().properties(existing_device(device));
+    return concat(std::boolalpha, R"({"architecture":)", gpu.architecture, R"(,"memory":)",
+                  gpu.total_memory, R"(,"virtual_memory":)", gpu.page_granularity > 0,
+                  R"(,"host_pages":)", gpu.has_host_pages, '}');
   });
 }
 
 KEEL_API Result keel_driver_version() {
-  return answer([] { return concat(Runtime::instance().driver().cuda_version()); });
+  return answer([] { return concat(ProcessState::instance().driver().cuda_version()); });
 }
 
 KEEL_API Result keel_bind_thread() {

@@ -7,15 +7,15 @@ namespace keel {
 namespace {
 
 Mailbox& mailbox(std::int64_t of_releases) {
-  Services& services = Runtime::instance().services();
+  Services& services = ProcessState::instance().services();
   return of_releases != 0 ? services.python_releases : services.python_callbacks;
 }
 
 Stream stream_of(std::int64_t device, std::int64_t id) {
-  const c10::Device card(c10::DeviceType::CUDA,
-                         static_cast<c10::DeviceIndex>(existing_device(device)));
-  return Runtime::instance().services().torch_cuda().from_torch(
-      c10::Stream(c10::Stream::UNSAFE, card, id));
+  const c10::Device gpu(c10::DeviceType::CUDA,
+                        static_cast<c10::DeviceIndex>(existing_device(device)));
+  return ProcessState::instance().services().torch_cuda().from_torch(
+      c10::Stream(c10::Stream::UNSAFE, gpu, id));
 }
 
 std::string message_of(const std::exception_ptr& failure) {
@@ -33,7 +33,7 @@ KEEL_API Result keel_events_after(std::int64_t device, std::int64_t stream_id,
                                   std::int64_t ticket) {
   return answer([&] {
     const Stream stream = stream_of(device, stream_id);
-    Runtime::instance()
+    ProcessState::instance()
         .device(stream.device)
         .events.then_execute(stream,
                              [ticket, &due = mailbox(0)](const std::exception_ptr& failure) {
@@ -49,7 +49,7 @@ KEEL_API Result keel_events_keep_alive(std::int64_t device, std::int64_t stream_
     const Stream stream = stream_of(device, stream_id);
     EventManager::Owner owner(&mailbox(1), [ticket](Mailbox* due) { due->post({ticket, ""}); });
     const std::weak_ptr<void> watched = owner;
-    Runtime::instance().device(stream.device).events.then_release(stream, std::move(owner));
+    ProcessState::instance().device(stream.device).events.then_release(stream, std::move(owner));
     return watched.expired() ? "true" : "false";
   });
 }
@@ -71,7 +71,7 @@ KEEL_API Result keel_events_close(std::int64_t of_releases) {
 
 KEEL_API Result keel_events_stats() {
   return answer([] {
-    const EventManager::Counts counts = Runtime::instance().event_counts();
+    const EventManager::Counts counts = ProcessState::instance().event_counts();
     return concat(R"({"queued":)", counts.queued, R"(,"free":)", counts.free, R"(,"created":)",
                   counts.created, '}');
   });

@@ -2,15 +2,15 @@
 #include <utility>
 
 #include "plugin/c_api/answer.h"
-#include "plugin/operators/card_transform.h"
 #include "plugin/operators/explanation.h"
+#include "plugin/operators/gpu_transform.h"
 #include "plugin/operators/override.h"
 
 namespace keel {
 
 KEEL_API Result keel_override_fft(std::int64_t enabled) {
   return answer([&] {
-    Runtime::instance().check_usable();
+    ProcessState::instance().check_usable();
     return override_torch_fft(enabled != 0) ? "on" : "off";
   });
 }

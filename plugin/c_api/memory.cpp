@@ -14,9 +14,9 @@ std::string members_for(const Statistics& now) {
                 R"(,"system_allocations":)", now.pages.all().added);
 }
 
-/// Null in a process with no card, which has nothing to put to sleep.
+/// Null in a process with no GPU, which has nothing to put to sleep.
 TorchCuda* sleeping_memory() {
-  Runtime& runtime = Runtime::instance();
+  ProcessState& runtime = ProcessState::instance();
   Services& services = runtime.services();
   if (runtime.strategy() != Strategy::paged) {
     throw Error("Memory cannot sleep or wake under the ", to_string(runtime.strategy()),
@@ -30,7 +30,7 @@ TorchCuda* sleeping_memory() {
 
 KEEL_API Result keel_memory_stats() {
   return answer([] {
-    Runtime& runtime = Runtime::instance();
+    ProcessState& runtime = ProcessState::instance();
     Services& services = runtime.services();
     // In a forked child, the locks of the pools that use CUDA may be held for ever.
     const bool has_cuda = services.pinned && runtime.cuda_is_usable();
@@ -52,7 +52,7 @@ KEEL_API Result keel_memory_stats() {
 /// A row for each device and tag: its number, its state, and then its bytes.
 KEEL_API Result keel_tag_figures() {
   return answer([] {
-    Runtime& runtime = Runtime::instance();
+    ProcessState& runtime = ProcessState::instance();
     std::string rows;
     for (const DeviceId device : runtime.used_devices()) {
       for (const auto& [tag, now] : runtime.services().torch_cuda().tag_figures(device)) {
@@ -69,7 +69,7 @@ KEEL_API Result keel_exchange_tag(std::int64_t tag) {
   return answer([&] { return concat(static_cast<int>(Tagging::exchange(static_cast<Tag>(tag)))); });
 }
 
-/// Why the tag has to stay on the card, or nothing.
+/// Why the tag has to stay on the GPU, or nothing.
 KEEL_API Result keel_why_tag_stays(std::int64_t tag) {
   return answer([&] {
     TorchCuda* const memory = sleeping_memory();

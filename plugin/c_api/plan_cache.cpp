@@ -6,7 +6,7 @@ namespace keel {
 namespace {
 
 PlanCache& plans(std::int64_t device) {
-  PlanCache& cache = Runtime::instance().device(existing_device(device)).plans;
+  PlanCache& cache = ProcessState::instance().device(existing_device(device)).plans;
   adopt_torch_plan_limit(device);
   return cache;
 }
@@ -52,7 +52,7 @@ KEEL_API Result keel_plan_cache_set_memsize(std::int64_t device, std::int64_t li
 }
 
 KEEL_API Result keel_plan_cache_clear(std::int64_t device) {
-  return answer([&] { Runtime::instance().device(existing_device(device)).plans.clear(); });
+  return answer([&] { ProcessState::instance().device(existing_device(device)).plans.clear(); });
 }
 
 KEEL_API Result keel_plan_cache_find(std::int64_t device, const char* key) {

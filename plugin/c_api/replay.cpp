@@ -1,12 +1,12 @@
 // The C API of `python -m torch_keel replay`.
-#include "allocator/replay.h"
+#include "allocator/replay/replay.h"
 
 #include "plugin/c_api/answer.h"
 
 namespace keel {
 
-/// In bytes. A share would not say of which card.
-KEEL_API Result keel_parse_card_size(const char* text) {
+/// In bytes. A share would not say of which GPU.
+KEEL_API Result keel_parse_gpu_size(const char* text) {
   return answer([&] {
     const std::optional<Size> size = parse_size(text);
     if (!size || size->bytes < 1_MiB) {
@@ -17,11 +17,11 @@ KEEL_API Result keel_parse_card_size(const char* text) {
 }
 
 /// The new replay's address. The strategy has the page size and rounding of KEEL_ALLOC_CONF.
-KEEL_API Result keel_replay_begin(const char* strategy, std::int64_t card_size) {
+KEEL_API Result keel_replay_begin(const char* strategy, std::int64_t gpu_size) {
   return answer([&] {
-    const auto size = static_cast<std::size_t>(card_size);
-    Policy policy =
-        Runtime::instance().settings().allocator.policy(parse_strategy(strategy, strategy), size);
+    const auto size = static_cast<std::size_t>(gpu_size);
+    Policy policy = ProcessState::instance().settings().allocator.policy(
+        parse_strategy(strategy, strategy), size);
     policy.spill = 0;
     return concat(reinterpret_cast<Address>(new Replay(std::move(policy), size)));
   });

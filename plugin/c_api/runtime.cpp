@@ -4,19 +4,19 @@
 namespace keel {
 namespace {
 
-const Runtime& usable_runtime() {
-  Runtime::instance().check_usable();
-  return Runtime::instance();
+const ProcessState& usable_runtime() {
+  ProcessState::instance().check_usable();
+  return ProcessState::instance();
 }
 
 }  // namespace
 
 KEEL_API Result keel_check_loaded() {
-  return answer([] { Runtime::instance().check_loaded(); });
+  return answer([] { ProcessState::instance().check_loaded(); });
 }
 
 KEEL_API Result keel_install(const char* name) {
-  return answer([&] { Runtime::instance().install(name); });
+  return answer([&] { ProcessState::instance().install(name); });
 }
 
 KEEL_API Result keel_strategy() {

@@ -4,9 +4,9 @@
 
 #include <utility>
 
+#include "plugin/compat/torch_streams.h"
 #include "plugin/memory/keel_allocator.h"
 #include "plugin/memory/tagging.h"
-#include "plugin/torch_streams.h"
 
 namespace keel {
 
@@ -14,7 +14,7 @@ c10::DataPtr KeelAllocator::allocateWithAddress(std::size_t size, void* pointer)
   const Index device = c10::cuda::current_device();
   if (size == 0) return to_data_ptr(nullptr, device);
   const auto block = reinterpret_cast<Address>(pointer);
-  CardAllocator& allocator = allocators_.on(device);
+  DeviceAllocator& allocator = allocators_.on(device);
   const Recording::Call call(recording_, Recording::Level::STATE);
   allocator.allocate_at({block, size}, to_keel(c10::cuda::getCurrentCUDAStream(device)),
                         Tagging::current());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "allocator/cpu_pool.h"
+#include "allocator/host/cpu_pool.h"
 
 namespace keel {
 

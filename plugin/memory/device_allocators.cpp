@@ -13,9 +13,9 @@ namespace keel {
 namespace {
 
 std::size_t limit_for(double fraction, DeviceId device) {
-  Runtime& runtime = Runtime::instance();
+  ProcessState& runtime = ProcessState::instance();
   const std::size_t total = runtime.device(device).properties.total_memory;
-  return std::min(runtime.settings().allocator.limit.on_card(total),
+  return std::min(runtime.settings().allocator.limit.on_gpu(total),
                   static_cast<std::size_t>(fraction * static_cast<double>(total)));
 }
 
@@ -34,23 +34,23 @@ std::vector<DeviceId> DeviceAllocators::used() const {
   return devices;
 }
 
-CardAllocator& DeviceAllocators::make(DeviceId device) {
-  Runtime& runtime = Runtime::instance();
-  Runtime::Device& state = runtime.device(device);
+DeviceAllocator& DeviceAllocators::make(DeviceId device) {
+  ProcessState& runtime = ProcessState::instance();
+  ProcessState::Device& state = runtime.device(device);
   const std::lock_guard lock(mutex_);
-  if (CardAllocator* made = find(device)) return *made;
+  if (DeviceAllocator* made = find(device)) return *made;
 
   auto* allocator =
-      new CardAllocator(runtime.driver(), device, state.events, policy(device),
-                        {.on_miss = run_free_memory_callbacks,
-                         .reclaim =
-                             [&runtime, &state] {
-                               state.plans.clear();
-                               runtime.services().wait_for_releases();
-                             },
-                         .plan_bytes = [&state] { return state.plans.status().bytes; },
-                         .describe_caller = Recording::describe_caller,
-                         .on_spill = [this, device] { say_spilled(device); }});
+      new DeviceAllocator(runtime.driver(), device, state.events, policy(device),
+                          {.on_miss = run_free_memory_callbacks,
+                           .reclaim =
+                               [&runtime, &state] {
+                                 state.plans.clear();
+                                 runtime.services().wait_for_releases();
+                               },
+                           .plan_bytes = [&state] { return state.plans.status().bytes; },
+                           .describe_caller = Recording::describe_caller,
+                           .on_spill = [this, device] { say_spilled(device); }});
   follow_torch_options(*allocator);
   allocator->set_limit(limit_for(
       c10::cuda::CUDACachingAllocator::CUDAAllocatorConfig::per_process_memory_fraction(), device));
@@ -66,7 +66,7 @@ CardAllocator& DeviceAllocators::make(DeviceId device) {
 }
 
 Policy DeviceAllocators::policy(DeviceId device) {
-  Runtime& runtime = Runtime::instance();
+  ProcessState& runtime = ProcessState::instance();
   const auto say_why = [this, &runtime](const std::string& reason) {
     std::call_once(said_fallback_, [&] {
       runtime.log().warning(reason,
@@ -78,12 +78,12 @@ Policy DeviceAllocators::policy(DeviceId device) {
     say_why(nccl + " registers whole allocations");
     return {SegmentPool::factory()};
   }
-  const std::size_t card_size = runtime.device(device).properties.total_memory;
-  return runtime.settings().allocator.policy(runtime.strategy(), card_size, say_why,
+  const std::size_t gpu_size = runtime.device(device).properties.total_memory;
+  return runtime.settings().allocator.policy(runtime.strategy(), gpu_size, say_why,
                                              report_overwrite);
 }
 
-void DeviceAllocators::follow_torch_options(CardAllocator& allocator) {
+void DeviceAllocators::follow_torch_options(DeviceAllocator& allocator) {
   const torch_options::Values options = torch_options::current();
   allocator.set_use_segments(options.use_segments);
   allocator.set_reuse_in_captures(options.reuse_in_captures);
@@ -96,7 +96,7 @@ void DeviceAllocators::follow_torch_options() {
 
 void DeviceAllocators::say_spilled(DeviceId device) {
   std::call_once(said_spill_, [device] {
-    Runtime::instance().log().warning(
+    ProcessState::instance().log().warning(
         "GPU ", device, " is full, so tensors now spill to the ",
         "host's memory, where they are much slower. torch_keel.memory.stats() shows how much.");
   });
@@ -107,13 +107,13 @@ void DeviceAllocators::set_fraction(DeviceId device, double fraction) {
 }
 
 bool DeviceAllocators::is_caching() const {
-  return caching_ && Runtime::instance().settings().caching;
+  return caching_ && ProcessState::instance().settings().caching;
 }
 
 void DeviceAllocators::set_caching(bool enabled) {
   const std::lock_guard lock(mutex_);
   caching_ = enabled;
-  for (CardAllocator* allocator : allocators_) {
+  for (DeviceAllocator* allocator : allocators_) {
     if (allocator != nullptr) allocator->set_caching(is_caching());
   }
 }
@@ -121,7 +121,7 @@ void DeviceAllocators::set_caching(bool enabled) {
 void DeviceAllocators::configure_history(const History::Options& options) {
   const std::lock_guard lock(mutex_);
   history_ = options;
-  for (CardAllocator* allocator : allocators_) {
+  for (DeviceAllocator* allocator : allocators_) {
     if (allocator != nullptr) allocator->configure_history(options);
   }
 }
@@ -133,7 +133,7 @@ void DeviceAllocators::attach_tracker(
   for (const DeviceId device : used()) attach(device, *find(device), trackers_.size() - 1);
 }
 
-void DeviceAllocators::attach(DeviceId device, CardAllocator& allocator, std::size_t tracker) {
+void DeviceAllocators::attach(DeviceId device, DeviceAllocator& allocator, std::size_t tracker) {
   allocator.attach_tracker(
       [device, track = trackers_[tracker]](const History::Entry& entry) { track(device, entry); });
 }

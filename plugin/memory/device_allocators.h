@@ -5,21 +5,21 @@
 #include <mutex>
 #include <vector>
 
-#include "allocator/card_allocator.h"
-#include "plugin/runtime.h"
+#include "allocator/device/device_allocator.h"
+#include "plugin/state/process_state.h"
 
 namespace keel {
 
-/// Each device's allocator, made at its first use, so that a process touches only its own cards.
+/// Each device's allocator, made at its first use, so that a process touches only its own GPUs.
 /// What is set for all devices also reaches those that come later. None is ever destroyed.
 class DeviceAllocators {
  public:
-  CardAllocator& on(DeviceId device) {
-    CardAllocator* made = device >= 0 && device < bound_ ? allocators_[device].load() : nullptr;
+  DeviceAllocator& on(DeviceId device) {
+    DeviceAllocator* made = device >= 0 && device < bound_ ? allocators_[device].load() : nullptr;
     return made != nullptr && cuda_is_usable() ? *made : make(device);
   }
   /// Null if the device has not been used.
-  CardAllocator* find(DeviceId device) const { return allocators_[device]; }
+  DeviceAllocator* find(DeviceId device) const { return allocators_[device]; }
   /// Devices from this one on have not been used.
   DeviceId bound() const { return bound_; }
   std::vector<DeviceId> used() const;
@@ -38,15 +38,15 @@ class DeviceAllocators {
   void attach_tracker(std::function<void(DeviceId, const History::Entry&)> tracker);
 
  private:
-  CardAllocator& make(DeviceId device);
+  DeviceAllocator& make(DeviceId device);
   Policy policy(DeviceId device);
-  static void follow_torch_options(CardAllocator& allocator);
+  static void follow_torch_options(DeviceAllocator& allocator);
   void say_spilled(DeviceId device);
-  void attach(DeviceId device, CardAllocator& allocator, std::size_t tracker);
+  void attach(DeviceId device, DeviceAllocator& allocator, std::size_t tracker);
 
   std::atomic<DeviceId> bound_ = 0;
-  Runtime* runtime_ = nullptr;  ///< Set before the first allocator is.
-  std::array<std::atomic<CardAllocator*>, kDeviceSlots> allocators_{};
+  ProcessState* runtime_ = nullptr;  ///< Set before the first allocator is.
+  std::array<std::atomic<DeviceAllocator*>, kDeviceSlots> allocators_{};
 
   std::mutex mutex_;
   std::once_flag said_fallback_;

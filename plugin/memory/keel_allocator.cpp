@@ -2,10 +2,10 @@
 
 #include <c10/core/impl/GPUTrace.h>
 
+#include "plugin/compat/torch_errors.h"
+#include "plugin/compat/torch_streams.h"
 #include "plugin/memory/tagging.h"
 #include "plugin/memory/torch_options.h"
-#include "plugin/torch_errors.h"
-#include "plugin/torch_streams.h"
 
 namespace keel {
 namespace {
@@ -14,7 +14,7 @@ c10::Device torch_device(DeviceId device) {
   return {c10::DeviceType::CUDA, static_cast<c10::DeviceIndex>(device)};
 }
 
-[[gnu::noinline]] void tell_profiler(void* pointer, std::int64_t change, CardAllocator& allocator,
+[[gnu::noinline]] void tell_profiler(void* pointer, std::int64_t change, DeviceAllocator& allocator,
                                      DeviceId device) {
   const Statistics now = allocator.statistics();
   c10::reportMemoryUsageToProfiler(pointer, change, now.allocated_bytes.current(),
@@ -37,19 +37,19 @@ std::string KeelAllocator::name() {
 }
 
 void KeelAllocator::init(int device_count) {
-  Runtime::instance().check_usable();
+  ProcessState::instance().check_usable();
   torch_options::read_variable();
   has_one_device_ = device_count == 1;
   initialized_ = true;
 }
 
 inline void* KeelAllocator::allocate_on(std::size_t size, Stream stream) {
-  CardAllocator& allocator = allocators_.on(stream.device);
+  DeviceAllocator& allocator = allocators_.on(stream.device);
   const Recording::Call call(recording_, Recording::Level::STATE);
   const Address block = with_torch_errors([&] {
     // Libraries that call the driver count on the context that cudaMalloc leaves current.
     thread_local bool has_context = false;
-    if (!has_context) Runtime::instance().driver().attach_thread(stream.device);
+    if (!has_context) ProcessState::instance().driver().attach_thread(stream.device);
     has_context = true;
     try {
       return allocator.allocate(size, stream, Tagging::current());
@@ -83,7 +83,7 @@ void* KeelAllocator::raw_alloc_with_stream(std::size_t size, cudaStream_t stream
 }
 
 void KeelAllocator::report_out_of_memory(std::size_t size, DeviceId device, const char* message) {
-  CardAllocator& allocator = allocators_.on(device);
+  DeviceAllocator& allocator = allocators_.on(device);
   const Statistics now = allocator.statistics();
   c10::reportOutOfMemoryToProfiler(static_cast<std::int64_t>(size), now.allocated_bytes.current(),
                                    now.reserved_bytes.current(), torch_device(device));
@@ -91,14 +91,14 @@ void KeelAllocator::report_out_of_memory(std::size_t size, DeviceId device, cons
   std::unique_lock lock(observers_mutex_);
   const auto observers = observers_;
   lock.unlock();  // An observer may take the GIL.
-  const std::size_t free = Runtime::instance().driver().memory_info(device).free;
+  const std::size_t free = ProcessState::instance().driver().memory_info(device).free;
   for (const auto& observer : observers) observer(device, size, allocator.limit(), free);
   C10_THROW_ERROR(OutOfMemoryError, message);
 }
 
 void KeelAllocator::free_block(void* pointer) noexcept {
   if (instance().try_to_free(pointer)) return;
-  Runtime::instance().log().error(pointer, " was freed twice, or did not come from Keel.");
+  ProcessState::instance().log().error(pointer, " was freed twice, or did not come from Keel.");
 }
 
 void KeelAllocator::raw_delete(void* pointer) {
@@ -115,7 +115,7 @@ inline bool KeelAllocator::try_to_free(void* pointer) noexcept {
     }
     const Recording::Call call(recording_, Recording::Level::ALL);
     for (DeviceId device = 0; device < allocators_.bound(); ++device) {
-      CardAllocator* allocator = allocators_.find(device);
+      DeviceAllocator* allocator = allocators_.find(device);
       const std::size_t size = allocator == nullptr ? 0 : allocator->free(block);
       if (size == 0) continue;
       if (c10::memoryProfilingEnabled()) {
@@ -126,12 +126,12 @@ inline bool KeelAllocator::try_to_free(void* pointer) noexcept {
     return false;
   } catch (const DriverError& error) {
     // After a kernel has faulted, every later free would say the same.
-    if (said_card_failed_.exchange(true)) return true;
-    Runtime::instance().log().error("found as the block at ", pointer,
-                                    " was freed: ", error.what());
+    if (said_gpu_failed_.exchange(true)) return true;
+    ProcessState::instance().log().error("found as the block at ", pointer,
+                                         " was freed: ", error.what());
   } catch (const std::exception& error) {
-    Runtime::instance().log().warning("the freed block at ", pointer,
-                                      " will not be reused: ", error.what());
+    ProcessState::instance().log().warning("the freed block at ", pointer,
+                                           " will not be reused: ", error.what());
   }
   return true;
 }
@@ -140,15 +140,15 @@ void KeelAllocator::recordStream(const c10::DataPtr& pointer, c10::cuda::CUDAStr
   if (pointer.get() == nullptr || pointer.get_deleter() != &free_block) return;
   allocators_.on(pointer.device().index())
       .record_stream(reinterpret_cast<Address>(pointer.get()), to_keel(stream),
-                     Runtime::instance().device(stream.device_index()).events);
+                     ProcessState::instance().device(stream.device_index()).events);
 }
 
 void KeelAllocator::emptyCache(c10::MempoolId_t pool) {
   if (!allocators_.cuda_is_usable()) return;
   const Recording::Call call(recording_, Recording::Level::ALL);
   for (const DeviceId device : allocators_.used()) {
-    Runtime::instance().device(device).events.flush();
-    Runtime::instance().services().wait_for_releases();
+    ProcessState::instance().device(device).events.flush();
+    ProcessState::instance().services().wait_for_releases();
     with_torch_errors([&] {
       allocators_.on(device).empty_cache(pool == PoolId() ? std::nullopt : std::optional(pool));
     });
@@ -158,7 +158,7 @@ void KeelAllocator::emptyCache(c10::MempoolId_t pool) {
 
 double KeelAllocator::getMemoryFraction(Index device) {
   return static_cast<double>(allocators_.on(device).limit()) /
-         static_cast<double>(Runtime::instance().device(device).properties.total_memory);
+         static_cast<double>(ProcessState::instance().device(device).properties.total_memory);
 }
 
 void KeelAllocator::setMemoryFraction(double fraction, Index device) {

@@ -9,12 +9,12 @@
 #include <string>
 #include <vector>
 
-#include "allocator/pool_reservations.h"
+#include "allocator/device/pool_reservations.h"
+#include "plugin/compat/torch_versions.h"
 #include "plugin/memory/device_allocators.h"
 #include "plugin/memory/oom_rejections.h"
 #include "plugin/memory/process_sharing.h"
 #include "plugin/memory/recording.h"
-#include "plugin/torch_versions.h"
 
 namespace keel {
 
@@ -142,7 +142,7 @@ class KeelAllocator final : public caching::CUDAAllocator {
   std::once_flag native_started_;
   std::atomic<bool> initialized_ = false;
   std::atomic<bool> has_one_device_ = false;
-  std::atomic<bool> said_card_failed_ = false;
+  std::atomic<bool> said_gpu_failed_ = false;
   Recording recording_;
   DeviceAllocators allocators_;
   ProcessSharing sharing_{allocators_};

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "plugin/runtime.h"
-#include "plugin/torch_versions.h"
+#include "plugin/compat/torch_versions.h"
+#include "plugin/state/process_state.h"
 #include "runtime/errors.h"
 
 namespace keel {
@@ -15,7 +15,7 @@ void OomRejections::attach(Observer observer) {
   observers_.push_back(std::move(observer));
 }
 
-void OomRejections::throw_if_rejected(std::size_t size, DeviceId device, CardAllocator& allocator,
+void OomRejections::throw_if_rejected(std::size_t size, DeviceId device, DeviceAllocator& allocator,
                                       const char* message) {
   using Config = c10::cuda::CUDACachingAllocator::CUDAAllocatorConfig;
   if (!torch_versions::throws_on_cudamalloc_oom<Config>()) return;
@@ -28,7 +28,7 @@ void OomRejections::throw_if_rejected(std::size_t size, DeviceId device, CardAll
   ++counts_[device];
   const std::vector<Observer> observers = observers_;
   lock.unlock();  // An observer may take the GIL.
-  Runtime& runtime = Runtime::instance();
+  ProcessState& runtime = ProcessState::instance();
   for (const Observer& observer : observers) {
     try {
       observer(device, size, reserved, runtime.device(device).properties.total_memory);

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "allocator/card_allocator.h"
+#include "allocator/device/device_allocator.h"
 
 namespace keel {
 
@@ -23,7 +23,7 @@ class OomRejections {
   void attach(Observer observer);
   /// For a request that has failed with `message`. If it is a rejection, this calls the observers.
   /// @throws c10::OutOfMemoryError after that.
-  void throw_if_rejected(std::size_t size, DeviceId device, CardAllocator& allocator,
+  void throw_if_rejected(std::size_t size, DeviceId device, DeviceAllocator& allocator,
                          const char* message);
   std::int64_t count(DeviceId device);
   void reset_count(DeviceId device);

@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "plugin/runtime.h"
+#include "plugin/state/process_state.h"
 
 namespace keel {
 namespace {
@@ -27,7 +27,7 @@ std::string to_text(torch::CapturedTraceback& stack) {
 }  // namespace
 
 void report_overwrite(const std::string& finding, const Stack& stack) {
-  const Log log = Runtime::instance().log();
+  const Log log = ProcessState::instance().log();
   log.error(finding);
   auto* const context = static_cast<c10::GatheredContext*>(stack.get());
   if (auto* const traceback = dynamic_cast<torch::CapturedTraceback*>(context)) {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "allocator/history.h"
+#include "allocator/observe/history.h"
 
 namespace keel {
 

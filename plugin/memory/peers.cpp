@@ -4,11 +4,11 @@
 
 #include <map>
 
-#include "allocator/copy.h"
-#include "allocator/sharing/ipc_handle.h"
+#include "allocator/device/copy.h"
+#include "allocator/ipc/ipc_handle.h"
+#include "plugin/compat/torch_errors.h"
+#include "plugin/compat/torch_streams.h"
 #include "plugin/memory/keel_allocator.h"
-#include "plugin/torch_errors.h"
-#include "plugin/torch_streams.h"
 
 namespace keel {
 namespace {
@@ -17,7 +17,8 @@ namespace {
 Staging stage(std::size_t size, Stream capturing, DeviceId other) {
   // Once it has joined a capture, a stream stays in it, so each capturing thread has its own.
   thread_local std::map<DeviceId, Stream> streams;
-  if (!streams.contains(other)) streams[other] = Runtime::instance().driver().create_stream(other);
+  if (!streams.contains(other))
+    streams[other] = ProcessState::instance().driver().create_stream(other);
   at::HostAllocator& pinned = *at::getHostAllocator(c10::DeviceType::CUDA);
   const c10::DataPtr buffer = pinned.allocate(size);
   pinned.record_event(
@@ -50,7 +51,7 @@ cudaError_t KeelAllocator::memcpyAsync(void* destination, int destination_device
   }
   const Stream given = to_keel(stream);
   with_torch_errors([&] {
-    copy_across(Runtime::instance().driver(),
+    copy_across(ProcessState::instance().driver(),
                 {destination_device, reinterpret_cast<Address>(destination)},
                 {source_device, reinterpret_cast<Address>(source)}, size, given, peer_access,
                 [&](DeviceId other) { return stage(size, given, other); });

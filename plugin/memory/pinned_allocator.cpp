@@ -5,16 +5,16 @@
 
 #include <algorithm>
 
+#include "plugin/compat/torch_errors.h"
+#include "plugin/compat/torch_streams.h"
 #include "plugin/memory/pinned_settings.h"
 #include "plugin/memory/torch_records.h"
-#include "plugin/runtime.h"
-#include "plugin/torch_errors.h"
-#include "plugin/torch_streams.h"
+#include "plugin/state/process_state.h"
 
 namespace keel {
 namespace {
 
-PinnedPool& pinned_pool() { return *Runtime::instance().services().pinned; }
+PinnedPool& pinned_pool() { return *ProcessState::instance().services().pinned; }
 
 /// Any device can reach the memory, so a thread that has chosen none must not open the first.
 DeviceId device_for_pinning() {
@@ -26,7 +26,7 @@ DeviceId device_for_pinning() {
 void keep_for_graph_if_capturing(Address block) {
   if (!c10::cuda::hasPrimaryContext(c10::cuda::current_device())) return;
   const Stream stream = to_keel(c10::cuda::getCurrentCUDAStream());
-  if (stream.id != StreamId{} && Runtime::instance().driver().is_capturing(stream)) {
+  if (stream.id != StreamId{} && ProcessState::instance().driver().is_capturing(stream)) {
     pinned_pool().record_stream(block, stream);
   }
 }
@@ -43,7 +43,7 @@ PinnedAllocator& PinnedAllocator::instance() {
 }
 
 c10::DataPtr PinnedAllocator::allocate(std::size_t size) {
-  Runtime::instance().check_cuda_is_usable();
+  ProcessState::instance().check_cuda_is_usable();
   const Recording::Call call(recording_, Recording::Level::STATE);
   const Address block = with_torch_errors(
       [&] { return pinned_pool().allocate(size, device_for_pinning, current_pinned_options()); });
@@ -54,7 +54,7 @@ c10::DataPtr PinnedAllocator::allocate(std::size_t size) {
 }
 
 void PinnedAllocator::free_block(void* pointer) noexcept {
-  Runtime& runtime = Runtime::instance();
+  ProcessState& runtime = ProcessState::instance();
   if (pointer == nullptr || !runtime.cuda_is_usable()) return;
   try {
     const Recording::Call call(instance().recording_, Recording::Level::ALL);
@@ -75,14 +75,14 @@ bool PinnedAllocator::record_event(void* pointer, void* context, c10::Stream str
 }
 
 void PinnedAllocator::empty_cache() {
-  if (!Runtime::instance().cuda_is_usable()) return;
+  if (!ProcessState::instance().cuda_is_usable()) return;
   with_torch_errors([] { pinned_pool().release_cached(); });
   // It has what was pinned before Keel was installed.
   native_.empty_cache();
 }
 
 at::HostStats PinnedAllocator::get_stats() {
-  Runtime::instance().check_cuda_is_usable();
+  ProcessState::instance().check_cuda_is_usable();
   pinned_pool().catch_up();
   const auto [memory, allocating, freeing, segments_by_size] = pinned_pool().figures();
   at::HostStats stats;
@@ -107,7 +107,7 @@ void PinnedAllocator::begin_allocate_to_pool(c10::MempoolId_t pool,
   TORCH_CHECK(!is_host_mem_pool(pool), "Pool (", pool.first, ", ", pool.second, ") belongs to a ",
               "HostMemPool, so no graph can capture into it. Use torch.cuda.graph_pool_handle().");
   const auto accepts = [filter = std::move(filter)](Stream stream) {
-    return filter(Runtime::instance().services().torch_cuda().to_torch(stream));
+    return filter(ProcessState::instance().services().torch_cuda().to_torch(stream));
   };
   pinned_pool().captures().begin(pool, accepts, to_keel(c10::cuda::getCurrentCUDAStream()));
 }
@@ -115,16 +115,16 @@ void PinnedAllocator::begin_allocate_to_pool(c10::MempoolId_t pool,
 // Destructors make these two calls, also in a forked child and at exit.
 
 void PinnedAllocator::end_allocate_to_pool(c10::MempoolId_t pool) {
-  if (Runtime::instance().cuda_is_usable()) pinned_pool().captures().end(pool);
+  if (ProcessState::instance().cuda_is_usable()) pinned_pool().captures().end(pool);
 }
 
 void PinnedAllocator::release_pool(c10::MempoolId_t pool) {
-  if (!Runtime::instance().cuda_is_usable()) return;
+  if (!ProcessState::instance().cuda_is_usable()) return;
   if (!pinned_pool().host_mem_pools().release(pool)) return pinned_pool().captures().release(pool);
   try {
     pinned_pool().release_cached_of(pool);
   } catch (const std::exception& error) {
-    Runtime::instance().log().warning("found as a HostMemPool was released: ", error.what());
+    ProcessState::instance().log().warning("found as a HostMemPool was released: ", error.what());
   }
 }
 
@@ -150,7 +150,7 @@ void PinnedAllocator::begin_allocate_current_thread_to_pool(c10::MempoolId_t poo
 
 void PinnedAllocator::end_allocate_current_thread_to_pool(c10::MempoolId_t pool) {
   pinned_pool().host_mem_pools().end_route(pool);
-  if (Runtime::instance().cuda_is_usable()) pinned_pool().release_cached_of(pool);
+  if (ProcessState::instance().cuda_is_usable()) pinned_pool().release_cached_of(pool);
 }
 
 #if KEEL_TORCH_SINCE(2, 14)

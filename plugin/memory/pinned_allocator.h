@@ -4,12 +4,13 @@
 
 #include <vector>
 
+#include "plugin/compat/torch_versions.h"
 #include "plugin/memory/recording.h"
-#include "plugin/torch_versions.h"
 
 namespace keel {
 
-/// PyTorch's view of the Runtime's pinned pool. It translates, and leaves every decision to that.
+/// PyTorch's view of the ProcessState's pinned pool. It translates, and leaves every decision to
+/// that.
 class PinnedAllocator final : public at::HostAllocator {
  public:
   /// Never destroyed. The first call must come while PyTorch's own allocator is installed.

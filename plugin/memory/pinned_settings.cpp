@@ -6,9 +6,9 @@
 
 #include <memory>
 
-#include "allocator/pinned_segments.h"
+#include "allocator/host/pinned_segments.h"
+#include "plugin/compat/torch_versions.h"
 #include "plugin/memory/torch_options.h"
-#include "plugin/torch_versions.h"
 #include "runtime/errors.h"
 #include "runtime/host_memory.h"
 #include "runtime/resident_pages.h"

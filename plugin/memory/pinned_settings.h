@@ -1,7 +1,7 @@
 // PyTorch's settings for pinned memory, in the pinned pool's terms.
 #pragma once
 
-#include "allocator/pinned_options.h"
+#include "allocator/host/pinned_options.h"
 
 namespace keel {
 

@@ -3,19 +3,19 @@
 
 #include <algorithm>
 
+#include "plugin/compat/torch_errors.h"
+#include "plugin/compat/torch_streams.h"
 #include "plugin/memory/keel_allocator.h"
-#include "plugin/torch_errors.h"
-#include "plugin/torch_streams.h"
 
 namespace keel {
 namespace {
 
 struct PoolState final : caching::AllocatorState {
-  PoolState(DeviceId device, CardAllocator::Checkpoint checkpoint)
+  PoolState(DeviceId device, DeviceAllocator::Checkpoint checkpoint)
       : device(device), checkpoint(std::move(checkpoint)) {}
 
   const DeviceId device;
-  const CardAllocator::Checkpoint checkpoint;
+  const DeviceAllocator::Checkpoint checkpoint;
 };
 
 SegmentPool::Source as_source(const std::shared_ptr<caching::CUDAAllocator>& allocator,
@@ -80,7 +80,7 @@ void KeelAllocator::endAllocateToPool(Index device, c10::MempoolId_t pool) {
 
 bool KeelAllocator::checkPoolLiveAllocations(Index device, c10::MempoolId_t pool,
                                              const std::unordered_set<void*>& expected) {
-  const std::vector<CardAllocator::Checkpoint::Block> live =
+  const std::vector<DeviceAllocator::Checkpoint::Block> live =
       allocators_.on(device).live_blocks(pool);
   return live.size() == expected.size() && std::ranges::all_of(live, [&](const auto& block) {
            return expected.contains(reinterpret_cast<void*>(block.address));

@@ -2,9 +2,9 @@
 
 #include <pthread.h>
 
-#include "allocator/sharing/block_exporter.h"
-#include "allocator/sharing/block_importer.h"
-#include "plugin/torch_versions.h"
+#include "allocator/ipc/block_exporter.h"
+#include "allocator/ipc/block_importer.h"
+#include "plugin/compat/torch_versions.h"
 #include "runtime/device_wide.h"
 
 namespace keel {
@@ -20,7 +20,7 @@ CloseOnFork& close_on_fork() {
 
 BlockExporter& exporter() {
   static auto* const instance = [] {
-    Runtime& runtime = Runtime::instance();
+    ProcessState& runtime = ProcessState::instance();
     auto* made = new BlockExporter(runtime.driver(), close_on_fork(),
                                    torch_versions::kIpcHandleVersion, runtime.log());
     runtime.at_exit([made] { made->stop(); });
@@ -30,23 +30,23 @@ BlockExporter& exporter() {
 }
 
 bool synchronize(DeviceId device) {
-  Runtime& runtime = Runtime::instance();
+  ProcessState& runtime = ProcessState::instance();
   return runtime.services().torch_cuda().unless_capturing(
       device, [&] { wait_for_all_streams(runtime.driver(), device); });
 }
 
 BlockImporter& importer() {
   static auto* const instance =
-      new BlockImporter(Runtime::instance().driver(), close_on_fork(), synchronize);
+      new BlockImporter(ProcessState::instance().driver(), close_on_fork(), synchronize);
   return *instance;
 }
 
 void drop(DeviceId device, const std::string& handle) noexcept {
-  if (!Runtime::instance().cuda_is_usable()) return;
+  if (!ProcessState::instance().cuda_is_usable()) return;
   try {
     importer().close(device, handle);
   } catch (const std::exception& error) {
-    Runtime::instance().log().warning("a shared tensor could not be closed: ", error.what());
+    ProcessState::instance().log().warning("a shared tensor could not be closed: ", error.what());
   }
 }
 
@@ -66,7 +66,7 @@ void ProcessSharing::withdraw_closed(DeviceId device, Tag tag) {
 }
 
 std::shared_ptr<void> ProcessSharing::open(DeviceId device, const std::string& handle) {
-  Runtime::instance().device(device);  // Keel watches for a fork and the exit from then on.
+  ProcessState::instance().device(device);  // Keel watches for a fork and the exit from then on.
   const Address start = importer().open(device, handle);
   return {reinterpret_cast<void*>(start), [device, handle](void*) { drop(device, handle); }};
 }

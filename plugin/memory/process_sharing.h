@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "allocator/sharing/ipc_counter.h"
+#include "allocator/ipc/ipc_counter.h"
 #include "plugin/memory/device_allocators.h"
 
 namespace keel {

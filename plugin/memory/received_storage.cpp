@@ -16,7 +16,7 @@ struct Received {
 /// The producer reuses the bytes once the counter is released, so the work on them must be over.
 void close_storage(void* context) noexcept {
   const std::unique_ptr<Received> received(static_cast<Received*>(context));
-  Runtime& runtime = Runtime::instance();
+  ProcessState& runtime = ProcessState::instance();
   if (!runtime.cuda_is_usable()) return;
   try {
     received->pages = nullptr;

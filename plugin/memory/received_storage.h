@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "allocator/sharing/ipc_counter.h"
+#include "allocator/ipc/ipc_counter.h"
 #include "runtime/range.h"
 
 namespace keel {

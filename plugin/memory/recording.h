@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "allocator/history.h"
+#include "allocator/observe/history.h"
 
 namespace keel {
 

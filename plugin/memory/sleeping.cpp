@@ -58,9 +58,9 @@ void KeelAllocator::sleep(const Tags& tags, bool keep) {
   std::vector<DeviceId> devices = allocators_.used();
   // A device's statistics may have been read, or its limit set, with no context on it.
   std::erase_if(devices, [this](DeviceId device) { return !allocators_.on(device).is_in_use(); });
-  // One card's kernels may be using another's memory.
+  // One GPU's kernels may be using another's memory.
   for (const DeviceId device : devices) static_cast<void>(allocators_.on(device).synchronize());
-  Runtime::instance().services().wait_for_releases();
+  ProcessState::instance().services().wait_for_releases();
   for (const DeviceId device : devices) {
     if (devices.size() > 1)
       allocators_.on(device).prepare_to_save(tags, keep, kept_by_torch(device));

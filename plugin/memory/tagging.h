@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "allocator/tag.h"
+#include "allocator/common/tag.h"
 
 namespace keel {
 

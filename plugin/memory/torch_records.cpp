@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "plugin/torch_versions.h"
+#include "plugin/compat/torch_versions.h"
 
 namespace keel {
 namespace {

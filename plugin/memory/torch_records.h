@@ -3,8 +3,8 @@
 
 #include <c10/core/CachingDeviceAllocator.h>
 
-#include "allocator/snapshot.h"
-#include "allocator/statistics.h"
+#include "allocator/core/snapshot.h"
+#include "allocator/observe/statistics.h"
 
 namespace keel {
 

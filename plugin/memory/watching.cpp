@@ -35,7 +35,7 @@ caching::AllocatorConfigInfo describe_settings() {
 }  // namespace
 
 caching::DeviceStats KeelAllocator::getDeviceStats(Index device) {
-  CardAllocator& allocator = allocators_.on(device);
+  DeviceAllocator& allocator = allocators_.on(device);
   allocator.catch_up();
   caching::DeviceStats stats = to_torch(allocator.statistics());
 #if KEEL_TORCH_SINCE(2, 12)
@@ -51,14 +51,14 @@ caching::DeviceStats KeelAllocator::getDeviceStats(Index device) {
 }
 
 void KeelAllocator::resetAccumulatedStats(Index device) {
-  CardAllocator& allocator = allocators_.on(device);
+  DeviceAllocator& allocator = allocators_.on(device);
   allocator.reset_totals();
   rejections_.reset_count(device);
   if (KEEL_TORCH_SINCE(2, 13)) pool_reservations_.at(device).reset_totals(allocator);
 }
 
 void KeelAllocator::resetPeakStats(Index device) {
-  CardAllocator& allocator = allocators_.on(device);
+  DeviceAllocator& allocator = allocators_.on(device);
   allocator.reset_peaks();
   if (KEEL_TORCH_SINCE(2, 13)) pool_reservations_.at(device).reset_peaks(allocator);
 }

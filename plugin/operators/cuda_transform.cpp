@@ -1,4 +1,4 @@
-// keel::_transform on a card, by the engine that the planner chooses.
+// keel::_transform on a GPU, by the engine that the planner chooses.
 #include <ATen/EmptyTensor.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/empty.h>
@@ -8,16 +8,16 @@
 #include <atomic>
 
 #include "ops/planner.h"
-#include "plugin/operators/card_transform.h"
+#include "plugin/compat/torch_errors.h"
+#include "plugin/compat/torch_streams.h"
 #include "plugin/operators/definitions.h"
 #include "plugin/operators/explanation.h"
+#include "plugin/operators/gpu_transform.h"
 #include "plugin/operators/out_argument.h"
 #include "plugin/operators/override_plan_cache.h"
 #include "plugin/operators/staged_transform.h"
 #include "plugin/operators/types_and_dims.h"
-#include "plugin/runtime.h"
-#include "plugin/torch_errors.h"
-#include "plugin/torch_streams.h"
+#include "plugin/state/process_state.h"
 
 namespace keel {
 namespace {
@@ -29,15 +29,15 @@ Stream current_stream() { return to_keel(c10::cuda::getCurrentCUDAStream()); }
 /// Plans take their memory from the driver, so what the caches hold can keep one from being made.
 std::shared_ptr<SharedPlan> find_or_make_plan(const PlanKey& key) {
   const Stream stream = current_stream();
-  Runtime& runtime = Runtime::instance();
-  Runtime::Device& device = runtime.device(stream.device);
+  ProcessState& runtime = ProcessState::instance();
+  ProcessState::Device& device = runtime.device(stream.device);
   try {
     return device.plans.get(key);
   } catch (const OutOfMemory&) {
     if (runtime.driver().is_capturing(stream)) throw;
   }
   device.plans.clear();
-  // Waiting for the whole card would break a capture on another stream.
+  // Waiting for the whole GPU would break a capture on another stream.
   device.events.wait_for_entries();
   device.events.flush();
   c10::cuda::CUDACachingAllocator::emptyCache();
@@ -57,7 +57,9 @@ void run(SharedPlan& plan, Launch launch, const at::Tensor& input, const at::Ten
   launch.work = work.get();
   const Stream stream = current_stream();
   if (with_torch_errors([&] { return plan.launch(launch, stream); })) {
-    Runtime::instance().device(stream.device).captured_plans.keep(plan.shared_from_this(), stream);
+    ProcessState::instance()
+        .device(stream.device)
+        .captured_plans.keep(plan.shared_from_this(), stream);
   }
 }
 
@@ -101,13 +103,13 @@ class Call {
       add(transform.dims[i], transform.lengths[i].expect_int());
     }
 
-    const KernelSite site = card_site(input.device());
+    const KernelSite site = gpu_site(input.device());
     if (input.numel() == 0 || std::ranges::count(sizes, 0) > 0) {
       choice_.reason = "there is nothing to transform";
     } else if (site.obstacle != nullptr) {
       choice_.reason = site.obstacle;
     } else {
-      choice_ = choose_engine(problem_, site.card, site.forced);
+      choice_ = choose_engine(problem_, site.gpu, site.forced);
     }
   }
 
@@ -155,13 +157,13 @@ bool lie_apart(const at::Tensor& one, const at::Tensor& other) {
 }
 
 at::Tensor transform_in_own_layout(const at::Tensor& input, const Transform& transform) {
-  return transform_on_card(input, transform, OutputLayout(input, transform));
+  return transform_on_gpu(input, transform, OutputLayout(input, transform));
 }
 
 }  // namespace
 
-at::Tensor transform_on_card(const at::Tensor& input, const Transform& transform,
-                             const OutputLayout& layout) {
+at::Tensor transform_on_gpu(const at::Tensor& input, const Transform& transform,
+                            const OutputLayout& layout) {
   const Call call(input, transform, c10::asIntArrayRefUnchecked(layout.sizes),
                   c10::asIntArrayRefUnchecked(layout.strides));
   if (!call.has_kernels()) return call.run_cufft(layout);
@@ -170,8 +172,8 @@ at::Tensor transform_on_card(const at::Tensor& input, const Transform& transform
   return output;
 }
 
-void transform_on_card_into(const at::Tensor& input, const Transform& transform,
-                            const at::Tensor& output) {
+void transform_on_gpu_into(const at::Tensor& input, const Transform& transform,
+                           const at::Tensor& output) {
   const Call call(input, transform, output.sizes(), output.strides());
   const bool is_itself = input.const_data_ptr() == output.const_data_ptr() &&
                          input.dtype() == output.dtype() && input.sizes() == output.sizes() &&
@@ -189,25 +191,25 @@ std::size_t kernel_passes_on_gpu(const at::Tensor& input, const Transform& trans
       .kernel_passes();
 }
 
-KernelSite card_site(c10::Device card) {
+KernelSite gpu_site(c10::Device gpu) {
   // Every transform comes through here before it looks for a plan.
-  adopt_torch_plan_limit(card.index());
-  const Runtime::Device& device = Runtime::instance().device(card.index());
+  adopt_torch_plan_limit(gpu.index());
+  const ProcessState::Device& device = ProcessState::instance().device(gpu.index());
   const char* const obstacle = device.can_compile_kernels
                                    ? why_no_kernels(device.properties)
-                                   : "PyTorch's NVRTC is older than this card";
+                                   : "PyTorch's NVRTC is older than this GPU";
   return {obstacle, device.properties, kernels_are_forced};
 }
 
-void launch_on_card(const PlanKey& key, const Launch& launch, const at::Tensor& input,
-                    const at::Tensor& output) {
+void launch_on_gpu(const PlanKey& key, const Launch& launch, const at::Tensor& input,
+                   const at::Tensor& output) {
   const c10::cuda::CUDAGuard on_device(input.device());
   run(*get_plan(key), launch, input, output);
 }
 
-bool is_capturing(c10::Device card) {
-  return Runtime::instance().driver().is_capturing(
-      to_keel(c10::cuda::getCurrentCUDAStream(card.index())));
+bool is_capturing(c10::Device gpu) {
+  return ProcessState::instance().driver().is_capturing(
+      to_keel(c10::cuda::getCurrentCUDAStream(gpu.index())));
 }
 
 void force_kernels(bool enabled) { kernels_are_forced = enabled; }

@@ -7,9 +7,9 @@
 
 #include <mutex>
 
+#include "plugin/compat/torch_versions.h"
 #include "plugin/operators/definitions.h"
 #include "plugin/operators/transform.h"
-#include "plugin/torch_versions.h"
 
 namespace keel {
 namespace {

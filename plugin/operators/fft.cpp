@@ -6,11 +6,11 @@
 
 #include <algorithm>
 
-#include "plugin/operators/card_transform.h"
+#include "plugin/operators/gpu_transform.h"
 #include "plugin/operators/out_argument.h"
 #include "plugin/operators/result_types.h"
 #include "plugin/operators/symbolic_sizes.h"
-#include "plugin/runtime.h"
+#include "plugin/state/process_state.h"
 
 namespace keel {
 namespace {
@@ -51,7 +51,7 @@ void complete(Transform& transform, const Fft& fft, const at::Tensor& input, Nor
 
 /// `transform` has its dims and lengths.
 at::Tensor apply(const Fft& fft, at::Tensor input, Transform transform, const FftOptions& options) {
-  Runtime::instance().check_usable();
+  ProcessState::instance().check_usable();
   complete(transform, fft, input, options.norm);
   if (options.out != nullptr) check_out(fft.name, input, *options.out, writes_real(fft.kind));
   if (transform.dims.empty()) {

@@ -1,4 +1,4 @@
-// Where Keel's kernels run for a tensor: on its card or, in tests, in an emulator on the CPU.
+// Where Keel's kernels run for a tensor: on its GPU or, in tests, in an emulator on the CPU.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -11,7 +11,7 @@ struct KernelSite {
   static KernelSite of(const at::Tensor& tensor);
 
   const char* obstacle = nullptr;  ///< Why none can run, or null.
-  DeviceProperties card{};
+  DeviceProperties gpu{};
   bool forced = false;  ///< They take even the small work that would not repay compiling.
 };
 

@@ -4,9 +4,9 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/core/GradMode.h>
 
-#include "plugin/operators/card_transform.h"
 #include "plugin/operators/derivatives.h"
 #include "plugin/operators/explanation.h"
+#include "plugin/operators/gpu_transform.h"
 
 namespace keel {
 namespace {
@@ -40,7 +40,7 @@ bool transform_straight_into(const at::Tensor& input, const Transform& transform
   }
   out.unsafeGetTensorImpl()->bump_version();
   const at::AutoDispatchBelowADInplaceOrView untracked;
-  transform_on_card_into(input, transform, out);
+  transform_on_gpu_into(input, transform, out);
   return true;
 }
 

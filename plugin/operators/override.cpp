@@ -12,7 +12,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "plugin/operators/card_transform.h"
+#include "plugin/operators/gpu_transform.h"
 #include "plugin/operators/out_argument.h"
 #include "plugin/operators/override_plan_cache.h"
 #include "plugin/operators/result_types.h"
@@ -48,8 +48,8 @@ struct Request {
   }
 
   at::Tensor result() const {
-    return transform_on_card(input, transform,
-                             OutputLayout(input, transform, torch_order(input, transform)));
+    return transform_on_gpu(input, transform,
+                            OutputLayout(input, transform, torch_order(input, transform)));
   }
 
   /// `out` is on the input's device.
@@ -57,10 +57,10 @@ struct Request {
     const OutputLayout layout(input, transform, torch_order(input, transform));
     const c10::IntArrayRef sizes = c10::asIntArrayRefUnchecked(layout.sizes);
     if (out.sizes() == sizes && out.dtype() == layout.options.dtype()) {
-      transform_on_card_into(input, transform, out);
+      transform_on_gpu_into(input, transform, out);
       return out;
     }
-    const at::Tensor whole = transform_on_card(input, transform, layout);
+    const at::Tensor whole = transform_on_gpu(input, transform, layout);
     if (at::native::resize_output(out, sizes) && transform.kind != Kind::real_to_complex) {
       out.as_strided_(sizes, whole.strides());
     }

@@ -2,7 +2,7 @@
 
 namespace keel {
 
-/// Sends torch.fft's work on cards to Keel, or back to PyTorch. Returns the earlier setting.
+/// Sends torch.fft's work on GPUs to Keel, or back to PyTorch. Returns the earlier setting.
 bool override_torch_fft(bool enabled);
 
 }  // namespace keel

@@ -9,7 +9,7 @@
 #include <array>
 #include <limits>
 
-#include "plugin/runtime.h"
+#include "plugin/state/process_state.h"
 
 namespace keel {
 namespace {
@@ -28,7 +28,7 @@ struct TorchLimit {
 constinit std::array<TorchLimit, kDeviceSlots> torch_limits;
 const std::atomic<bool>* override_switch = nullptr;
 
-PlanCache& plans(at::DeviceIndex device) { return Runtime::instance().device(device).plans; }
+PlanCache& plans(at::DeviceIndex device) { return ProcessState::instance().device(device).plans; }
 
 void adopt(at::DeviceIndex device, std::int64_t limit) {
   plans(device).set_count_limit(limit == kTorchNoLimit ? PlanCache::kUnlimited : limit);
@@ -80,7 +80,7 @@ void expect_torch_plan_limits() {
 void adopt_torch_plan_limit(std::int64_t device) {
   TorchLimit& known = torch_limits.at(device);
   if (!known.may_have_changed || !*override_switch) return;
-  Runtime::instance().check_cuda_is_usable();
+  ProcessState::instance().check_cuda_is_usable();
   const auto index = static_cast<at::DeviceIndex>(device);
   const std::int64_t limit = at::native::_cufft_get_plan_cache_max_size(index);
   if (limit != known.adopted) adopt(index, limit);

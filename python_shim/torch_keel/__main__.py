@@ -11,12 +11,12 @@ def main() -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser(
         "doctor",
-        help="check the installation, the cards and the settings",
+        help="check the installation, the GPUs and the settings",
         epilog="It exits with 1 if anything is wrong.",
     )
     replay = commands.add_parser(
         "replay",
-        help="run a snapshot's allocations through each strategy, on a simulated card",
+        help="run a snapshot's allocations through each strategy, on a simulated GPU",
         epilog="It exits with 1 if the job does not fit under paged, and with 2 after an error.",
     )
     replay.add_argument(
@@ -25,7 +25,7 @@ def main() -> int:
         help="what torch.cuda.memory._dump_snapshot wrote, as it is or compressed with gzip or xz",
     )
     replay.add_argument(
-        "--limit", metavar="SIZE", help="the most that may be held of each card, such as 40GiB"
+        "--limit", metavar="SIZE", help="the most that may be held of each GPU, such as 40GiB"
     )
     replay.add_argument("--json", action="store_true", help="print the figures as JSON")
     replay.add_argument(

@@ -1,4 +1,4 @@
-"""What a plan cache says about its plans. None of it keeps a plan on the card."""
+"""What a plan cache says about its plans. None of it keeps a plan on the GPU."""
 
 import threading
 import weakref

@@ -66,7 +66,7 @@ def after(fn: Callable[[], _Result], stream: torch.Stream | None = None) -> Futu
     """Call `fn()` after the stream's queued work, and return the future of its result.
 
     Callbacks run one at a time on a thread of Keel's, in order for each stream, with that stream's
-    device current. If the card fails, the future has its error and `fn` is not called.
+    device current. If the GPU fails, the future has its error and `fn` is not called.
     """
     if not callable(fn):
         raise TypeError(f"{fn!r} is not callable.")

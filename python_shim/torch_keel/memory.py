@@ -1,4 +1,4 @@
-"""What Keel's pools hold, and giving the card's memory back while tensors keep their addresses."""
+"""What Keel's pools hold, and giving the GPU's memory back while tensors keep their addresses."""
 
 import contextlib
 import ctypes
@@ -93,7 +93,7 @@ def sleep(tags: str | Iterable[str] | None = None, keep: bool = True) -> None:
 
 
 def wake(tags: str | Iterable[str] | None = None, release_host: bool = False) -> None:
-    """Put some tags, or all, back on the card. Those that do not fit stay asleep, and it raises.
+    """Put some tags, or all, back on the GPU. Those that do not fit stay asleep, and it raises.
 
     Their host buffers are kept for the next sleep, unless `release_host` is set.
     """

@@ -1,4 +1,4 @@
-// CudaDriver's description of a card, and its calls on memory.
+// CudaDriver's description of a GPU, and its calls on memory.
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -34,7 +34,7 @@ CUmemAllocationProp page_properties(const DriverApi& api, DeviceId device) {
   properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
   properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
   properties.location.id = device;
-  // Network cards can read cudaMalloc's memory, and collectives count on that.
+  // Network adapters can read cudaMalloc's memory, and collectives count on that.
   properties.allocFlags.gpuDirectRDMACapable = static_cast<unsigned char>(
       attribute(api, device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED));
   // A tensor may be sent to another process long after its pages were made.

@@ -53,10 +53,10 @@ void DriverApi::check(CUresult result, std::string_view call) const {
                                  result, ", from ", call, ')'));
 }
 
-bool card_seems_present() {
+bool gpu_seems_present() {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   if (visible != nullptr && (*visible == '\0' || *visible == '-')) return false;
-  // The second node is WSL's, and the third exists before anything has opened the card.
+  // The second node is WSL's, and the third exists before anything has opened the GPU.
   for (const char* node : {"/dev/nvidiactl", "/dev/dxg", "/proc/driver/nvidia/gpus"}) {
     if (access(node, F_OK) == 0) return true;
   }

@@ -90,8 +90,8 @@ struct DriverApi {
   void check(CUresult result, std::string_view call) const;
 };
 
-/// Whether this process appears to have a card. Unlike counting the devices, it does not
+/// Whether this process appears to have a GPU. Unlike counting the devices, it does not
 /// initialise CUDA, after which a forked child could not use it.
-bool card_seems_present();
+bool gpu_seems_present();
 
 }  // namespace keel

@@ -4,7 +4,7 @@
 
 namespace keel {
 
-/// The simulated card was asked for something that a real one would fault on, or would let
+/// The simulated GPU was asked for something that a real one would fault on, or would let
 /// corrupt memory silently. It always means a bug in the caller.
 class Misuse : public Error {
   using Error::Error;

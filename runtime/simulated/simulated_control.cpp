@@ -4,42 +4,42 @@
 namespace keel {
 
 void SimulatedDriver::destroy_stream(Stream stream) {
-  on(stream.device, [&](Card& card) { card.streams.destroy_stream(stream.id); });
+  on(stream.device, [&](Gpu& gpu) { gpu.streams.destroy_stream(stream.id); });
 }
 
 void SimulatedDriver::launch(Stream stream, Address start, std::size_t size) {
-  on(stream.device, [&](Card&) {
+  on(stream.device, [&](Gpu&) {
     if (size > 0) require_on({stream.device, start});
     touch(stream, {start, size});
   });
 }
 
 void SimulatedDriver::write(Range addresses, std::byte value) {
-  on(0, [&](Card&) { bytes_.write(physical(addresses), {{{addresses.size, value}}}); });
+  on(0, [&](Gpu&) { bytes_.write(physical(addresses), {{{addresses.size, value}}}); });
 }
 
 void SimulatedDriver::finish(Stream stream) {
-  on(stream.device, [&](Card& card) { card.streams.finish(stream.id); });
+  on(stream.device, [&](Gpu& gpu) { gpu.streams.finish(stream.id); });
   pass_time(std::chrono::microseconds(100));
 }
 
 void SimulatedDriver::stall(Stream stream) {
-  on(stream.device, [&](Card& card) { card.streams.stall(stream.id); });
+  on(stream.device, [&](Gpu& gpu) { gpu.streams.stall(stream.id); });
 }
 
 void SimulatedDriver::use_green_context(DeviceId device, bool green) {
-  on(device, [&](Card& card) { card.streams.use_green_context(green); });
+  on(device, [&](Gpu& gpu) { gpu.streams.use_green_context(green); });
 }
 
 void SimulatedDriver::begin_capture(Stream stream, bool blocking) {
-  on(stream.device, [&](Card& card) {
-    card.streams.begin_capture(stream.id, blocking);
+  on(stream.device, [&](Gpu& gpu) {
+    gpu.streams.begin_capture(stream.id, blocking);
     ++graph_count_;
   });
 }
 
 void SimulatedDriver::end_capture(Stream stream) {
-  on(stream.device, [&](Card& card) { card.streams.end_capture(stream.id); });
+  on(stream.device, [&](Gpu& gpu) { gpu.streams.end_capture(stream.id); });
 }
 
 void SimulatedDriver::instantiate_graph() {
@@ -53,35 +53,35 @@ void SimulatedDriver::pass_time(std::chrono::nanoseconds duration) {
 }
 
 void SimulatedDriver::claim(Stream stream, Address start, std::size_t size) {
-  on(stream.device, [&](Card& card) {
-    const SimulatedStreams::Work next{{start, size}, card.memory.physical({start, size})};
-    require(!card.streams.other_stream_touches(stream.id, next.physical),
+  on(stream.device, [&](Gpu& gpu) {
+    const SimulatedStreams::Work next{{start, size}, gpu.memory.physical({start, size})};
+    require(!gpu.streams.other_stream_touches(stream.id, next.physical),
             "reused memory under another stream's queued work");
-    require(!card.streams.may_overlap_alias(stream.id, next),
+    require(!gpu.streams.may_overlap_alias(stream.id, next),
             "reused memory at another address, where two kernels may overlap");
-    card.memory.claim({start, size});
+    gpu.memory.claim({start, size});
   });
 }
 
 void SimulatedDriver::unclaim(DeviceId device, Address start) {
-  on(device, [&](Card& card) { card.memory.unclaim(start); });
+  on(device, [&](Gpu& gpu) { gpu.memory.unclaim(start); });
 }
 
 void SimulatedDriver::launch_on_pinned(Stream stream, Range addresses) {
-  on(stream.device, [&](Card& card) {
-    card.streams.launch(stream.id, {addresses, pinned_.physical(addresses)});
+  on(stream.device, [&](Gpu& gpu) {
+    gpu.streams.launch(stream.id, {addresses, pinned_.physical(addresses)});
   });
 }
 
 void SimulatedDriver::claim_pinned(Range addresses) {
-  on(0, [&](Card&) {
+  on(0, [&](Gpu&) {
     require_unused(addresses, "reused pinned memory under queued work");
     pinned_.claim(addresses);
   });
 }
 
 void SimulatedDriver::unclaim_pinned(Address start) {
-  on(0, [&](Card&) { pinned_.unclaim(start); });
+  on(0, [&](Gpu&) { pinned_.unclaim(start); });
 }
 
 void SimulatedDriver::inject(Call call, Failure failure, std::size_t successes) {
@@ -113,19 +113,19 @@ std::size_t SimulatedDriver::blocking_frees() const {
 }
 
 bool SimulatedDriver::has_context(DeviceId device) {
-  return on(device, [](Card& card) { return card.has_context; });
+  return on(device, [](Gpu& gpu) { return gpu.has_context; });
 }
 
 std::vector<SimulatedBytes::Run> SimulatedDriver::contents(Range addresses) {
-  return on(0, [&](Card&) { return bytes_.read(physical(addresses)); });
+  return on(0, [&](Gpu&) { return bytes_.read(physical(addresses)); });
 }
 
 std::size_t SimulatedDriver::host_page_bytes(DeviceId device) {
-  return on(device, [](Card& card) { return card.memory.used_on_host(); });
+  return on(device, [](Gpu& gpu) { return gpu.memory.used_on_host(); });
 }
 
 std::size_t SimulatedDriver::take_peak(DeviceId device) {
-  return on(device, [](Card& card) { return card.memory.take_peak(); });
+  return on(device, [](Gpu& gpu) { return gpu.memory.take_peak(); });
 }
 
 std::size_t SimulatedDriver::pinned_bytes() const {
@@ -134,22 +134,22 @@ std::size_t SimulatedDriver::pinned_bytes() const {
 }
 
 std::size_t SimulatedDriver::mapping_count(DeviceId device) {
-  return on(device, [](Card& card) { return card.memory.mapping_count(); });
+  return on(device, [](Gpu& gpu) { return gpu.memory.mapping_count(); });
 }
 
 bool SimulatedDriver::is_mapped(Address address) {
   return on(SimulatedMemory::device_of(address),
-            [&](Card& card) { return card.memory.is_mapped(address); });
+            [&](Gpu& gpu) { return gpu.memory.is_mapped(address); });
 }
 
 bool SimulatedDriver::share_memory(DeviceId device, Range one, Range other) {
-  return on(device, [&](Card& card) {
-    return overlap(card.memory.physical(one), card.memory.physical(other));
+  return on(device, [&](Gpu& gpu) {
+    return overlap(gpu.memory.physical(one), gpu.memory.physical(other));
   });
 }
 
 bool SimulatedDriver::peer_can_access(DeviceId device, Range addresses, DeviceId peer) {
-  return on(device, [&](Card& card) { return card.memory.is_granted(addresses, peer); });
+  return on(device, [&](Gpu& gpu) { return gpu.memory.is_granted(addresses, peer); });
 }
 
 std::vector<std::string> SimulatedDriver::misuses() const {

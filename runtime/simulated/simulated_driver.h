@@ -14,7 +14,7 @@
 
 namespace keel {
 
-struct SimulatedCards {
+struct SimulatedGpus {
   int count = 1;
   DeviceProperties properties{80_GiB, 2_MiB, 90, 227_KiB};
   bool can_record_device = true;
@@ -24,9 +24,9 @@ struct SimulatedCards {
   const char* refuses_pages = "";
 };
 
-/// A Driver with no card behind it, which checks its caller.
+/// A Driver with no GPU behind it, which checks its caller.
 ///
-/// Whatever would fault or corrupt memory on a card throws Misuse, and is also listed in
+/// Whatever would fault or corrupt memory on a GPU throws Misuse, and is also listed in
 /// `misuses`, since a caller that may not throw would swallow it. Streams and the clock advance
 /// only when told to, or when waited for. A copy or a fill changes the bytes as it is queued.
 class SimulatedDriver : public Driver {
@@ -60,9 +60,9 @@ class SimulatedDriver : public Driver {
   /// `out_of_memory` applies to the calls that allocate or create memory, and to `map`.
   enum class Failure { out_of_memory, error };
 
-  explicit SimulatedDriver(SimulatedCards cards = {});
+  explicit SimulatedDriver(SimulatedGpus gpus = {});
 
-  int device_count() override { return cards_.count; }
+  int device_count() override { return gpus_.count; }
   int cuda_version() override { return 13000; }
   DeviceProperties properties(DeviceId device) override;
   std::string name(DeviceId device) override;
@@ -111,7 +111,7 @@ class SimulatedDriver : public Driver {
   std::optional<std::uint64_t> graph_count() override;
   Time now() override;
 
-  // What a program does with its card.
+  // What a program does with its GPU.
 
   Stream create_stream() { return create_stream(0); }
   void destroy_stream(Stream stream);
@@ -154,7 +154,7 @@ class SimulatedDriver : public Driver {
   std::vector<SimulatedBytes::Run> contents(Range addresses);
   std::size_t pinned_bytes() const;
   std::size_t host_page_bytes(DeviceId device = 0);
-  /// The most of the card's memory that was in use since the last call.
+  /// The most of the GPU's memory that was in use since the last call.
   std::size_t take_peak(DeviceId device = 0);
   std::size_t mapping_count(DeviceId device = 0);
   bool is_mapped(Address address);
@@ -163,7 +163,7 @@ class SimulatedDriver : public Driver {
   std::vector<std::string> misuses() const;
 
  private:
-  struct Card {
+  struct Gpu {
     SimulatedMemory memory;
     SimulatedStreams streams;
     bool has_context = false;
@@ -173,7 +173,7 @@ class SimulatedDriver : public Driver {
     std::size_t at_count;
   };
 
-  /// Runs `action` on a card under the lock, and notes any misuse.
+  /// Runs `action` on a GPU under the lock, and notes any misuse.
   template <typename Action>
   auto on(DeviceId device, Action action);
   /// The same for a driver call, which is counted and may have been told to fail.
@@ -187,9 +187,9 @@ class SimulatedDriver : public Driver {
   std::vector<Range> touch(Stream stream, Range addresses);
   void require_on(Location where) const;
 
-  const SimulatedCards cards_;
+  const SimulatedGpus gpus_;
   mutable std::mutex mutex_;
-  std::vector<Card> devices_;
+  std::vector<Gpu> devices_;
   SimulatedMemory pinned_;
   SimulatedBytes bytes_;
   std::map<Call, std::size_t> counts_;
@@ -204,7 +204,7 @@ template <typename Action>
 auto SimulatedDriver::on(DeviceId device, Action action) {
   const std::lock_guard lock(mutex_);
   try {
-    require(device >= 0 && device < cards_.count, "there is no such device");
+    require(device >= 0 && device < gpus_.count, "there is no such device");
     return action(devices_[device]);
   } catch (const Misuse& misuse) {
     misuses_.emplace_back(misuse.what());

@@ -62,7 +62,7 @@ void SimulatedMemory::free_segment(Address start) {
 }
 
 Address SimulatedMemory::reserve(std::size_t size) {
-  require(granularity_ > 0, "this card has no virtual memory");
+  require(granularity_ > 0, "this GPU has no virtual memory");
   require(size > 0 && size % granularity_ == 0, "a reservation is not whole pages");
   next_address_ = round_up(next_address_, granularity_);
   reservations_[next_address_] = {size};
@@ -76,7 +76,7 @@ void SimulatedMemory::unreserve(Range addresses) {
 }
 
 std::optional<PageHandle> SimulatedMemory::create(std::size_t size, bool on_host) {
-  require(granularity_ > 0, "this card has no virtual memory");
+  require(granularity_ > 0, "this GPU has no virtual memory");
   require(size > 0 && size % granularity_ == 0, "a page is not a multiple of the granularity");
   return take(size, on_host);
 }

@@ -14,7 +14,7 @@ namespace keel {
 
 bool overlap(const std::vector<Range>& some, const std::vector<Range>& others);
 
-/// One simulated card's pages and page table, and the blocks that are said to live in them.
+/// One simulated GPU's pages and page table, and the blocks that are said to live in them.
 /// Addresses and handles differ between devices, which exposes a wrong device.
 class SimulatedMemory {
  public:

@@ -13,7 +13,7 @@
 
 namespace keel {
 
-/// One simulated card's streams and events. Work stays queued until it is told to finish.
+/// One simulated GPU's streams and events. Work stays queued until it is told to finish.
 class SimulatedStreams {
  public:
   /// A kernel, known by the bytes that it touches.
@@ -25,7 +25,7 @@ class SimulatedStreams {
   explicit SimulatedStreams(DeviceId device);
 
   StreamId create_stream();
-  /// Work that is queued still runs, as on a real card.
+  /// Work that is queued still runs, as on a real GPU.
   void destroy_stream(StreamId stream);
   void launch(StreamId stream, Work work);
   void serialize(StreamId stream);

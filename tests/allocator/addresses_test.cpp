@@ -15,7 +15,7 @@ class AddressTest : public EachStrategyTest {
   /// Allocates there, has the simulated driver check the block, and frees it.
   void expect_room_at(Range block) {
     allocator.allocate_at(block, compute);
-    card.claim(compute, block.start, block.size);
+    gpu.claim(compute, block.start, block.size);
     EXPECT_TRUE(is_refused(block, compute));
     free(allocate(block.size));
     free(block);

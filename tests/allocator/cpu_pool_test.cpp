@@ -1,4 +1,4 @@
-#include "allocator/cpu_pool.h"
+#include "allocator/host/cpu_pool.h"
 
 #include <gtest/gtest.h>
 

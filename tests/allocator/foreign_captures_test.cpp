@@ -1,5 +1,5 @@
 // Captures that PyTorch did not start, and what passes between the streams of one that it did.
-#include "allocator/copy.h"
+#include "allocator/device/copy.h"
 #include "tests/support/allocator_test.h"
 
 namespace keel {
@@ -11,37 +11,37 @@ using ForeignCaptureTest = EachStrategyTest;
 
 TEST_P(ForeignCaptureTest, WhatItAllocatesNeverServesAnythingOutsideACaptureOfItsStream) {
   use_and_free(64_MiB, foreign);
-  card.begin_capture(foreign);
+  gpu.begin_capture(foreign);
   const Range temporary = use_and_free(64_MiB, foreign);
-  card.end_capture(foreign);
+  gpu.end_capture(foreign);
   allocator.empty_cache();
   for (const Stream stream : {compute, foreign}) {
     EXPECT_FALSE(share_memory(temporary, allocate(256_MiB, stream)));
   }
   EXPECT_THROW(allocate(512_MiB), OutOfMemory);
   launch(compute, temporary);
-  card.finish(compute);
-  card.begin_capture(foreign);
+  gpu.finish(compute);
+  gpu.begin_capture(foreign);
   EXPECT_EQ(use_and_free(64_MiB, foreign).start, temporary.start);
-  card.end_capture(foreign);
+  gpu.end_capture(foreign);
 }
 
 TEST_P(ForeignCaptureTest, OneOnAStreamThatKeelHasNeverSeenSurvivesEverything) {
   use_and_free(400_MiB, compute);
-  card.finish(compute);
-  card.begin_capture(foreign);
+  gpu.finish(compute);
+  gpu.begin_capture(foreign);
   use_and_free(400_MiB, copy);
   use_and_free(800_MiB, compute);
   allocator.empty_cache();
   EXPECT_EQ(held(), 0);
-  card.end_capture(foreign);
+  gpu.end_capture(foreign);
 }
 
 TEST_P(ForeignCaptureTest, TheBodyOfAConditionalNodeKeepsItsMemory) {
   begin_capture(kTorchGraph, copy);
-  card.begin_capture(foreign);
+  gpu.begin_capture(foreign);
   const Range temporary = use_and_free(64_MiB, foreign);
-  card.end_capture(foreign);
+  gpu.end_capture(foreign);
   end_capture(kTorchGraph, copy);
   EXPECT_FALSE(share_memory(temporary, allocate(64_MiB)));
 }
@@ -60,7 +60,7 @@ TEST_P(ForeignCaptureTest, ARouteMayEndAndBeginAgainInMidCapture) {
 TEST_P(ForeignCaptureTest, ACaptureOfPyTorchsThatHasFailedIsNotTakenForOne) {
   allocator.begin_routing(
       kTorchGraph, [](StreamId) { return false; }, copy);
-  card.begin_capture(copy);
+  gpu.begin_capture(copy);
   use_and_free(64_MiB, copy);
   end_capture(kTorchGraph, copy);
   allocator.empty_cache();
@@ -70,10 +70,10 @@ TEST_P(ForeignCaptureTest, ACaptureOfPyTorchsThatHasFailedIsNotTakenForOne) {
 TEST_P(ForeignCaptureTest, OnlyAGraphOfPyTorchsKeepsAnOwnerAndUntilItsPoolIsReleased) {
   const auto owner = std::make_shared<int>();
   begin_capture(kTorchGraph, copy);
-  card.begin_capture(foreign);
+  gpu.begin_capture(foreign);
   EXPECT_FALSE(allocator.keep_with_graph(foreign, owner));
   EXPECT_TRUE(allocator.keep_with_graph(copy, owner));
-  card.end_capture(foreign);
+  gpu.end_capture(foreign);
   end_capture(kTorchGraph, copy);
   EXPECT_EQ(owner.use_count(), 2);
   allocator.release_pool(kTorchGraph);
@@ -86,7 +86,7 @@ class CapturedStreamsTest : public AllocatorTest {
  protected:
   Range free_after_use_on_a_side_stream() {
     const Range block = allocate(kPage, compute);
-    card.order_after(copy, compute);
+    gpu.order_after(copy, compute);
     launch(copy, block);
     allocator.record_stream(block.start, copy, events);
     free(block);
@@ -100,9 +100,9 @@ TEST_F(CapturedStreamsTest, ARecordedBlockIsReusedOnceItsStreamsHaveJoinedIfThat
     const PoolId graph{1 + asked, 0};
     begin_capture(graph, compute);
     const Range block = free_after_use_on_a_side_stream();
-    card.launch(compute);
+    gpu.launch(compute);
     EXPECT_FALSE(share_memory(block, allocate(kPage)));
-    card.order_after(compute, copy);
+    gpu.order_after(compute, copy);
     EXPECT_EQ(share_memory(block, allocate(kPage)), asked);
     end_capture(graph, compute);
   }
@@ -113,12 +113,12 @@ TEST_F(CapturedStreamsTest, NothingIsQueuedOnTheDefaultStreamWhileABlockingStrea
   for (Range& block : blocks) block = allocate(kPage, {});
   for (std::size_t i = 0; i < blocks.size(); i += 2) free(blocks[i]);
   free(allocate(8 * kPage, {}));
-  const std::size_t before = card.count(Call::serialize);
-  card.begin_capture(foreign, /*blocking=*/true);
+  const std::size_t before = gpu.count(Call::serialize);
+  gpu.begin_capture(foreign, /*blocking=*/true);
   allocate(kPage, {});
-  card.end_capture(foreign);
+  gpu.end_capture(foreign);
   allocate(kPage, {});
-  EXPECT_EQ(card.count(Call::serialize), before + 1);
+  EXPECT_EQ(gpu.count(Call::serialize), before + 1);
 }
 
 TEST_F(CapturedStreamsTest, ABlockThatWasNeverJoinedComesBackAfterTheCapture) {
@@ -132,22 +132,22 @@ TEST_F(CapturedStreamsTest, ABlockThatWasNeverJoinedComesBackAfterTheCapture) {
 }
 
 TEST_F(CapturedStreamsTest, ACopyBetweenDevicesWithoutPeerAccessCanBeCaptured) {
-  CardAllocator other(card, 1, other_events, policy);
-  const Stream helper = card.create_stream(1);
+  DeviceAllocator other(gpu, 1, other_events, policy);
+  const Stream helper = gpu.create_stream(1);
   const Location here{0, allocate(1_MiB).start};
   const Location there{1, other.allocate(1_MiB, helper)};
-  const Address buffer = card.allocate_pinned(0, 1_MiB).value();
+  const Address buffer = gpu.allocate_pinned(0, 1_MiB).value();
   auto value = std::byte{1};
   for (const auto& [to, from] : {std::pair(there, here), {here, there}}) {
-    card.write({from.address, 1_MiB}, value <<= 1);
-    card.begin_capture(compute);
-    copy_across(card, to, from, 1_MiB, compute, /*has_peer_access=*/false, [&](DeviceId device) {
+    gpu.write({from.address, 1_MiB}, value <<= 1);
+    gpu.begin_capture(compute);
+    copy_across(gpu, to, from, 1_MiB, compute, /*has_peer_access=*/false, [&](DeviceId device) {
       EXPECT_EQ(device, 1);
       return Staging{buffer, helper};
     });
-    EXPECT_EQ(card.capture_ancestors(compute).size(), 4) << "a read and a write for each copy";
-    card.end_capture(compute);
-    EXPECT_EQ(card.contents({to.address, 1_MiB}).at(0).value, value);
+    EXPECT_EQ(gpu.capture_ancestors(compute).size(), 4) << "a read and a write for each copy";
+    gpu.end_capture(compute);
+    EXPECT_EQ(gpu.contents({to.address, 1_MiB}).at(0).value, value);
   }
 }
 

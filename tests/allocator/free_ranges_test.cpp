@@ -1,5 +1,5 @@
 // The two structures of the hit path, against the standard library's.
-#include "allocator/free_ranges.h"
+#include "allocator/common/free_ranges.h"
 
 #include <gtest/gtest.h>
 

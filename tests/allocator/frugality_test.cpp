@@ -20,8 +20,8 @@ class FrugalityTest : public AllocatorTest, public testing::WithParamInterface<i
     EXPECT_LE(end.reserved_bytes.peak(), share * end.requested_bytes.peak() + 64_MiB + and_also);
   }
   std::size_t calls_on_pages() const {
-    return card.count(Call::create_page) + card.count(Call::map) + card.count(Call::unmap) +
-           card.count(Call::release_page);
+    return gpu.count(Call::create_page) + gpu.count(Call::map) + gpu.count(Call::unmap) +
+           gpu.count(Call::release_page);
   }
 
   /// Forward, keeping each layer's activation, and backward, leaving each layer's gradient. As in a
@@ -76,7 +76,7 @@ TEST_P(FrugalityTest, ThePlacesKeptForALoopAreGivenUpWhenMemoryIsShort) {
   free(output);
   allocator.set_limit(held());
   allocate(held() - PagedPool::kKeptForSmallBlocks - 2_MiB);
-  EXPECT_EQ(card.count(Call::wait), 0);
+  EXPECT_EQ(gpu.count(Call::wait), 0);
 }
 
 TEST_P(FrugalityTest, StepsOfVaryingShapeHoldLittleMoreThanTheirPeak) {

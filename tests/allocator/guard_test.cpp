@@ -20,7 +20,7 @@ class GuardTest : public Findings, public AllocatorTest {
                         found_stack = where;
                       })) {}
 
-  bool faults(Address address) { return !card.is_mapped(address); }
+  bool faults(Address address) { return !gpu.is_mapped(address); }
 };
 
 TEST_F(GuardTest, TheAddressesAfterABlockAndAFreedBlockAreUnmapped) {
@@ -43,7 +43,7 @@ TEST_F(GuardTest, WritingAllOfABlockIsNoFinding) {
   for (const std::size_t size :
        {2_MiB, std::size_t{1}, 2_MiB - 512, std::size_t{1000}, std::size_t{999}}) {
     const Range block = allocate(size);
-    card.write(block, std::byte{1});
+    gpu.write(block, std::byte{1});
     free(block);
   }
   EXPECT_TRUE(findings.empty());
@@ -52,7 +52,7 @@ TEST_F(GuardTest, WritingAllOfABlockIsNoFinding) {
 TEST_F(GuardTest, SmallMemoryServesAgainAtANewAddressAndLargeMemoryGoesBack) {
   const Range first = use_and_free(1000, compute);
   EXPECT_NE(use_and_free(1000, compute).start, first.start);
-  EXPECT_EQ(card.count(Call::create_page), 1);
+  EXPECT_EQ(gpu.count(Call::create_page), 1);
   use_and_free(GuardPool::kLargestKept + 1, compute);
   EXPECT_EQ(held(), 2_MiB);
   allocator.empty_cache();
@@ -64,7 +64,7 @@ TEST_F(GuardTest, ASmallOverwriteIsFoundAtTheFreeWithTheBlocksStack) {
   const Stack allocated_at = stack = std::make_shared<int>();
   const Range block = allocate(1000);
   stack = std::make_shared<int>();
-  card.write({block.end() + 4, 8}, std::byte{0});
+  gpu.write({block.end() + 4, 8}, std::byte{0});
   EXPECT_TRUE(findings.empty());
   free(block);
   EXPECT_EQ(findings, std::vector{concat(
@@ -76,7 +76,7 @@ TEST_F(GuardTest, ASmallOverwriteIsFoundAtTheFreeWithTheBlocksStack) {
 
 TEST_F(GuardTest, AWriteBeforeTheStartIsFoundToo) {
   const Range block = allocate(1024);
-  card.write({block.start - 4, 4}, std::byte{0});
+  gpu.write({block.start - 4, 4}, std::byte{0});
   free(block);
   ASSERT_EQ(findings.size(), 1);
   EXPECT_NE(findings[0].find("before the start"), std::string::npos);
@@ -85,7 +85,7 @@ TEST_F(GuardTest, AWriteBeforeTheStartIsFoundToo) {
 
 TEST_F(GuardTest, AWriteFarBeforeABlockIsNotBlamedOnTheNext) {
   const Range first = allocate(1024);
-  card.write({first.start - 8192, 4}, std::byte{0});
+  gpu.write({first.start - 8192, 4}, std::byte{0});
   free(first);
   free(allocate(8192));
   EXPECT_TRUE(findings.empty());
@@ -119,7 +119,7 @@ TEST_F(GuardTest, AGraphsBlocksStayMappedAndStillHaveAGuard) {
   EXPECT_NE(allocate(1000).start, earlier.start);
   end_capture(graph, copy);
   EXPECT_EQ(next.start, temporary.start);
-  card.write(next, std::byte{1});
+  gpu.write(next, std::byte{1});
   EXPECT_TRUE(faults(next.end()));
 
   allocator.release_pool(graph);
@@ -133,17 +133,17 @@ TEST_F(GuardTest, BlocksAreOpenToPeersAndHaveAPageToExport) {
   const Range before = allocate(1000);
   allocator.add_peer(1);
   for (const Range& block : {before, allocate(3_MiB)}) {
-    EXPECT_TRUE(card.peer_can_access(0, block, 1));
+    EXPECT_TRUE(gpu.peer_can_access(0, block, 1));
     const Backing backing = allocator.backing(block.start).value();
     EXPECT_EQ(backing.pages.size(), 1);
     EXPECT_EQ(backing.addresses.size, round_up(block.size, 2_MiB));
   }
 }
 
-TEST(GuardSupportTest, ACardWithoutVirtualMemorySaysSo) {
-  SimulatedDriver card({1, {1_GiB, 0}});
-  EventManager events(card, 0, Log(), EventManager::Polling::manual);
-  EXPECT_TRUE(throws<InvalidArgument>([&] { CardAllocator(card, 0, events, Policy::guard({})); },
+TEST(GuardSupportTest, AGpuWithoutVirtualMemorySaysSo) {
+  SimulatedDriver gpu({1, {1_GiB, 0}});
+  EventManager events(gpu, 0, Log(), EventManager::Polling::manual);
+  EXPECT_TRUE(throws<InvalidArgument>([&] { DeviceAllocator(gpu, 0, events, Policy::guard({})); },
                                       "needs CUDA virtual memory"));
 }
 

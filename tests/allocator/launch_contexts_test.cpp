@@ -1,4 +1,4 @@
-#include "allocator/launch_contexts.h"
+#include "allocator/storage/launch_contexts.h"
 
 #include <gtest/gtest.h>
 
@@ -8,14 +8,14 @@
 
 #include "allocator/paged/paged_pool.h"
 #include "runtime/simulated/simulated_driver.h"
-#include "tests/support/card_storage.h"
+#include "tests/support/gpu_storage.h"
 
 namespace keel {
 namespace {
 
 class LaunchContextTest : public testing::TestWithParam<int> {
  protected:
-  void TearDown() override { EXPECT_EQ(cards.misuses(), std::vector<std::string>()); }
+  void TearDown() override { EXPECT_EQ(gpus.misuses(), std::vector<std::string>()); }
 
   /// As if the last device were the current one.
   std::shared_ptr<LaunchContext> context() {
@@ -25,12 +25,12 @@ class LaunchContextTest : public testing::TestWithParam<int> {
     return pools.allocator(device).statistics().requested_bytes.current();
   }
 
-  SimulatedDriver cards{{.count = GetParam()}};
-  const Platform platform{&cards};
+  SimulatedDriver gpus{{.count = GetParam()}};
+  const Platform platform{&gpus};
   Affinity affinity{platform};
-  CardStorage pools{cards, {PagedPool::factory()}};
+  GpuStorage pools{gpus, {PagedPool::factory()}};
   LaunchContexts contexts{affinity, pools.storage(),
-                          [this](DeviceId device) { return cards.create_stream(device); }};
+                          [this](DeviceId device) { return gpus.create_stream(device); }};
 };
 
 TEST_P(LaunchContextTest, EachThreadHasItsOwnStreamAndScratchOnItsDeviceUntilItEnds) {
@@ -47,8 +47,8 @@ TEST_P(LaunchContextTest, EachThreadHasItsOwnStreamAndScratchOnItsDeviceUntilItE
       EXPECT_EQ(context()->stream.device, device);
       stream = context()->stream.id;
       Block& scratch = context()->scratch;
-      cards.launch(context()->stream, reinterpret_cast<Address>(scratch.mutable_data()),
-                   scratch.size());
+      gpus.launch(context()->stream, reinterpret_cast<Address>(scratch.mutable_data()),
+                  scratch.size());
       all_made.arrive_and_wait();
       EXPECT_EQ(allocated(device), 4 * LaunchContext::kScratchSize);
       all_checked.arrive_and_wait();
@@ -63,7 +63,7 @@ TEST_P(LaunchContextTest, AskingForOneBindsNothingAndTakesNoScratch) {
   EXPECT_EQ(context()->stream.device, GetParam() - 1);
   EXPECT_FALSE(affinity.bound());
   EXPECT_EQ(allocated(GetParam() - 1), 0);
-  EXPECT_EQ(cards.has_context(0), GetParam() == 1);
+  EXPECT_EQ(gpus.has_context(0), GetParam() == 1);
   affinity.bind();
   EXPECT_EQ(context()->stream.device, 0);
 }
@@ -84,10 +84,10 @@ TEST_P(LaunchContextTest, ABlockFilledInOneThreadIsReadAndFreedInAnotherAfterIts
   Storage::Handle handle;
   std::thread([&] {
     handle = pools.storage().alloc(4_MiB, {Storage::Context::Kind::gpu, context()->stream});
-    cards.launch(context()->stream, reinterpret_cast<Address>(handle.data), handle.size);
+    gpus.launch(context()->stream, reinterpret_cast<Address>(handle.data), handle.size);
   }).join();
-  const Stream reader = cards.create_stream(GetParam() - 1);
-  cards.launch(reader, reinterpret_cast<Address>(handle.data), handle.size);
+  const Stream reader = gpus.create_stream(GetParam() - 1);
+  gpus.launch(reader, reinterpret_cast<Address>(handle.data), handle.size);
   pools.storage().record_stream(handle, reader);
   pools.storage().free(handle);
   pools.storage().release_all(handle.context);

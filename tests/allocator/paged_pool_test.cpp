@@ -22,7 +22,7 @@ class PagedPoolTest : public AllocatorTest {
 
 class FinePagesTest : public AllocatorTest {
  protected:
-  FinePagesTest() : AllocatorTest({1, {kCard, 64_KiB}}) {}
+  FinePagesTest() : AllocatorTest({1, {kGpu, 64_KiB}}) {}
 };
 
 TEST_F(FinePagesTest, ASmallPageStillHoldsAnySmallBlock) {
@@ -41,9 +41,9 @@ TEST_F(PagedPoolTest, ListingSegmentsLeavesNoEntryInTheHistory) {
 TEST_F(PagedPoolTest, AHitGivesTheSameAddressWithNoDriverCall) {
   for (const std::size_t size : {1_KiB, 3_MiB, 100_MiB}) {
     const Range first = use_and_free(size, compute);
-    const std::size_t calls = card.count_all();
+    const std::size_t calls = gpu.count_all();
     EXPECT_EQ(use_and_free(size, compute).start, first.start);
-    EXPECT_EQ(card.count_all(), calls);
+    EXPECT_EQ(gpu.count_all(), calls);
   }
 }
 
@@ -62,12 +62,12 @@ TEST_F(PagedPoolTest, ScatteredPagesServeALargeBlockWithoutWaitingOrUnmapping) {
   make_holes(8);
   allocate(8 * kPage);
   EXPECT_EQ(held(), 16 * kPage);
-  EXPECT_EQ(card.count(Call::wait) + card.count(Call::unmap) + card.count(Call::record), 0);
+  EXPECT_EQ(gpu.count(Call::wait) + gpu.count(Call::unmap) + gpu.count(Call::record), 0);
 }
 
 TEST_F(PagedPoolTest, ARequestThatFailedIsNoReasonToHoldMore) {
   allocate(kPage);
-  EXPECT_THROW(allocate(kCard), OutOfMemory);
+  EXPECT_THROW(allocate(kGpu), OutOfMemory);
   make_holes(8);
   allocate(8 * kPage);
   EXPECT_EQ(held(), 17 * kPage);
@@ -97,7 +97,7 @@ TEST_F(PagedPoolTest, APatternThatRecursFindsItsMappingsReady) {
     free(part);
   };
   for (int i = 0; i < 3; ++i) step();
-  const auto other_calls = [&] { return card.count_all() - card.count(Call::serialize); };
+  const auto other_calls = [&] { return gpu.count_all() - gpu.count(Call::serialize); };
   const std::size_t calls = other_calls();
   for (int i = 0; i < 20; ++i) step();
   EXPECT_EQ(other_calls(), calls);
@@ -119,19 +119,19 @@ TEST_F(PagedPoolTest, AliasesStayNearTheirCap) {
   std::mt19937 random(2);
   std::vector<Range> live(8);
   for (Range& block : live) block = allocate(kPage);
-  ASSERT_TRUE(card.allocate_segment(0, kCard - 40 * kPage));
+  ASSERT_TRUE(gpu.allocate_segment(0, kGpu - 40 * kPage));
   std::size_t most = 0;
   for (int i = 0; i < 5000; ++i) {
     Range& block = live[random() % live.size()];
     free(block);
     block = allocate(3 * kPage + random() % (3 * kPage / 2));
     launch(compute, block);
-    if (i % 16 == 0) card.finish(compute);
-    most = std::max(most, card.mapping_count());
+    if (i % 16 == 0) gpu.finish(compute);
+    most = std::max(most, gpu.mapping_count());
   }
-  EXPECT_GT(card.count(Call::unmap), 0);
-  EXPECT_LT(most, 1024 + 4 * kCard / kPage);
-  EXPECT_EQ(card.count(Call::wait), 0);
+  EXPECT_GT(gpu.count(Call::unmap), 0);
+  EXPECT_LT(most, 1024 + 4 * kGpu / kPage);
+  EXPECT_EQ(gpu.count(Call::wait), 0);
 }
 
 TEST_F(PagedPoolTest, AFailureHalfwayIsUndone) {
@@ -139,10 +139,10 @@ TEST_F(PagedPoolTest, AFailureHalfwayIsUndone) {
   allocator.add_peer(1);
   for (const Call call : {Call::create_page, Call::map, Call::grant_access}) {
     for (const std::size_t successes : {0, 1}) {
-      card.inject(call, Failure::error, successes);
+      gpu.inject(call, Failure::error, successes);
       EXPECT_THROW(allocate(6 * kPage), DriverError);
       EXPECT_EQ(held(), 8 * kPage);
-      EXPECT_EQ(card.mapping_count(), 8);
+      EXPECT_EQ(gpu.mapping_count(), 8);
     }
   }
   allocate(6 * kPage);
@@ -150,26 +150,26 @@ TEST_F(PagedPoolTest, AFailureHalfwayIsUndone) {
 }
 
 TEST_F(PagedPoolTest, ARequestThatCannotFitTakesNothingFromOthers) {
-  const PageHandle of_another_process = card.create_page(0, kCard / 2).value();
-  EXPECT_THROW(allocate(kCard / 2 + kPage), OutOfMemory);
-  EXPECT_EQ(card.count(Call::create_page), 1);
-  card.release_page(0, of_another_process);
+  const PageHandle of_another_process = gpu.create_page(0, kGpu / 2).value();
+  EXPECT_THROW(allocate(kGpu / 2 + kPage), OutOfMemory);
+  EXPECT_EQ(gpu.count(Call::create_page), 1);
+  gpu.release_page(0, of_another_process);
 }
 
 TEST_F(PagedPoolTest, APeerReachesPresentAndFutureBlocksAtEveryAddress) {
   make_holes(4);
   const Range joined = use_and_free(4 * kPage, compute);
   const Range small = allocate(1);
-  EXPECT_FALSE(card.peer_can_access(0, small, 1));
+  EXPECT_FALSE(gpu.peer_can_access(0, small, 1));
   allocator.add_peer(1);
   for (const Range& block : {small, joined, allocate(5 * kPage), allocate(1_MiB)}) {
-    EXPECT_TRUE(card.peer_can_access(0, block, 1));
+    EXPECT_TRUE(gpu.peer_can_access(0, block, 1));
   }
 }
 
-TEST_F(PagedPoolTest, RefusesAPageSizeThatTheCardCannotMake) {
+TEST_F(PagedPoolTest, RefusesAPageSizeThatTheGpuCannotMake) {
   EXPECT_TRUE(
-      throws<InvalidArgument>([&] { CardAllocator(card, 0, events, {PagedPool::factory(3_MiB)}); },
+      throws<InvalidArgument>([&] { DeviceAllocator(gpu, 0, events, {PagedPool::factory(3_MiB)}); },
                               "multiple of 2.00 MiB"));
 }
 

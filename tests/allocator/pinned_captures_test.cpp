@@ -20,12 +20,12 @@ class PinnedCapturesTest : public PinnedPoolTest {
   void begin(PoolId id, Stream stream) {
     const auto accepts = [this, stream](StreamId other) {
       ++filter_calls;
-      return other == stream.id && card.is_capturing(stream);
+      return other == stream.id && gpu.is_capturing(stream);
     };
     allocator.begin_routing(id, accepts, stream);
     pool.captures().begin(
         id, [accepts](Stream other) { return accepts(other.id); }, stream);
-    card.begin_capture(stream);
+    gpu.begin_capture(stream);
   }
   void end(PoolId id, Stream stream) {
     end_capture(id, stream);
@@ -76,16 +76,16 @@ TEST_F(PinnedCapturesTest, ABlockFromBeforeTwoCapturesIsKeptForBoth) {
 
 TEST_F(PinnedCapturesTest, AReplayOnAnyStreamOutlastsTheReleaseOfItsGraph) {
   const Range captured = capture_a_copy(kPool, 8_MiB);
-  card.launch_on_pinned(compute, captured);
+  gpu.launch_on_pinned(compute, captured);
   pool.captures().release(kPool);
   EXPECT_NE(pin_and_free(8_MiB).start, captured.start);
-  EXPECT_FALSE(card.is_idle(compute));
-  card.finish(compute);
+  EXPECT_FALSE(gpu.is_idle(compute));
+  gpu.finish(compute);
   EXPECT_EQ(kept(), 0);
 }
 
 TEST_F(PinnedCapturesTest, EmptyingTheCacheWaitsForTheReplaysOfAReleasedGraph) {
-  card.launch_on_pinned(compute, capture_a_copy(kPool, 8_MiB));
+  gpu.launch_on_pinned(compute, capture_a_copy(kPool, 8_MiB));
   pool.captures().release(kPool);
   pool.release_cached();
   EXPECT_EQ(pinned(), 0);
@@ -114,9 +114,9 @@ TEST_F(PinnedCapturesTest, CapturesThatOverlapEachKeepTheirOwn) {
 }
 
 TEST_F(PinnedCapturesTest, TheBlocksOfACaptureThatPyTorchDidNotStartAreNeverReused) {
-  card.begin_capture(copy);
+  gpu.begin_capture(copy);
   const Range captured = pin_and_free(8_MiB, {copy});
-  card.end_capture(copy);
+  gpu.end_capture(copy);
   capture_a_copy(kPool, 4_MiB);
   pool.captures().release(kPool);
   pool.release_cached();
@@ -126,9 +126,9 @@ TEST_F(PinnedCapturesTest, TheBlocksOfACaptureThatPyTorchDidNotStartAreNeverReus
 
 TEST_F(PinnedCapturesTest, SoAreThoseOfAStreamThatTheFilterRejects) {
   begin(kPool, copy);
-  card.begin_capture(compute);
+  gpu.begin_capture(compute);
   pin_and_free(8_MiB, {compute});
-  card.end_capture(compute);
+  gpu.end_capture(compute);
   end(kPool, copy);
   pool.captures().release(kPool);
   pool.release_cached();
@@ -142,9 +142,9 @@ TEST_F(PinnedCapturesTest, ABlockOutlastsTheChangeOfFilterForAConditionalNode) {
   pool.captures().begin(
       kPool, [this](Stream stream) { return stream == compute; }, copy);
   pool.captures().release(kPool);
-  card.begin_capture(compute);
+  gpu.begin_capture(compute);
   pin_and_free(4_MiB, {compute});
-  card.end_capture(compute);
+  gpu.end_capture(compute);
   end(kPool, copy);
   pool.release_cached();
   EXPECT_EQ(kept(), 12_MiB);
@@ -162,9 +162,9 @@ TEST_F(PinnedCapturesTest, AFailedCaptureKeepsNothing) {
 TEST_F(PinnedCapturesTest, TheFilterOfAFailedCaptureIsNotCalledAgain) {
   fail_to_capture_a_copy(kPool, 8_MiB);
   const int calls = filter_calls;
-  card.begin_capture(compute);
+  gpu.begin_capture(compute);
   pin_and_free(4_MiB, {compute});
-  card.end_capture(compute);
+  gpu.end_capture(compute);
   EXPECT_EQ(filter_calls, calls);
 }
 

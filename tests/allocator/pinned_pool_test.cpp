@@ -1,4 +1,4 @@
-#include "allocator/pinned_pool.h"
+#include "allocator/host/pinned_pool.h"
 
 #include <bit>
 #include <deque>
@@ -28,10 +28,10 @@ TEST_F(PinnedPoolTest, BatchesOfVaryingSizeReuseBuffers) {
     send(batches.front(), copy, pool);
     unpin(batches.front(), pool);
     batches.pop_front();
-    card.finish(copy);
+    gpu.finish(copy);
     events.flush();
   }
-  EXPECT_LE(card.count(Call::allocate_pinned), 20);
+  EXPECT_LE(gpu.count(Call::allocate_pinned), 20);
   EXPECT_LE(pinned(), 2 * pool.figures().memory.active_bytes.peak());
   for (const Range& batch : batches) unpin(batch, pool);
 }
@@ -44,22 +44,22 @@ TEST_F(PinnedPoolTest, GrowingBatchesLeaveNoTrailBesideAnIdleGpu) {
 }
 
 TEST_F(PinnedPoolTest, GrowingBatchesBesideABusyGpuFreeNothingAndHoldWhatPyTorchWould) {
-  card.launch(compute);
+  gpu.launch(compute);
   for (std::size_t size = 2_MiB; size <= 1_GiB; size += 2_MiB) {
     pin_and_free(size);
     events.flush();
-    card.pass_time(PinnedPool::kTrimInterval);
+    gpu.pass_time(PinnedPool::kTrimInterval);
     ASSERT_LT(pinned(), 2 * std::bit_ceil(size));
   }
-  EXPECT_EQ(card.count(Call::free_pinned), 0);
-  EXPECT_FALSE(card.is_idle(compute));
+  EXPECT_EQ(gpu.count(Call::free_pinned), 0);
+  EXPECT_FALSE(gpu.is_idle(compute));
 }
 
 TEST_F(PinnedPoolTest, VaryingBatchesBesideABusyGpuHoldNoMoreThanPyTorchWould) {
   std::mt19937 random(2);
   std::deque<Range> batches;
   std::map<std::size_t, std::size_t> live, peak;  // By PyTorch's size.
-  card.launch(compute);
+  gpu.launch(compute);
   for (int step = 0; step < 2000; ++step) {
     batches.push_back(pin(10_MiB + random() % 90_MiB));
     const std::size_t size = std::bit_ceil(batches.back().size);
@@ -86,32 +86,32 @@ TEST_F(PinnedPoolTest, TheTrailGoesAtAnAllocationOnceEveryGpuIsIdle) {
   EXPECT_EQ(idle_queries, asked);
   EXPECT_EQ(pinned(), trail);
 
-  card.finish(elsewhere);
-  card.pass_time(PinnedPool::kTrimInterval);
+  gpu.finish(elsewhere);
+  gpu.pass_time(PinnedPool::kTrimInterval);
   pin_and_free(8);
   EXPECT_LE(pinned(), 768_MiB + PinnedPool::kSlack);
 }
 
 TEST_F(PinnedPoolTest, ABufferThatIsNotGrowingIsNotRoundedBesideABusyGpu) {
-  card.launch(compute);
+  gpu.launch(compute);
   pin_and_free(4_MiB);
   pin_and_free(300_MiB);
   EXPECT_EQ(pinned(), 4_MiB + 304_MiB);
 }
 
 TEST_F(PinnedPoolTest, APowerOfTwoThatTheHostRefusesCostsNoWait) {
-  card.launch(compute);
+  gpu.launch(compute);
   pin_and_free(5_GiB);
   pin_and_free(9_GiB);
   EXPECT_EQ(pinned(), 14_GiB);
-  EXPECT_FALSE(card.is_idle(compute));
+  EXPECT_FALSE(gpu.is_idle(compute));
 }
 
 TEST_F(PinnedPoolTest, ABlockIsAlignedToPyTorchsPowerOfTwoOrToTwoMib) {
   // As CUDA aligns a large allocation, which the simulated driver does not.
   options.pin = [this](DeviceId device, std::size_t size) {
-    const Address start = card.allocate_pinned(device, size + 2_MiB).value();
-    return PinnedMemory{round_up(start, 2_MiB), [=, this] { card.free_pinned(device, start); }};
+    const Address start = gpu.allocate_pinned(device, size + 2_MiB).value();
+    return PinnedMemory{round_up(start, 2_MiB), [=, this] { gpu.free_pinned(device, start); }};
   };
   pin_and_free(256_MiB);
   std::mt19937 random(3);
@@ -147,10 +147,10 @@ TEST_F(PinnedPoolTest, ASmallBlockDoesNotKeepALargeSegment) {
 
 TEST_F(PinnedPoolTest, ABlockIsReusedOnlyAfterTheCopiesOnEveryDevice) {
   const Range first = pin_and_free(8_MiB, {copy, elsewhere});
-  card.finish(copy);
+  gpu.finish(copy);
   const Range second = pin(8_MiB);
   EXPECT_NE(second.start, first.start);
-  card.finish(elsewhere);
+  gpu.finish(elsewhere);
   EXPECT_EQ(pin_and_free(8_MiB).start, first.start);
   unpin(second, pool);
 }
@@ -170,7 +170,7 @@ TEST_F(PinnedPoolTest, BuffersAreReusedWhileAnotherStreamCaptures) {
   begin_capture({1, 0}, compute);
   for (int step = 0; step < 10; ++step) {
     pin_and_free(8_MiB, {copy});
-    card.finish(copy);
+    gpu.finish(copy);
   }
   EXPECT_EQ(pinned(), 8_MiB);
   end_capture({1, 0}, compute);
@@ -187,7 +187,7 @@ TEST_F(PinnedPoolTest, WhenTheHostRefusesCopiesAreAwaitedAndTheCacheIsReleased) 
 }
 
 TEST_F(PinnedPoolTest, AFailedMarkIsTriedAgainAndTheBlockWaitsMeanwhile) {
-  card.inject(Call::record, Failure::error);
+  gpu.inject(Call::record, Failure::error);
   const Range first = pin_and_free(8_MiB, {copy});
   EXPECT_NE(pin_and_free(8_MiB).start, first.start);
 }
@@ -235,23 +235,23 @@ TEST_F(PinnedPoolTest, TheHistoryAndThePiecesTellOfEachBlock) {
 
 TEST_F(PinnedPoolTest, TheReserveServesEverySizeAndOutlastsTheCache) {
   options.reserve = 63_MiB;
-  PinnedPool reserving(card, hooks());
+  PinnedPool reserving(gpu, hooks());
   std::vector<Range> blocks;
   for (const std::size_t size : {8_KiB, 1_MiB, 1_MiB, 20_MiB, 40_MiB}) {
     blocks.push_back(pin(size, reserving));
   }
-  EXPECT_EQ(card.count(Call::allocate_pinned), 1);
+  EXPECT_EQ(gpu.count(Call::allocate_pinned), 1);
   blocks.push_back(pin(4_MiB, reserving));
-  EXPECT_EQ(card.pinned_bytes(), 68_MiB);
+  EXPECT_EQ(gpu.pinned_bytes(), 68_MiB);
   for (const Range& block : blocks) unpin(block, reserving);
   reserving.release_cached();
   unpin(pin(60_MiB, reserving), reserving);
-  EXPECT_EQ(card.pinned_bytes(), 64_MiB);
+  EXPECT_EQ(gpu.pinned_bytes(), 64_MiB);
 }
 
 TEST_F(PinnedPoolTest, ABlockAboveTheRoundingThresholdGetsJustItsPages) {
   options.max_rounded = 128_MiB;
-  card.launch(compute);
+  gpu.launch(compute);
   pin_and_free(129_MiB);
   pin_and_free(131_MiB);
   EXPECT_EQ(pinned(), 260_MiB);
@@ -265,7 +265,7 @@ TEST_F(PinnedPoolTest, ABlockAboveTheCachedSizeGoesBackOnceItsCopiesHaveFinished
 
   pin_and_free(35_MiB, {copy});
   EXPECT_EQ(pinned(), 68_MiB);
-  card.finish(copy);
+  gpu.finish(copy);
   events.poll();
   pin_and_free(8_MiB);
   EXPECT_EQ(pinned(), 33_MiB);
@@ -285,10 +285,10 @@ TEST_F(PinnedPoolTest, ABlockAboveTheCachedSizeStaysUntilACaptureHasEnded) {
 TEST_F(PinnedPoolTest, ASegmentGoesBackTheWayThatItCame) {
   int registered = 0;
   options.pin = [&](DeviceId device, std::size_t size) {
-    const Address start = card.allocate_pinned(device, size).value();
+    const Address start = gpu.allocate_pinned(device, size).value();
     ++registered;
     return PinnedMemory{start, [&, start] {
-                          card.free_pinned(0, start);
+                          gpu.free_pinned(0, start);
                           --registered;
                         }};
   };
@@ -301,21 +301,21 @@ TEST_F(PinnedPoolTest, ASegmentGoesBackTheWayThatItCame) {
 }
 
 TEST_F(PinnedPoolTest, ThreadsShareItWithThePoller) {
-  EventManager background(card, 0, Log());
+  EventManager background(gpu, 0, Log());
   PinnedPool shared(
-      card, {[&](DeviceId) -> EventManager& { return background; },
-             [&](DeviceId, const auto& action) { return allocator.unless_capturing(action); },
-             [&](DeviceId) { return card.is_idle(compute); }});
+      gpu, {[&](DeviceId) -> EventManager& { return background; },
+            [&](DeviceId, const auto& action) { return allocator.unless_capturing(action); },
+            [&](DeviceId) { return gpu.is_idle(compute); }});
   std::vector<std::jthread> threads;
   threads.reserve(4);
   for (int seed = 0; seed < 4; ++seed) {
-    threads.emplace_back([&, seed, stream = card.create_stream()] {
+    threads.emplace_back([&, seed, stream = gpu.create_stream()] {
       std::mt19937 random(seed);
       for (int i = 0; i < 2000; ++i) {
         const Range block = pin(1 + random() % (std::size_t{1} << (10 + random() % 18)), shared);
         send(block, stream, shared);
         unpin(block, shared);
-        if (random() % 4 == 0) card.finish(stream);
+        if (random() % 4 == 0) gpu.finish(stream);
         if (random() % 200 == 0) shared.release_cached();
       }
     });

@@ -10,7 +10,7 @@ class PlainMemoryTest : public AllocatorTest {
  protected:
   using AllocatorTest::AllocatorTest;
 
-  bool is_plain(Range block) { return card.is_segment({0, block.start}); }
+  bool is_plain(Range block) { return gpu.is_segment({0, block.start}); }
 };
 
 TEST_F(PlainMemoryTest, NewBlocksFollowTheSwitchInEveryPool) {
@@ -83,13 +83,13 @@ TEST_F(RegisteredPoolTest, NcclHearsOfAllThatGoesWithIt) {
 class RefusedPagesTest : public PlainMemoryTest {
  protected:
   RefusedPagesTest()
-      : PlainMemoryTest({.count = 2, .properties = {kCard, 2_MiB}, .refuses_pages = "WSL"}) {}
+      : PlainMemoryTest({.count = 2, .properties = {kGpu, 2_MiB}, .refuses_pages = "WSL"}) {}
 };
 
 TEST_F(RefusedPagesTest, ADeviceThatReportsVirtualMemoryAndRefusesItGetsSegments) {
   std::vector<std::string> reasons;
-  CardAllocator told(
-      card, 0, events,
+  DeviceAllocator told(
+      gpu, 0, events,
       {PagedPool::factory(kPage, [&](const std::string& reason) { reasons.push_back(reason); })});
   for (const Tag tag : {Tag::none, Tag::resident}) {
     EXPECT_TRUE(is_plain({told.allocate(1_MiB, compute, tag), 1_MiB}));

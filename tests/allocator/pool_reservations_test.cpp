@@ -1,4 +1,4 @@
-#include "allocator/pool_reservations.h"
+#include "allocator/device/pool_reservations.h"
 
 #include "tests/support/allocator_test.h"
 

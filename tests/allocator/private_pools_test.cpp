@@ -21,7 +21,7 @@ class PrivatePoolTest : public EachStrategyTest {
     end_capture(kGraph, copy);
     return temporary;
   }
-  void restore(const CardAllocator::Checkpoint& checkpoint, std::vector<Address> expect_freed) {
+  void restore(const DeviceAllocator::Checkpoint& checkpoint, std::vector<Address> expect_freed) {
     std::ranges::sort(expect_freed);
     EXPECT_EQ(allocator.restore(checkpoint), expect_freed);
   }
@@ -44,9 +44,9 @@ TEST_P(PrivatePoolTest, ASecondCaptureSharesThePoolUntilBothAreReleased) {
   allocator.release_pool(kGraph);
   allocator.empty_cache();
   EXPECT_EQ(held(), 64_MiB);
-  launch(card.create_stream(), first);  // A replay, on a stream that Keel has never seen.
+  launch(gpu.create_stream(), first);  // A replay, on a stream that Keel has never seen.
   allocator.release_pool(kGraph);
-  allocate(kCard);
+  allocate(kGpu);
   EXPECT_THROW(allocator.pool_users(kGraph), InvalidArgument);
 }
 
@@ -68,7 +68,7 @@ TEST_P(PrivatePoolTest, NothingThatACaptureForbidsIsDoneDuringIt) {
   const Range outside = allocate(128_MiB);
   allocator.empty_cache();
   allocator.catch_up();
-  EXPECT_THROW(allocate(kCard, copy), OutOfMemory);
+  EXPECT_THROW(allocate(kGpu, copy), OutOfMemory);
   EXPECT_FALSE(allocator.synchronize());
   end_capture(kGraph, copy);
   free(outside);
@@ -81,20 +81,19 @@ TEST_P(PrivatePoolTest, OtherThreadsLeaveStreamsAloneFromJustBeforeACapture) {
   allocator.begin_routing(
       kGraph, [](StreamId) { return false; }, copy);
   const std::size_t calls =
-      card.count(Call::query) + card.count(Call::query_stream) + card.count(Call::wait);
+      gpu.count(Call::query) + gpu.count(Call::query_stream) + gpu.count(Call::wait);
   std::async(std::launch::async, [&] {
     allocate(64_MiB);
     allocator.empty_cache();
   }).get();
-  EXPECT_EQ(card.count(Call::query) + card.count(Call::query_stream) + card.count(Call::wait),
-            calls);
+  EXPECT_EQ(gpu.count(Call::query) + gpu.count(Call::query_stream) + gpu.count(Call::wait), calls);
   allocator.end_routing(kGraph);
 }
 
 TEST_P(PrivatePoolTest, ARouteThatPyTorchAbandonsWithAFailedCaptureEnds) {
   begin_capture(kGraph, copy);
   use_and_free(64_MiB, copy);
-  card.end_capture(copy);
+  gpu.end_capture(copy);
   allocator.empty_cache();
   EXPECT_EQ(held(), 0);
 }
@@ -104,8 +103,8 @@ TEST_P(PrivatePoolTest, ARouteWhoseCaptureFailedAtOnceEndsButOneForAnotherStream
       kPool, [&](StreamId id) { return id == copy.id; }, compute);
   allocate(1, copy);
   begin_capture(kGraph, copy);
-  card.end_capture(copy);
-  card.pass_time(std::chrono::minutes(1));
+  gpu.end_capture(copy);
+  gpu.pass_time(std::chrono::minutes(1));
   EXPECT_EQ(allocator.pool_users(kGraph), 0);
   EXPECT_EQ(allocator.pool_users(kPool), 1);
 }
@@ -127,14 +126,14 @@ TEST_P(PrivatePoolTest, AFailedCaptureThatIsEndedLateIsReleasedOnlyOnce) {
   capture_temporary(64_MiB);
   begin_capture(kGraph, copy);
   use_and_free(1, copy);
-  card.end_capture(copy);
+  gpu.end_capture(copy);
   EXPECT_EQ(allocator.pool_users(kGraph), 1);
   allocator.end_routing(kGraph);
   allocator.release_pool(kGraph);
   EXPECT_EQ(allocator.pool_users(kGraph), 1);
 }
 
-TEST_P(PrivatePoolTest, RoutingIsNotCapturingSoAFullCardIsStillRecovered) {
+TEST_P(PrivatePoolTest, RoutingIsNotCapturingSoAFullGpuIsStillRecovered) {
   use_and_free(800_MiB, compute);
   allocator.retain_pool(kPool);
   in_pool(kPool, [&] {
@@ -154,7 +153,7 @@ TEST_P(PrivatePoolTest, TheNewestRouteWins) {
   EXPECT_EQ(allocator.live_blocks(kGraph).size(), 1);
 }
 
-TEST_P(PrivatePoolTest, OnlyAPoolThatOffersItLendsOnAFullCard) {
+TEST_P(PrivatePoolTest, OnlyAPoolThatOffersItLendsOnAFullGpu) {
   allocator.retain_pool(kPool);
   const Range idle = in_pool(kPool, [&] { return use_and_free(800_MiB, compute); });
   EXPECT_THROW(allocate(400_MiB), OutOfMemory);
@@ -171,16 +170,16 @@ TEST_P(PrivatePoolTest, ACheckpointComesBackAtTheSameAddressesAnyNumberOfTimes) 
   const Address gap = make(3_MiB);
   const std::vector<Address> saved = {make(5_MiB), make(1000), make(40_MiB)};
   allocator.free(gap);
-  const CardAllocator::Checkpoint checkpoint = allocator.checkpoint(kPool);
+  const DeviceAllocator::Checkpoint checkpoint = allocator.checkpoint(kPool);
   restore(checkpoint, saved);
   for (std::size_t round = 1; round <= 3; ++round) {
     for (const Address block : saved) EXPECT_GT(allocator.free(block), 0);
     const Address other = make(round * 20_MiB);
-    card.launch(copy, other, 1);
+    gpu.launch(copy, other, 1);
     allocator.record_stream(other, copy, events);
     allocator.empty_cache();
     restore(checkpoint, {other});
-    EXPECT_TRUE(card.is_idle(copy));
+    EXPECT_TRUE(gpu.is_idle(copy));
     EXPECT_EQ(allocator.statistics().requested_bytes.current(), 45_MiB + 1000);
   }
   allocator.release_pool(kPool);
@@ -190,7 +189,7 @@ TEST_P(PrivatePoolTest, ACheckpointComesBackAtTheSameAddressesAnyNumberOfTimes) 
 
 TEST_P(PrivatePoolTest, APoolsOwnAllocatorGivesItsSegmentsAndMayCallKeel) {
   std::vector<std::size_t> sizes;
-  SegmentPool::Source source = SegmentPool::Source::of_driver(card, 0);
+  SegmentPool::Source source = SegmentPool::Source::of_driver(gpu, 0);
   source.allocate = [&, inner = source.allocate](std::size_t size, Stream stream) {
     allocator.statistics();
     sizes.push_back(size);
@@ -201,7 +200,7 @@ TEST_P(PrivatePoolTest, APoolsOwnAllocatorGivesItsSegmentsAndMayCallKeel) {
     for (const std::size_t size : {1_KiB, 2_KiB, 3_MiB, 41_MiB}) use_and_free(size, compute);
   });
   EXPECT_EQ(sizes, (std::vector{2_MiB, 20_MiB, 42_MiB}));
-  EXPECT_THROW(in_pool(kPool, [&] { allocate(kCard - 2_MiB); }), OutOfMemory);
+  EXPECT_THROW(in_pool(kPool, [&] { allocate(kGpu - 2_MiB); }), OutOfMemory);
   allocator.empty_cache();
   EXPECT_EQ(held(), 64_MiB);
   allocator.release_pool(kPool);
@@ -234,7 +233,7 @@ TEST_F(PagedPrivatePoolTest, ACaptureThatWaitsToStartGoesBeforeLaterCallsThatExc
       ASSERT_LT(std::chrono::steady_clock::now(), deadline);
       std::this_thread::yield();
     }
-    EXPECT_FALSE(card.is_capturing(copy));
+    EXPECT_FALSE(gpu.is_capturing(copy));
   }));
   capture.get();
   end_capture(kGraph, copy);
@@ -243,7 +242,7 @@ TEST_F(PagedPrivatePoolTest, ACaptureThatWaitsToStartGoesBeforeLaterCallsThatExc
 
 TEST_F(PagedPrivatePoolTest, ACaptureGrowsInPlaceAndTakesWhatTheSharedPoolHasCached) {
   use_and_free(800_MiB, compute);
-  card.finish(compute);
+  gpu.finish(compute);
   begin_capture(kGraph, copy);
   const Address first = use_and_free(600_MiB, copy).start;
   EXPECT_EQ(allocate(704_MiB, copy).start, first);

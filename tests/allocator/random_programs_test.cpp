@@ -20,7 +20,7 @@ Tested strategy_of(int seed) {
 class RandomProgramTest : public testing::WithParamInterface<int>, public AllocatorTest {
  protected:
   RandomProgramTest()
-      : AllocatorTest(cards_for(strategy_of(GetParam())), policy_for(strategy_of(GetParam()))) {}
+      : AllocatorTest(gpus_for(strategy_of(GetParam())), policy_for(strategy_of(GetParam()))) {}
 
   /// Follows the history, as PyTorch's viewer does, to the addresses that should be in segments.
   void track_segments() {
@@ -35,7 +35,7 @@ class RandomProgramTest : public testing::WithParamInterface<int>, public Alloca
   }
 
   void expect_snapshot_to_match_history_and_statistics() {
-    card.cancel_injections();
+    gpu.cancel_injections();
     const Snapshot snapshot = allocator.snapshot(std::nullopt, false);
     FreeRanges listed;
     Statistics sums;
@@ -59,9 +59,9 @@ class RandomProgramTest : public testing::WithParamInterface<int>, public Alloca
   const std::shared_ptr<FreeRanges> mapped_ = std::make_shared<FreeRanges>();
 };
 
-TEST_P(RandomProgramTest, NeverMisusesTheCardAndGivesEverythingBack) {
+TEST_P(RandomProgramTest, NeverMisusesTheGpuAndGivesEverythingBack) {
   track_segments();
-  RandomProgram program(card, allocator, events, GetParam(), /*is_alone=*/true);
+  RandomProgram program(gpu, allocator, events, GetParam(), /*is_alone=*/true);
   for (int i = 0; i < kSteps && !HasFailure(); ++i) {
     program.step();
     if (i % 16 != 0) continue;
@@ -71,17 +71,17 @@ TEST_P(RandomProgramTest, NeverMisusesTheCardAndGivesEverythingBack) {
     if (i % 512 == 0) expect_snapshot_to_match_history_and_statistics();
   }
   EXPECT_GT(allocator.statistics().totals.out_of_memory_errors, 0);
-  EXPECT_EQ(card.count(Call::serialize) > 0, strategy_of(GetParam()) == Tested::paged);
+  EXPECT_EQ(gpu.count(Call::serialize) > 0, strategy_of(GetParam()) == Tested::paged);
   EXPECT_GT(program.restores(), 0);
   program.free_everything();
   allocator.empty_cache();
   EXPECT_EQ(held(), 0);
-  EXPECT_EQ(card.mapping_count(), 0);
+  EXPECT_EQ(gpu.mapping_count(), 0);
   EXPECT_EQ(allocator.statistics().split_pages.current(), 0);
 }
 
 TEST_P(RandomProgramTest, MemoryThatCannotBeGivenBackIsLostButNeverMisused) {
-  RandomProgram program(card, allocator, events, GetParam(), /*is_alone=*/true);
+  RandomProgram program(gpu, allocator, events, GetParam(), /*is_alone=*/true);
   program.fail_releases_too();
   for (int i = 0; i < kSteps / 10; ++i) program.step();
   program.free_everything();
@@ -90,21 +90,21 @@ TEST_P(RandomProgramTest, MemoryThatCannotBeGivenBackIsLostButNeverMisused) {
 }
 
 TEST_P(RandomProgramTest, ThreadsShareOneAllocatorWithThePoller) {
-  EventManager background(card, 0, Log());
-  CardAllocator shared(card, 0, background, policy);
+  EventManager background(gpu, 0, Log());
+  DeviceAllocator shared(gpu, 0, background, policy);
   {
     std::vector<std::jthread> threads;
     threads.reserve(4);
     for (int thread = 0; thread < 4; ++thread) {
       threads.emplace_back([&, seed = 10 * GetParam() + thread] {
-        RandomProgram program(card, shared, background, seed, /*is_alone=*/false);
+        RandomProgram program(gpu, shared, background, seed, /*is_alone=*/false);
         for (int i = 0; i < 1500; ++i) program.step();
         program.free_everything();
       });
     }
   }
   shared.empty_cache();
-  EXPECT_EQ(card.memory_info(0).free, kCard);
+  EXPECT_EQ(gpu.memory_info(0).free, kGpu);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, RandomProgramTest, testing::Range(0, kSeeds));

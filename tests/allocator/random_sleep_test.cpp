@@ -33,10 +33,10 @@ class RandomSleepTest : public testing::WithParamInterface<int>, public Allocato
                                       Call::allocate_pinned};
     constexpr std::array kOthers = {Call::copy, Call::fill, Call::record, Call::wait, Call::unmap};
     if (below(2) == 0) {
-      card.inject(kOthers.at(below(kOthers.size())), Failure::error, below(6));
+      gpu.inject(kOthers.at(below(kOthers.size())), Failure::error, below(6));
     } else {
-      card.inject(kFallible.at(below(kFallible.size())),
-                  below(2) == 0 ? Failure::error : Failure::out_of_memory, below(3));
+      gpu.inject(kFallible.at(below(kFallible.size())),
+                 below(2) == 0 ? Failure::error : Failure::out_of_memory, below(3));
     }
   }
 
@@ -47,7 +47,7 @@ class RandomSleepTest : public testing::WithParamInterface<int>, public Allocato
     } else if (choice < 82) {
       if (!program.blocks().empty()) program.free(any_block());
     } else if (choice < 88) {
-      card.finish(below(2) == 0 ? compute : copy);
+      gpu.finish(below(2) == 0 ? compute : copy);
     } else if (choice < 89) {
       allocator.empty_cache();
     } else {
@@ -59,7 +59,7 @@ class RandomSleepTest : public testing::WithParamInterface<int>, public Allocato
 
   const PoolId pool{0, 1};
   std::mt19937_64 random{static_cast<unsigned>(GetParam())};
-  Sleeper program{card, allocator};
+  Sleeper program{gpu, allocator};
 };
 
 TEST_P(RandomSleepTest, NoBlockLosesItsContentsAndEverythingGoesBack) {
@@ -73,12 +73,12 @@ TEST_P(RandomSleepTest, NoBlockLosesItsContentsAndEverythingGoesBack) {
     } catch (const DriverError&) {
       ++failures;
     }
-    card.cancel_injections();
+    gpu.cancel_injections();
     ASSERT_TRUE(program.is_intact()) << "at step " << i;
     const Statistics now = allocator.statistics();
     ASSERT_LE(now.active_bytes.current() + now.split_bytes.current(),
-              held() + card.host_page_bytes() + now.asleep_bytes);
-    ASSERT_LE(card.host_page_bytes(), policy.spill);
+              held() + gpu.host_page_bytes() + now.asleep_bytes);
+    ASSERT_LE(gpu.host_page_bytes(), policy.spill);
   }
   EXPECT_GT(failures, 0);
   EXPECT_EQ(allocator.statistics().totals.spills > 0, policy.spill > 0);
@@ -87,7 +87,7 @@ TEST_P(RandomSleepTest, NoBlockLosesItsContentsAndEverythingGoesBack) {
   allocator.release_pool(pool);
   allocator.empty_cache();
   EXPECT_EQ(allocator.statistics().backed_bytes(), 0);
-  EXPECT_EQ(held() + card.host_page_bytes() + card.mapping_count(), 0);
+  EXPECT_EQ(held() + gpu.host_page_bytes() + gpu.mapping_count(), 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, RandomSleepTest, testing::Range(0, 6));

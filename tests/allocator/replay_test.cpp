@@ -1,4 +1,4 @@
-#include "allocator/replay.h"
+#include "allocator/replay/replay.h"
 
 #include <gtest/gtest.h>
 

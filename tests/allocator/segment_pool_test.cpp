@@ -1,4 +1,4 @@
-// The fallback for a card without virtual memory.
+// The fallback for a GPU without virtual memory.
 #include "tests/support/allocator_test.h"
 
 namespace keel {
@@ -13,11 +13,11 @@ TEST_F(SegmentPoolTest, IsChosenAndAnnouncedOnlyWhereVirtualMemoryIsMissing) {
   int announced = 0;
   const Pool::Factory factory = PagedPool::factory(kPage, [&](const std::string&) { ++announced; });
   SimulatedDriver usual(kUsual);
-  CardAllocator(usual, 0, events, {factory}).allocate(1, {});
+  DeviceAllocator(usual, 0, events, {factory}).allocate(1, {});
   EXPECT_EQ(announced + usual.count(Call::allocate_segment), 0);
-  CardAllocator(card, 0, events, {factory}).allocate(1, compute);
+  DeviceAllocator(gpu, 0, events, {factory}).allocate(1, compute);
   EXPECT_EQ(announced, 1);
-  EXPECT_EQ(card.count(Call::allocate_segment), 1);
+  EXPECT_EQ(gpu.count(Call::allocate_segment), 1);
 }
 
 TEST_F(SegmentPoolTest, BlocksShareASegmentButNeverLieInTwo) {
@@ -38,15 +38,15 @@ TEST_F(SegmentPoolTest, SmallBlocksDoNotPinAHugeSegment) {
 TEST_F(SegmentPoolTest, ASegmentChangesStreamOnlyAfterItsWorkFinishes) {
   const Range first = use_and_free(64_MiB, compute);
   EXPECT_FALSE(share_memory(first, allocate(64_MiB, copy)));
-  card.finish(compute);
+  gpu.finish(compute);
   EXPECT_EQ(allocate(64_MiB, copy).start, first.start);
 }
 
 TEST_F(SegmentPoolTest, OneSegmentThatCannotBeFreedKeepsNoOther) {
   for (const Range& block : {allocate(64_MiB), allocate(64_MiB), allocate(64_MiB)}) free(block);
-  card.inject(Call::free_segment, Failure::error);
+  gpu.inject(Call::free_segment, Failure::error);
   EXPECT_THROW(allocator.empty_cache(), DriverError);
-  EXPECT_EQ(card.memory_info(0).free, kCard - 64_MiB);
+  EXPECT_EQ(gpu.memory_info(0).free, kGpu - 64_MiB);
 }
 
 TEST_F(SegmentPoolTest, UnusedSegmentsAreTradedForALargerOne) {

@@ -8,9 +8,9 @@
 #include <cstring>
 #include <filesystem>
 
-#include "allocator/sharing/block_exporter.h"
-#include "allocator/sharing/block_importer.h"
-#include "allocator/sharing/ipc_handle.h"
+#include "allocator/ipc/block_exporter.h"
+#include "allocator/ipc/block_importer.h"
+#include "allocator/ipc/ipc_handle.h"
 #include "tests/support/allocator_test.h"
 #include "tests/support/expectations.h"
 
@@ -126,8 +126,8 @@ class ProcessSharingTest : public AllocatorTest {
 
   CounterFile counters;
   CloseOnFork close_on_fork;
-  BlockExporter exporter{card, close_on_fork, 2, Log()};
-  BlockImporter importer{card, close_on_fork, [this](DeviceId device) {
+  BlockExporter exporter{gpu, close_on_fork, 2, Log()};
+  BlockImporter importer{gpu, close_on_fork, [this](DeviceId device) {
                            return device != 0 || allocator.synchronize();
                          }};
 
@@ -153,7 +153,7 @@ TEST_F(ProcessSharingTest, TheImporterSeesEachByteOfABlockOnScatteredPages) {
     }
     // The first is open as the peer is added, and the others come later.
     if (size == 5 * kPage) importer.add_peer(0, 1);
-    EXPECT_TRUE(card.peer_can_access(0, {opened, size}, 1));
+    EXPECT_TRUE(gpu.peer_can_access(0, {opened, size}, 1));
     close(sent);
     release(block);
   }
@@ -167,14 +167,14 @@ TEST_F(ProcessSharingTest, ThousandsOfTensorsCostOneExportMappingAndWaitForEachP
     const Address block = make(4_KiB);
     tensors.emplace_back(block, share(block));
   }
-  EXPECT_EQ(card.count(Call::share_page), kPages);
-  const std::size_t mappings = card.mapping_count();
+  EXPECT_EQ(gpu.count(Call::share_page), kPages);
+  const std::size_t mappings = gpu.mapping_count();
   const auto waits = allocator.statistics().totals.device_waits;
   for (const auto& [block, sent] : tensors) ASSERT_TRUE(share_memory({block, 1}, {open(sent), 1}));
-  EXPECT_EQ(card.mapping_count(), mappings + kPages);
+  EXPECT_EQ(gpu.mapping_count(), mappings + kPages);
   EXPECT_FALSE(may_sleep());
   for (const auto& [block, sent] : tensors) close(sent);
-  EXPECT_EQ(card.mapping_count(), mappings);
+  EXPECT_EQ(gpu.mapping_count(), mappings);
   EXPECT_EQ(allocator.statistics().totals.device_waits, waits + kPages);
   EXPECT_TRUE(may_sleep());
 }
@@ -182,15 +182,15 @@ TEST_F(ProcessSharingTest, ThousandsOfTensorsCostOneExportMappingAndWaitForEachP
 TEST_F(ProcessSharingTest, PagesAreUnmappedOnlyAfterTheirWorkAndNeverDuringACapture) {
   const Sent sent = share(make(kPage));
   const Address opened = open(sent);
-  card.launch(copy, opened, kPage);
+  gpu.launch(copy, opened, kPage);
   const PoolId graph{1, 0};
   begin_capture(graph, compute);
   close(sent);
   end_capture(graph, compute);
-  EXPECT_TRUE(card.is_mapped(opened));
+  EXPECT_TRUE(gpu.is_mapped(opened));
   EXPECT_FALSE(may_sleep());
   importer.unmap_closed(0);
-  EXPECT_FALSE(card.is_mapped(opened));
+  EXPECT_FALSE(gpu.is_mapped(opened));
   EXPECT_TRUE(may_sleep());
 }
 
@@ -214,7 +214,7 @@ TEST_F(ProcessSharingTest, AFailedImportSaysWhyAndLeavesNothingBehind) {
   const std::ptrdiff_t descriptors = open_descriptors();
   const Address block = make(20 * kPage);
   const Sent sent = share(block);
-  card.inject(Call::map, Failure::out_of_memory, 10);
+  gpu.inject(Call::map, Failure::out_of_memory, 10);
   EXPECT_TRUE(throws<Error>([&] { open(sent); }, "no room"));
   for (const std::string& damaged :
        {sent.handle.substr(0, 30), std::string(sent.handle).erase(30, 4)}) {
@@ -240,7 +240,7 @@ TEST_F(ProcessSharingTest, AFailedExportLeavesTheBlockUnshared) {
   const Address block = make(4 * kPage);
   share(make(1_KiB, kCache));
   const std::ptrdiff_t descriptors = open_descriptors();
-  card.inject(Call::share_page, Failure::error, 2);
+  gpu.inject(Call::share_page, Failure::error, 2);
   EXPECT_THROW(share(block), DriverError);
   EXPECT_EQ(open_descriptors(), descriptors);
   EXPECT_TRUE(may_sleep());
@@ -253,7 +253,7 @@ TEST_F(ProcessSharingTest, AnOpenTensorOutlivesItsProducer) {
   EXPECT_EQ(open(sent), opened);
   close(sent);
   close(sent);
-  EXPECT_FALSE(card.is_mapped(opened));
+  EXPECT_FALSE(gpu.is_mapped(opened));
 }
 
 // Consumers without Keel.
@@ -261,7 +261,7 @@ TEST_F(ProcessSharingTest, AnOpenTensorOutlivesItsProducer) {
 /// The offsets are those that libc10_cuda.so reads: in 2.11 and 2.12, and in 2.14 and 2.16.
 TEST_F(ProcessSharingTest, AHandleIsPyTorchsOwnForAnExpandableSegment) {
   for (const auto& [version, first_number] : {std::pair{2, 26}, std::pair{3, 34}}) {
-    BlockExporter versioned(card, close_on_fork, version, Log());
+    BlockExporter versioned(gpu, close_on_fork, version, Log());
     const Address block = make(3 * kPage);
     const std::string bytes = versioned.share(allocator, {0, block});
     EXPECT_EQ(bytes.substr(0, 2), (std::string{static_cast<char>(version), 'e'}));
@@ -272,8 +272,8 @@ TEST_F(ProcessSharingTest, AHandleIsPyTorchsOwnForAnExpandableSegment) {
     const std::vector<PageHandle> pages = allocator.backing(block).value().pages;
     for (std::size_t page = 0; page < pages.size(); ++page) {
       const Descriptor fetched(dup(field_at<int>(bytes, first_number + 4 * page)));
-      EXPECT_EQ(card.import_page(0, fetched), pages[page]);
-      card.release_page(0, pages[page]);
+      EXPECT_EQ(gpu.import_page(0, fetched), pages[page]);
+      gpu.release_page(0, pages[page]);
     }
     // Keel opens the handles of every version.
     EXPECT_TRUE(share_memory({block, 1}, {importer.open(0, bytes), 1}));

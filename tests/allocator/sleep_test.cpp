@@ -31,7 +31,7 @@ class SleepTest : public AllocatorTest {
     return block;
   }
 
-  Sleeper program{card, allocator};
+  Sleeper program{gpu, allocator};
 };
 
 TEST_F(SleepTest, AllMemoryGoesBackAndReturnsWithItsContents) {
@@ -41,7 +41,7 @@ TEST_F(SleepTest, AllMemoryGoesBackAndReturnsWithItsContents) {
   const std::size_t before = held();
   program.sleep({Tag::none, kWeights}, kKeep);
   EXPECT_EQ(held(), 0);
-  EXPECT_EQ(card.mapping_count(), 0);
+  EXPECT_EQ(gpu.mapping_count(), 0);
   EXPECT_EQ(allocator.statistics().asleep_bytes, before);
   program.wake({Tag::none, kWeights});
   EXPECT_TRUE(program.is_intact());
@@ -58,7 +58,7 @@ TEST_F(SleepTest, OneTagIsDroppedAndAnotherSavedWhileTheRestStaysAwake) {
   EXPECT_TRUE(program.is_intact());
   EXPECT_EQ(held(), 34_MiB);
   const std::size_t small_blocks = 3_MiB + 512;
-  EXPECT_EQ(card.pinned_bytes(), 34_MiB + small_blocks);
+  EXPECT_EQ(gpu.pinned_bytes(), 34_MiB + small_blocks);
   const std::size_t allocated = 23_MiB + 512;
   const auto as_tuple = [](TagFigures tag) {
     return std::tuple(tag.state, tag.allocated, tag.reserved, tag.asleep, tag.host);
@@ -78,13 +78,13 @@ TEST_F(SleepTest, ALibrarysSmallStateSurvivesBetweenTheBlocksThatAreDropped) {
   const Range cache = make(27_MiB, kCache).range;
   const Sleeper::Block& state = make(7_MiB, kCache);  // It crosses into the next page.
   make(30_MiB, kCache);
-  const std::vector<SimulatedBytes::Run> before = card.contents(state.range);
+  const std::vector<SimulatedBytes::Run> before = gpu.contents(state.range);
   program.sleep({kCache}, kDrop);
   EXPECT_EQ(held(), 0);
-  EXPECT_EQ(card.pinned_bytes(), 7_MiB);
+  EXPECT_EQ(gpu.pinned_bytes(), 7_MiB);
   program.wake({kCache});
-  EXPECT_EQ(card.contents(state.range), before);
-  EXPECT_EQ(card.contents(cache), (std::vector<SimulatedBytes::Run>{{27_MiB, std::byte{0}}}));
+  EXPECT_EQ(gpu.contents(state.range), before);
+  EXPECT_EQ(gpu.contents(cache), (std::vector<SimulatedBytes::Run>{{27_MiB, std::byte{0}}}));
 }
 
 TEST_F(SleepTest, IdlePagesPassBetweenTags) {
@@ -98,9 +98,9 @@ TEST_F(SleepTest, IdlePagesPassBetweenTags) {
 
 TEST_F(SleepTest, ATaggedHitMakesNoDriverCall) {
   program.free(make(3_MiB, kCache));
-  const std::size_t calls = card.count_all();
+  const std::size_t calls = gpu.count_all();
   program.free(make(3_MiB, kCache));
-  EXPECT_EQ(card.count_all(), calls);
+  EXPECT_EQ(gpu.count_all(), calls);
 }
 
 TEST_F(SleepTest, WhatIsAsleepIsNotDroppedByALaterSleep) {
@@ -130,7 +130,7 @@ TEST_F(SleepTest, BlocksFreedInTheirSleepAreNotWoken) {
   Sleeper::Block& scattered = make_scattered(kCache);
   program.sleep({kCache}, kKeep);
   program.free(scattered);
-  EXPECT_EQ(allocator.largest_available(), kCard);
+  EXPECT_EQ(allocator.largest_available(), kGpu);
   program.wake({kCache});
   EXPECT_EQ(held(), 128_MiB);
   EXPECT_TRUE(program.is_intact());
@@ -144,13 +144,13 @@ TEST_F(SleepTest, TheHostBufferServesAgainGrowsAndGoesWhenAsked) {
       if (allocations == 2) make(size, kWeights);
     }
     program.sleep({kWeights}, kKeep);
-    EXPECT_EQ(card.count(Call::allocate_pinned), allocations);
+    EXPECT_EQ(gpu.count(Call::allocate_pinned), allocations);
     program.wake({kWeights});
     EXPECT_TRUE(program.is_intact());
   }
-  EXPECT_EQ(card.pinned_bytes(), held());
+  EXPECT_EQ(gpu.pinned_bytes(), held());
   program.wake({kWeights}, /*release_host=*/true);
-  EXPECT_EQ(card.pinned_bytes(), 0);
+  EXPECT_EQ(gpu.pinned_bytes(), 0);
 }
 
 TEST_F(SleepTest, AWakeThatDoesNotFitLosesNothingAndHoldsNothing) {
@@ -164,7 +164,7 @@ TEST_F(SleepTest, AWakeThatDoesNotFitLosesNothingAndHoldsNothing) {
   program.free(rival);
   allocator.set_limit(500_MiB);
   EXPECT_THROW(program.wake({kWeights, kCache}), OutOfMemory);
-  allocator.set_limit(kCard);
+  allocator.set_limit(kGpu);
   program.wake({kWeights, kCache});
   EXPECT_TRUE(program.is_intact());
 }
@@ -172,7 +172,7 @@ TEST_F(SleepTest, AWakeThatDoesNotFitLosesNothingAndHoldsNothing) {
 TEST_F(SleepTest, ASleepThatTheHostHasNoRoomForChangesNothing) {
   make(20_MiB, kWeights);
   make(20_MiB, kCache);
-  card.inject(Call::allocate_pinned, Failure::out_of_memory, 1);
+  gpu.inject(Call::allocate_pinned, Failure::out_of_memory, 1);
   EXPECT_TRUE(throws<OutOfMemory>([&] { program.sleep({kWeights, kCache}, kKeep); }, "host"));
   EXPECT_EQ(figures(kWeights).state, TagState::awake);
   EXPECT_TRUE(program.is_intact());
@@ -184,7 +184,7 @@ TEST_F(SleepTest, APreparedSleepNeedsNoMoreOfTheHost) {
   make_scattered(kWeights);
   allocator.prepare_to_save({kWeights}, kKeep, {});
   EXPECT_TRUE(program.is_intact());
-  card.inject(Call::allocate_pinned, Failure::out_of_memory);
+  gpu.inject(Call::allocate_pinned, Failure::out_of_memory);
   program.sleep({kWeights}, kKeep);
   EXPECT_EQ(held(), 0);
 }
@@ -193,11 +193,11 @@ TEST_F(SleepTest, AGraphsFreeMemoryIsSavedAndBackedAgain) {
   const PoolId graph{1, 0};
   begin_capture(graph, copy);
   const Range temporary{allocator.allocate(40_MiB, copy, kCache), 40_MiB};
-  const CardAllocator::Checkpoint checkpoint = allocator.checkpoint(graph);
+  const DeviceAllocator::Checkpoint checkpoint = allocator.checkpoint(graph);
   allocator.free(temporary.start);
   EXPECT_TRUE(throws<Error>([&] { program.sleep({kCache}, kKeep); }, "being captured"));
   end_capture(graph, copy);
-  card.write(temporary, std::byte{7});
+  gpu.write(temporary, std::byte{7});
 
   program.sleep({kCache}, kKeep);
   EXPECT_EQ(held(), 0);
@@ -205,7 +205,7 @@ TEST_F(SleepTest, AGraphsFreeMemoryIsSavedAndBackedAgain) {
   allocator.restore(checkpoint);
   EXPECT_EQ(figures(kCache).allocated, 40_MiB);
   program.wake({kCache});
-  EXPECT_EQ(card.contents(temporary), (std::vector<SimulatedBytes::Run>{{40_MiB, std::byte{7}}}));
+  EXPECT_EQ(gpu.contents(temporary), (std::vector<SimulatedBytes::Run>{{40_MiB, std::byte{7}}}));
 
   allocator.free(temporary.start);
   program.sleep({kCache}, kDrop);
@@ -230,7 +230,7 @@ TEST_F(SleepTest, PeersGetTheirAccessBack) {
   allocator.add_peer(1);
   program.sleep({kCache}, kDrop);
   program.wake({kCache});
-  EXPECT_TRUE(card.peer_can_access(0, block, 1));
+  EXPECT_TRUE(gpu.peer_can_access(0, block, 1));
 }
 
 TEST_F(SleepTest, ExportedMemoryIsRefusedAndSleepingMemoryIsNotExported) {
@@ -267,7 +267,7 @@ TEST_F(SleepTest, OtherThreadsWorkOnMeanwhile) {
   make_scattered(kWeights);
   std::atomic<bool> done = false;
   auto worker = std::async(std::launch::async, [&] {
-    Sleeper other(card, allocator);
+    Sleeper other(gpu, allocator);
     for (std::size_t i = 0; !done; ++i) {
       other.allocate((1 + i % 40) * 900_KiB, i % 2 == 0 ? kCache : Tag::none, copy);
       if (i >= 4) other.free(other.blocks().front());

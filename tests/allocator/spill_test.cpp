@@ -14,14 +14,14 @@ class SpillTest : public AllocatorTest {
     allocator.set_limit(kLimit);
   }
 
-  /// By the card's count, which the allocator's must match.
+  /// By the GPU's count, which the allocator's must match.
   std::size_t spilled() {
-    EXPECT_EQ(allocator.statistics().spilled_bytes.current(), card.host_page_bytes());
-    return card.host_page_bytes();
+    EXPECT_EQ(allocator.statistics().spilled_bytes.current(), gpu.host_page_bytes());
+    return gpu.host_page_bytes();
   }
 };
 
-TEST_F(SpillTest, OnlyWhatTheCardLacksGoesToTheHost) {
+TEST_F(SpillTest, OnlyWhatTheGpuLacksGoesToTheHost) {
   allocate(256_MiB);
   use_and_free(128_MiB, copy);
   EXPECT_EQ(allocator.statistics().totals.spills, 0);
@@ -59,17 +59,17 @@ TEST_F(SpillTest, HostPagesGoAsTheirBlocksDieAndNotUnderQueuedWork) {
   EXPECT_EQ(allocator.statistics().spilled_bytes.peak(), 98_MiB);
 }
 
-TEST_F(SpillTest, RoomOnAHostPageIsPassedOverOnceTheCardHasSome) {
+TEST_F(SpillTest, RoomOnAHostPageIsPassedOverOnceTheGpuHasSome) {
   const Range filler = allocate(kLimit);
   const Range on_host = allocate(2_MiB);
   free(filler);
   EXPECT_TRUE(share_memory(allocate(2_MiB), filler));
   free(on_host);
   EXPECT_EQ(spilled(), 0);
-  EXPECT_EQ(held(), kLimit) << "freeing a spilled block must not cost the card's cache";
+  EXPECT_EQ(held(), kLimit) << "freeing a spilled block must not cost the GPU's cache";
 }
 
-TEST_F(SpillTest, ABlockMayBeLargerThanTheCardButNotThanBoth) {
+TEST_F(SpillTest, ABlockMayBeLargerThanTheGpuButNotThanBoth) {
   EXPECT_THROW(allocate(kLimit + kSpill + 1), OutOfMemory);
   allocate(kLimit + kSpill - kPage);
   EXPECT_TRUE(throws<OutOfMemory>([&] { allocate(kPage + 1); },
@@ -78,7 +78,7 @@ TEST_F(SpillTest, ABlockMayBeLargerThanTheCardButNotThanBoth) {
 }
 
 TEST_F(SpillTest, AHostThatHasNoRoomKeepsNothing) {
-  card.inject(Call::create_host_page, Failure::error, 2);
+  gpu.inject(Call::create_host_page, Failure::error, 2);
   EXPECT_THROW(allocate(kLimit + 64_MiB), DriverError);
   EXPECT_EQ(held() + spilled(), 0);
 }
@@ -90,18 +90,18 @@ TEST_F(SpillTest, SpillRoomIsNeverOfferedForWorkspaces) {
   EXPECT_EQ(allocator.largest_available(), 0);
 }
 
-TEST_F(SpillTest, AFullCardKeepsSomeRoomForCuda) {
-  allocator.set_limit(kCard);
-  EXPECT_EQ(allocator.largest_available(), kCard - kSpill / 4);
-  allocate(kCard);
-  EXPECT_EQ(card.memory_info(0).free, kSpill / 4);
+TEST_F(SpillTest, AFullGpuKeepsSomeRoomForCuda) {
+  allocator.set_limit(kGpu);
+  EXPECT_EQ(allocator.largest_available(), kGpu - kSpill / 4);
+  allocate(kGpu);
+  EXPECT_EQ(gpu.memory_info(0).free, kSpill / 4);
 }
 
 TEST_F(SpillTest, AWakeMayTakeTheRoomThatIsKeptForCuda) {
-  allocator.set_limit(kCard);
-  Sleeper program(card, allocator);
-  program.allocate(kCard, Tag::none, compute);
-  ASSERT_TRUE(card.allocate_segment(0, 32_MiB));
+  allocator.set_limit(kGpu);
+  Sleeper program(gpu, allocator);
+  program.allocate(kGpu, Tag::none, compute);
+  ASSERT_TRUE(gpu.allocate_segment(0, 32_MiB));
   program.sleep({Tag::none}, /*keep=*/true);
   program.wake({Tag::none});
   EXPECT_TRUE(program.is_intact());
@@ -131,7 +131,7 @@ TEST_F(SpillTest, AGraphKeepsItsHostPagesUntilItIsReleased) {
 }
 
 TEST_F(SpillTest, ASpilledBlockSleepsButIsNotExported) {
-  Sleeper program(card, allocator);
+  Sleeper program(gpu, allocator);
   const Address block = program.allocate(kLimit + 32_MiB, Tag::none, compute).range.start;
   EXPECT_TRUE(throws<InvalidArgument>([&] { allocator.share(block, {}); }, "spilled"));
   for (const bool keep : {true, false}) {
@@ -142,12 +142,12 @@ TEST_F(SpillTest, ASpilledBlockSleepsButIsNotExported) {
   }
 }
 
-TEST(SpillSupportTest, ACardWithoutHostPagesSaysSo) {
-  SimulatedDriver card({.has_host_pages = false});
-  EventManager events(card, 0, Log(), EventManager::Polling::manual);
+TEST(SpillSupportTest, AGpuWithoutHostPagesSaysSo) {
+  SimulatedDriver gpu({.has_host_pages = false});
+  EventManager events(gpu, 0, Log(), EventManager::Polling::manual);
   const Policy policy{.make_pool = PagedPool::factory(), .spill = 1_GiB};
   EXPECT_TRUE(
-      throws<InvalidArgument>([&] { CardAllocator(card, 0, events, policy); }, "Remove spill"));
+      throws<InvalidArgument>([&] { DeviceAllocator(gpu, 0, events, policy); }, "Remove spill"));
 }
 
 }  // namespace

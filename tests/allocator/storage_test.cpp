@@ -1,23 +1,23 @@
-// Storage and lazy blocks under each strategy, on each card.
+// Storage and lazy blocks under each strategy, on each GPU.
 #include <array>
 #include <deque>
 
-#include "allocator/block.h"
 #include "allocator/paged/paged_pool.h"
-#include "tests/support/card_storage.h"
+#include "allocator/storage/block.h"
 #include "tests/support/expectations.h"
-#include "tests/support/test_card.h"
+#include "tests/support/gpu_storage.h"
+#include "tests/support/test_gpu.h"
 
 namespace keel {
 namespace {
 
-class StorageContract : public OnEachCard {
+class StorageContract : public OnEachGpu {
  protected:
   using Kind = Storage::Context::Kind;
 
   void SetUp() override {
-    OnEachCard::SetUp();
-    if (card) gpu = {Kind::gpu, card->create_stream()};
+    OnEachGpu::SetUp();
+    if (gpu) on_gpu = {Kind::gpu, gpu->create_stream()};
   }
 
   static Policy naive() { return Policy::buckets(Rounding::naive(4096), 0); }
@@ -29,7 +29,7 @@ class StorageContract : public OnEachCard {
     return policies;
   }
   std::array<Storage::Context, 3> contexts() const {
-    return {{{}, {Kind::pinned, gpu.stream}, gpu}};
+    return {{{}, {Kind::pinned, on_gpu.stream}, on_gpu}};
   }
 
   Storage& start(const Policy& policy) { return pools.emplace(driver(), policy).storage(); }
@@ -38,14 +38,14 @@ class StorageContract : public OnEachCard {
   }
   /// What a request takes from the driver.
   std::size_t cost_of(std::size_t size) {
-    pools->storage().release_all(gpu);
-    Block block(pools->storage(), size, gpu);
+    pools->storage().release_all(on_gpu);
+    Block block(pools->storage(), size, on_gpu);
     block.mutable_data();
-    return held(gpu);
+    return held(on_gpu);
   }
 
-  Storage::Context gpu;
-  std::optional<CardStorage> pools;
+  Storage::Context on_gpu;
+  std::optional<GpuStorage> pools;
 };
 
 TEST_P(StorageContract, AHandleReportsItsContextAndSizeAlsoWhenReused) {
@@ -79,10 +79,10 @@ TEST_P(StorageContract, FreeingAndAskingForTheSameSizeGivesTheSameAddress) {
   for (const Policy& policy : caching()) {
     Storage& storage = start(policy);
     for (const std::size_t size : {32_KiB, 3_MiB, 100_MiB + 1}) {
-      storage.alloc(size, gpu);
-      const Storage::Handle first = storage.alloc(size, gpu);
+      storage.alloc(size, on_gpu);
+      const Storage::Handle first = storage.alloc(size, on_gpu);
       storage.free(first);
-      EXPECT_EQ(storage.alloc(size, gpu).data, first.data) << size;
+      EXPECT_EQ(storage.alloc(size, on_gpu).data, first.data) << size;
     }
   }
 }
@@ -105,9 +105,9 @@ TEST_P(StorageContract, RoundTakesPowersOfTwoUpToItsCutoffAndMultiplesAbove) {
 
   Storage& storage = start(round(20));
   for (const auto& [one, other] : {std::pair(32, 4095), {2097153, 3145728}}) {
-    const Storage::Handle first = storage.alloc(one, gpu);
+    const Storage::Handle first = storage.alloc(one, on_gpu);
     storage.free(first);
-    EXPECT_EQ(storage.alloc(other, gpu).data, first.data);
+    EXPECT_EQ(storage.alloc(other, on_gpu).data, first.data);
   }
 }
 
@@ -115,24 +115,24 @@ TEST_P(StorageContract, UnpooledGoesStraightToTheDriver) {
   Storage& storage = start(Policy::unpooled());
   pools->allocator().set_caching(true);
   for (int count = 1; count <= 3; ++count) {
-    const Storage::Handle handle = storage.alloc(5_MiB, gpu);
-    EXPECT_EQ(held(gpu), 5_MiB);
+    const Storage::Handle handle = storage.alloc(5_MiB, on_gpu);
+    EXPECT_EQ(held(on_gpu), 5_MiB);
     storage.free(handle);
-    EXPECT_EQ(held(gpu), 0);
-    EXPECT_EQ(pools->statistics(gpu).totals.maps, count);
+    EXPECT_EQ(held(on_gpu), 0);
+    EXPECT_EQ(pools->statistics(on_gpu).totals.maps, count);
   }
 }
 
 TEST_P(StorageContract, TheCacheIsReleasedRatherThanCutIntoTheReserve) {
   Storage& storage =
       start(Policy::buckets(Rounding::naive(4096), driver().properties(0).total_memory));
-  const Storage::Handle first = storage.alloc(8_MiB, gpu);
+  const Storage::Handle first = storage.alloc(8_MiB, on_gpu);
   storage.free(first);
-  const Storage::Handle again = storage.alloc(8_MiB, gpu);
-  EXPECT_EQ(pools->statistics(gpu).totals.maps, 1);
+  const Storage::Handle again = storage.alloc(8_MiB, on_gpu);
+  EXPECT_EQ(pools->statistics(on_gpu).totals.maps, 1);
   storage.free(again);
-  storage.alloc(4_MiB, gpu);
-  EXPECT_EQ(held(gpu), 4_MiB);
+  storage.alloc(4_MiB, on_gpu);
+  EXPECT_EQ(held(on_gpu), 4_MiB);
 }
 
 TEST_P(StorageContract, DirectFreeReturnsOneBlockAndReleaseAllTheRest) {
@@ -163,14 +163,14 @@ TEST_P(StorageContract, ADoubleFreeIsCaughtEvenAfterTheAddressIsReused) {
 
 TEST_P(StorageContract, MemoryIsNotReusedUnderAnotherStreamsWork) {
   Storage& storage = start(round());
-  const Stream other = card->create_stream();
-  for (const Storage::Context context : {gpu, {Kind::pinned, gpu.stream}}) {
+  const Stream other = gpu->create_stream();
+  for (const Storage::Context context : {on_gpu, {Kind::pinned, on_gpu.stream}}) {
     const Storage::Handle first = storage.alloc(4096, context);
-    card->hold(other);
+    gpu->hold(other);
     storage.record_stream(first, other);
     storage.free(first);
     const Storage::Handle second = storage.alloc(4096, context);
-    card->finish(other);
+    gpu->finish(other);
     EXPECT_NE(second.data, first.data);
     storage.free(second);
   }
@@ -178,14 +178,14 @@ TEST_P(StorageContract, MemoryIsNotReusedUnderAnotherStreamsWork) {
 
 TEST_P(StorageContract, ABlockTakesNoMemoryUntilItIsWritten) {
   Storage& storage = start(round());
-  EXPECT_EQ(Block(storage, 1_GiB, gpu).size(), 1_GiB);
-  Block block(storage, 1000, gpu);
+  EXPECT_EQ(Block(storage, 1_GiB, on_gpu).size(), 1_GiB);
+  Block block(storage, 1000, on_gpu);
   EXPECT_EQ(block.data(), nullptr);
-  EXPECT_EQ(pools->statistics(gpu).reserved_bytes.peak(), 0);
+  EXPECT_EQ(pools->statistics(on_gpu).reserved_bytes.peak(), 0);
   void* const data = block.mutable_data();
   EXPECT_EQ(block.mutable_data(), data);
   EXPECT_EQ(block.data(), data);
-  EXPECT_EQ(pools->statistics(gpu).allocations.all().added, 1);
+  EXPECT_EQ(pools->statistics(on_gpu).allocations.all().added, 1);
 }
 
 TEST_P(StorageContract, RequestedBytesAreCountedApartFromRoundedAndReservedOnes) {
@@ -196,19 +196,19 @@ TEST_P(StorageContract, RequestedBytesAreCountedApartFromRoundedAndReservedOnes)
       std::size_t requested = 0;
       std::size_t rounded = 0;
       for (const std::size_t size : sizes) {
-        blocks.emplace_back(storage, size, gpu).mutable_data();
+        blocks.emplace_back(storage, size, on_gpu).mutable_data();
         requested += size;
         rounded += policy.rounding(size);
       }
-      EXPECT_EQ(pools->statistics(gpu).requested_bytes.current(), requested);
-      EXPECT_EQ(pools->statistics(gpu).allocated_bytes.current(), rounded);
-      EXPECT_GE(held(gpu), rounded);
+      EXPECT_EQ(pools->statistics(on_gpu).requested_bytes.current(), requested);
+      EXPECT_EQ(pools->statistics(on_gpu).allocated_bytes.current(), rounded);
+      EXPECT_GE(held(on_gpu), rounded);
     }
-    EXPECT_EQ(pools->statistics(gpu).requested_bytes.current(), 0);
+    EXPECT_EQ(pools->statistics(on_gpu).requested_bytes.current(), 0);
   }
 }
 
-KEEL_ON_EACH_CARD(StorageContract);
+KEEL_ON_EACH_GPU(StorageContract);
 
 }  // namespace
 }  // namespace keel

@@ -9,9 +9,9 @@ using StrategyContract = EachStrategyTest;
 
 TEST_P(StrategyContract, ABlockChangesStreamOnlyAfterItsWorkFinishes) {
   for (int round = 0; round < 20; ++round) use_and_free(64_MiB, round % 2 == 0 ? compute : copy);
-  card.finish(compute);
-  card.finish(copy);
-  allocate(64_MiB, card.create_stream());
+  gpu.finish(compute);
+  gpu.finish(copy);
+  allocate(64_MiB, gpu.create_stream());
   EXPECT_LE(held(), 128_MiB);
 }
 
@@ -44,11 +44,11 @@ TEST_P(StrategyContract, TheLimitCapsWhatIsHeldAndTheCacheYieldsToIt) {
 }
 
 TEST_P(StrategyContract, ARequestOfAnySizeIsServedOrRefusedCleanly) {
-  for (const std::size_t size : {kCard + 1, std::size_t{1} << 63U, ~std::size_t{0}}) {
+  for (const std::size_t size : {kGpu + 1, std::size_t{1} << 63U, ~std::size_t{0}}) {
     EXPECT_THROW(allocator.allocate(size, compute), OutOfMemory);
   }
-  allocate(kCard);
-  EXPECT_EQ(held(), kCard);
+  allocate(kGpu);
+  EXPECT_EQ(held(), kGpu);
 }
 
 TEST_P(StrategyContract, ADoubleFreeChangesNothing) {
@@ -66,10 +66,10 @@ class BucketTest : public AllocatorTest {
 TEST_F(BucketTest, TheBlockThatWasFreedLastIsReusedWithNoDriverCall) {
   const std::vector<Range> blocks = {allocate(3_MiB), allocate(3_MiB), allocate(3_MiB)};
   for (const int index : {0, 2, 1}) free(blocks[index]);
-  const std::size_t calls = card.count_all();
+  const std::size_t calls = gpu.count_all();
   for (const int index : {1, 2, 0}) EXPECT_EQ(allocate(4_MiB).start, blocks[index].start);
-  EXPECT_EQ(card.count_all(), calls);
-  EXPECT_EQ(card.count(Call::create_page), 0);
+  EXPECT_EQ(gpu.count_all(), calls);
+  EXPECT_EQ(gpu.count(Call::create_page), 0);
 }
 
 TEST_F(BucketTest, TheCacheIsKeptUntilFreeMemoryWouldFallUnderTheReserve) {
@@ -81,14 +81,14 @@ TEST_F(BucketTest, TheCacheIsKeptUntilFreeMemoryWouldFallUnderTheReserve) {
 }
 
 TEST_F(BucketTest, WhenTheDriverRefusesTheCacheIsReleasedAndItIsAskedAgain) {
-  CardAllocator with_no_reserve(card, 0, events, Policy::buckets(Rounding::naive(4096), 0));
+  DeviceAllocator with_no_reserve(gpu, 0, events, Policy::buckets(Rounding::naive(4096), 0));
   with_no_reserve.free(with_no_reserve.allocate(600_MiB, compute));
   with_no_reserve.allocate(700_MiB, compute);
-  EXPECT_EQ(card.memory_info(0).free, kCard - 700_MiB);
+  EXPECT_EQ(gpu.memory_info(0).free, kGpu - 700_MiB);
 }
 
 TEST_F(BucketTest, RunningOutSaysHowFarTheRequestWasRounded) {
-  CardAllocator doubling(card, 0, events, Policy::buckets(Rounding::round(4096, 34), 0));
+  DeviceAllocator doubling(gpu, 0, events, Policy::buckets(Rounding::round(4096, 34), 0));
   doubling.allocate(1, compute);
   EXPECT_TRUE(
       throws<OutOfMemory>([&] { doubling.allocate(600_MiB, compute); }, "rounded up to 1.00 GiB."));

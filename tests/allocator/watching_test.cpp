@@ -47,11 +47,11 @@ TEST_F(WatchingTest, TheHistoryFollowsABlockAndItsPages) {
   record(100);
   use_and_free(kPage, compute);
   allocator.empty_cache();
-  EXPECT_THROW(allocate(2 * kCard), OutOfMemory);
+  EXPECT_THROW(allocate(2 * kGpu), OutOfMemory);
   EXPECT_EQ(actions(),
             (std::vector{Action::pages_mapped, Action::allocated, Action::freed, Action::reusable,
                          Action::pages_unmapped, Action::out_of_memory}));
-  EXPECT_EQ(history().back().address, kCard);
+  EXPECT_EQ(history().back().address, kGpu);
 }
 
 TEST_F(WatchingTest, OnlyTheNewestEntriesAreKept) {

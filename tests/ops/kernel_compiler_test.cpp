@@ -1,4 +1,4 @@
-// NVRTC needs no card.
+// NVRTC needs no GPU.
 #include "ops/cuda/kernel_compiler.h"
 
 #include <gtest/gtest.h>
@@ -25,7 +25,7 @@ class KernelCompilerTest : public testing::Test {
   const KernelCompiler compiler{DiskCache(folder.path(), Log()), Log()};
 };
 
-TEST_F(KernelCompilerTest, EveryMethodAndPrecisionCompilesForEveryCard) {
+TEST_F(KernelCompilerTest, EveryMethodAndPrecisionCompilesForEveryGpu) {
   std::vector<Problem> problems = {
       dense_problem(Kind::complex_to_complex, {16384}, {0}),
       dense_problem(Kind::real_to_half, {400}, {0}, Precision::float16),
@@ -109,7 +109,7 @@ TEST_F(KernelCompilerTest, SavesOneFileForEachKernelAndArchitecture) {
   EXPECT_EQ(saved_count(), 2);
 }
 
-TEST_F(KernelCompilerTest, KnowsWhichCardsItCannotCompileFor) {
+TEST_F(KernelCompilerTest, KnowsWhichGpusItCannotCompileFor) {
   EXPECT_TRUE(KernelCompiler::supports(90));
   EXPECT_FALSE(KernelCompiler::supports(990));
 }

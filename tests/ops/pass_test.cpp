@@ -32,7 +32,7 @@ void expect_fits(const Pass& pass, std::size_t shared_bytes) {
   for (const Step& step : pass.steps) EXPECT_LE(step.threads(), pass.threads);
 }
 
-TEST(PassTest, WhateverIsScheduledFitsTheCard) {
+TEST(PassTest, WhateverIsScheduledFitsTheGpu) {
   std::mt19937 random(5);
   const auto up_to = [&](double most) {
     return std::lround(std::pow(most, std::uniform_real_distribution()(random)));

@@ -14,18 +14,18 @@ namespace {
 /// Its memsize is its key's length, and it counts how many of it are alive.
 class FakePlan final : public Plan {
  public:
-  FakePlan(SimulatedDriver& card, const PlanKey& key, std::atomic<int>& alive)
-      : card_(card), memsize_(key.lengths.front()), alive_(alive) {
+  FakePlan(SimulatedDriver& gpu, const PlanKey& key, std::atomic<int>& alive)
+      : gpu_(gpu), memsize_(key.lengths.front()), alive_(alive) {
     ++alive_;
   }
   ~FakePlan() override { --alive_; }
 
   std::size_t memsize() const override { return memsize_; }
   std::size_t work_size() const override { return 0; }
-  void launch(const Launch& /*launch*/, Stream stream) override { card_.launch(stream); }
+  void launch(const Launch& /*launch*/, Stream stream) override { gpu_.launch(stream); }
 
  private:
-  SimulatedDriver& card_;
+  SimulatedDriver& gpu_;
   std::size_t memsize_;
   std::atomic<int>& alive_;
 };
@@ -34,7 +34,7 @@ class PlanCacheTest : public SimulatedTest {
  protected:
   ~PlanCacheTest() override {
     cache.clear();
-    card.wait_for_device(0);
+    gpu.wait_for_device(0);
     EXPECT_EQ(undestroyed(), 0);
   }
 
@@ -62,7 +62,7 @@ class PlanCacheTest : public SimulatedTest {
   PlanCache cache{[this](const PlanKey& key) {
                     while_building();
                     return std::make_shared<SharedPlan>(
-                        key, std::make_unique<FakePlan>(card, key, alive), card, events);
+                        key, std::make_unique<FakePlan>(gpu, key, alive), gpu, events);
                   },
                   PlanCache::kUnlimited, 1000};
 };
@@ -176,21 +176,21 @@ TEST_F(PlanCacheTest, BuildsOutsideItsLockAndKeepsTheFirstOfTwoBuilds) {
 
 TEST_F(PlanCacheTest, AnEvictedPlanLivesUntilItsWorkOnEveryStreamHasFinished) {
   get(10)->launch({}, compute);
-  card.finish(compute);
+  gpu.finish(compute);
   get(10)->launch({}, compute);
   get(10)->launch({}, copy);
-  card.destroy_stream(copy);
+  gpu.destroy_stream(copy);
   cache.clear();
-  card.finish(copy);
+  gpu.finish(copy);
   EXPECT_EQ(undestroyed(), 1);
-  card.finish(compute);
+  gpu.finish(compute);
   EXPECT_EQ(undestroyed(), 0);
 }
 
 TEST_F(PlanCacheTest, EveryWayOfRemovingAPlanIsFollowedByAChanceToDestroyIt) {
   PlanCache watched(
       [this](const PlanKey& key) {
-        return std::make_shared<SharedPlan>(key, std::make_unique<FakePlan>(card, key, alive), card,
+        return std::make_shared<SharedPlan>(key, std::make_unique<FakePlan>(gpu, key, alive), gpu,
                                             events);
       },
       1, 1000, [this] { events.reclaim_retired(); });
@@ -210,7 +210,7 @@ TEST_F(PlanCacheTest, EveryWayOfRemovingAPlanIsFollowedByAChanceToDestroyIt) {
 TEST_F(PlanCacheTest, NeitherEvictingNorPollingDestroysAPlan) {
   get(10)->launch({}, compute);
   get(20);
-  card.finish(compute);
+  gpu.finish(compute);
   cache.clear();
   events.poll();
   EXPECT_EQ(alive, 2);
@@ -224,12 +224,12 @@ TEST_F(PlanCacheTest, ACapturedPlanLivesAsLongAsItsGraph) {
     return true;
   });
   EXPECT_FALSE(get(10)->launch({}, copy));
-  card.finish(copy);
-  card.begin_capture(compute);
+  gpu.finish(copy);
+  gpu.begin_capture(compute);
   EXPECT_TRUE(get(10)->launch({}, compute));
   captured.keep(get(10), compute);
   cache.clear();
-  card.end_capture(compute);
+  gpu.end_capture(compute);
   EXPECT_EQ(undestroyed(), 1);
   graph = nullptr;
   EXPECT_EQ(undestroyed(), 0);
@@ -247,11 +247,11 @@ TEST_F(PlanCacheTest, APlanOfAGraphWhoseEndIsUnknownIsKeptAndFoundAgain) {
 
 TEST_F(PlanCacheTest, FinishedStreamsDoNotKeepTheirEvents) {
   for (int i = 0; i < 100; ++i) {
-    const Stream stream = card.create_stream();
+    const Stream stream = gpu.create_stream();
     get(10)->launch({}, stream);
-    card.finish(stream);
+    gpu.finish(stream);
   }
-  EXPECT_EQ(card.count(Call::create_event), 1);
+  EXPECT_EQ(gpu.count(Call::create_event), 1);
 }
 
 TEST_F(PlanCacheTest, ThreadsMayEvictEachOthersPlans) {
@@ -260,10 +260,10 @@ TEST_F(PlanCacheTest, ThreadsMayEvictEachOthersPlans) {
     std::vector<std::jthread> threads;
     threads.reserve(4);
     for (int thread = 0; thread < 4; ++thread) {
-      threads.emplace_back([&, thread, stream = card.create_stream()] {
+      threads.emplace_back([&, thread, stream = gpu.create_stream()] {
         for (int i = 0; i < 500; ++i) {
           get(1 + (i + thread) % 5)->launch({}, stream);
-          if (i % 8 == 0) card.finish(stream);
+          if (i % 8 == 0) gpu.finish(stream);
         }
       });
     }

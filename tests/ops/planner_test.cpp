@@ -18,8 +18,8 @@ std::size_t memsize(std::int64_t length, Precision precision = kSingle) {
 }
 
 /// Zero for cuFFT.
-std::size_t passes(const Problem& problem, const DeviceProperties& card = kSm90) {
-  const Choice choice = choose_engine(problem, card, /*force_kernels=*/false);
+std::size_t passes(const Problem& problem, const DeviceProperties& gpu = kSm90) {
+  const Choice choice = choose_engine(problem, gpu, /*force_kernels=*/false);
   return choice.schedule ? choice.schedule->shapes.size() : 0;
 }
 
@@ -35,7 +35,7 @@ TEST(PlannerTest, SmallWorkGoesToCufftUnlessItsRowsAreAPowerOfTwoOrItIsForced) {
   EXPECT_TRUE(choose_engine(dense_problem(kComplex, {3}, {0}), kSm90, true).schedule);
 }
 
-TEST(PlannerTest, TheCardsSharedMemorySetsThePasses) {
+TEST(PlannerTest, TheGpusSharedMemorySetsThePasses) {
   const Problem row = dense_problem(kComplex, {64, 16384}, {1});
   EXPECT_EQ(passes(row), 1);
   EXPECT_EQ(passes(row, kSm89), 2);
@@ -90,14 +90,14 @@ TEST(PlannerTest, MemsizeGrowsWithLengthAndPrecision) {
   EXPECT_GT(memsize(1000, Precision::float64), memsize(1000));
 }
 
-TEST(PlannerTest, OnlyCufftsPlansWithALargePrimeFactorWaitForTheCard) {
+TEST(PlannerTest, OnlyCufftsPlansWithALargePrimeFactorWaitForTheGpu) {
   const auto waits = [](const std::vector<std::int64_t>& lengths) {
-    return planning_waits_for_card(plan_dense(kComplex, kSingle, lengths, 1));
+    return planning_waits_for_device(plan_dense(kComplex, kSingle, lengths, 1));
   };
   EXPECT_TRUE(waits({131}));
   EXPECT_TRUE(waits({262, 64}));
   EXPECT_FALSE(waits({127, 1000}));
-  EXPECT_FALSE(planning_waits_for_card(key_of(dense_problem(kComplex, {4, 131}, {1}))));
+  EXPECT_FALSE(planning_waits_for_device(key_of(dense_problem(kComplex, {4, 131}, {1}))));
 }
 
 TEST(PlannerTest, OnlyAwkwardLengthsCountAsLarge) {

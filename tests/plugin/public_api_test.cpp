@@ -19,7 +19,7 @@ namespace storage = keel::storage;
 using keel::throws;
 using storage::Context;
 
-TEST(PublicApiTest, CpuStorageAndBlocksNeedNoCard) {
+TEST(PublicApiTest, CpuStorageAndBlocksNeedNoGpu) {
   const storage::Handle handle = storage::alloc(1000, Context::cpu());
   EXPECT_EQ(handle.size, 1000);
   EXPECT_EQ(handle.context, Context::cpu());
@@ -59,7 +59,7 @@ TEST(PublicApiTest, TheCpuDeleterPassesOnPointersFromBeforeTheSwap) {
 class PublicCudaApiTest : public testing::Test {
  protected:
   void SetUp() override {
-    if (devices::count() == 0) keel::skip_without_card();
+    if (devices::count() == 0) keel::skip_without_gpu();
   }
 };
 
@@ -81,7 +81,7 @@ TEST_F(PublicCudaApiTest, AllocatedCountsTheRequestedBytesOfTouchedBlocks) {
   EXPECT_EQ(devices::allocated(0), 0);
 }
 
-TEST_F(PublicCudaApiTest, StorageServesTheCardAndPinnedMemory) {
+TEST_F(PublicCudaApiTest, StorageServesTheGpuAndPinnedMemory) {
   for (const Context context : {Context::gpu(0), Context::pinned()}) {
     const storage::Handle handle = storage::alloc(5 << 20, context);
     EXPECT_EQ(handle.context, context);

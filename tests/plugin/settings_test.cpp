@@ -24,7 +24,7 @@ TEST(SettingsTest, UnsetAndEmptyVariablesGiveTheDefaults) {
       read({{"KEEL_ALLOCATOR", " "}, {"KEEL_ALLOC_CONF", ","}, {"KEEL_LOG", ""}});
   EXPECT_FALSE(settings.strategy);
   EXPECT_EQ(settings.allocator.page_size, 16_MiB);
-  EXPECT_EQ(settings.allocator.limit.on_card(80_GiB), 80_GiB);
+  EXPECT_EQ(settings.allocator.limit.on_gpu(80_GiB), 80_GiB);
   EXPECT_FALSE(settings.override_fft);
   EXPECT_EQ(settings.plan_count, 1024);
   EXPECT_EQ(settings.plan_bytes->bytes, 256_MiB);
@@ -41,7 +41,7 @@ TEST(SettingsTest, CaseAndSpacesDoNotMatter) {
                                   {"KEEL_LOG", "\tDebug"}});
   EXPECT_EQ(settings.strategy, Strategy::paged);
   EXPECT_EQ(settings.allocator.page_size, 8_MiB);
-  EXPECT_EQ(settings.allocator.limit.on_card(80_GiB), 40_GiB);
+  EXPECT_EQ(settings.allocator.limit.on_gpu(80_GiB), 40_GiB);
   EXPECT_TRUE(settings.override_fft);
   EXPECT_EQ(settings.plan_count, -1);
   EXPECT_FALSE(settings.plan_bytes);
@@ -111,14 +111,14 @@ TEST(SettingsTest, AnErrorNamesTheVariableTheValueAndTheChoices) {
       {"KEEL_ALLOCATOR", "pagd",
        " is not a strategy. Choose paged, round, naive, unpooled, guard or native."},
       {"KEEL_ALLOC_CONF", "limt:1G", ": limt is not an option. Choose limit, page_size, spill,"},
-      {"KEEL_ALLOC_CONF", "spill:16", ": spill must be 0, a share of the card"},
-      {"KEEL_ALLOC_CONF", "spill:true", ": spill must be 0, a share of the card"},
-      {"KEEL_ALLOC_CONF", "spill:2T", ": spill must be 0, a share of the card"},
+      {"KEEL_ALLOC_CONF", "spill:16", ": spill must be 0, a share of the GPU"},
+      {"KEEL_ALLOC_CONF", "spill:true", ": spill must be 0, a share of the GPU"},
+      {"KEEL_ALLOC_CONF", "spill:2T", ": spill must be 0, a share of the GPU"},
       {"KEEL_ALLOC_CONF", "limit=1G", ": \"limit=1g\" is not key:value. Write limit:1g."},
       {"KEEL_ALLOC_CONF", "limit:1,5G", ": \"5g\" is not key:value."},
       {"KEEL_ALLOC_CONF", "limit:0.8", ": limit must be a size such as"},
       {"KEEL_ALLOC_CONF", "limit:40", ": limit must be a size such as"},
-      {"KEEL_ALLOC_CONF", "reserve:5", ": reserve must be 0, a share of the card such as 5%"},
+      {"KEEL_ALLOC_CONF", "reserve:5", ": reserve must be 0, a share of the GPU such as 5%"},
       {"KEEL_ALLOC_CONF", "round_to:3000", ": round_to must be a power of two"},
       {"KEEL_ALLOC_CONF", "round_to:256", ": round_to must be a power of two"},
       {"KEEL_ALLOC_CONF", "linear_cutoff:19", ": linear_cutoff must be an exponent"},

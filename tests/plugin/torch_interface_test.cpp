@@ -1,4 +1,4 @@
-// The methods of PyTorch's allocator interface that no Python call reaches on one card.
+// The methods of PyTorch's allocator interface that no Python call reaches on one GPU.
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <dlfcn.h>
 
@@ -18,7 +18,7 @@ class TorchInterfaceTest : public testing::Test {
  protected:
   void SetUp() override {
     int count = 0;
-    if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0) return skip_without_card();
+    if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0) return skip_without_gpu();
     setenv("KEEL_ALLOCATOR", "paged", /*replace=*/1);
     ASSERT_NE(dlopen(KEEL_LIBRARY, RTLD_NOW), nullptr) << dlerror();
     ASSERT_EQ(caching::name(), "keel");

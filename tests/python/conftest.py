@@ -43,7 +43,7 @@ def pytest_make_collect_report():
     return refuse_skips((yield))
 
 
-ON_A_CARD = [pytest.param(name, marks=pytest.mark.gpu) for name in ("cuda", "kernels")]
+ON_A_GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("cuda", "kernels")]
 
 
 @pytest.fixture
@@ -79,26 +79,26 @@ def device_for(request):
     return request.param
 
 
-@pytest.fixture(params=["cpu", *ON_A_CARD])
+@pytest.fixture(params=["cpu", *ON_A_GPU])
 def device(request):
-    """The CPU, a card, and a card with Keel's kernels forced."""
+    """The CPU, a GPU, and a GPU with Keel's kernels forced."""
     return device_for(request)
 
 
-@pytest.fixture(params=["cpu", "emulated", *ON_A_CARD])
+@pytest.fixture(params=["cpu", "emulated", *ON_A_GPU])
 def site(request):
     """Those, and the emulator. Its 16-bit type is not PyTorch's."""
     return device_for(request)
 
 
-@pytest.fixture(params=["emulated", ON_A_CARD[1]])
+@pytest.fixture(params=["emulated", ON_A_GPU[1]])
 def kernel_site(request):
     """Wherever Keel's kernels run."""
     return device_for(request)
 
 
-@pytest.fixture(params=ON_A_CARD)
-def card(request):
+@pytest.fixture(params=ON_A_GPU)
+def gpu(request):
     return device_for(request)
 
 

@@ -1,4 +1,4 @@
-"""The paged allocator under real PyTorch. tests/allocator covers its logic without a card."""
+"""The paged allocator under real PyTorch. tests/allocator covers its logic without a GPU."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""`cpu:true`, from the variable to the statistics. It needs no card."""
+"""`cpu:true`, from the variable to the statistics. It needs no GPU."""
 
 from scenario_reports import complaints
 from support import run_python

@@ -34,12 +34,12 @@ def test_a_sound_installation_shows_its_versions_settings_and_self_test(tmp_path
 
 
 @pytest.mark.gpu
-def test_on_a_card_it_tries_the_allocator_too():
+def test_on_a_gpu_it_tries_the_allocator_too():
     status, text = run_doctor()
     assert status == 0, text
     assert f"cuda:0: {torch.cuda.get_device_name()}, sm_" in text
     assert "virtual memory, with spill" in text
-    assert "from the paged allocator, a transform on the card, a callback, sleep and wake" in text
+    assert "from the paged allocator, a transform on the GPU, a callback, sleep and wake" in text
 
 
 def test_the_self_test_runs_beside_a_backend_that_pytorch_was_given():
@@ -89,7 +89,7 @@ def test_a_kernel_cache_that_keel_would_not_use_is_a_problem(tmp_path):
     assert "KEEL_CACHE_DIR" in remedies(doctor._cache_in(tmp_path))[0]
 
 
-def test_a_card_without_virtual_memory_is_a_problem():
-    card = {"architecture": 90, "memory": 2**30, "virtual_memory": True, "host_pages": True}
-    assert not remedies(doctor._features(card))
-    assert "sleep" in remedies(doctor._features(card | {"virtual_memory": False}))[0]
+def test_a_gpu_without_virtual_memory_is_a_problem():
+    gpu = {"architecture": 90, "memory": 2**30, "virtual_memory": True, "host_pages": True}
+    assert not remedies(doctor._features(gpu))
+    assert "sleep" in remedies(doctor._features(gpu | {"virtual_memory": False}))[0]

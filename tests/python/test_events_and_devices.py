@@ -1,4 +1,4 @@
-"""What needs no card, or a process of its own. The rest is in scenarios/."""
+"""What needs no GPU, or a process of its own. The rest is in scenarios/."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -98,7 +98,7 @@ print(devices.allocated("cuda"))
     assert done.stdout == f"0 False\n{2**20}\n"
 
 
-def test_without_a_card_there_are_no_devices_and_the_errors_say_so():
+def test_without_a_gpu_there_are_no_devices_and_the_errors_say_so():
     program = """
 import pytest
 from torch_keel import devices, events

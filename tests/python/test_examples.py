@@ -6,7 +6,7 @@ import pytest
 
 from support import ROOT, run_python
 
-ON_A_CARD = {
+ON_A_GPU = {
     "strategies": ("naive", r"\n +10000 +12288 +12288 +12288\n"),
     "pinned_batches": ("paged", r"^200 batches went through \d\d? pinned buffers"),
     "plan_cache": ("native", r"(?s)^3 / 3 \(counts\).*is a Plan1d.*Without it, 2 plans"),
@@ -27,16 +27,16 @@ def runs():
     with ThreadPoolExecutor() as threads:
         return {
             name: threads.submit(run_example, name, KEEL_ALLOCATOR=strategy)
-            for name, (strategy, _) in ON_A_CARD.items()
+            for name, (strategy, _) in ON_A_GPU.items()
         }
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", ON_A_CARD)
-def test_example_on_a_card(runs, name):
+@pytest.mark.parametrize("name", ON_A_GPU)
+def test_example_on_a_gpu(runs, name):
     done = runs[name].result()
     assert (done.returncode, done.stderr) == (0, "")
-    assert re.search(ON_A_CARD[name][1], done.stdout), done.stdout
+    assert re.search(ON_A_GPU[name][1], done.stdout), done.stdout
 
 
 @pytest.mark.gpu
@@ -44,10 +44,10 @@ def test_the_spill_example():
     done = run_example(
         "over_the_limit", KEEL_ALLOCATOR="paged", KEEL_ALLOC_CONF="limit:1G,spill:512M"
     )
-    assert re.fullmatch(r"(?s).* card, 256 on the host.*right: True.* 0 on the host\n", done.stdout)
+    assert re.fullmatch(r"(?s).* GPU, 256 on the host.*right: True.* 0 on the host\n", done.stdout)
 
 
-def test_the_cpu_example_needs_no_card():
+def test_the_cpu_example_needs_no_gpu():
     done = run_example("cpu_tensors", KEEL_ALLOC_CONF="cpu:true")
     assert "Keel served 61 tensors from 3 buffers." in done.stdout, done.stderr
 

@@ -90,14 +90,14 @@ def test_one_graph_serves_every_shape(device):
 
 @gpu
 @pytest.mark.filterwarnings("ignore:Torchinductor does not support")
-def test_inductor_agrees_about_strides_forward_and_backward(card):
+def test_inductor_agrees_about_strides_forward_and_backward(gpu):
     def energy(data):
         frames = signal.stft(data.flatten(), 32, return_complex=True)
         return sum(
             z.abs().square().sum() for z in (fft.fftn(data), fft.rfftn(data, dim=(3, 1)), frames)
         )
 
-    data = torch.randn(4, 5, 6, 7, device=card).permute(1, 3, 0, 2).requires_grad_()
+    data = torch.randn(4, 5, 6, 7, device=gpu).permute(1, 3, 0, 2).requires_grad_()
     compiled = torch.compile(energy, fullgraph=True)
     got, want = (torch.autograd.grad(function(data), data)[0] for function in (compiled, energy))
     assert relative_error(got, want.cpu()) < 1e-5
@@ -138,8 +138,8 @@ def test_operators_pass_opcheck(device, name, options):
 
 
 @pytest.mark.parametrize("warm", [True, False])
-def test_several_passes_with_scratch_in_a_cuda_graph(card, warm):
-    data, graph = random_input("irfft2", (3, 200, 101), card), torch.cuda.CUDAGraph()
+def test_several_passes_with_scratch_in_a_cuda_graph(gpu, warm):
+    data, graph = random_input("irfft2", (3, 200, 101), gpu), torch.cuda.CUDAGraph()
     fft.irfft2(data)
     if not warm and fft.explain(fft.irfft2, data).engine == "keel":
         fft.get_plan_cache().clear()

@@ -1,4 +1,4 @@
-"""The folder of compiled kernels, between real processes. tests/ops covers it without a card."""
+"""The folder of compiled kernels, between real processes. tests/ops covers it without a GPU."""
 
 from concurrent.futures import ThreadPoolExecutor
 

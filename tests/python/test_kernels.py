@@ -1,4 +1,4 @@
-"""Keel's own kernels on a card."""
+"""Keel's own kernels on a GPU."""
 
 from functools import partial
 

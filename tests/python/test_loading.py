@@ -32,7 +32,7 @@ def test_without_a_variable_torch_loads_nothing_of_keels():
 
 
 def test_without_a_variable_only_a_tensor_on_keels_pages_loads_keel():
-    source = Path(__file__).parents[2] / "allocator/sharing/ipc_handle.cpp"
+    source = Path(__file__).parents[2] / "allocator/ipc/ipc_handle.cpp"
     (suffix,) = re.findall(r'kSuffix = "(.*)"', source.read_text())
     program = f"""
 import contextlib, sys, torch
@@ -57,7 +57,7 @@ assert os.wait()[1] == 0
     assert run_python("-c", program, KEEL_ALLOCATOR=" Paged\r").stdout == "paged\n"
 
 
-def test_without_a_card_it_warns_once_and_goes_on():
+def test_without_a_gpu_it_warns_once_and_goes_on():
     program = "import torch_keel; torch_keel.install('paged');" + PRINT_STRATEGY
     done = run_python("-c", program, KEEL_ALLOCATOR="paged", CUDA_VISIBLE_DEVICES="")
     assert done.stdout == "paged\n"

@@ -63,6 +63,6 @@ def test_through_keels_operators(device, name, check):
 
 
 @pytest.mark.parametrize("check", [check_samples, check_gradients])
-def test_through_the_override(card, name, check):
+def test_through_the_override(gpu, name, check):
     with fft.override():
-        check(torch.fft, name, card)
+        check(torch.fft, name, gpu)

@@ -1,4 +1,4 @@
-"""out= in torch_keel.fft and, on a card, in torch.fft under the override."""
+"""out= in torch_keel.fft and, on a GPU, in torch.fft under the override."""
 
 import pytest
 import torch

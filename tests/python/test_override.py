@@ -23,8 +23,8 @@ gpu = pytest.mark.gpu
 @pytest.mark.parametrize("family", FAMILIES)
 @given(source=st.data())
 @settings(max_examples=60)
-def test_values_are_right_and_strides_are_torchs(card, family, source):
-    data, options = source.draw(problems(family, card, (torch.float32, torch.float64)))
+def test_values_are_right_and_strides_are_torchs(gpu, family, source):
+    data, options = source.draw(problems(family, gpu, (torch.float32, torch.float64)))
     if source.draw(st.integers(0, 5)) == 0:
         data = data[:1].expand(data.shape)
     transform = getattr(torch.fft, family + "n")
@@ -107,9 +107,9 @@ print(cache.stats()["hits"] >= 4, torch.backends.cuda.cufft_plan_cache.size)
 
 @pytest.mark.parametrize("onesided", [True, False])
 @pytest.mark.parametrize("shape", [(3, 30), (64, 4096)])
-def test_bfloat16_gives_complex64(card, onesided, shape):
+def test_bfloat16_gives_complex64(gpu, onesided, shape):
     """Before PyTorch 2.14, torch.fft refuses bfloat16 before it comes to this operator."""
-    data = torch.randn(shape, device=card).bfloat16()
+    data = torch.randn(shape, device=gpu).bfloat16()
     with fft.override():
         results = [torch._fft_r2c(data, [1], 0, onesided)]
         if torch.__version__ >= "2.14":

@@ -220,7 +220,7 @@ def test_an_evicted_plan_finishes_its_queued_work(cache, length):
 
 @gpu
 @pytest.mark.parametrize("length", [1024, 10007])
-def test_evicting_an_idle_plan_does_not_wait_for_the_card(cache, length):
+def test_evicting_an_idle_plan_does_not_wait_for_the_gpu(cache, length):
     fft.rfft(signal(8, length))
     torch.cuda.synchronize()
     torch.cuda._sleep(500_000_000)

@@ -1,4 +1,4 @@
-"""What plans take from the card, and what they do when it is full or shared."""
+"""What plans take from the GPU, and what they do when it is full or shared."""
 
 import contextlib
 import time
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.gpu
 MIB = 2**20
 
 
-def free_on_card():
+def free_on_gpu():
     torch.cuda.synchronize()
     torch.cuda.empty_cache()
     return torch.cuda.mem_get_info()[0]
@@ -21,10 +21,10 @@ def free_on_card():
 
 def test_plans_of_many_lengths_stay_near_the_byte_limit():
     fft.rfft(torch.ones(150_001, device="cuda"))
-    before = free_on_card()
+    before = free_on_gpu()
     for length in range(150_003, 150_123, 2):
         fft.rfft(torch.ones(length, device="cuda"))
-    assert before - free_on_card() < 1.5 * fft.get_plan_cache().get_memsize()
+    assert before - free_on_gpu() < 1.5 * fft.get_plan_cache().get_memsize()
 
 
 def test_large_evicted_plans_go_after_the_queued_work_and_hold_up_no_launch():
@@ -34,7 +34,7 @@ def test_large_evicted_plans_go_after_the_queued_work_and_hold_up_no_launch():
     assert cache.get_curr_memsize() > 128 * MIB
     count += 1
     torch.cuda._sleep(1)
-    before = free_on_card()
+    before = free_on_gpu()
     with torch.cuda.stream(busy):
         torch.cuda._sleep(2 * 10**9)
     cache.clear()
@@ -48,13 +48,13 @@ def test_large_evicted_plans_go_after_the_queued_work_and_hold_up_no_launch():
 
 
 @pytest.mark.parametrize("length", [1031, 20011])
-def test_a_plan_is_made_although_cached_blocks_fill_the_card(card, length):
-    data, held = torch.randn(4, length, device=card), []
+def test_a_plan_is_made_although_cached_blocks_fill_the_gpu(gpu, length):
+    data, held = torch.randn(4, length, device=gpu), []
     fft.get_plan_cache().clear()
     for size in (1024 * MIB, 32 * MIB, MIB):
         with contextlib.suppress(torch.OutOfMemoryError):
             while True:
-                held.append(torch.empty(size, dtype=torch.uint8, device=card))
+                held.append(torch.empty(size, dtype=torch.uint8, device=gpu))
     held.clear()
     try:
         assert_matches_reference("rfft", data)
@@ -65,7 +65,7 @@ def test_a_plan_is_made_although_cached_blocks_fill_the_card(card, length):
 def test_a_plan_that_does_not_fit_breaks_no_capture_on_another_stream():
     data, count = torch.ones(2**24 + 43, device="cuda"), torch.zeros(1, device="cuda").add_(1)
     graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-    torch.empty(free_on_card() - 96 * MIB, dtype=torch.uint8, device="cuda")  # It stays cached.
+    torch.empty(free_on_gpu() - 96 * MIB, dtype=torch.uint8, device="cuda")  # It stays cached.
     try:
         with torch.cuda.stream(side):
             graph.capture_begin(capture_error_mode="relaxed")
@@ -80,8 +80,8 @@ def test_a_plan_that_does_not_fit_breaks_no_capture_on_another_stream():
     assert count.item() == 2
 
 
-def test_streams_share_a_plan_but_not_its_scratch(card):
-    inputs = [random_input("irfft2", (4, 211, 106), card) for _ in range(4)]
+def test_streams_share_a_plan_but_not_its_scratch(gpu):
+    inputs = [random_input("irfft2", (4, 211, 106), gpu) for _ in range(4)]
     fft.irfft2(inputs[0])
     torch.cuda.synchronize()
     results = []

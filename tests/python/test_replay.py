@@ -151,7 +151,7 @@ def test_a_graphs_free_memory_is_not_lent_but_its_addresses_earlier_use_is_share
     assert held(run(snapshot(steps, segments=graph))[1])["paged"] == 64 + 16
 
 
-def test_each_device_has_its_own_card(run):
+def test_each_device_has_its_own_gpu(run):
     contents = snapshot(HOLES, [], [("alloc", 0, 144)], segments=[segment(9, [16], device=2)])
     status, figures, _ = run(contents, limit="150M")
     assert [(one["device"], one["peak_bytes"] // MIB) for one in figures["devices"]] == [
@@ -260,11 +260,11 @@ def test_a_damaged_file_never_raises_anything_else(tmp_path):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("allocator", ["native", "paged"])
-def test_a_real_snapshot_that_starts_in_mid_run_gives_the_cards_figures(tmp_path, allocator):
+def test_a_real_snapshot_that_starts_in_mid_run_gives_the_gpus_figures(tmp_path, allocator):
     path = tmp_path / "job.pickle"
     done = run_python(ROOT / "examples/record_snapshot.py", path, KEEL_ALLOCATOR=allocator)
-    peak, on_card = map(int, re.findall(r"\d+", done.stdout))
+    peak, on_gpu = map(int, re.findall(r"\d+", done.stdout))
     figures = json.loads(run_python("-m", "torch_keel", "replay", path, "--json").stdout)
-    assert (figures["peak_bytes"], figures["recorded_held_bytes"]) == (peak, on_card)
+    assert (figures["peak_bytes"], figures["recorded_held_bytes"]) == (peak, on_gpu)
     if allocator == "paged":
-        assert figures["strategies"]["paged"]["held_bytes"] == pytest.approx(on_card, rel=0.01)
+        assert figures["strategies"]["paged"]["held_bytes"] == pytest.approx(on_gpu, rel=0.01)

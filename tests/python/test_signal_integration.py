@@ -164,14 +164,14 @@ assert "torch_keel" not in sys.modules
 
 
 @gpu
-def test_after_one_call_nothing_synchronizes_the_stream_and_a_graph_replays(card, operator):
+def test_after_one_call_nothing_synchronizes_the_stream_and_a_graph_replays(gpu, operator):
     def both():
         result = operator(data, window)
         return result, *torch.autograd.grad(result.sum(), data)
 
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     with torch.cuda.stream(stream):
-        data, window = operands(card, (3, 500))
+        data, window = operands(gpu, (3, 500))
         both()
         torch.cuda.set_sync_debug_mode("error")
         try:

@@ -1,4 +1,4 @@
-"""The soak needs a card and five minutes. These check that it would notice what it looks for."""
+"""The soak needs a GPU and five minutes. These check that it would notice what it looks for."""
 
 import gc
 import importlib

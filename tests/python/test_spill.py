@@ -1,4 +1,4 @@
-"""`spill` under real PyTorch. tests/allocator covers its logic without a card."""
+"""`spill` under real PyTorch. tests/allocator covers its logic without a GPU."""
 
 import json
 
@@ -54,7 +54,7 @@ assert spilled() == before - 128
     run(program, "limit:256M,spill:512M")
 
 
-def test_a_card_that_is_really_full_spills_and_can_still_load_kernels():
+def test_a_gpu_that_is_really_full_spills_and_can_still_load_kernels():
     program = """
 huge = torch.empty(torch.cuda.mem_get_info()[0], dtype=torch.uint8, device="cuda")
 assert 0 < spilled() <= 512

@@ -1,4 +1,4 @@
-"""Tags, and the arguments of `sleep` and `wake`. scenarios/sleeping.py has what needs a card."""
+"""Tags, and the arguments of `sleep` and `wake`. scenarios/sleeping.py has what needs a GPU."""
 
 import pytest
 import torch

@@ -42,8 +42,8 @@ def warns_each_time(message):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.complex32])
 @pytest.mark.parametrize("shape", [(64,), (4, 16), (2, 8, 4)])
-def test_half_precision_round_trips(card, dtype, shape):
-    data = torch.randn(shape, device=card, dtype=torch.cfloat if dtype.is_complex else None)
+def test_half_precision_round_trips(gpu, dtype, shape):
+    data = torch.randn(shape, device=gpu, dtype=torch.cfloat if dtype.is_complex else None)
     data = data.to(dtype)
     pairs = [("fftn", "ifftn")]
     if not dtype.is_complex:
@@ -65,8 +65,8 @@ def test_half_precision_round_trips(card, dtype, shape):
         (torch.float64, torch.complex128, torch.float64),
     ],
 )
-def test_dtypes_are_promoted(card, dtype, spectrum, real):
-    data = torch.ones(33, dtype=dtype, device=card)
+def test_dtypes_are_promoted(gpu, dtype, spectrum, real):
+    data = torch.ones(33, dtype=dtype, device=gpu)
     assert torch.fft.fft(data, 32).dtype == torch.fft.rfft(data, 32).dtype == spectrum
     assert torch.fft.hfft(data).dtype == real
     assert torch.equal(torch.fft.fftn(data, dim=[]).to(torch.cdouble), data.to(torch.cdouble))
@@ -74,12 +74,12 @@ def test_dtypes_are_promoted(card, dtype, spectrum, real):
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize(("rank", "dim"), [(6, None), (7, None), (5, (1, 3, 4)), (4, (0, 1))])
-def test_more_dimensions_than_cufft_takes_at_once(card, family, rank, dim):
+def test_more_dimensions_than_cufft_takes_at_once(gpu, family, rank, dim):
     shape = (3, 4, 3, 5, 2, 4, 6)[:rank]
-    data = random_input(family, shape, card, torch.float64)
+    data = random_input(family, shape, gpu, torch.float64)
     if source := {"irfft": "rfftn", "hfft": "ihfftn"}.get(family):
         # Stock cuFFT needs Hermitian input.
-        data = reference(source, data.real, dim=dim).to(card)
+        data = reference(source, data.real, dim=dim).to(gpu)
     got = getattr(torch.fft, family + "n")(data, dim=dim, norm="ortho")
     assert relative_error(got, reference(family + "n", data, dim=dim, norm="ortho")) < 1e-13
 
@@ -95,9 +95,9 @@ VIEWS = {
 
 @pytest.mark.parametrize("family", ["fft", "rfft", "irfft"])
 @pytest.mark.parametrize("view", VIEWS)
-def test_a_view_is_transformed_and_left_unchanged(card, family, view):
+def test_a_view_is_transformed_and_left_unchanged(gpu, family, view):
     shape, take = VIEWS[view]
-    whole = random_input(family, shape, card, torch.float64)
+    whole = random_input(family, shape, gpu, torch.float64)
     if family == "irfft":
         whole.imag.zero_()  # Stock cuFFT may use the imaginary parts that it should ignore.
     data, before = take(whole), whole.clone()
@@ -107,15 +107,15 @@ def test_a_view_is_transformed_and_left_unchanged(card, family, view):
 
 
 @pytest.mark.parametrize("length", [2048, 3199, 5999])
-def test_a_cached_plan_gives_the_same_bits_again(card, length):
+def test_a_cached_plan_gives_the_same_bits_again(gpu, length):
     for name, precision in (("fft", torch.float32), ("rfft", torch.float64)):
-        transform, data = getattr(torch.fft, name), random_input(name, (length,), card, precision)
+        transform, data = getattr(torch.fft, name), random_input(name, (length,), gpu, precision)
         assert torch.equal(transform(data), transform(data.clone()))
 
 
 @pytest.mark.parametrize("name", ["fft2", "ifft2", "rfft2", "irfft2", "hfft2", "ihfft2"])
-def test_a_scripted_transform_is_the_eager_one(card, name):
-    transform, data = getattr(torch.fft, name), random_input(name, (5, 6, 7), card)
+def test_a_scripted_transform_is_the_eager_one(gpu, name):
+    transform, data = getattr(torch.fft, name), random_input(name, (5, 6, 7), gpu)
 
     def call(data):
         return transform(data, [4, 10], [1, 0], "ortho")
@@ -143,8 +143,8 @@ def test_bad_sizes_and_dimensions_are_refused(device, family):
             transform(data.to(torch.complex64))
 
 
-def test_a_transform_can_be_a_new_threads_first_use_of_the_gpu(card):
-    data, results = random_input("fft", (32,), card), []
+def test_a_transform_can_be_a_new_threads_first_use_of_the_gpu(gpu):
+    data, results = random_input("fft", (32,), gpu), []
     thread = threading.Thread(target=lambda: results.append(torch.fft.ifft(data)))
     thread.start()
     thread.join()

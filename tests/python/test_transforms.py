@@ -1,4 +1,4 @@
-"""Values, types, layouts and refusals, on the CPU and on a card."""
+"""Values, types, layouts and refusals, on the CPU and on a GPU."""
 
 import inspect
 

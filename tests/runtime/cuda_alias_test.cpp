@@ -27,7 +27,7 @@ extern "C" __global__ void step(volatile unsigned* words, bool write) {
 class CudaAliasTest : public testing::Test {
  protected:
   void SetUp() override {
-    if (driver.device_count() == 0) skip_without_card();
+    if (driver.device_count() == 0) skip_without_gpu();
   }
 
   std::string compile() {

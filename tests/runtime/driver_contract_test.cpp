@@ -6,12 +6,12 @@
 #include "runtime/device_wide.h"
 #include "runtime/errors.h"
 #include "runtime/units.h"
-#include "tests/support/test_card.h"
+#include "tests/support/test_gpu.h"
 
 namespace keel {
 
-using DriverContract = OnEachCard;
-KEEL_ON_EACH_CARD(DriverContract);
+using DriverContract = OnEachGpu;
+KEEL_ON_EACH_GPU(DriverContract);
 
 TEST_P(DriverContract, DescribesItsDevicesAndRefusesOthers) {
   const DeviceProperties properties = driver().properties(0);
@@ -34,17 +34,17 @@ TEST_P(DriverContract, APageHasSeveralAddressesAndOutlivesItsRelease) {
   driver().release_page(0, shared);
   driver().release_page(0, other);
 
-  EXPECT_TRUE(card->share_memory(base + 512, base + 4_MiB + 512));
-  EXPECT_FALSE(card->share_memory(base + 512, base + 2_MiB + 512));
+  EXPECT_TRUE(gpu->share_memory(base + 512, base + 4_MiB + 512));
+  EXPECT_FALSE(gpu->share_memory(base + 512, base + 2_MiB + 512));
   for (const std::size_t offset : {0_MiB, 2_MiB, 4_MiB}) driver().unmap(0, base + offset, 2_MiB);
   driver().free_addresses(0, base, 6_MiB);
 }
 
 TEST_P(DriverContract, PinnedMemoryCanBeTakenDuringACaptureAndFreedAfterIt) {
-  const Stream stream = card->create_stream();
-  card->begin_capture(stream);
+  const Stream stream = gpu->create_stream();
+  gpu->begin_capture(stream);
   const std::optional<Address> pinned = driver().allocate_pinned(0, 3_MiB);
-  card->end_capture(stream);
+  gpu->end_capture(stream);
   ASSERT_TRUE(pinned);
   EXPECT_EQ(*pinned % 512, 0);
   driver().free_pinned(0, *pinned);
@@ -58,7 +58,7 @@ TEST_P(DriverContract, RefusesToMapOverAMapping) {
   EXPECT_THROW(static_cast<void>(driver().map(0, base, 2_MiB, {&page, 1})), Error);
 }
 
-TEST_P(DriverContract, AFullCardIsAnAnswerAndNotAnError) {
+TEST_P(DriverContract, AFullGpuIsAnAnswerAndNotAnError) {
   const std::size_t too_much = round_up(driver().properties(0).total_memory + 1, 2_MiB);
   EXPECT_FALSE(driver().create_page(0, too_much));
   EXPECT_FALSE(driver().allocate_segment(0, too_much));
@@ -73,15 +73,15 @@ TEST_P(DriverContract, AnImportedPageIsTheExportedOne) {
   driver().release_page(0, imported);
   const PageHandle again = driver().import_page(0, driver().export_page(0, page));
   ASSERT_TRUE(driver().map(0, base, 2_MiB, std::array{page, again}));
-  EXPECT_TRUE(card->share_memory(base, base + 2_MiB));
+  EXPECT_TRUE(gpu->share_memory(base, base + 2_MiB));
 }
 
 TEST_P(DriverContract, CopiesBetweenASegmentAndPages) {
-  const Stream stream = card->create_stream();
+  const Stream stream = gpu->create_stream();
   const Address segment = driver().allocate_segment(0, 1_MiB).value();
   const Address base = driver().reserve_addresses(0, 2_MiB);
   ASSERT_TRUE(driver().map(0, base, 2_MiB, std::array{driver().create_page(0, 2_MiB).value()}));
-  EXPECT_FALSE(card->share_memory(segment, base));
+  EXPECT_FALSE(gpu->share_memory(segment, base));
   EXPECT_TRUE(driver().is_segment({0, segment + 512}));
   EXPECT_FALSE(driver().is_segment({0, base}));
   driver().copy(base, segment, 1_MiB, stream);
@@ -90,9 +90,9 @@ TEST_P(DriverContract, CopiesBetweenASegmentAndPages) {
   driver().free_segment(0, segment);
 }
 
-TEST_P(DriverContract, BytesPassThroughPagesOfTheCardAndOfTheHostAndPinnedMemory) {
+TEST_P(DriverContract, BytesPassThroughPagesOfTheGpuAndOfTheHostAndPinnedMemory) {
   ASSERT_TRUE(driver().properties(0).has_host_pages);
-  const Stream stream = card->create_stream();
+  const Stream stream = gpu->create_stream();
   const Address pinned = driver().allocate_pinned(0, 4).value();
   const Address base = driver().reserve_addresses(0, 4_MiB);
   ASSERT_TRUE(driver().map(0, base, 2_MiB,
@@ -111,131 +111,131 @@ TEST_P(DriverContract, BytesPassThroughPagesOfTheCardAndOfTheHostAndPinnedMemory
 }
 
 TEST_P(DriverContract, AStreamOrderedAfterAnotherWaitsForItsQueuedWork) {
-  const Stream ahead = card->create_stream();
-  const Stream behind = card->create_stream();
+  const Stream ahead = gpu->create_stream();
+  const Stream behind = gpu->create_stream();
   const EventHandle event = driver().create_event(0);
-  card->hold(ahead);
+  gpu->hold(ahead);
   driver().order_after(behind, ahead);
   driver().record(event, behind);
   EXPECT_FALSE(driver().is_finished(0, event));
-  card->let_finish(ahead);
+  gpu->let_finish(ahead);
   driver().wait_for_event(0, event);
   EXPECT_TRUE(driver().is_idle(ahead));
 }
 
 TEST_P(DriverContract, AnEventFinishesWithTheWorkBeforeIt) {
-  const Stream stream = card->create_stream();
+  const Stream stream = gpu->create_stream();
   const EventHandle event = driver().create_event(0);
   EXPECT_TRUE(driver().is_finished(0, event));
-  card->hold(stream);
+  gpu->hold(stream);
   driver().record(event, stream);
   EXPECT_FALSE(driver().is_finished(0, event));
   EXPECT_FALSE(driver().is_idle(stream));
-  card->let_finish(stream);
+  gpu->let_finish(stream);
   driver().wait_for_event(0, event);
   EXPECT_TRUE(driver().is_finished(0, event));
   driver().destroy_event(0, event);
 }
 
 TEST_P(DriverContract, RecordingAgainReplacesTheOldMark) {
-  const Stream held = card->create_stream();
+  const Stream held = gpu->create_stream();
   const EventHandle event = driver().create_event(0);
-  card->hold(held);
+  gpu->hold(held);
   driver().record(event, held);
-  driver().record(event, card->create_stream());
+  driver().record(event, gpu->create_stream());
   driver().wait_for_event(0, event);
   EXPECT_FALSE(driver().is_idle(held));
-  card->let_finish(held);
+  gpu->let_finish(held);
 }
 
 TEST_P(DriverContract, ADeviceWideEventCoversEveryStream) {
-  const Stream stream = card->create_stream();
+  const Stream stream = gpu->create_stream();
   const EventHandle event = driver().create_event(0);
-  card->hold(stream);
+  gpu->hold(stream);
   ASSERT_TRUE(driver().record_device(event, 0));
   EXPECT_FALSE(driver().is_finished(0, event));
-  card->let_finish(stream);
+  gpu->let_finish(stream);
   driver().wait_for_device(0);
   EXPECT_TRUE(driver().is_finished(0, event));
   EXPECT_TRUE(driver().is_idle(stream));
 }
 
-TEST_P(DriverContract, AThreadThatNeverUsedTheCardMayCall) {
+TEST_P(DriverContract, AThreadThatNeverUsedTheGpuMayCall) {
   auto created = std::async(std::launch::async, [&] { return driver().create_page(0, 2_MiB); });
   EXPECT_TRUE(created.get());
 }
 
 TEST_P(DriverContract, ACaptureSurvivesWorkElsewhere) {
-  const Stream stream = card->create_stream();
-  const Stream other = card->create_stream();
+  const Stream stream = gpu->create_stream();
+  const Stream other = gpu->create_stream();
   const EventHandle event = driver().create_event(0);
-  card->begin_capture(stream);
+  gpu->begin_capture(stream);
   EXPECT_TRUE(driver().is_capturing(stream));
   EXPECT_FALSE(driver().is_capturing(other));
   driver().record(event, other);
   static_cast<void>(driver().is_finished(0, event));
   driver().serialize(other);
-  card->end_capture(stream);
+  gpu->end_capture(stream);
 }
 
 TEST_P(DriverContract, ACaptureAndAnInstantiationAreCountedAsGraphs) {
-  const Stream stream = card->create_stream();
+  const Stream stream = gpu->create_stream();
   const std::uint64_t before = driver().graph_count().value();
   EXPECT_EQ(driver().graph_count(), before);
-  card->begin_capture(stream);
-  card->launch(stream);
+  gpu->begin_capture(stream);
+  gpu->launch(stream);
   EXPECT_EQ(driver().graph_count(), before + 1);
-  card->end_capture(stream);
+  gpu->end_capture(stream);
   EXPECT_EQ(driver().graph_count(), before + 1 + ForeignGraphs::kPerInstantiation);
 }
 
 TEST_P(DriverContract, ANodeIsAnAncestorOnceItsStreamHasBeenJoined) {
-  const Stream origin = card->create_stream();
-  const Stream side = card->create_stream();
-  card->begin_capture(origin);
+  const Stream origin = gpu->create_stream();
+  const Stream side = gpu->create_stream();
+  gpu->begin_capture(origin);
   driver().order_after(side, origin);
-  card->launch(side);
-  card->launch(origin);
+  gpu->launch(side);
+  gpu->launch(origin);
   const std::vector<GraphNode> on_side = driver().capture_dependencies(side);
   ASSERT_EQ(on_side.size(), 1);
   EXPECT_EQ(std::ranges::count(driver().capture_ancestors(origin), on_side[0]), 0);
   driver().order_after(origin, side);
-  card->launch(origin);
+  gpu->launch(origin);
   EXPECT_EQ(std::ranges::count(driver().capture_ancestors(origin), on_side[0]), 1);
-  card->end_capture(origin);
+  gpu->end_capture(origin);
 }
 
 TEST_P(DriverContract, AllStreamsAreWaitedForBesideAForeignCapture) {
-  const Stream capturing = card->create_stream();
-  const Stream busy = card->create_stream();
+  const Stream capturing = gpu->create_stream();
+  const Stream busy = gpu->create_stream();
   const Address segment = driver().allocate_segment(0, 1_GiB).value();
   for (int i = 0; i < 200; ++i) driver().fill({segment, 1_GiB}, std::byte{1}, busy);
-  card->begin_capture(capturing);
+  gpu->begin_capture(capturing);
   EXPECT_FALSE(record_all_streams(driver(), 0, driver().create_event(0)));
   EXPECT_FALSE(driver().is_idle(busy));
   wait_for_all_streams(driver(), 0);
   EXPECT_TRUE(driver().is_idle(busy));
-  card->end_capture(capturing);
+  gpu->end_capture(capturing);
   driver().free_segment(0, segment);
 }
 
 TEST_P(DriverContract, TheDefaultStreamIsThatOfTheCallersGreenContext) {
   const EventHandle own = driver().create_event(0);
   const EventHandle all = driver().create_event(0);
-  card->use_green_context(true);
+  gpu->use_green_context(true);
   EXPECT_FALSE(driver().in_primary_context(0));
-  card->hold({});
+  gpu->hold({});
   driver().record(own, {});
   EXPECT_FALSE(driver().is_idle({}));
-  card->use_green_context(false);
+  gpu->use_green_context(false);
   EXPECT_TRUE(driver().in_primary_context(0));
   EXPECT_TRUE(driver().is_idle({}));
   ASSERT_TRUE(driver().record_device(all, 0));
   EXPECT_FALSE(driver().is_finished(0, own));
   EXPECT_FALSE(driver().is_finished(0, all));
-  card->use_green_context(true);
-  card->finish({});
-  card->use_green_context(false);
+  gpu->use_green_context(true);
+  gpu->finish({});
+  gpu->use_green_context(false);
   EXPECT_TRUE(driver().wait_for_event_until(0, all, driver().now() + std::chrono::seconds(30)));
   EXPECT_TRUE(driver().is_finished(0, own));
 }

@@ -1,20 +1,20 @@
-// The event manager's promises, on each card.
+// The event manager's promises, on each GPU.
 #include <atomic>
 #include <thread>
 
 #include "tests/support/expectations.h"
 #include "tests/support/owners.h"
-#include "tests/support/test_card.h"
+#include "tests/support/test_gpu.h"
 
 namespace keel {
 namespace {
 
-class EventContract : public OnEachCard {
+class EventContract : public OnEachGpu {
  protected:
   void SetUp() override {
-    OnEachCard::SetUp();
-    if (!card) return;
-    stream = card->create_stream();
+    OnEachGpu::SetUp();
+    if (!gpu) return;
+    stream = gpu->create_stream();
     manual.emplace(driver(), 0, Log(), EventManager::Polling::manual);
   }
 
@@ -38,14 +38,14 @@ TEST_P(EventContract, StartsWithNothingQueuedAndNoEvents) {
 
 TEST_P(EventContract, LaterRoundsReuseTheFirstRoundsEvents) {
   for (int round = 0; round < 3; ++round) {
-    card->hold(stream);
+    gpu->hold(stream);
     for (std::size_t i = 1; i <= 5; ++i) {
       manual->enqueue(manual->mark(stream), counted());
       expect_counts(i, round == 0 ? 0 : 5 - i);
     }
     manual->poll();
     EXPECT_EQ(dropped, 5 * round);
-    card->finish(stream);
+    gpu->finish(stream);
     manual->poll();
     expect_counts(0, 5);
   }
@@ -53,8 +53,8 @@ TEST_P(EventContract, LaterRoundsReuseTheFirstRoundsEvents) {
 }
 
 TEST_P(EventContract, ReleasingOnAFinishedStreamDropsAtOnce) {
-  card->hold(stream);
-  card->finish(stream);
+  gpu->hold(stream);
+  gpu->finish(stream);
   for (int i = 1; i <= 100; ++i) {
     manual->then_release(stream, counted());
     ASSERT_EQ(dropped, i);
@@ -65,10 +65,10 @@ TEST_P(EventContract, ReleasingOnAFinishedStreamDropsAtOnce) {
 TEST_P(EventContract, ThePollerClearsWhatNobodyPolls) {
   std::promise<void> done;
   EventManager background(driver(), 0, Log());
-  card->hold(stream);
+  gpu->hold(stream);
   for (int i = 0; i < 4; ++i) background.then_release(stream, counted());
   background.then_release(stream, when_dropped([&] { done.set_value(); }));
-  card->let_finish(stream);
+  gpu->let_finish(stream);
   ASSERT_TRUE(comes_true(done));
   EXPECT_EQ(background.queued_count(), 0);
   EXPECT_EQ(background.free_count(), 5);
@@ -76,10 +76,10 @@ TEST_P(EventContract, ThePollerClearsWhatNobodyPolls) {
 
 TEST_P(EventContract, DestructionRunsEachEntryOnceAfterItsWork) {
   int calls = 0;
-  card->hold(stream);
+  gpu->hold(stream);
   manual->then_release(stream, counted());
   manual->then_execute(stream, [&](auto) { calls += dropped; });
-  const std::jthread finisher([this] { card->let_finish(stream); });
+  const std::jthread finisher([this] { gpu->let_finish(stream); });
   manual.reset();
   EXPECT_EQ(calls, 1);
   EXPECT_EQ(dropped, 1);
@@ -89,7 +89,7 @@ TEST_P(EventContract, CallbacksRunInOrderAndMayCallTheDriverAndTheManager) {
   std::promise<void> done;
   std::vector<int> order;
   EventManager background(driver(), 0, Log());
-  card->hold(stream);
+  gpu->hold(stream);
   for (int i = 0; i < 3; ++i) {
     background.then_execute(stream, [&, i](auto) {
       order.push_back(i);
@@ -97,7 +97,7 @@ TEST_P(EventContract, CallbacksRunInOrderAndMayCallTheDriverAndTheManager) {
       if (i == 2) background.then_execute(stream, [&](auto) { done.set_value(); });
     });
   }
-  card->let_finish(stream);
+  gpu->let_finish(stream);
   ASSERT_TRUE(comes_true(done));
   EXPECT_EQ(order, (std::vector{0, 1, 2}));
 }
@@ -111,16 +111,16 @@ TEST_P(EventContract, ABlockedCallbackDoesNotHoldUpItsStream) {
     EXPECT_TRUE(comes_true(stream_went_on));
   });
   ASSERT_TRUE(comes_true(entered));
-  card->hold(stream);
-  card->finish(stream);
+  gpu->hold(stream);
+  gpu->finish(stream);
   stream_went_on.set_value();
 }
 
 TEST_P(EventContract, ACapturingStreamIsRefused) {
-  card->begin_capture(stream);
+  gpu->begin_capture(stream);
   EXPECT_TRUE(throws<InvalidArgument>([&] { manual->then_execute(stream, {}); }, "capturing"));
   expect_counts(0, 0);
-  card->end_capture(stream);
+  gpu->end_capture(stream);
 }
 
 TEST_P(EventContract, AMillionCallbacksNeedNoMoreEventsThanOneRound) {
@@ -137,7 +137,7 @@ TEST_P(EventContract, AMillionCallbacksNeedNoMoreEventsThanOneRound) {
   EXPECT_EQ(background.free_count(), background.counts().created);
 }
 
-KEEL_ON_EACH_CARD(EventContract);
+KEEL_ON_EACH_GPU(EventContract);
 
 }  // namespace
 }  // namespace keel

@@ -26,10 +26,10 @@ TEST_F(EventManagerTest, MakesNoThreadAndNoDriverCallUntilItIsNeeded) {
     return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
   };
   const auto before = threads();
-  EventManager background(card, 0, Log());
+  EventManager background(gpu, 0, Log());
   background.flush();
   EXPECT_LE(threads(), before);
-  EXPECT_EQ(card.count_all(), 0);
+  EXPECT_EQ(gpu.count_all(), 0);
 }
 
 TEST_F(EventManagerTest, RetiringDoesNotWaitForAPollThatIsInTheDriver) {
@@ -52,31 +52,31 @@ TEST_F(EventManagerTest, RetiringDoesNotWaitForAPollThatIsInTheDriver) {
 }
 
 TEST_F(EventManagerTest, APoolOfEventsMayOutliveItsContext) {
-  card.inject(Call::destroy_event, Failure::error);
-  EventPool(card, 0).take();
-  EXPECT_EQ(card.count(Call::destroy_event), 1);
+  gpu.inject(Call::destroy_event, Failure::error);
+  EventPool(gpu, 0).take();
+  EXPECT_EQ(gpu.count(Call::destroy_event), 1);
 }
 
 TEST_F(EventManagerTest, DestructionWaitsForEveryStreamAndDestroysTheEvents) {
   int calls = 0;
   {
-    EventManager pending(card, 0, Log());
-    card.launch(compute);
-    card.launch(copy);
+    EventManager pending(gpu, 0, Log());
+    gpu.launch(compute);
+    gpu.launch(copy);
     pending.then_release(copy, counted());
-    pending.then_execute(compute, [&](auto) { calls += card.is_idle(compute) ? 1 : 100; });
+    pending.then_execute(compute, [&](auto) { calls += gpu.is_idle(compute) ? 1 : 100; });
   }
   EXPECT_EQ(calls, 1);
   EXPECT_EQ(dropped, 1);
-  EXPECT_EQ(card.count(Call::destroy_event), card.count(Call::create_event));
+  EXPECT_EQ(gpu.count(Call::destroy_event), gpu.count(Call::create_event));
 }
 
 TEST_F(EventManagerTest, ASlowStreamOrCallbackDelaysNoRelease) {
   std::promise<void> entered;
   std::promise<void> released;
-  EventManager background(card, 0, Log());
-  const Stream stuck = card.create_stream();
-  card.launch(stuck);
+  EventManager background(gpu, 0, Log());
+  const Stream stuck = gpu.create_stream();
+  gpu.launch(stuck);
   background.then_release(stuck, counted());
   background.then_execute(compute, [&](auto) {
     entered.set_value();
@@ -93,15 +93,15 @@ TEST_F(EventManagerTest, ASlowStreamOrCallbackDelaysNoRelease) {
 TEST_F(EventManagerTest, ARetiredOwnerThatBlocksDelaysNoRelease) {
   std::promise<void> entered;
   std::promise<void> released;
-  EventManager background(card, 0, Log());
-  card.launch(compute);
+  EventManager background(gpu, 0, Log());
+  gpu.launch(compute);
   background.retire(background.mark(compute), when_dropped([&] {
                       entered.set_value();
                       dropped += comes_true(released) ? 1 : 100;
                     }),
                     EventManager::kMostRetiredBytes + 1);
   background.reclaim_retired();
-  card.finish(compute);
+  gpu.finish(compute);
   ASSERT_TRUE(comes_true(entered));
   background.enqueue(background.mark(compute), when_dropped([&] { released.set_value(); }));
   background.flush();
@@ -109,52 +109,52 @@ TEST_F(EventManagerTest, ARetiredOwnerThatBlocksDelaysNoRelease) {
 }
 
 TEST_F(EventManagerTest, ARetiredOwnerWaitsForAnIdleDevice) {
-  EventManager background(card, 0, Log());
-  const Address segment = card.allocate_segment(0, 1).value();
-  card.launch(copy);
-  background.retire(when_dropped([&] { card.free_segment(0, segment); }),
+  EventManager background(gpu, 0, Log());
+  const Address segment = gpu.allocate_segment(0, 1).value();
+  gpu.launch(copy);
+  background.retire(when_dropped([&] { gpu.free_segment(0, segment); }),
                     EventManager::kMostRetiredBytes);
   background.reclaim_retired();
-  card.finish(copy);
+  gpu.finish(copy);
   background.reclaim_retired();
-  EXPECT_EQ(card.count(Call::free_segment), 1);
-  EXPECT_EQ(card.blocking_frees(), 0);
+  EXPECT_EQ(gpu.count(Call::free_segment), 1);
+  EXPECT_EQ(gpu.blocking_frees(), 0);
 }
 
 TEST_F(EventManagerTest, TooMuchThatIsRetiredGoesUnaskedButOnlyAfterEveryStreamsWork) {
   std::promise<void> freed;
-  EventManager background(card, 0, Log());
-  const Address segment = card.allocate_segment(0, 1).value();
-  card.launch(copy);
+  EventManager background(gpu, 0, Log());
+  const Address segment = gpu.allocate_segment(0, 1).value();
+  gpu.launch(copy);
   background.retire(background.mark(compute), when_dropped([&] {
-                      card.free_segment(0, segment);
+                      gpu.free_segment(0, segment);
                       freed.set_value();
                     }),
                     EventManager::kMostRetiredBytes + 1);
   background.reclaim_retired();
   EXPECT_EQ(background.queued_count(), 1) << "the event that follows all streams";
-  card.finish(copy);
+  gpu.finish(copy);
   ASSERT_TRUE(comes_true(freed));
-  EXPECT_EQ(card.blocking_frees(), 0);
+  EXPECT_EQ(gpu.blocking_frees(), 0);
 }
 
 TEST_F(EventManagerTest, TooMuchThatIsRetiredGoesBesideAForeignCaptureToo) {
   std::promise<void> freed;
-  EventManager background(card, 0, Log());
-  card.launch(compute);
+  EventManager background(gpu, 0, Log());
+  gpu.launch(compute);
   background.retire(background.mark(compute), when_dropped([&] { freed.set_value(); }),
                     EventManager::kMostRetiredBytes + 1);
-  card.begin_capture(copy);
+  gpu.begin_capture(copy);
   background.reclaim_retired();
-  card.finish(compute);
+  gpu.finish(compute);
   EXPECT_TRUE(comes_true(freed));
-  card.end_capture(copy);
+  gpu.end_capture(copy);
 }
 
 TEST_F(EventManagerTest, ADeviceErrorReachesTheCallback) {
   std::exception_ptr seen;
   events.then_execute(compute, [&](std::exception_ptr error) { seen = std::move(error); });
-  card.inject(Call::query, Failure::error);
+  gpu.inject(Call::query, Failure::error);
   events.flush();
   ASSERT_TRUE(seen);
   EXPECT_THROW(std::rethrow_exception(seen), DriverError);
@@ -168,7 +168,7 @@ TEST_F(EventManagerTest, ACallbackThatThrowsStopsNoOther) {
 }
 
 TEST_F(EventManagerTest, OwnersOfTwoManagersMayFlushEachOthers) {
-  EventManager other(card, 0, Log(), EventManager::Polling::manual);
+  EventManager other(gpu, 0, Log(), EventManager::Polling::manual);
   std::latch both_dropping(2);
   const auto drop_and_flush = [&](EventManager& own, EventManager& flushed) {
     own.then_release(compute, when_dropped([&] {
@@ -196,11 +196,11 @@ TEST_F(EventManagerTest, NoOtherThreadTakesAnOwnerThatIsReleasedOnAFinishedStrea
 }
 
 TEST_F(EventManagerTest, FlushLeavesNoFinishedReleaseHalfDone) {
-  EventManager background(card, 0, Log());
+  EventManager background(gpu, 0, Log());
   std::vector<std::jthread> threads;
   threads.reserve(4);
   for (int thread = 0; thread < 4; ++thread) {
-    threads.emplace_back([&, stream = card.create_stream()] {
+    threads.emplace_back([&, stream = gpu.create_stream()] {
       for (int i = 0; i < 300; ++i) {
         bool done = false;
         background.enqueue(background.mark(stream), when_dropped([&] {

@@ -7,53 +7,53 @@ namespace {
 class ForeignGraphsTest : public SimulatedTest {
  protected:
   void capture_announced() {
-    const std::shared_ptr<void> announcement = card.foreign_graphs().announce_capture();
-    EXPECT_FALSE(is_device_idle(card, 0));
-    card.begin_capture(compute);
-    card.end_capture(compute);
+    const std::shared_ptr<void> announcement = gpu.foreign_graphs().announce_capture();
+    EXPECT_FALSE(is_device_idle(gpu, 0));
+    gpu.begin_capture(compute);
+    gpu.end_capture(compute);
   }
 };
 
 TEST_F(ForeignGraphsTest, AnAnnouncedGraphIsNotForeignWheneverItIsInstantiated) {
   capture_announced();
-  card.instantiate_graph();
+  gpu.instantiate_graph();
   capture_announced();
-  EXPECT_TRUE(is_device_idle(card, 0));
-  card.instantiate_graph();
-  EXPECT_TRUE(is_device_idle(card, 0));
+  EXPECT_TRUE(is_device_idle(gpu, 0));
+  gpu.instantiate_graph();
+  EXPECT_TRUE(is_device_idle(gpu, 0));
 }
 
 TEST_F(ForeignGraphsTest, AGraphThatWasNeverInstantiatedHidesNoForeignCapture) {
   capture_announced();
-  card.begin_capture(copy);
-  EXPECT_FALSE(is_device_idle(card, 0));
+  gpu.begin_capture(copy);
+  EXPECT_FALSE(is_device_idle(gpu, 0));
 }
 
 TEST_F(ForeignGraphsTest, AForeignCaptureIsNotForgottenOverAnAnnouncedOne) {
-  card.begin_capture(copy);
+  gpu.begin_capture(copy);
   capture_announced();
-  card.instantiate_graph();
-  EXPECT_FALSE(is_device_idle(card, 0));
+  gpu.instantiate_graph();
+  EXPECT_FALSE(is_device_idle(gpu, 0));
 }
 
 TEST_F(ForeignGraphsTest, OneThatBeginsDuringAnAnnouncedCaptureIsSeenAfterIt) {
   {
-    const std::shared_ptr<void> announcement = card.foreign_graphs().announce_capture();
-    card.begin_capture(compute);
-    card.begin_capture(copy);
-    card.end_capture(compute);
+    const std::shared_ptr<void> announcement = gpu.foreign_graphs().announce_capture();
+    gpu.begin_capture(compute);
+    gpu.begin_capture(copy);
+    gpu.end_capture(compute);
   }
-  EXPECT_FALSE(is_device_idle(card, 0));
+  EXPECT_FALSE(is_device_idle(gpu, 0));
 }
 
 TEST_F(ForeignGraphsTest, GraphsThatWereNeverInstantiatedDoNotAddUpToHideOne) {
   capture_announced();
   capture_announced();
-  card.begin_capture(copy);
-  card.end_capture(copy);
-  card.instantiate_graph();
-  card.begin_capture(copy);
-  EXPECT_FALSE(is_device_idle(card, 0));
+  gpu.begin_capture(copy);
+  gpu.end_capture(copy);
+  gpu.instantiate_graph();
+  gpu.begin_capture(copy);
+  EXPECT_FALSE(is_device_idle(gpu, 0));
 }
 
 TEST(ForeignGraphsWithoutACountTest, ACaptureMayAlwaysBeUnderWay) {

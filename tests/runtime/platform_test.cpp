@@ -7,22 +7,22 @@
 #include "runtime/affinity.h"
 #include "runtime/simulated/simulated_driver.h"
 #include "tests/support/expectations.h"
-#include "tests/support/test_card.h"
+#include "tests/support/test_gpu.h"
 
 namespace keel {
 namespace {
 
-using PlatformContract = OnEachCard;
+using PlatformContract = OnEachGpu;
 
 TEST_P(PlatformContract, CountingListingAndDescribingCreateNoContext) {
-  const bool had_context = card->has_context();
+  const bool had_context = gpu->has_context();
   const Platform platform(&driver());
   EXPECT_GE(platform.count(), 1);
   EXPECT_LE(platform.count(), 32);
   EXPECT_EQ(platform.ids().size(), platform.count());
   EXPECT_EQ(platform.ids().back(), platform.count() - 1);
   EXPECT_TRUE(platform.describe(0).starts_with("cuda:0: " + driver().name(0) + ", sm_"));
-  EXPECT_EQ(card->has_context(), had_context);
+  EXPECT_EQ(gpu->has_context(), had_context);
 }
 
 TEST_P(PlatformContract, ADeviceHasMoreMemoryInAllThanIsFree) {
@@ -38,10 +38,10 @@ TEST_P(PlatformContract, TheFirstDevicesCanBeOpenedButNotTooMany) {
                                       "this process sees"));
   EXPECT_THROW(platform.open_first(-1), InvalidArgument);
   EXPECT_EQ(platform.open_first(1), std::vector{0});
-  EXPECT_TRUE(card->has_context());
+  EXPECT_TRUE(gpu->has_context());
 }
 
-KEEL_ON_EACH_CARD(PlatformContract);
+KEEL_ON_EACH_GPU(PlatformContract);
 
 TEST(PlatformTest, WithNoDriverThereIsNoDeviceAndNoError) {
   const Platform platform(nullptr);
@@ -52,21 +52,21 @@ TEST(PlatformTest, WithNoDriverThereIsNoDeviceAndNoError) {
 }
 
 TEST(PlatformTest, OpensTheGivenDevicesOrNone) {
-  SimulatedDriver cards({.count = 40});
-  const Platform platform(&cards);
+  SimulatedDriver gpus({.count = 40});
+  const Platform platform(&gpus);
   EXPECT_EQ(platform.count(), 32);
   EXPECT_THROW(platform.open(std::array{1, 32}), InvalidArgument);
   EXPECT_THROW(platform.check_exists(std::int64_t{1} << 32U), InvalidArgument);
   platform.open(std::array{5, 2});
   for (const DeviceId device : platform.ids()) {
-    EXPECT_EQ(cards.has_context(device), device == 2 || device == 5) << device;
+    EXPECT_EQ(gpus.has_context(device), device == 2 || device == 5) << device;
   }
 }
 
 class AffinityTest : public testing::TestWithParam<int> {
  protected:
-  SimulatedDriver cards{{.count = GetParam()}};
-  const Platform platform{&cards};
+  SimulatedDriver gpus{{.count = GetParam()}};
+  const Platform platform{&gpus};
   Affinity affinity{platform};
 };
 

@@ -3,42 +3,42 @@
 #include <memory>
 #include <set>
 
-#include "allocator/card_allocator.h"
+#include "allocator/device/device_allocator.h"
 #include "allocator/paged/paged_pool.h"
 #include "tests/support/simulated_test.h"
 
 namespace keel {
 
-/// An allocator, by default the paged one, on a simulated card of 1 GiB, which checks every block
+/// An allocator, by default the paged one, on a simulated GPU of 1 GiB, which checks every block
 /// that it hands out.
 class AllocatorTest : public SimulatedTest {
  protected:
-  static constexpr std::size_t kCard = 1_GiB;
+  static constexpr std::size_t kGpu = 1_GiB;
   static constexpr std::size_t kPage = PagedPool::kDefaultPageSize;
 
-  static constexpr SimulatedCards kUsual{2, {kCard, 2_MiB}};
-  static constexpr SimulatedCards kWithoutVirtualMemory{2, {kCard, 0}};
+  static constexpr SimulatedGpus kUsual{2, {kGpu, 2_MiB}};
+  static constexpr SimulatedGpus kWithoutVirtualMemory{2, {kGpu, 0}};
 
-  explicit AllocatorTest(SimulatedCards cards = kUsual, Policy chosen = {PagedPool::factory()})
-      : SimulatedTest(cards), policy(std::move(chosen)) {}
+  explicit AllocatorTest(SimulatedGpus gpus = kUsual, Policy chosen = {PagedPool::factory()})
+      : SimulatedTest(gpus), policy(std::move(chosen)) {}
 
   ~AllocatorTest() override {
-    for (const Address block : claimed_) card.unclaim(0, block);
+    for (const Address block : claimed_) gpu.unclaim(0, block);
   }
 
   Range allocate(std::size_t size) { return allocate(size, compute); }
   Range allocate(std::size_t size, Stream stream) {
     const Range block{allocator.allocate(size, stream), size};
-    card.claim(stream, block.start, size);
+    gpu.claim(stream, block.start, size);
     claimed_.insert(block.start);
     return block;
   }
   void free(Range block) {
-    card.unclaim(0, block.start);
+    gpu.unclaim(0, block.start);
     claimed_.erase(block.start);
     EXPECT_EQ(allocator.free(block.start), policy.rounding(block.size));
   }
-  void launch(Stream stream, Range block) { card.launch(stream, block.start, block.size); }
+  void launch(Stream stream, Range block) { gpu.launch(stream, block.start, block.size); }
   /// Allocates a block, queues work on it, and frees it.
   Range use_and_free(std::size_t size, Stream stream) {
     const Range block = allocate(size, stream);
@@ -52,15 +52,15 @@ class AllocatorTest : public SimulatedTest {
     allocator.begin_routing(
         pool,
         [this](StreamId id) {
-          return id != foreign.id && card.is_capturing({0, id});
+          return id != foreign.id && gpu.is_capturing({0, id});
         },
         stream);
-    card.begin_capture(stream);
+    gpu.begin_capture(stream);
   }
   void end_capture(PoolId pool, Stream stream) {
-    card.end_capture(stream);
+    gpu.end_capture(stream);
     allocator.end_routing(pool);
-    card.instantiate_graph();
+    gpu.instantiate_graph();
   }
   /// As `use_mem_pool` does it.
   template <typename Action>
@@ -74,10 +74,10 @@ class AllocatorTest : public SimulatedTest {
     return action();
   }
 
-  bool share_memory(Range one, Range other) { return card.share_memory(0, one, other); }
-  /// By the card's count, which the allocator's must match.
+  bool share_memory(Range one, Range other) { return gpu.share_memory(0, one, other); }
+  /// By the GPU's count, which the allocator's must match.
   std::size_t held() {
-    const MemoryInfo memory = card.memory_info(0);
+    const MemoryInfo memory = gpu.memory_info(0);
     const std::size_t bytes = memory.total - memory.free;
     EXPECT_EQ(allocator.statistics().reserved_bytes.current(), bytes);
     return bytes;
@@ -85,21 +85,21 @@ class AllocatorTest : public SimulatedTest {
 
   const Policy policy;
   /// Its captures are another library's, which no route accepts.
-  const Stream foreign{0, card.create_stream().id, /*permanent=*/false};
-  EventManager other_events{card, 1, Log(), EventManager::Polling::manual};
+  const Stream foreign{0, gpu.create_stream().id, /*permanent=*/false};
+  EventManager other_events{gpu, 1, Log(), EventManager::Polling::manual};
   std::function<void()> reclaim = [] {};
   std::function<void()> on_miss = [] {};
   int spills_told = 0;
   Stack stack;  ///< What the history takes for the caller's.
-  CardAllocator allocator{card,
-                          0,
-                          events,
-                          policy,
-                          {[this] { on_miss(); }, [this] { reclaim(); }, [] { return 3_MiB; },
-                           [this] {
-                             return History::Caller{0, stack, "", ""};
-                           },
-                           [this] { ++spills_told; }}};
+  DeviceAllocator allocator{gpu,
+                            0,
+                            events,
+                            policy,
+                            {[this] { on_miss(); }, [this] { reclaim(); }, [] { return 3_MiB; },
+                             [this] {
+                               return History::Caller{0, stack, "", ""};
+                             },
+                             [this] { ++spills_told; }}};
 
  private:
   std::set<Address> claimed_;
@@ -108,7 +108,7 @@ class AllocatorTest : public SimulatedTest {
 /// `segments` is what `paged` falls back to.
 enum class Tested { paged, segments, round, naive, unpooled, guard };
 
-inline SimulatedCards cards_for(Tested strategy) {
+inline SimulatedGpus gpus_for(Tested strategy) {
   return {2, {1_GiB, strategy == Tested::segments ? 0 : 2_MiB}};
 }
 
@@ -125,7 +125,7 @@ inline Policy policy_for(Tested strategy) {
 
 class EachStrategyTest : public testing::WithParamInterface<Tested>, public AllocatorTest {
  protected:
-  EachStrategyTest() : AllocatorTest(cards_for(GetParam()), policy_for(GetParam())) {}
+  EachStrategyTest() : AllocatorTest(gpus_for(GetParam()), policy_for(GetParam())) {}
 };
 
 }  // namespace keel

@@ -1,4 +1,4 @@
-// Runs Keel's kernels on the host, from the same sources, schedules and tables as on a card.
+// Runs Keel's kernels on the host, from the same sources, schedules and tables as on a GPU.
 //
 // Between two barriers a block's threads run one after another. Running them in both orders shows
 // any barrier that is missing, and AddressSanitizer finds stray accesses.

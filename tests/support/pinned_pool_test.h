@@ -1,6 +1,6 @@
 #pragma once
 
-#include "allocator/pinned_pool.h"
+#include "allocator/host/pinned_pool.h"
 #include "runtime/device_wide.h"
 #include "tests/support/allocator_test.h"
 
@@ -22,16 +22,16 @@ class PinnedPoolTest : public AllocatorTest {
     const Range block{from.allocate(
                           size, [] { return 0; }, options),
                       size};
-    card.claim_pinned(block);
+    gpu.claim_pinned(block);
     return block;
   }
   Range pin(std::size_t size) { return pin(size, pool); }
   void send(Range block, Stream stream, PinnedPool& from) {
-    card.launch_on_pinned(stream, block);
+    gpu.launch_on_pinned(stream, block);
     EXPECT_TRUE(from.record_stream(block.end() - 1, stream));
   }
   void unpin(Range block, PinnedPool& from) {
-    card.unclaim_pinned(block.start);
+    gpu.unclaim_pinned(block.start);
     EXPECT_TRUE(from.free(block.start));
   }
   Range pin_and_free(std::size_t size, const std::vector<Stream>& streams = {}) {
@@ -40,10 +40,10 @@ class PinnedPoolTest : public AllocatorTest {
     unpin(block, pool);
     return block;
   }
-  /// By the card's count, which the pool's must match.
+  /// By the GPU's count, which the pool's must match.
   std::size_t pinned() {
-    EXPECT_EQ(pool.figures().memory.reserved_bytes.current(), card.pinned_bytes());
-    return card.pinned_bytes();
+    EXPECT_EQ(pool.figures().memory.reserved_bytes.current(), gpu.pinned_bytes());
+    return gpu.pinned_bytes();
   }
 
   PinnedPool::Hooks hooks() {
@@ -52,14 +52,14 @@ class PinnedPoolTest : public AllocatorTest {
         [this](DeviceId, const auto& action) { return allocator.unless_capturing(action); },
         [this](DeviceId device) {
           ++idle_queries;
-          return is_device_idle(card, device);
+          return is_device_idle(gpu, device);
         }};
   }
 
-  const Stream elsewhere = card.create_stream(1);
+  const Stream elsewhere = gpu.create_stream(1);
   int idle_queries = 0;
   PinnedOptions options;
-  PinnedPool pool{card, hooks()};
+  PinnedPool pool{gpu, hooks()};
 };
 
 }  // namespace keel

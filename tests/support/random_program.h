@@ -8,26 +8,26 @@
 #include <random>
 #include <vector>
 
-#include "allocator/card_allocator.h"
+#include "allocator/device/device_allocator.h"
 #include "runtime/simulated/simulated_driver.h"
 
 namespace keel {
 
 /// A seeded program that allocates, frees, records, captures, replays and restores at random. The
-/// simulated card checks each block that it gets, and each address that it launches on.
+/// simulated GPU checks each block that it gets, and each address that it launches on.
 class RandomProgram {
  public:
-  /// Captures and injected failures concern the whole card, so they are for a program that is
+  /// Captures and injected failures concern the whole GPU, so they are for a program that is
   /// alone.
-  RandomProgram(SimulatedDriver& card, CardAllocator& allocator, EventManager& events, int seed,
+  RandomProgram(SimulatedDriver& gpu, DeviceAllocator& allocator, EventManager& events, int seed,
                 bool is_alone)
-      : card_(card),
+      : gpu_(gpu),
         allocator_(allocator),
         events_(events),
         random_(seed),
         is_alone_(is_alone),
         pool_(seed + 1, 0) {
-    for (int i = 0; i < 4; ++i) streams_.push_back(card.create_stream());
+    for (int i = 0; i < 4; ++i) streams_.push_back(gpu.create_stream());
     streams_.back().permanent = false;
   }
 
@@ -43,7 +43,7 @@ class RandomProgram {
   }
 
   void free_everything() {
-    card_.cancel_injections();
+    gpu_.cancel_injections();
     if (capturing_) end_capture();
     while (!live_.empty()) free(0);
     release_graphs();
@@ -69,9 +69,9 @@ class RandomProgram {
     } else if (choice < 840) {
       if (!live_.empty()) offload(live_[below(live_.size())]);
     } else if (choice < 960) {
-      card_.finish(any_stream());
+      gpu_.finish(any_stream());
     } else if (choice < 966) {
-      card_.pass_time(std::chrono::seconds(5));
+      gpu_.pass_time(std::chrono::seconds(5));
     } else if (choice < 968) {
       allocator_.empty_cache();
     } else if (choice < 972) {
@@ -95,35 +95,35 @@ class RandomProgram {
     } catch (const OutOfMemory&) {
       return;
     }
-    card_.claim(stream, block.range.start, size);
-    card_.launch(stream, block.range.start, size);
+    gpu_.claim(stream, block.range.start, size);
+    gpu_.launch(stream, block.range.start, size);
     live_.push_back(block);
     if (block.in_pool) {
       captured_.push_back(block.range);
     } else {
       for (const Range& of_graph : captured_) {
-        ASSERT_FALSE(card_.share_memory(0, block.range, of_graph)) << "a graph's memory was lent";
+        ASSERT_FALSE(gpu_.share_memory(0, block.range, of_graph)) << "a graph's memory was lent";
       }
     }
   }
 
   void use_on_another_stream(const Block& block) {
     const Stream stream = any_stream();
-    card_.launch(stream, block.range.start, block.range.size);
+    gpu_.launch(stream, block.range.start, block.range.size);
     allocator_.record_stream(block.range.start, stream, events_);
   }
 
   /// On a stream that the allocator never hears of, which the block's own then waits for.
   void offload(const Block& block) {
     if (capturing_) return;
-    card_.launch(unknown_, block.range.start, block.range.size);
-    card_.order_after(block.stream, unknown_);
+    gpu_.launch(unknown_, block.range.start, block.range.size);
+    gpu_.order_after(block.stream, unknown_);
   }
 
   void free(std::size_t index) {
     const Address start = std::exchange(live_[index], live_.back()).range.start;
     live_.pop_back();
-    card_.unclaim(0, start);
+    gpu_.unclaim(0, start);
     EXPECT_GT(allocator_.free(start), 0);
   }
 
@@ -134,11 +134,11 @@ class RandomProgram {
     } else if (choice < 3) {
       const auto filter = [this](StreamId id) { return id == graph_stream().id && capturing_; };
       allocator_.begin_routing(pool_, filter, graph_stream());
-      card_.begin_capture(graph_stream());
+      gpu_.begin_capture(graph_stream());
       capturing_ = true;
       ++graphs_;
     } else if (choice < 6) {
-      for (const Range& used : captured_) card_.launch(graph_stream(), used.start, used.size);
+      for (const Range& used : captured_) gpu_.launch(graph_stream(), used.start, used.size);
     } else if (choice < 9) {
       if (!checkpoints_.empty()) restore(checkpoints_[below(checkpoints_.size())]);
     } else {
@@ -147,29 +147,29 @@ class RandomProgram {
   }
 
   void end_capture() {
-    card_.end_capture(graph_stream());
+    gpu_.end_capture(graph_stream());
     capturing_ = false;
     allocator_.end_routing(pool_);
-    card_.instantiate_graph();
+    gpu_.instantiate_graph();
     checkpoints_.push_back(allocator_.checkpoint(pool_));
   }
 
   /// As PyTorch leaves a capture that fails: with its route in place, and never released.
   void abandon_capture() {
-    card_.end_capture(graph_stream());
+    gpu_.end_capture(graph_stream());
     capturing_ = false;
     --graphs_;
-    card_.pass_time(std::chrono::minutes(1));
+    gpu_.pass_time(std::chrono::minutes(1));
     EXPECT_EQ(allocator_.pool_users(pool_), graphs_);
     release_graphs();
   }
 
-  void restore(const CardAllocator::Checkpoint& checkpoint) {
+  void restore(const DeviceAllocator::Checkpoint& checkpoint) {
     const std::vector<Address> freed = allocator_.restore(checkpoint);
-    for (const Address start : freed) card_.unclaim(0, start);
+    for (const Address start : freed) gpu_.unclaim(0, start);
     EXPECT_EQ(std::erase_if(live_, [](const Block& block) { return block.in_pool; }), freed.size());
     for (const auto& block : checkpoint.blocks) {
-      card_.claim(graph_stream(), block.address, block.requested);
+      gpu_.claim(graph_stream(), block.address, block.requested);
       live_.push_back({{block.address, block.requested}, graph_stream(), true});
     }
     ++restores_;
@@ -192,28 +192,28 @@ class RandomProgram {
                                     Call::wait,        Call::unmap,  Call::release_page,
                                     Call::free_segment};
     if (below(2) == 0) {
-      card_.inject(kOthers[below(fail_releases_ ? 7 : 4)], Failure::error, below(4));
+      gpu_.inject(kOthers[below(fail_releases_ ? 7 : 4)], Failure::error, below(4));
     } else {
-      card_.inject(kCalls[below(3)], below(2) == 0 ? Failure::error : Failure::out_of_memory,
-                   below(4));
+      gpu_.inject(kCalls[below(3)], below(2) == 0 ? Failure::error : Failure::out_of_memory,
+                  below(4));
     }
   }
 
-  SimulatedDriver& card_;
-  CardAllocator& allocator_;
+  SimulatedDriver& gpu_;
+  DeviceAllocator& allocator_;
   EventManager& events_;
   std::mt19937_64 random_;
   const bool is_alone_;
   bool fail_releases_ = false;
   std::vector<Stream> streams_;
-  const Stream unknown_ = card_.create_stream();
+  const Stream unknown_ = gpu_.create_stream();
   std::vector<Block> live_;
 
   PoolId pool_;
   int graphs_ = 0;
   bool capturing_ = false;
   std::vector<Range> captured_;
-  std::vector<CardAllocator::Checkpoint> checkpoints_;
+  std::vector<DeviceAllocator::Checkpoint> checkpoints_;
   int restores_ = 0;
 };
 

@@ -10,20 +10,20 @@
 
 namespace keel {
 
-/// A simulated card with two streams, and an event manager that polls only when told to. The test
-/// fails if the card saw any misuse.
+/// A simulated GPU with two streams, and an event manager that polls only when told to. The test
+/// fails if the GPU saw any misuse.
 class SimulatedTest : public testing::Test {
  protected:
   using Call = SimulatedDriver::Call;
   using Failure = SimulatedDriver::Failure;
 
-  explicit SimulatedTest(SimulatedCards cards = {}) : card(cards) {}
-  void TearDown() override { EXPECT_EQ(card.misuses(), std::vector<std::string>()); }
+  explicit SimulatedTest(SimulatedGpus gpus = {}) : gpu(gpus) {}
+  void TearDown() override { EXPECT_EQ(gpu.misuses(), std::vector<std::string>()); }
 
-  SimulatedDriver card;
-  const Stream compute = card.create_stream();
-  const Stream copy = card.create_stream();
-  EventManager events{card, 0, Log(), EventManager::Polling::manual};
+  SimulatedDriver gpu;
+  const Stream compute = gpu.create_stream();
+  const Stream copy = gpu.create_stream();
+  EventManager events{gpu, 0, Log(), EventManager::Polling::manual};
 };
 
 }  // namespace keel

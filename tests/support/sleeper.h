@@ -4,14 +4,14 @@
 
 #include <list>
 
-#include "allocator/card_allocator.h"
+#include "allocator/device/device_allocator.h"
 #include "allocator/paged/dormitory.h"
 #include "runtime/simulated/simulated_driver.h"
 
 namespace keel {
 
 /// A program whose blocks have tags and contents. It knows what each should hold, and tells the
-/// simulated card which are in use, so that the card checks the rest.
+/// simulated GPU which are in use, so that the GPU checks the rest.
 class Sleeper {
  public:
   struct Block {
@@ -22,12 +22,12 @@ class Sleeper {
     bool asleep = false;
   };
 
-  Sleeper(SimulatedDriver& card, CardAllocator& allocator) : card_(card), allocator_(allocator) {}
+  Sleeper(SimulatedDriver& gpu, DeviceAllocator& allocator) : gpu_(gpu), allocator_(allocator) {}
   Sleeper(const Sleeper&) = delete;
   Sleeper& operator=(const Sleeper&) = delete;
   ~Sleeper() {
     for (const Block& block : blocks_) {
-      if (!block.asleep) card_.unclaim(0, block.range.start);
+      if (!block.asleep) gpu_.unclaim(0, block.range.start);
     }
   }
 
@@ -36,14 +36,14 @@ class Sleeper {
   /// Filled with a value of its own, and with work queued on it.
   Block& allocate(std::size_t size, Tag tag, Stream stream) {
     const Range range{allocator_.allocate(size, stream, tag), size};
-    card_.claim(stream, range.start, size);
-    card_.launch(stream, range.start, size);
+    gpu_.claim(stream, range.start, size);
+    gpu_.launch(stream, range.start, size);
     const auto value = static_cast<std::byte>(1 + made_++ % 200);
-    card_.write(range, value);
+    gpu_.write(range, value);
     return blocks_.emplace_back(Block{range, tag, stream, value});
   }
   void free(Block& block) {
-    if (!block.asleep) card_.unclaim(0, block.range.start);
+    if (!block.asleep) gpu_.unclaim(0, block.range.start);
     EXPECT_GT(allocator_.free(block.range.start), 0);
     blocks_.remove_if([address = &block](const Block& other) { return &other == address; });
   }
@@ -55,13 +55,13 @@ class Sleeper {
       const bool stays = std::ranges::count(resident, block.range.start) > 0;
       if (!block.asleep && tags.contains(block.tag) && !stays) leaving.push_back(&block);
     }
-    for (const Block* block : leaving) card_.unclaim(0, block->range.start);
+    for (const Block* block : leaving) gpu_.unclaim(0, block->range.start);
     for (bool done = false; !done;) {
       try {
         allocator_.sleep(tags, keep, resident);
         done = true;
       } catch (const DriverError&) {
-        card_.cancel_injections();
+        gpu_.cancel_injections();
       } catch (const Error&) {
         for (const Block* block : leaving) claim(*block);
         throw;
@@ -83,17 +83,17 @@ class Sleeper {
   testing::AssertionResult is_intact() {
     for (const Block& block : blocks_) {
       const std::vector<SimulatedBytes::Run> expected{{block.range.size, block.value}};
-      if (block.asleep || card_.contents(block.range) == expected) continue;
+      if (block.asleep || gpu_.contents(block.range) == expected) continue;
       return testing::AssertionFailure() << "a block of " << block.range.size << " has changed";
     }
     return testing::AssertionSuccess();
   }
 
  private:
-  void claim(const Block& block) { card_.claim(block.stream, block.range.start, block.range.size); }
+  void claim(const Block& block) { gpu_.claim(block.stream, block.range.start, block.range.size); }
 
-  SimulatedDriver& card_;
-  CardAllocator& allocator_;
+  SimulatedDriver& gpu_;
+  DeviceAllocator& allocator_;
   std::list<Block> blocks_;
   int made_ = 0;
 };

@@ -2,7 +2,7 @@
 // dispatcher, as "keel::fft" and so on.
 //
 // Any thread may call anything here. A wrong argument or setting throws c10::ValueError, a full
-// card c10::OutOfMemoryError, and any other failure c10::Error.
+// GPU c10::OutOfMemoryError, and any other failure c10::Error.
 #pragma once
 
 #include <c10/core/Stream.h>
@@ -55,7 +55,7 @@ struct Handle {
 KEEL_EXPORT Handle alloc(std::size_t size, Context context);
 KEEL_EXPORT void free(const Handle& handle);
 /// Gives the memory to the system, not the cache. For GPU and pinned memory that waits for the
-/// card.
+/// GPU.
 KEEL_EXPORT void direct_free(const Handle& handle);
 /// Says that another stream uses the block too.
 KEEL_EXPORT void record_stream(const Handle& handle, c10::Stream stream);
@@ -87,7 +87,7 @@ class KEEL_EXPORT Block {
 namespace events {
 
 /// Callbacks run in order for each stream, on one thread for each device, and may call CUDA and
-/// Keel. The future has what the callback threw, or the card's error, after which it is not called.
+/// Keel. The future has what the callback threw, or the GPU's error, after which it is not called.
 KEEL_EXPORT std::future<void> after(c10::Stream stream, std::function<void()> callback);
 
 /// Any thread may drop `owner`, so its destructor must not wait for another, or for the GIL.

@@ -105,7 +105,7 @@ at::Tensor compute_convolution(const Convolve& call, const at::Tensor& signal,
     at::Tensor shorter = swaps ? signal : taps;
     if (shorter.dtype() != longer.dtype()) shorter = in_working_type(shorter);
     result = by_kernels(call, with_dense_rows(longer), with_dense_rows(shorter), sizes,
-                        site.card.shared_memory_per_block);
+                        site.gpu.shared_memory_per_block);
   }
   if (!result.defined()) result = by_plain_transforms(call, signal, taps);
   return result.to(type).contiguous();

@@ -51,7 +51,7 @@ bool run_kernel(const at::Tensor& input, std::int64_t dim, const Cosine& cosine,
   }
   std::swap(problem.dimensions[dim], problem.dimensions.back());
   cosine.pose(problem);
-  const Choice choice = choose_engine(problem, site.card, site.forced);
+  const Choice choice = choose_engine(problem, site.gpu, site.forced);
   if (choice.schedule) run_fused(*choice.schedule, cosine.launch(), input, output, choice.reason);
   return choice.schedule.has_value();
 }

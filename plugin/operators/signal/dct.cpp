@@ -10,7 +10,7 @@
 #include "plugin/operators/result_types.h"
 #include "plugin/operators/signal/cosine_transform.h"
 #include "plugin/operators/symbolic_sizes.h"
-#include "plugin/runtime.h"
+#include "plugin/state/process_state.h"
 
 namespace keel {
 namespace {
@@ -44,7 +44,7 @@ at::Tensor along_each(at::Tensor values, CosineTransform transform, c10::IntArra
 
 at::Tensor cosines(bool inverse, const at::Tensor& input, std::int64_t type, c10::IntArrayRef dims,
                    c10::SymIntArrayRef lengths, Norm norm) {
-  Runtime::instance().check_usable();
+  ProcessState::instance().check_usable();
   TORCH_CHECK(type >= 1 && type <= 4, "type=", type, " is not a type of DCT. Choose 1, 2, 3 or 4.");
   const CosineTransform transform =
       weighted(inverse ? transposed_type(type) : type, scaling_for(norm, inverse));

@@ -7,7 +7,7 @@
 #include "plugin/operators/result_types.h"
 #include "plugin/operators/signal/convolve.h"
 #include "plugin/operators/symbolic_sizes.h"
-#include "plugin/runtime.h"
+#include "plugin/state/process_state.h"
 
 namespace keel {
 namespace {
@@ -49,7 +49,7 @@ at::Tensor wrapped(const at::Tensor& taps, const c10::SymInt& period) {
 }
 
 at::Tensor fftconv(const at::Tensor& input, const at::Tensor& kernel, std::string_view mode) {
-  Runtime::instance().check_usable();
+  ProcessState::instance().check_usable();
   check_operands(input, kernel);
   const bool is_complex = input.is_complex() || kernel.is_complex();
   const at::ScalarType own = stored_precision(input);

@@ -67,7 +67,7 @@ at::Tensor fused_short_time(const ShortTime& call, const at::Tensor& input,
                        .before = call.before,
                        .padding = call.padding,
                        .dimensions = dimensions_of(call, read, gradient)},
-                      site.card.shared_memory_per_block);
+                      site.gpu.shared_memory_per_block);
   if (!schedule) return {};
 
   at::Tensor output = call.allocate(input);

@@ -10,7 +10,7 @@
 #include "plugin/operators/definitions.h"
 #include "plugin/operators/result_types.h"
 #include "plugin/operators/signal/short_time.h"
-#include "plugin/runtime.h"
+#include "plugin/state/process_state.h"
 
 namespace keel {
 namespace {
@@ -24,7 +24,7 @@ struct Framed {
   Framed(const char* name, const at::Tensor& given, std::int64_t n_fft, Integer hop_length,
          Integer win_length, const Window& given_window)
       : name(name), input(given), window(given_window.value_or(at::Tensor())) {
-    Runtime::instance().check_usable();
+    ProcessState::instance().check_usable();
     TORCH_CHECK_TYPE(input.defined(), name, " expects a tensor, but got None");
     call.length = n_fft;
     call.hop = hop_length.value_or(n_fft / 4);

@@ -8,9 +8,9 @@
 #include <limits>
 #include <vector>
 
-#include "plugin/operators/card_transform.h"
-#include "plugin/runtime.h"
-#include "plugin/torch_errors.h"
+#include "plugin/compat/torch_errors.h"
+#include "plugin/operators/gpu_transform.h"
+#include "plugin/state/process_state.h"
 
 namespace keel {
 namespace {
@@ -70,7 +70,7 @@ WindowCheck::WindowCheck(const ShortTime& call, const at::Tensor& window) : call
     window_ = window;
   } else if (!is_capturing(window.device())) {
     window_ = window.resolve_conj().resolve_neg().contiguous();
-    Runtime& runtime = Runtime::instance();
+    ProcessState& runtime = ProcessState::instance();
     const Stream stream = runtime.services().torch_cuda().current_stream(window.get_device());
     ready_ = with_torch_errors([&] { return runtime.device(stream.device).events.mark(stream); });
   }
@@ -80,7 +80,7 @@ at::Tensor WindowCheck::window_on_host() const {
   if (!ready_) return window_;
   at::Tensor copy = at::empty(window_.sizes(), window_.scalar_type());
   const DeviceId device = window_.get_device();
-  Runtime& runtime = Runtime::instance();
+  ProcessState& runtime = ProcessState::instance();
   with_torch_errors([&] {
     runtime.driver().wait_for_event(device, *ready_->event);
     runtime.driver().read({static_cast<std::byte*>(copy.mutable_data_ptr()), copy.nbytes()},

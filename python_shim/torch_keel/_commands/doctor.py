@@ -18,7 +18,7 @@ import torch_keel
 from _torch_keel_autoload import VARIABLES
 
 _SELF_TEST_SECONDS = 120
-_CARDS_OF_ADDRESSES = 40
+_GPUS_OF_ADDRESSES = 40
 _CACHE_REMEDY = "Set KEEL_CACHE_DIR to a folder that only you can write, or each run compiles anew."
 
 
@@ -73,14 +73,14 @@ def _library_loads() -> Iterator[Finding]:
         yield Finding("In force", line)
 
 
-def _cards() -> Iterator[Finding]:
+def _gpus() -> Iterator[Finding]:
     import torch
 
     from torch_keel import _library, devices
 
     if not _library.BUILD["cuda"]:
         remedy = "Install the CUDA toolkit of PyTorch's version, and rebuild with KEEL_CUDA=ON."
-        yield Finding("Cards", "this build uses none", remedy * bool(torch.version.cuda))
+        yield Finding("GPUs", "this build uses none", remedy * bool(torch.version.cuda))
         return
     version = int(_library.call("driver_version"))
     if version == 0:
@@ -90,25 +90,23 @@ def _cards() -> Iterator[Finding]:
     remedy = "Update the NVIDIA driver, or install a PyTorch for its CUDA and rebuild Keel."
     yield Finding("Driver", f"for CUDA {version // 1000}.{version % 1000 // 10}", remedy * is_old)
     if devices.count() == 0:
-        remedy = "Check CUDA_VISIBLE_DEVICES, and that nvidia-smi lists a card."
-        yield Finding("Cards", "the driver shows none", remedy)
+        remedy = "Check CUDA_VISIBLE_DEVICES, and that nvidia-smi lists a GPU."
+        yield Finding("GPUs", "the driver shows none", remedy)
     for device in devices.ids():
-        yield Finding("Card", devices.describe(device))
+        yield Finding("GPU", devices.describe(device))
         yield from _features(_library.call_json("device_features", device))
 
 
-def _features(card: dict[str, int]) -> Iterator[Finding]:
-    if not card["virtual_memory"]:
-        remedy = (
-            "For paging, sleep, spill and `guard`, use a whole card or a set-up that offers it."
-        )
+def _features(gpu: dict[str, int]) -> Iterator[Finding]:
+    if not gpu["virtual_memory"]:
+        remedy = "For paging, sleep, spill and `guard`, use a whole GPU or a set-up that offers it."
         yield Finding("", "no virtual memory, so `paged` takes cudaMalloc segments", remedy)
     else:
-        yield Finding("", f"virtual memory, {'with' if card['host_pages'] else 'without'} spill")
-    if card["architecture"] < 80:
+        yield Finding("", f"virtual memory, {'with' if gpu['host_pages'] else 'without'} spill")
+    if gpu["architecture"] < 80:
         yield Finding("", "older than sm_80, so its transforms go to cuFFT")
     addresses, _ = resource.getrlimit(resource.RLIMIT_AS)
-    if addresses != resource.RLIM_INFINITY and addresses < _CARDS_OF_ADDRESSES * card["memory"]:
+    if addresses != resource.RLIM_INFINITY and addresses < _GPUS_OF_ADDRESSES * gpu["memory"]:
         text = f"`ulimit -v` allows only {addresses >> 30} GiB of addresses"
         yield Finding("", text, "They take no memory. Run: ulimit -v unlimited")
 
@@ -166,7 +164,7 @@ def _findings() -> Iterator[Finding]:
         ("PyTorch", _torch, True),
         ("Variable", _variables, False),
         ("Library", _library_loads, True),
-        ("Cards", _cards, False),
+        ("GPUs", _gpus, False),
         ("Kernel cache", _kernel_cache, False),
         ("Self-test", _self_test, False),
     ):

@@ -58,7 +58,7 @@ def _replay(snapshot: Path, limit: str | None, as_json: bool, picture: Path | No
     from torch_keel import _library
     from torch_keel._commands.simulation import simulate
 
-    card_size = None if limit is None else int(_library.call("parse_card_size", limit))
+    gpu_size = None if limit is None else int(_library.call("parse_gpu_size", limit))
     if picture is not None:
         if importlib.util.find_spec("matplotlib") is None:
             raise ValueError(
@@ -72,7 +72,7 @@ def _replay(snapshot: Path, limit: str | None, as_json: bool, picture: Path | No
     progress = Progress()
     loaded = snapshot_file.load(snapshot, partial(progress, "Loading"))
     runs = [
-        (one, simulate(one, card_size, progress=partial(progress, f"Replaying cuda:{one.device}")))
+        (one, simulate(one, gpu_size, progress=partial(progress, f"Replaying cuda:{one.device}")))
         for one in trace.from_snapshot(loaded, partial(progress, "Reading the history"))
     ]
     devices: list[Figures] = [
@@ -93,15 +93,15 @@ def _replay(snapshot: Path, limit: str | None, as_json: bool, picture: Path | No
     overall = _of_all_devices(devices)
     fits: bool = overall["strategies"]["paged"]["fits"]
     if as_json:
-        print(json_text.dumps(overall | {"limit_bytes": card_size, "devices": devices}, indent=2))
+        print(json_text.dumps(overall | {"limit_bytes": gpu_size, "devices": devices}, indent=2))
     else:
         for device in devices:
-            _print_device(device, has_limit=card_size is not None)
-        if card_size is not None:
-            print(f"Under paged it {'fits' if fits else 'does not fit'} in {_size(card_size)}.")
-            print("CUDA and its libraries are not counted. They take about 0.5 GiB more of a card.")
+            _print_device(device, has_limit=gpu_size is not None)
+        if gpu_size is not None:
+            print(f"Under paged it {'fits' if fits else 'does not fit'} in {_size(gpu_size)}.")
+            print("CUDA and its libraries are not counted. They take about 0.5 GiB more of a GPU.")
     if picture is not None:
-        plot.save(picture, runs, card_size)
+        plot.save(picture, runs, gpu_size)
     return fits
 
 

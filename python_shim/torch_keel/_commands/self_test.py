@@ -30,7 +30,7 @@ def main() -> None:
         return
     print(f"memory from the {torch_keel.status()['allocator']} allocator", flush=True)
     data = data.cuda()
-    print("a transform on the card", flush=True)
+    print("a transform on the GPU", flush=True)
     _transform(data)
     print("a callback", flush=True)
     torch_keel.events.after(lambda: None).result()

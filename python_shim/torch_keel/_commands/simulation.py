@@ -1,4 +1,4 @@
-"""Runs a trace through Keel's strategies, each on a simulated card."""
+"""Runs a trace through Keel's strategies, each on a simulated GPU."""
 
 import ctypes
 import os
@@ -14,7 +14,7 @@ from torch_keel import _library
 from torch_keel._commands.trace import EVENT, Trace
 
 STRATEGIES = ("paged", "round", "naive", "unpooled", "guard")
-_UNBOUNDED_CARD = 16 * 2**40
+_UNBOUNDED_GPU = 16 * 2**40
 _STRETCHES = 500
 _LONGEST_STRETCH = 20_000
 
@@ -50,7 +50,7 @@ def _run(trace: Trace, strategy: str, size: int, outcome: Outcome, stop: threadi
         outcome.held_bytes, outcome.page_maps = _library.call_json("replay_end", replay)
 
 
-def _on_card(
+def _on_gpu(
     trace: Trace, strategies: Sequence[str], size: int, progress: Callable[[float], None]
 ) -> dict[str, Outcome]:
     outcomes, stop = {name: Outcome() for name in strategies}, threading.Event()
@@ -78,13 +78,13 @@ def simulate(
     strategies: Sequence[str] = STRATEGIES,
     progress: Callable[[float], None] = lambda _: None,
 ) -> dict[str, Outcome]:
-    """A strategy that does not fit within `limit` has the figures of a card that never fills."""
+    """A strategy that does not fit within `limit` has the figures of a GPU that never fills."""
     fitting = {}
     if limit is not None and trace.peak <= limit:
-        tried = _on_card(trace, strategies, min(limit, _UNBOUNDED_CARD), progress)
+        tried = _on_gpu(trace, strategies, min(limit, _UNBOUNDED_GPU), progress)
         fitting = {name: outcome for name, outcome in tried.items() if outcome.fits}
     rest = [name for name in strategies if name not in fitting]
-    unbounded = _on_card(trace, rest, _UNBOUNDED_CARD, progress) if rest else {}
+    unbounded = _on_gpu(trace, rest, _UNBOUNDED_GPU, progress) if rest else {}
     for outcome in unbounded.values():
         outcome.fits = outcome.fits and limit is None
     return {name: (fitting | unbounded)[name] for name in strategies}

@@ -7,9 +7,9 @@ static atomic_size_t lent_bytes;
 size_t sleeper_lent(void) { return lent_bytes; }
 
 CUresult sleeper_back(void* pointer, size_t size, int device) {
-  const CUmemLocation card = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device};
-  const CUmemAllocationProp kind = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = card};
-  const CUmemAccessDesc access = {.location = card, .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  const CUmemLocation gpu = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device};
+  const CUmemAllocationProp kind = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = gpu};
+  const CUmemAccessDesc access = {.location = gpu, .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   CUmemGenericAllocationHandle memory;
   CUresult result = cuMemCreate(&memory, size, &kind, 0);
   if (result != CUDA_SUCCESS) return result;

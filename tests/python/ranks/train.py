@@ -28,7 +28,7 @@ def under_fsdp(model, device):
 
 
 class RegisteredPool:
-    """NCCL has an allocator of its own only on cards with multicast."""
+    """NCCL has an allocator of its own only on GPUs with multicast."""
 
     def __init__(self, device):
         self.backend = dist.group.WORLD._get_backend(device)
@@ -94,8 +94,8 @@ def main():
             report[f"{wrap.__name__} in a pool"] = losses_of(wrap, device, registers=True)
     if device.type == "cuda":
         assert torch.cuda.get_allocator_backend() == ("keel" if report["has_keel"] else "native")
-        cards = range(torch.cuda.device_count())
-        assert [card for card in cards if torch._C._cuda_hasPrimaryContext(card)] == [device.index]
+        gpus = range(torch.cuda.device_count())
+        assert [gpu for gpu in gpus if torch._C._cuda_hasPrimaryContext(gpu)] == [device.index]
     if dist.get_rank() == 0:
         print(json.dumps(report))
 

@@ -12,7 +12,7 @@ from scenarios.tools import (
     MIB,
     block,
     filled,
-    free_on_card,
+    free_on_gpu,
     holds,
     keep_busy,
     limit_to,
@@ -72,14 +72,14 @@ def empty_cache_returns_memory_to_the_driver_after_queued_work():
         with torch.cuda.stream(stream):
             ones = torch.ones(GIB // 4, device="cuda")
             ones.max()
-            with_tensor = free_on_card()
+            with_tensor = free_on_gpu()
             keep_busy(stream)
             largest = ones.max()
             del ones
         torch.cuda.empty_cache()
         torch.cuda.synchronize()
         assert largest.item() == 1
-        assert abs(free_on_card() - with_tensor - GIB) <= 8 * MIB
+        assert abs(free_on_gpu() - with_tensor - GIB) <= 8 * MIB
         assert torch.cuda.memory_reserved() == 2 * MIB
         del largest
         torch.cuda.empty_cache()

@@ -109,7 +109,7 @@ def pinned_peaks_and_totals_can_be_reset():
 
 
 @scenario
-def the_cards_processes_are_listed():
+def the_gpus_processes_are_listed():
     tensor = block(64 * MIB)
     # PyTorch asks NVML, and says so where its bindings are missing.
     assert torch.cuda.list_gpu_processes().startswith("GPU:" if find_spec("pynvml") else "pynvml")

@@ -61,7 +61,7 @@ def a_cuda_error_reaches_the_future():
     torch._assert_async(wrong)
     with pytest.raises(RuntimeError, match="CUDA error: device-side assert"):
         events.after(pytest.fail).result(20)
-    os._exit(0)  # The runner would wait for the lost card.
+    os._exit(0)  # The runner would wait for the lost GPU.
 
 
 @scenario(alone=True)

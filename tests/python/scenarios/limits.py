@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from scenarios.registry import scenario
-from scenarios.tools import GIB, MIB, block, filled, free_on_card, holds, limit_to, stat
+from scenarios.tools import GIB, MIB, block, filled, free_on_gpu, holds, limit_to, stat
 
 UNITS = {"bytes": 1, "KiB": 2**10, "MiB": MIB, "GiB": GIB}
 MESSAGE = (
@@ -30,7 +30,7 @@ def out_of_memory_is_recoverable():
     kept = filled(GIB, 7)
     seen = []
     torch._C._cuda_attach_out_of_memory_observer(lambda _, size, *__: seen.append(size))
-    before = free_on_card()
+    before = free_on_gpu()
     sizes = [before + 64 * MIB, 2**50, 2**63 - 1]
     for size in sizes:
         with pytest.raises(
@@ -40,7 +40,7 @@ def out_of_memory_is_recoverable():
         assert "limited to" not in str(raised.value)
     assert seen == sizes
     assert stat("num_ooms") == 3
-    assert free_on_card() > before - 64 * MIB
+    assert free_on_gpu() > before - 64 * MIB
     assert holds(block(before - 2 * GIB)[-MIB:].fill_(1), 1)
     assert holds(kept, 7)
 
@@ -80,7 +80,7 @@ def memory_fraction_is_a_limit():
 
 
 @scenario(alone=True)
-def plans_are_made_and_given_up_on_a_full_card():
+def plans_are_made_and_given_up_on_a_full_gpu():
     import torch_keel
 
     data = torch.randn(4, 20011, device="cuda")

@@ -12,7 +12,7 @@ from torch.multiprocessing.reductions import rebuild_cuda_tensor, reduce_tensor
 
 from scenarios.peer import spawn_peer
 from scenarios.registry import scenario
-from scenarios.tools import MIB, block, filled, free_on_card, holds, keep_busy, load_kernels
+from scenarios.tools import MIB, block, filled, free_on_gpu, holds, keep_busy, load_kernels
 
 SPAWN = torch.multiprocessing.get_context("spawn")
 COUNTERS_IN_A_FILE = 10_000
@@ -318,16 +318,16 @@ def the_statistics_of_an_unused_gpu_are_zero_and_take_no_context():
 def a_leak_shows_both_in_the_statistics_and_in_the_drivers_free_memory():
     block(32 * MIB)
     torch.cuda.empty_cache()
-    free, leaked = free_on_card(), []
+    free, leaked = free_on_gpu(), []
     for size in (32 * MIB, 64 * MIB, 96 * MIB):
         leaked.append(block(32 * MIB))
         block(128 * MIB)
         torch.cuda.empty_cache()
         assert torch.cuda.memory_allocated() == size
-        assert free - free_on_card() == pytest.approx(size, abs=8 * MIB)
+        assert free - free_on_gpu() == pytest.approx(size, abs=8 * MIB)
     leaked.clear()
     torch.cuda.empty_cache()
-    assert free_on_card() == pytest.approx(free, abs=8 * MIB)
+    assert free_on_gpu() == pytest.approx(free, abs=8 * MIB)
 
 
 @scenario(native=True, alone=True)

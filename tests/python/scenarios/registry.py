@@ -9,9 +9,9 @@ SCENARIOS = {}
 @dataclass(frozen=True)
 class Scenario:
     function: Callable[[], None]
-    # It reads the card's free memory or races a kernel, which other processes would disturb.
+    # It reads the GPU's free memory or races a kernel, which other processes would disturb.
     alone: bool = False
-    # It also holds on a card without virtual memory.
+    # It also holds on a GPU without virtual memory.
     fallback: bool = False
     # It also holds under `round`, `naive`, `unpooled` and `guard`.
     every_strategy: bool = False

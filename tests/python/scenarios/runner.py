@@ -91,7 +91,7 @@ class Run:
                 os._exit(code)
 
     def finish(self):
-        """Whether it did not fail. Ends any children that it left, which would hold the card."""
+        """Whether it did not fail. Ends any children that it left, which would hold the GPU."""
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process, signal.SIGKILL)
         code = os.waitstatus_to_exitcode(os.waitpid(self.process, 0)[1])

@@ -18,7 +18,7 @@ from scenarios.sharing import (
     peer_without_keel,
     pickled,
 )
-from scenarios.tools import MIB, filled, free_on_card, holds
+from scenarios.tools import MIB, filled, free_on_gpu, holds
 from torch_keel import memory
 
 
@@ -121,6 +121,6 @@ def shared_memory_returns_to_the_driver_beside_a_forked_worker():
         assert peer(kept_hold, [1])
         fork_a_worker()
         peer(let_go)
-        before = free_on_card()
+        before = free_on_gpu()
         memory.sleep("weights", keep=False)
-        assert free_on_card() - before > 1000 * MIB
+        assert free_on_gpu() - before > 1000 * MIB

@@ -17,7 +17,7 @@ from scenarios.tools import (
     MIB,
     block,
     filled,
-    free_on_card,
+    free_on_gpu,
     holds,
     keep_busy,
     limit_to,
@@ -32,16 +32,16 @@ def figures(tag):
 
 
 @scenario(alone=True)
-def sleep_frees_the_card_and_wake_brings_every_bit_back():
+def sleep_frees_the_gpu_and_wake_brings_every_bit_back():
     tensors = [*move_pages(), block(GIB), block(1000), block(3 * MIB)]
     for tensor in tensors:
         tensor.random_()
     copies, addresses = [t.cpu() for t in tensors], [t.data_ptr() for t in tensors]
     for release_host in (False, True):
-        held, free = torch.cuda.memory_reserved(), free_on_card()
+        held, free = torch.cuda.memory_reserved(), free_on_gpu()
         memory.sleep()
         assert torch.cuda.memory_reserved() == 0
-        assert free_on_card() - free >= 0.98 * held
+        assert free_on_gpu() - free >= 0.98 * held
         scribble()
         memory.wake(release_host=release_host)
         assert (figures("default")["host_bytes"] == 0) == release_host
@@ -172,7 +172,7 @@ def a_wake_that_runs_out_of_memory_can_be_tried_again():
     with memory.tag("weights"):
         weights = filled(2 * GIB, 5)
     memory.sleep("weights")
-    rival = block(free_on_card() - GIB)
+    rival = block(free_on_gpu() - GIB)
     held = torch.cuda.memory_reserved()
     with pytest.raises(torch.OutOfMemoryError, match="still asleep"):
         memory.wake(release_host=True)

@@ -16,7 +16,7 @@ THREADS = 8
 class Worker:
     """Writes a ramp plus a salt, which differs between any two places and any two blocks.
 
-    Verifying allocates nothing, so it cannot run out, and it never waits for the card.
+    Verifying allocates nothing, so it cannot run out, and it never waits for the GPU.
     """
 
     def __init__(self, number, ramp, handed_over):

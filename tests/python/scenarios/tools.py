@@ -39,7 +39,7 @@ def stat(key):
     return torch.cuda.memory_stats()[key]
 
 
-def free_on_card():
+def free_on_gpu():
     return torch.cuda.mem_get_info()[0]
 
 

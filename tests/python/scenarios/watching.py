@@ -27,15 +27,15 @@ def the_profiler_sees_blocks_totals_and_failures():
         profile.export_chrome_trace(str(path))
         events = json.loads(path.read_text())["traceEvents"]
 
-    def on_card(name, *fields):
+    def on_gpu(name, *fields):
         found = sorted((e for e in events if e.get("name") == name), key=lambda e: e["ts"])
         return [[e["args"][f] for f in fields] for e in found if e["args"]["Device Type"] == 1]
 
-    assert on_card("[memory]", "Addr", "Bytes", "Total Allocated", "Total Reserved") == [
+    assert on_gpu("[memory]", "Addr", "Bytes", "Total Allocated", "Total Reserved") == [
         [address, 3 * MIB, 3 * MIB + 1024, 18 * MIB],
         [address, -3 * MIB, 1024, 18 * MIB],
     ]
-    assert on_card("[OutOfMemory]", "Bytes", "Total Allocated") == [[2**50, 1024]]
+    assert on_gpu("[OutOfMemory]", "Bytes", "Total Allocated") == [[2**50, 1024]]
 
 
 @scenario(fallback=True, every_strategy=True)
