@@ -37,13 +37,28 @@ std::shared_ptr<SharedPlan> PlanCache::get(const PlanKey& key) {
     }
     ++status_.misses;
   }
-  const std::shared_ptr<SharedPlan> built = build_(key);
-  std::shared_ptr<SharedPlan> built_meanwhile;
+  std::shared_ptr<SharedPlan> built = build_(key);
+  std::shared_ptr<SharedPlan> cached;
   change([&] {
-    built_meanwhile = touch(key);
-    return built_meanwhile ? Entries() : insert(key, built);
+    cached = touch(key);
+    if (cached) return Entries();
+    Entries evicted = insert(key, built);
+    if (index_.contains(key)) cached = built;
+    return evicted;
   });
-  return built_meanwhile ? built_meanwhile : built;
+  return cached ? cached : lend_uncached(std::move(built));
+}
+
+std::shared_ptr<SharedPlan> PlanCache::lend_uncached(std::shared_ptr<SharedPlan> plan) {
+  SharedPlan* const lent = plan.get();
+  return {lent, [this, plan = std::move(plan)](SharedPlan*) mutable {
+            plan = nullptr;
+            try {
+              after_change_();
+            } catch (const Error&) {
+              // The device has failed, which the program's next call will report.
+            }
+          }};
 }
 
 PlanCache::Entries PlanCache::insert(const PlanKey& key, const std::shared_ptr<SharedPlan>& plan) {

@@ -47,7 +47,8 @@ class PlanCache {
   using Builder = std::function<std::shared_ptr<SharedPlan>(const PlanKey&)>;
 
   /// A plan above this first byte limit runs uncached. `after_change` is called, with no lock held,
-  /// at the end of each call that builds a plan or may have removed one.
+  /// at the end of each call that builds a plan or may have removed one, and when the caller drops
+  /// a plan that runs uncached. The cache must outlive such a plan.
   PlanCache(
       Builder build, std::int64_t count_limit, std::int64_t byte_limit,
       std::function<void()> after_change = [] {});
@@ -84,6 +85,7 @@ class PlanCache {
 
   /// Calls `action` under the lock, and drops the entries that it returns outside it.
   void change(const std::function<Entries()>& action);
+  std::shared_ptr<SharedPlan> lend_uncached(std::shared_ptr<SharedPlan> plan);
   std::shared_ptr<SharedPlan> touch(const PlanKey& key);
   [[nodiscard]] Entries insert(const PlanKey& key, const std::shared_ptr<SharedPlan>& plan);
   Entries::const_iterator locate(std::string_view key) const;

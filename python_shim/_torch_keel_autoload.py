@@ -4,9 +4,9 @@ It stands apart from `torch_keel` so that a program with no Keel variable loads 
 and so that either package can be imported first.
 """
 
-import contextlib
 import importlib
 import os
+from types import ModuleType
 from typing import Any
 
 VARIABLES = (
@@ -22,17 +22,22 @@ VARIABLES = (
 HANDLE_SUFFIX = b"keel-pages-2"
 
 
+def load_sharing() -> ModuleType | None:
+    """None if Keel cannot load, as beside another PyTorch than it was built for."""
+    try:
+        return importlib.import_module("torch_keel._sharing")
+    except (ImportError, OSError):
+        return None
+
+
 def new_shared_cuda(*fields: Any) -> object:  # noqa: ANN401
     """`UntypedStorage._new_shared_cuda`, which loads Keel at the first tensor on Keel's pages.
 
     PyTorch's allocator opens those only with a permission that Docker and Yama deny by default.
     """
-    if any(isinstance(field, bytes) and field.endswith(HANDLE_SUFFIX) for field in fields):
-        # A Keel that was built for another PyTorch leaves the tensor to PyTorch.
-        with contextlib.suppress(ImportError):
-            sharing = importlib.import_module("torch_keel._sharing")
-            if sharing.replaces_torch_import():
-                return sharing.open_storage(*fields)
+    is_keels = any(isinstance(field, bytes) and field.endswith(HANDLE_SUFFIX) for field in fields)
+    if is_keels and (sharing := load_sharing()) and sharing.replaces_torch_import():
+        return sharing.open_storage(*fields)
     return importlib.import_module("torch")._C.StorageBase._new_shared_cuda(*fields)
 
 

@@ -78,7 +78,7 @@ BlockExporter::Export BlockExporter::make_export(Pages pages, std::size_t page_s
     handle.descriptors.assign(pages.second.size(), -1);
     if (!std::exchange(warned_of_numbers_, true)) {
       log_.warning("the hard limit on open files is too low to keep one for each shared page, so ",
-                   "some tensors can be opened only by processes that use Keel's allocator. For ",
+                   "some tensors can be opened only by processes that have Keel installed. For ",
                    "others, raise `ulimit -Hn`.");
     }
   }

@@ -1,5 +1,6 @@
 #include "plugin/memory/process_sharing.h"
 
+#include <c10/cuda/CUDAFunctions.h>
 #include <pthread.h>
 
 #include "allocator/ipc/block_exporter.h"
@@ -30,6 +31,8 @@ BlockExporter& exporter() {
 }
 
 bool synchronize(DeviceId device) {
+  // A peer that the program never used has no work, and must not get a context.
+  if (!c10::cuda::hasPrimaryContext(static_cast<c10::DeviceIndex>(device))) return true;
   ProcessState& runtime = ProcessState::instance();
   return runtime.services().torch_cuda().unless_capturing(
       device, [&] { wait_for_all_streams(runtime.driver(), device); });

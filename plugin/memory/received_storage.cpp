@@ -28,11 +28,11 @@ void close_storage(void* context) noexcept {
   }
 }
 
-/// The installed allocator does not say which devices have peer access to this one. It can only be
-/// those that are in use.
+/// The installed allocator does not say when a device is given peer access to this one, so all that
+/// could be get it now. That creates no context.
 void open_to_peers(c10::DeviceIndex device) {
   for (c10::DeviceIndex peer = 0; peer < c10::cuda::device_count(); ++peer) {
-    if (peer == device || !c10::cuda::hasPrimaryContext(peer)) continue;
+    if (peer == device) continue;
     int can_access = 0;
     C10_CUDA_CHECK(cudaDeviceCanAccessPeer(&can_access, peer, device));
     if (can_access != 0) ProcessSharing::add_peer(device, peer);

@@ -205,6 +205,8 @@ TEST_F(PlanCacheTest, EveryWayOfRemovingAPlanIsFollowedByAChanceToDestroyIt) {
     EXPECT_FALSE(watched.contains(key_of(10)));
     EXPECT_EQ(alive, watched.status().count);
   }
+  watched.get({.lengths = {10}});
+  EXPECT_EQ(alive, 0) << "a plan that ran uncached";
 }
 
 TEST_F(PlanCacheTest, NeitherEvictingNorPollingDestroysAPlan) {

@@ -1,7 +1,6 @@
 """What plans take from the GPU, and what they do when it is full or shared."""
 
 import contextlib
-import time
 
 import pytest
 import torch
@@ -25,26 +24,6 @@ def test_plans_of_many_lengths_stay_near_the_byte_limit():
     for length in range(150_003, 150_123, 2):
         fft.rfft(torch.ones(length, device="cuda"))
     assert before - free_on_gpu() < 1.5 * fft.get_plan_cache().get_memsize()
-
-
-def test_large_evicted_plans_go_after_the_queued_work_and_hold_up_no_launch():
-    cache, busy, count = fft.get_plan_cache(), torch.cuda.Stream(), torch.zeros(1, device="cuda")
-    for length in range(150_001, 150_025, 2):
-        fft.rfft(torch.ones(length, device="cuda"))
-    assert cache.get_curr_memsize() > 128 * MIB
-    count += 1
-    torch.cuda._sleep(1)
-    before = free_on_gpu()
-    with torch.cuda.stream(busy):
-        torch.cuda._sleep(2 * 10**9)
-    cache.clear()
-    time.sleep(0.1)
-    count += 1
-    assert not busy.query()
-    busy.synchronize()
-    deadline = time.monotonic() + 30
-    while torch.cuda.mem_get_info()[0] - before < 64 * MIB:
-        assert time.monotonic() < deadline, "the plans were never destroyed"
 
 
 @pytest.mark.parametrize("length", [1031, 20011])

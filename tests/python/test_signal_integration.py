@@ -1,6 +1,7 @@
 """The signal operators under PyTorch's derivatives, function transforms, compilers and graphs."""
 
 import io
+from functools import partial
 
 import pytest
 import torch
@@ -201,3 +202,13 @@ for samples in range(201, 20_000, 39):
     log = run_python("-c", program, KEEL_CACHE_DIR=str(tmp_path), KEEL_LOG="info").stderr
     assert log.count("compiling keel_analysis") == 1
     assert log.count("compiling") - 1 == log.count("compiling keel_convolution") <= 12
+
+
+@pytest.mark.parametrize(
+    "operator", [signal.spectrogram, partial(signal.stft, return_complex=True)]
+)
+def test_a_result_is_no_view_under_dynamic_shapes(operator):
+    torch.compiler.reset()
+    compiled = torch.compile(lambda x: operator(x, 16).detach_(), dynamic=True, backend="aot_eager")
+    data = torch.randn(3, 120)
+    torch.testing.assert_close(compiled(data), operator(data, 16))

@@ -93,10 +93,10 @@ struct Framed {
 
 /// Swaps the last two dimensions of a result that nobody else has. In place, it stays a tensor
 /// that is no view, as PyTorch's result is. PyTorch 2.16 cannot trace that for sizes that depend on
-/// data, and a traced graph keeps no such distinction.
+/// data, so there it is a view.
 at::Tensor transposed_result(const at::Tensor& result) {
-  return result.unsafeGetTensorImpl()->has_symbolic_sizes_strides() ? result.mT()
-                                                                    : result.transpose_(-2, -1);
+  const bool sizes_are_known = std::ranges::all_of(result.sym_sizes(), &c10::SymInt::has_hint);
+  return sizes_are_known ? result.transpose_(-2, -1) : result.mT();
 }
 
 at::Tensor through_filterbank(const at::Tensor& values, const at::Tensor& filterbank) {

@@ -48,6 +48,7 @@ TOPICS = (
     "pool_lifetimes",
     "host_copies",
     "shared_storages",
+    "evicted_plans",
     "parallel_programs",
 )
 SKIPPED = 77
