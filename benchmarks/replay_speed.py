@@ -8,7 +8,7 @@ from itertools import count, islice
 from typing import Any
 
 from report import Targets
-from torch_keel._commands import simulation, trace
+from torch_keel._cli import simulation, trace
 
 EVENTS = (250_000, 1_000_000, 4_000_000)
 

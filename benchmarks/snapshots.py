@@ -42,7 +42,7 @@ def name_of(path: Path) -> str:
 def load(path: Path) -> Trace:
     """The history of the busiest device, with every block in the shared pool."""
     # Not at the top, or the processes of the other allocators would load Keel.
-    from torch_keel._commands import simulation, snapshot_file, trace
+    from torch_keel._cli import simulation, snapshot_file, trace
 
     try:
         busiest = max(trace.from_snapshot(snapshot_file.load(path) | {"segments": []}), key=len)

@@ -85,7 +85,7 @@ def record_allocations(profile: torch.profiler.profile) -> list[dict[str, object
 
 def compare_without_gpu() -> None:
     from torch_keel import fft
-    from torch_keel._commands import simulation, trace
+    from torch_keel._cli import simulation, trace
 
     print("No GPU can be used here, so a smaller model trains on the CPU.")
     size = {"steps": 40, "width": 16, "largest_batch": 64}

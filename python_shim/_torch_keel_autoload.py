@@ -25,7 +25,7 @@ HANDLE_SUFFIX = b"keel-pages-2"
 def load_sharing() -> ModuleType | None:
     """None if Keel cannot load, as beside another PyTorch than it was built for."""
     try:
-        return importlib.import_module("torch_keel._sharing")
+        return importlib.import_module("torch_keel.memory._ipc")
     except (ImportError, OSError):
         return None
 

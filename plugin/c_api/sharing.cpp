@@ -1,4 +1,4 @@
-// The C API of torch_keel._sharing. Only a build with CUDA has it.
+// The C API of torch_keel.memory._ipc. Only a build with CUDA has it.
 
 #include "plugin/c_api/answer.h"
 #include "plugin/memory/keel_allocator.h"

@@ -12,7 +12,7 @@ from typing import TypedDict
 if sys.argv[:1] != ["-m"] or sys.orig_argv[-len(sys.argv)].removeprefix("-m") != __name__:
     import torch
 
-    from torch_keel import _dtensors, _library, devices, events, fft, memory, signal  # noqa: F401
+    from torch_keel import _library, devices, events, fft, memory, signal
 
 __version__ = "0.1.0"
 __all__ = [

@@ -32,7 +32,7 @@ def main() -> int:
         "--plot", metavar="FILE", type=Path, help="draw them over time, as .png, .svg or .pdf"
     )
     options = vars(parser.parse_args())
-    command = importlib.import_module(f"torch_keel._commands.{options.pop('command')}")
+    command = importlib.import_module(f"torch_keel._cli.{options.pop('command')}")
     try:
         return int(command.run(**options))
     except KeyboardInterrupt:

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from torch_keel import _torchscript, _vmap  # noqa: F401  (It registers torch.ops.keel, with its rules.)
+from torch_keel import _dispatch  # noqa: F401  (It registers torch.ops.keel, with its rules.)
+from torch_keel._compile import torchscript
 
 __all__ = ["fftconv", "istft", "spectrogram", "stft"]
 
@@ -90,4 +91,4 @@ def fftconv(x: Tensor, kernel: Tensor, mode: str = "full") -> Tensor:
     return result
 
 
-_torchscript.register_as_operators(stft, istft, spectrogram, fftconv)
+torchscript.register_as_operators(stft, istft, spectrogram, fftconv)

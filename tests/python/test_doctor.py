@@ -10,7 +10,7 @@ import torch
 
 import torch_keel
 from support import run_python
-from torch_keel._commands import doctor
+from torch_keel._cli import doctor
 
 
 def run_doctor(**variables):

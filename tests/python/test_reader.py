@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from torch_keel import _library, events
-from torch_keel._reader import Reader
+from torch_keel.events._reader import Reader
 
 
 class Callbacks:

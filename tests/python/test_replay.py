@@ -13,7 +13,7 @@ import struct
 import pytest
 
 from support import ROOT, run_python
-from torch_keel._commands import progress, replay, snapshot_file, trace
+from torch_keel._cli import progress, replay, snapshot_file, trace
 
 MIB = 2**20
 # Four blocks, and then a larger one that only pages can make out of the two holes.

@@ -14,7 +14,7 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 from sharded import assert_is_part_of, collectives, compare, shard
 from support import exact, random_input
 from torch_keel import distributed, fft
-from torch_keel._exchange import AllToAll
+from torch_keel.distributed._exchange import AllToAll
 
 NAMES = ("fftn", "ifftn", "rfftn", "irfftn")
 ALL_TO_ALL = "c10d::alltoall_base_"

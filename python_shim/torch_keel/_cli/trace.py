@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import accumulate, count
 from typing import Any
 
-from torch_keel._commands.snapshot_file import SnapshotError, another_format
+from torch_keel._cli.snapshot_file import SnapshotError, another_format
 
 Record = dict[str, Any]
 

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from torch_keel import _library, _sharing
+from torch_keel import _library
+from torch_keel.memory import _ipc
 
 __all__ = ["sleep", "stats", "tag", "wake"]
 
@@ -21,7 +22,7 @@ _numbers = {_DEFAULT: 0}
 _naming = threading.Lock()
 _in_use = threading.Event()
 
-_sharing.report_counters_to_allocator()
+_ipc.report_counters_to_allocator()
 
 
 def _check_name(name: object) -> None:

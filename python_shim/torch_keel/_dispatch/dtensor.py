@@ -1,4 +1,4 @@
-"""Sends calls of the public operators to `_sharding` if they have a DTensor.
+"""Sends calls of the public operators to `distributed._sharding` if they have a DTensor.
 
 That has to happen above autograd, where an operator is still whole. Below it are compositions with
 operators that DTensor has no rules for. Only tensor subclasses and dispatch modes have the key that
@@ -29,7 +29,7 @@ def _intercept(operator: Any) -> None:  # noqa: ANN401
         # Importing it takes a second, and until something has there are no DTensors.
         dtensor = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ())
         if any(isinstance(each, dtensor) for each in (*arguments, *options.values())):
-            sharding = importlib.import_module("torch_keel._sharding")
+            sharding = importlib.import_module("torch_keel.distributed._sharding")
             return sharding.run_on_shards(operator, arguments, options)
         return usual.call_boxed(keys, *arguments, **options)
 

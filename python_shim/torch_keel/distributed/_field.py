@@ -8,9 +8,9 @@ import torch
 from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
 
 from torch_keel import fft
-from torch_keel._exchange import AllToAll, Pack
-from torch_keel._shards import Layout, as_dtensor, local_part, mesh_of, order_of
-from torch_keel._transforms import SeveralDimensions
+from torch_keel.distributed._exchange import AllToAll, Pack
+from torch_keel.distributed._shards import Layout, as_dtensor, local_part, mesh_of, order_of
+from torch_keel.fft._transforms import SeveralDimensions
 
 # cuFFT's and ATen's paths copy what they are given up to four times. They get this many pieces.
 _PIECES = 8

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.fft import fftfreq, fftshift, ifftshift, rfftfreq
 
-from torch_keel import _library, _torchscript, _transforms
-from torch_keel._cosines import dct, dctn, idct, idctn
-from torch_keel._plan_cache import get_plan_cache
-from torch_keel._plan_nodes import Plan1d, PlanNd
+from torch_keel import _library
+from torch_keel._compile import torchscript
+from torch_keel.fft import _transforms
+from torch_keel.fft._dct import dct, dctn, idct, idctn
+from torch_keel.fft._plan_cache import get_plan_cache
+from torch_keel.fft._plan_nodes import Plan1d, PlanNd
 
 __all__ = [
     "Explanation", "Plan1d", "PlanNd",
@@ -44,7 +46,7 @@ ihfftn = _transforms.several_dimensions("ihfftn")
 for _public in (dct, dctn, idct, idctn, get_plan_cache, Plan1d, PlanNd):
     _public.__module__ = __name__
 
-_torchscript.register_as_operators(
+torchscript.register_as_operators(
     fft, ifft, rfft, irfft, hfft, ihfft, fft2, ifft2, rfft2, irfft2, hfft2, ihfft2,
     fftn, ifftn, rfftn, irfftn, hfftn, ihfftn, dct, idct, dctn, idctn,
 )  # fmt: skip

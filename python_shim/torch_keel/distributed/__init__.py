@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor
 
 from torch_keel import fft
-from torch_keel._field import Field, Step, shard_sizes
-from torch_keel._sharding import transformed_dims
-from torch_keel._transforms import Ints, SeveralDimensions, as_sequence
+from torch_keel.distributed._field import Field, Step, shard_sizes
+from torch_keel.distributed._sharding import transformed_dims
+from torch_keel.fft._transforms import Ints, SeveralDimensions, as_sequence
 
 __all__ = ["fftn", "ifftn", "irfftn", "rfftn"]
 

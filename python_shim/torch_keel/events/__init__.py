@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 
 from torch_keel import _library
-from torch_keel._reader import Reader
+from torch_keel.events._reader import Reader
 
 __all__ = ["after", "done", "keep_alive", "stats"]
 

@@ -138,7 +138,7 @@ def _cache_in(folder: Path) -> Iterator[Finding]:
 def _self_test() -> Iterator[Finding]:
     has_chosen = os.environ.get("KEEL_ALLOCATOR", "").strip()
     choice = {} if has_chosen else {"KEEL_ALLOCATOR": "paged"}
-    command = [sys.executable, "-m", "torch_keel._commands.self_test"]
+    command = [sys.executable, "-m", "torch_keel._cli.self_test"]
     done = subprocess.run(
         command,
         env=os.environ | choice | {"KEEL_LOG": "error"},

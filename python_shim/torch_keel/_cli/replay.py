@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from torch_keel._commands import snapshot_file, trace
-from torch_keel._commands.progress import Progress
+from torch_keel._cli import snapshot_file, trace
+from torch_keel._cli.progress import Progress
 
 Figures = dict[str, Any]
 
@@ -56,7 +56,7 @@ def _print_device(device: Figures, has_limit: bool) -> None:
 
 def _replay(snapshot: Path, limit: str | None, as_json: bool, picture: Path | None) -> bool:
     from torch_keel import _library
-    from torch_keel._commands.simulation import simulate
+    from torch_keel._cli.simulation import simulate
 
     gpu_size = None if limit is None else int(_library.call("parse_gpu_size", limit))
     if picture is not None:
@@ -64,7 +64,7 @@ def _replay(snapshot: Path, limit: str | None, as_json: bool, picture: Path | No
             raise ValueError(
                 f"--plot needs matplotlib. Run: {sys.executable} -m pip install matplotlib"
             )
-        from torch_keel._commands import plot
+        from torch_keel._cli import plot
 
         plot.check_path(picture)
 

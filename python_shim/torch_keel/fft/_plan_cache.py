@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from torch_keel import _library
-from torch_keel._plan_nodes import Node, Plan, to_node
+from torch_keel.fft._plan_nodes import Node, Plan, to_node
 
 
 class PlanCache:

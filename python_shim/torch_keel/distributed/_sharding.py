@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
-from torch_keel._shards import Layout, as_dtensor, local_part, mesh_of, order_of
+from torch_keel.distributed._shards import Layout, as_dtensor, local_part, mesh_of, order_of
 
 # How many of the last dimensions each signal operator works along.
 _SIGNAL_DIMENSIONS = {"stft": 1, "istft": 2, "spectrogram": 1, "fftconv": 1}

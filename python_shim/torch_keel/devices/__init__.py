@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import torch
 
-from torch_keel import _launch_context, _library
-from torch_keel._launch_context import LaunchContext
+from torch_keel import _library
+from torch_keel.devices import _launch_context
+from torch_keel.devices._launch_context import LaunchContext
 
 __all__ = ["allocated", "bind_thread", "count", "describe", "ids", "launch_context", "memory"]
 

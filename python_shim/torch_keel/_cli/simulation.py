@@ -11,7 +11,7 @@ from itertools import takewhile
 import torch
 
 from torch_keel import _library
-from torch_keel._commands.trace import EVENT, Trace
+from torch_keel._cli.trace import EVENT, Trace
 
 STRATEGIES = ("paged", "round", "naive", "unpooled", "guard")
 _UNBOUNDED_GPU = 16 * 2**40

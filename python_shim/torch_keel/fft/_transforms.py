@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 import torch
 from torch import Tensor
 
-from torch_keel import _vmap  # noqa: F401  (It registers torch.ops.keel, with its rules.)
+from torch_keel import _dispatch  # noqa: F401  (It registers torch.ops.keel, with its rules.)
 
 Ints = Sequence[int] | int | None
 _Function = TypeVar("_Function", bound=Callable[..., Tensor])

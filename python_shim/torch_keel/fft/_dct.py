@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torch_keel._transforms import Ints, as_sequence
+from torch_keel.fft._transforms import Ints, as_sequence
 
 
 def dct(

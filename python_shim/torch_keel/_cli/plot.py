@@ -9,8 +9,8 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from torch_keel._commands.simulation import Outcome, stretches
-from torch_keel._commands.trace import Trace
+from torch_keel._cli.simulation import Outcome, stretches
+from torch_keel._cli.trace import Trace
 
 _GIB = 2**30
 # Some strategies would hold many times the peak, which must not flatten the rest.
