@@ -23,6 +23,7 @@ namespace caching = c10::cuda::CUDACachingAllocator;
 /// PyTorch's view of Keel's allocators. It translates, and leaves every decision to them.
 class KeelAllocator final : public caching::CUDAAllocator {
   using Index = c10::DeviceIndex;
+  using DeviceAllocator = keel::DeviceAllocator;  // A base class of PyTorch's has that name too.
 
  public:
   /// Never destroyed. The first call must come while PyTorch's own allocator is installed.
