@@ -57,5 +57,5 @@ def load(path: Path) -> Trace:
         busiest.block_count,
         busiest.stream_count,
         busiest.peak,
-        simulation.simulate(busiest, strategies=["paged"])["paged"].held_bytes,
+        simulation.simulate(busiest, strategies=["paged"])["paged"].reserved_bytes,
     )

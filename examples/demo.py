@@ -97,7 +97,7 @@ def compare_without_gpu() -> None:
     ) as profile:
         train(fft, "cpu", **size)
     events = trace.from_entries(record_allocations(profile), segments=[])
-    held = simulation.simulate(events, strategies=["paged"])["paged"].held_bytes
+    held = simulation.simulate(events, strategies=["paged"])["paged"].reserved_bytes
     print_table(stock, keel | describe_memory(events.peak, held))
     print(
         f"\nThe memory rows are simulated: the run's {len(events)} allocations and frees went"

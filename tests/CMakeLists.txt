@@ -110,4 +110,6 @@ if(KEEL_WITH_CUDA AND KEEL_PLUGIN)
   target_link_libraries(torch_tests PRIVATE c10 c10_cuda ${KEEL_CUDART})
   target_compile_definitions(torch_tests PRIVATE KEEL_LIBRARY="$<TARGET_FILE:keel>")
   add_dependencies(torch_tests keel)
+
+  keel_add_tests(compat keel_compat plugin/compat_test.cpp)
 endif()

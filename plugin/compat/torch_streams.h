@@ -20,4 +20,10 @@ inline Stream to_keel(cudaStream_t stream) {
   return to_keel(c10::cuda::getStreamFromExternal(stream, current.device_index()));
 }
 
+/// PyTorch's view of any stream, as an external one.
+inline c10::cuda::CUDAStream to_external_stream(Stream stream) {
+  return c10::cuda::getStreamFromExternal(reinterpret_cast<cudaStream_t>(stream.id),
+                                          static_cast<c10::DeviceIndex>(stream.device));
+}
+
 }  // namespace keel

@@ -8,7 +8,7 @@ namespace keel {
 namespace {
 
 /// malloc reuses smaller buffers by itself, and with no lock between threads.
-constexpr std::size_t kSmallestPooled = 64_KiB;
+constexpr std::size_t kMinPooledSize = 64_KiB;
 
 class CpuAllocator final : public c10::Allocator {
  public:
@@ -28,7 +28,7 @@ class CpuAllocator final : public c10::Allocator {
 
   c10::DataPtr allocate(std::size_t size) override {
     // Such a pointer keeps its own deleter, which ours would only call.
-    if (size < kSmallestPooled) return previous_.allocate(size);
+    if (size < kMinPooledSize) return previous_.allocate(size);
     void* data = nullptr;
     try {
       data = pool_.allocate(size);

@@ -16,41 +16,42 @@ class DeviceAllocators {
  public:
   DeviceAllocator& on(DeviceId device) {
     DeviceAllocator* made = device >= 0 && device < bound_ ? allocators_[device].load() : nullptr;
-    return made != nullptr && cuda_is_usable() ? *made : make(device);
+    return made != nullptr && cuda_is_usable() ? *made : create(device);
   }
   /// Null if the device has not been used.
   DeviceAllocator* find(DeviceId device) const { return allocators_[device]; }
   /// Devices from this one on have not been used.
   DeviceId bound() const { return bound_; }
   std::vector<DeviceId> used() const;
-  bool cuda_is_usable() const { return bound_ == 0 || runtime_->cuda_is_usable(); }
+  bool cuda_is_usable() const { return bound_ == 0 || process_->cuda_is_usable(); }
+
+  /// The live block that starts at `pointer`, and the memory behind it.
+  /// @throws c10::Error if there is none.
+  std::pair<Location, Backing> locate(void* pointer);
 
   /// PyTorch's memory fraction can lower KEEL_ALLOC_CONF's limit, but not raise it.
   void set_fraction(DeviceId device, double fraction);
 
-  /// Lets PyTorch free the blocks that it was keeping for other processes.
-  static void run_free_memory_callbacks();
-
   bool is_caching() const;
   void set_caching(bool enabled);
-  void follow_torch_options();
+  void apply_torch_options();
   void configure_history(const History::Options& options);
   void attach_tracker(std::function<void(DeviceId, const History::Entry&)> tracker);
 
  private:
-  DeviceAllocator& make(DeviceId device);
-  Policy policy(DeviceId device);
-  static void follow_torch_options(DeviceAllocator& allocator);
-  void say_spilled(DeviceId device);
+  DeviceAllocator& create(DeviceId device);
+  Policy choose_policy(DeviceId device);
+  static void apply_torch_options(DeviceAllocator& allocator);
+  void warn_of_spill(DeviceId device);
   void attach(DeviceId device, DeviceAllocator& allocator, std::size_t tracker);
 
   std::atomic<DeviceId> bound_ = 0;
-  ProcessState* runtime_ = nullptr;  ///< Set before the first allocator is.
+  ProcessState* process_ = nullptr;  ///< Set before the first allocator is.
   std::array<std::atomic<DeviceAllocator*>, kDeviceSlots> allocators_{};
 
   std::mutex mutex_;
-  std::once_flag said_fallback_;
-  std::once_flag said_spill_;
+  std::once_flag warned_of_fallback_;
+  std::once_flag warned_of_spill_;
   std::atomic<bool> caching_ = true;
   History::Options history_;
   std::vector<std::function<void(DeviceId, const History::Entry&)>> trackers_;

@@ -3,12 +3,10 @@
 #include <ATen/Context.h>
 #include <c10/cuda/CUDAFunctions.h>
 
-#include <algorithm>
-
 #include "plugin/compat/torch_errors.h"
+#include "plugin/compat/torch_records.h"
 #include "plugin/compat/torch_streams.h"
-#include "plugin/memory/pinned_settings.h"
-#include "plugin/memory/torch_records.h"
+#include "plugin/memory/pinned_options.h"
 #include "plugin/state/process_state.h"
 
 namespace keel {
@@ -22,7 +20,7 @@ DeviceId device_for_pinning() {
   return c10::cuda::getDeviceIndexWithPrimaryContext().value_or(c10::cuda::current_device());
 }
 
-/// A kernel can read pinned memory with no copy, and so without a word to the allocator.
+/// A kernel can read pinned memory with no copy, in which case PyTorch records no event for it.
 void keep_for_graph_if_capturing(Address block) {
   if (!c10::cuda::hasPrimaryContext(c10::cuda::current_device())) return;
   const Stream stream = to_keel(c10::cuda::getCurrentCUDAStream());
@@ -44,7 +42,7 @@ PinnedAllocator& PinnedAllocator::instance() {
 
 c10::DataPtr PinnedAllocator::allocate(std::size_t size) {
   ProcessState::instance().check_cuda_is_usable();
-  const Recording::Call call(recording_, Recording::Level::STATE);
+  const HistoryRecorder::StackScope stack(recorder_, HistoryRecorder::Level::STATE);
   const Address block = with_torch_errors(
       [&] { return pinned_pool().allocate(size, device_for_pinning, current_pinned_options()); });
   auto* const pointer = reinterpret_cast<void*>(block);
@@ -54,15 +52,15 @@ c10::DataPtr PinnedAllocator::allocate(std::size_t size) {
 }
 
 void PinnedAllocator::free_block(void* pointer) noexcept {
-  ProcessState& runtime = ProcessState::instance();
-  if (pointer == nullptr || !runtime.cuda_is_usable()) return;
+  ProcessState& process = ProcessState::instance();
+  if (pointer == nullptr || !process.cuda_is_usable()) return;
   try {
-    const Recording::Call call(instance().recording_, Recording::Level::ALL);
+    const HistoryRecorder::StackScope stack(instance().recorder_, HistoryRecorder::Level::ALL);
     if (pinned_pool().free(reinterpret_cast<Address>(pointer))) return;
-    runtime.log().error("the pinned block at ", pointer,
+    process.log().error("the pinned block at ", pointer,
                         " was freed twice, or did not come from Keel.");
   } catch (const std::exception& error) {
-    runtime.log().warning("found as the pinned block at ", pointer, " was freed: ", error.what());
+    process.log().warning("found as the pinned block at ", pointer, " was freed: ", error.what());
   }
 }
 
@@ -71,14 +69,14 @@ bool PinnedAllocator::record_event(void* pointer, void* context, c10::Stream str
   const Stream used = to_keel(c10::cuda::CUDAStream(stream));
   return pinned_pool().record_stream(reinterpret_cast<Address>(context), used) ||
          pinned_pool().record_stream(reinterpret_cast<Address>(pointer), used) ||
-         native_.record_event(pointer, context, stream);
+         native().record_event(pointer, context, stream);
 }
 
 void PinnedAllocator::empty_cache() {
   if (!ProcessState::instance().cuda_is_usable()) return;
   with_torch_errors([] { pinned_pool().release_cached(); });
-  // It has what was pinned before Keel was installed.
-  native_.empty_cache();
+  // PyTorch's allocator has what was pinned before Keel was installed.
+  native().empty_cache();
 }
 
 at::HostStats PinnedAllocator::get_stats() {
@@ -86,10 +84,10 @@ at::HostStats PinnedAllocator::get_stats() {
   pinned_pool().catch_up();
   const auto [memory, allocating, freeing, segments_by_size] = pinned_pool().figures();
   at::HostStats stats;
-  stats.active_requests = to_torch(memory.active_blocks.all());
-  stats.active_bytes = to_torch(memory.active_bytes.all());
-  stats.allocations = to_torch(memory.pages.all());
-  stats.allocated_bytes = to_torch(memory.reserved_bytes.all());
+  stats.active_requests = compat::to_torch(memory.active_blocks.all());
+  stats.active_bytes = compat::to_torch(memory.active_bytes.all());
+  stats.allocations = compat::to_torch(memory.pages.all());
+  stats.allocated_bytes = compat::to_torch(memory.reserved_bytes.all());
   stats.host_alloc_time = to_duration_stat(allocating);
   stats.host_free_time = to_duration_stat(freeing);
   stats.num_host_alloc = memory.totals.maps;
@@ -112,7 +110,7 @@ void PinnedAllocator::begin_allocate_to_pool(c10::MempoolId_t pool,
   pinned_pool().captures().begin(pool, accepts, to_keel(c10::cuda::getCurrentCUDAStream()));
 }
 
-// Destructors make these two calls, also in a forked child and at exit.
+// Destructors call the next two methods, also in a forked child and at exit.
 
 void PinnedAllocator::end_allocate_to_pool(c10::MempoolId_t pool) {
   if (ProcessState::instance().cuda_is_usable()) pinned_pool().captures().end(pool);
@@ -153,48 +151,12 @@ void PinnedAllocator::end_allocate_current_thread_to_pool(c10::MempoolId_t pool)
   if (ProcessState::instance().cuda_is_usable()) pinned_pool().release_cached_of(pool);
 }
 
-#if KEEL_TORCH_SINCE(2, 14)
+PinnedPool& PinnedAllocator::recorded_pool() { return pinned_pool(); }
 
-void PinnedAllocator::record_history(bool enabled, Recording::Gatherer gatherer,
-                                     std::size_t max_entries, Recording::Level level, bool clear) {
-  native_.record_history(enabled, gatherer, max_entries, level, clear);
-  pinned_pool().configure_history(
-      recording_.configure(enabled, gatherer, max_entries, level, clear),
-      Recording::describe_caller);
+void PinnedAllocator::configure_recording(bool enabled, Gatherer gatherer, std::size_t max_entries,
+                                          Level level, bool clear) {
+  pinned_pool().configure_history(recorder_.configure(enabled, gatherer, max_entries, level, clear),
+                                  HistoryRecorder::describe_caller);
 }
-
-/// PyTorch's record has room for one block, so each block and each gap is listed as a segment.
-std::vector<at::HostSegmentInfo> PinnedAllocator::get_segments() {
-  using State = PinnedPool::Piece::State;
-  std::vector<at::HostSegmentInfo> segments = native_.get_segments();
-  for (const PinnedPool::Piece& piece : pinned_pool().pieces()) {
-    at::HostSegmentInfo& info = segments.emplace_back();
-    info.address = piece.addresses.start;
-    info.size = piece.addresses.size;
-#if KEEL_TORCH_SINCE(2, 16)
-    info.requested_size = piece.requested;
-#endif
-    info.allocated = piece.state == State::live;
-    info.active = piece.state != State::unused;
-    info.owner_private_pool_id = piece.pool;
-    info.context_when_allocated = std::static_pointer_cast<c10::GatheredContext>(piece.stack);
-  }
-  return segments;
-}
-
-std::vector<c10::CachingDeviceAllocator::TraceEntry> PinnedAllocator::get_traces() {
-  constexpr DeviceId kHost = -1;
-  const auto to_unix_time = clock_.makeConverter();
-  auto traces = native_.get_traces();
-  for (History::Entry& entry : pinned_pool().history()) {
-    entry.caller.compile_context = entry.caller.user_metadata = "";
-    auto& time = traces.emplace_back(to_torch(kHost, entry)).time_;
-    time.t_ = to_unix_time(time.approx_t_) / 1000;
-  }
-  std::ranges::stable_sort(traces, {}, [](const auto& entry) { return entry.time_.t_; });
-  return traces;
-}
-
-#endif
 
 }  // namespace keel

@@ -5,7 +5,7 @@
 
 namespace keel::torch_options {
 
-/// Those that the device allocators follow.
+/// The options that the device allocators follow.
 struct Values {
   bool use_segments = false;  ///< `expandable_segments` was given as False. It is also the default.
   bool reuse_in_captures = false;
@@ -13,12 +13,9 @@ struct Values {
 
 /// To be called once, before Keel's allocator is installed. `on_change` follows each call of
 /// PyTorch's that sets options.
-void watch(std::function<void()> on_change);
+void subscribe(std::function<void()> on_change);
 /// Has PyTorch read its variable, if it has not yet. To be called before asking it for an option.
 void read_variable();
 Values current();
-/// Whether PyTorch is parsing options on this thread. It then insists that the installed allocator
-/// is the one that `backend` names, which is the one that Keel has replaced.
-bool is_being_parsed();
 
 }  // namespace keel::torch_options

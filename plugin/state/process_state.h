@@ -5,14 +5,14 @@
 #include <exception>
 #include <functional>
 #include <mutex>
-#include <string_view>
+#include <optional>
 #include <vector>
 
 #include "ops/captured_plans.h"
 #include "ops/plan_cache.h"
-#include "plugin/cuda_support.h"
-#include "plugin/services.h"
-#include "plugin/settings.h"
+#include "plugin/settings/settings.h"
+#include "plugin/state/cuda_backend.h"
+#include "plugin/state/services.h"
 #include "runtime/event_manager.h"
 
 namespace keel {
@@ -22,12 +22,13 @@ constexpr int kDeviceSlots = 128;
 
 /// Keel's state in this process: the settings, the chosen strategy and each device's services.
 ///
-/// It is made when the library loads, without starting CUDA and without throwing. It is never
-/// destroyed, because tensors are freed until the very end.
+/// It starts nothing itself: plugin/startup/ fills it in as the library loads, before any other
+/// code can see it. It is never destroyed, because tensors are freed until the very end.
 class ProcessState {
  public:
+  /// What all threads share of one GPU, apart from its allocator.
   struct Device {
-    Device(ProcessState& runtime, DeviceId id);
+    Device(ProcessState& process, DeviceId id);
     /// For copies to the host of data that is ready. It is never made to wait for another stream.
     Stream read_stream();
 
@@ -39,20 +40,24 @@ class ProcessState {
 
    private:
     const DeviceId id_;
-    std::once_flag made_read_stream_;
+    std::once_flag read_stream_created_;
     Stream read_stream_;
   };
 
   static ProcessState& instance();
 
+  // For start-up alone, which calls each at most once.
+
+  void initialize(const Settings& settings, CudaBackend cuda);
+  void set_load_error(std::exception_ptr error) { load_error_ = std::move(error); }
+
   /// Throws what went wrong while the library loaded.
   void check_loaded() const;
-  /// Throws that too, and if the settings were left waiting for an `install` that never came.
+  /// Throws that too, and if KEEL_ALLOC_CONF has options for an allocator that was never installed.
   void check_usable() const;
 
-  /// Chooses the allocator. Once CUDA has started, only the one in use can be chosen.
-  void install(Strategy strategy);
-  void install(std::string_view name);
+  /// Records the choice of `install_allocator`.
+  void set_strategy(Strategy strategy) { strategy_ = strategy; }
 
   const Settings& settings() const { return settings_; }
   Strategy strategy() const { return strategy_; }
@@ -60,11 +65,13 @@ class ProcessState {
   Driver& driver() const;
   /// Made on first use, with no CUDA context.
   Device& device(DeviceId id);
-  /// Those that have been made, or none once CUDA is not usable.
+  /// The devices that have been made, or none once CUDA is not usable.
   std::vector<DeviceId> used_devices() const;
   EventManager::Counts event_counts() const;
   /// Throws as `check_usable` does.
   Services& services();
+  /// The pool in `services`, which is usable under any strategy. Throws as `check_loaded` does.
+  CpuPool& cpu_pool();
 
   /// False in a forked child and once the process is exiting. No CUDA call may be made then.
   bool cuda_is_usable() const { return !cuda_is_gone_.load(std::memory_order_relaxed); }
@@ -73,21 +80,19 @@ class ProcessState {
   void at_exit(std::function<void()> action);
 
  private:
-  ProcessState();
-  void load();
-  void watch_for_fork_and_exit();
+  ProcessState() = default;
+  void hook_fork_and_exit();
 
   Settings settings_;
   std::exception_ptr load_error_;
-  Gpus gpus_;
+  CudaBackend cuda_;
   std::optional<Services> services_;
   std::atomic<Strategy> strategy_ = Strategy::native;
   std::atomic<bool> cuda_is_gone_ = false;
 
   std::mutex mutex_;
   std::vector<std::function<void()>> exit_actions_;
-  std::once_flag warned_;
-  std::once_flag watching_;
+  std::once_flag fork_and_exit_hooked_;
   std::array<std::atomic<Device*>, kDeviceSlots> devices_{};
 };
 

@@ -44,18 +44,18 @@ def install(strategy: str) -> None:
     """
     if not isinstance(strategy, str):
         raise TypeError(f'{strategy!r} is not a strategy. Give a name, such as "paged".')
-    _library.call("install", strategy)
+    _library.api.install(strategy)
 
 
 def status() -> _Status:
     """The allocator in use, whether this build has CUDA, the versions, and where the files are."""
     return {
         "version": __version__,
-        "allocator": _library.call("strategy"),
+        "allocator": _library.api.strategy(),
         "cuda": _library.BUILD["cuda"],
         "torch": str(torch.__version__),
         "library": library_path(),
-        "kernel_cache": _library.call("kernel_cache_folder"),
+        "kernel_cache": _library.api.kernel_cache_folder() or "",
     }
 
 

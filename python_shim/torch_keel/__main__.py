@@ -25,9 +25,9 @@ def main() -> int:
         help="what torch.cuda.memory._dump_snapshot wrote, as it is or compressed with gzip or xz",
     )
     replay.add_argument(
-        "--limit", metavar="SIZE", help="the most that may be held of each GPU, such as 40GiB"
+        "--limit", metavar="SIZE", help="the most that may be reserved of each GPU, such as 40GiB"
     )
-    replay.add_argument("--json", action="store_true", help="print the figures as JSON")
+    replay.add_argument("--json", action="store_true", help="print the results as JSON")
     replay.add_argument(
         "--plot", metavar="FILE", type=Path, help="draw them over time, as .png, .svg or .pdf"
     )

@@ -1,4 +1,4 @@
-#include "plugin/settings.h"
+#include "plugin/settings/settings.h"
 
 #include <gtest/gtest.h>
 
@@ -29,7 +29,7 @@ TEST(SettingsTest, UnsetAndEmptyVariablesGiveTheDefaults) {
   EXPECT_EQ(settings.plan_count, 1024);
   EXPECT_EQ(settings.plan_bytes->bytes, 256_MiB);
   EXPECT_EQ(settings.log_level, Log::Level::warning);
-  EXPECT_NO_THROW(settings.check_suits(Strategy::native));
+  EXPECT_NO_THROW(settings.check_compatible(Strategy::native));
 }
 
 TEST(SettingsTest, CaseAndSpacesDoNotMatter) {
@@ -67,7 +67,7 @@ TEST(SettingsTest, EachStrategyGetsItsOptions) {
 TEST(SettingsTest, TheCpuPoolNeedsNoStrategy) {
   const auto cache = [](const char* options) {
     const Settings settings = read({{"KEEL_ALLOCATOR", "native"}, {"KEEL_ALLOC_CONF", options}});
-    EXPECT_FALSE(settings.allocator.need_a_strategy());
+    EXPECT_FALSE(settings.allocator.requires_keel_allocator());
     return settings.allocator.cpu_cache;
   };
   EXPECT_EQ(cache("cpu:True"), 1_GiB);
@@ -174,15 +174,15 @@ TEST(SettingsTest, PyTorchsOwnVariablesAreReadAsPyTorchReadsThem) {
   EXPECT_FALSE(read({{"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"}}).caching);
   EXPECT_TRUE(read({{"PYTORCH_NO_CUDA_MEMORY_CACHING", "0"}}).caching);
   const std::string hook = "TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK";
-  EXPECT_EQ(read({{hook, "True"}}).needs_segments, hook + "=True");
-  EXPECT_EQ(read({{hook, "0"}}).needs_segments, "");
-  EXPECT_EQ(read({{"NCCL_GRAPH_REGISTER", "1"}}).needs_segments, "NCCL_GRAPH_REGISTER=1");
-  EXPECT_EQ(read({{"NCCL_GRAPH_REGISTER", "0"}}).needs_segments, "");
+  EXPECT_EQ(read({{hook, "True"}}).nccl_needs_segments, hook + "=True");
+  EXPECT_EQ(read({{hook, "0"}}).nccl_needs_segments, "");
+  EXPECT_EQ(read({{"NCCL_GRAPH_REGISTER", "1"}}).nccl_needs_segments, "NCCL_GRAPH_REGISTER=1");
+  EXPECT_EQ(read({{"NCCL_GRAPH_REGISTER", "0"}}).nccl_needs_segments, "");
   EXPECT_EQ(turns_expandable_segments_off("max_split_size_mb:64"), std::nullopt);
   EXPECT_EQ(turns_expandable_segments_off("expandable_segments:True"), false);
   EXPECT_EQ(read({{"PYTORCH_ALLOC_CONF", "expandable_segments:False"},
                   {"PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"}})
-                .asks_for_segments,
+                .torch_wants_segments,
             "");
 }
 

@@ -49,24 +49,24 @@ ON_A_GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("cuda", "kern
 @pytest.fixture
 def forced_kernels():
     """Keel's kernels take even the small work that would go to cuFFT."""
-    from torch_keel import _library
+    from torch_keel._library import api
 
-    _library.call("force_kernels", 1)
+    api.force_kernels(True)
     yield
-    _library.call("force_kernels", 0)
+    api.force_kernels(False)
 
 
 @pytest.fixture
 def emulated_kernels():
     """The signal operators run Keel's kernels on CPU tensors, in the emulator."""
-    from torch_keel import _library
+    from torch_keel._library import api
 
     path = Path(__file__).resolve().parents[2] / "build/cmake/tests/liblent_emulator.so"
     if not path.exists():
         pytest.skip("needs the emulator, which `make test` builds")
-    _library.call("emulate_kernels", ctypes.CDLL(str(path)).emulate)
+    api.emulate_kernels(ctypes.cast(ctypes.CDLL(str(path)).emulate, ctypes.c_void_p).value)
     yield
-    _library.call("emulate_kernels", None)
+    api.emulate_kernels(0)
 
 
 def device_for(request):

@@ -148,7 +148,7 @@ def test_the_kernels_are_clean_under_compute_sanitizer(tool):
     program = """
 import torch
 from torch_keel import _library, fft, signal
-_library.call("force_kernels", 1)
+_library.api.force_kernels(True)
 data = torch.randn(3, 30, 101, device="cuda")
 fft.irfft(fft.rfft(data, n=400)), fft.ifft(data, centered=True), fft.fft(data, dim=1)
 fft.irfft2(fft.rfft2(data[..., :36])), fft.idct(fft.dct(data[..., :36]))

@@ -77,10 +77,10 @@ def test_the_variable_loads_it_quietly_and_starts_no_cuda():
 import torch
 print(torch.fft.fft(torch.ones(2)).tolist(), torch.cuda.is_initialized())
 from torch_keel import _library
-print(_library.call("override_fft", 0))
+print(_library.api.override_fft(False))
 """
     done = run_python("-W", "error", "-c", program, KEEL_FFT=" On ")
-    assert (done.stdout, done.stderr) == ("[(2+0j), 0j] False\non\n", "")
+    assert (done.stdout, done.stderr) == ("[(2+0j), 0j] False\nTrue\n", "")
 
 
 @gpu

@@ -10,31 +10,29 @@ from concurrent.futures import Future
 import pytest
 import torch
 
-from torch_keel import _library, events
-from torch_keel.events._reader import Reader
+from torch_keel import events
+from torch_keel.events._reader import MailboxReader
 
 
 class Callbacks:
     def __init__(self):
         self.notices = queue.SimpleQueue()
-        self.reader = Reader(0, "test-callbacks", events._run)
-
-    def call(self, name, _mailbox):
-        return self.notices.get() if name == "events_take" else self.notices.put("")
+        self.reader = MailboxReader(
+            "test-callbacks", self.notices.get, lambda: self.notices.put([]), events._run
+        )
 
     def fall_due(self, function, future=None, error=""):
         future = future or Future()
-        self.notices.put(f"{self.reader.add(events._Callback(function, future, 0))} {error}\n")
+        self.notices.put([(self.reader.add(events._Callback(function, future, 0)), error)])
         return future
 
 
 @pytest.fixture
 def callbacks(monkeypatch):
     made = Callbacks()
-    monkeypatch.setattr(_library, "call", made.call)
     monkeypatch.setattr(torch.cuda, "set_device", lambda device: None)
     yield made
-    made.reader.close(patience=10)
+    made.reader.close(timeout=10)
 
 
 def test_results_and_errors_reach_their_futures_in_order(callbacks):
@@ -78,20 +76,5 @@ def test_closing_gives_up_on_a_stuck_callback_and_returns_what_is_left(callbacks
     gate = threading.Event()
     futures = [callbacks.fall_due(function) for function in (gate.wait, int)]
     callbacks.reader.wait(0.01)
-    assert [left.future for left in callbacks.reader.close(patience=0.01)] == futures
+    assert [left.future for left in callbacks.reader.close(timeout=0.01)] == futures
     gate.set()
-
-
-def test_a_call_between_any_two_steps_of_another_leaves_its_answer_alone():
-    """A signal handler or a finalizer can make one."""
-
-    def interrupt(*_):
-        _library.call("device_ids")
-
-    expected = _library.call("strategy")
-    sys.setprofile(interrupt)
-    try:
-        answer = _library.call("strategy")
-    finally:
-        sys.setprofile(None)
-    assert answer == expected

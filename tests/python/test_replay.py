@@ -230,7 +230,7 @@ def test_a_file_that_is_missing_or_too_large_is_refused_unread(tmp_path):
     with pytest.raises(snapshot_file.SnapshotError, match="No such file"):
         snapshot_file.load(tmp_path / "large")
     with (tmp_path / "large").open("wb") as file:
-        file.truncate(snapshot_file.MOST_BYTES + 1)
+        file.truncate(snapshot_file.MAX_BYTES + 1)
     with pytest.raises(snapshot_file.SnapshotError, match="larger than 2 GiB"):
         snapshot_file.load(tmp_path / "large")
 

@@ -8,8 +8,8 @@ from torch_keel import _library, memory
 
 
 def number_in_force():
-    number = int(_library.call("exchange_tag", 0))
-    _library.call("exchange_tag", number)
+    number = _library.api.exchange_tag(0)
+    _library.api.exchange_tag(number)
     return number
 
 

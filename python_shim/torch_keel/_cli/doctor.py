@@ -18,7 +18,8 @@ import torch_keel
 from _torch_keel_autoload import VARIABLES
 
 _SELF_TEST_SECONDS = 120
-_GPUS_OF_ADDRESSES = 40
+# The address space that the allocator may reserve, in multiples of a GPU's memory.
+_ADDRESS_SPACE_FACTOR = 40
 _CACHE_REMEDY = "Set KEEL_CACHE_DIR to a folder that only you can write, or each run compiles anew."
 
 
@@ -65,24 +66,25 @@ def _variables() -> Iterator[Finding]:
 
 
 def _library_loads() -> Iterator[Finding]:
-    from torch_keel import _library
+    from torch_keel._library import api
 
-    _library.call("strategy")
+    api.strategy()
     yield Finding("Library", "loads")
-    for line in _library.call("describe_settings").splitlines():
+    for line in api.describe_settings().splitlines():
         yield Finding("In force", line)
 
 
 def _gpus() -> Iterator[Finding]:
     import torch
 
-    from torch_keel import _library, devices
+    from torch_keel import devices
+    from torch_keel._library import BUILD, api
 
-    if not _library.BUILD["cuda"]:
+    if not BUILD["cuda"]:
         remedy = "Install the CUDA toolkit of PyTorch's version, and rebuild with KEEL_CUDA=ON."
         yield Finding("GPUs", "this build uses none", remedy * bool(torch.version.cuda))
         return
-    version = int(_library.call("driver_version"))
+    version = api.driver_version()
     if version == 0:
         yield Finding("Driver", "none, so only the CPU operators and `replay` work")
         return
@@ -94,7 +96,7 @@ def _gpus() -> Iterator[Finding]:
         yield Finding("GPUs", "the driver shows none", remedy)
     for device in devices.ids():
         yield Finding("GPU", devices.describe(device))
-        yield from _features(_library.call_json("device_features", device))
+        yield from _features(api.device_features(device)._asdict())
 
 
 def _features(gpu: dict[str, int]) -> Iterator[Finding]:
@@ -106,15 +108,15 @@ def _features(gpu: dict[str, int]) -> Iterator[Finding]:
     if gpu["architecture"] < 80:
         yield Finding("", "older than sm_80, so its transforms go to cuFFT")
     addresses, _ = resource.getrlimit(resource.RLIMIT_AS)
-    if addresses != resource.RLIM_INFINITY and addresses < _GPUS_OF_ADDRESSES * gpu["memory"]:
+    if addresses != resource.RLIM_INFINITY and addresses < _ADDRESS_SPACE_FACTOR * gpu["memory"]:
         text = f"`ulimit -v` allows only {addresses >> 30} GiB of addresses"
         yield Finding("", text, "They take no memory. Run: ulimit -v unlimited")
 
 
 def _kernel_cache() -> Iterator[Finding]:
-    from torch_keel import _library
+    from torch_keel._library import api
 
-    if name := _library.call("kernel_cache_folder"):
+    if name := api.kernel_cache_folder():
         yield from _cache_in(Path(name))
     else:
         yield Finding("Kernel cache", "none, since there is no home folder", _CACHE_REMEDY)
@@ -158,8 +160,8 @@ def _self_test() -> Iterator[Finding]:
 
 
 def _findings() -> Iterator[Finding]:
-    """A check that is needed is one without which the later ones cannot run."""
-    for topic, check, is_needed in (
+    """If a required check fails, the later ones cannot run."""
+    for topic, check, is_required in (
         ("Keel", _versions, False),
         ("PyTorch", _torch, True),
         ("Variable", _variables, False),
@@ -173,10 +175,10 @@ def _findings() -> Iterator[Finding]:
         except Exception as error:  # Keel's own errors say what to do.
             yield Finding(
                 topic,
-                "fails" + ", so the rest is not checked" * is_needed,
+                "fails" + ", so the rest is not checked" * is_required,
                 str(error) or repr(error),
             )
-            if is_needed:
+            if is_required:
                 return
 
 

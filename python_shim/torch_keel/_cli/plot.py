@@ -1,4 +1,4 @@
-"""Draws a replay's live and held memory over time."""
+"""Draws a replay's live and reserved memory over time."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,12 +9,12 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from torch_keel._cli.simulation import Outcome, stretches
+from torch_keel._cli.simulation import Outcome, chunks
 from torch_keel._cli.trace import Trace
 
 _GIB = 2**30
-# Some strategies would hold many times the peak, which must not flatten the rest.
-_MOST_PEAKS_SHOWN = 2.5
+# Some strategies would reserve many times the peak, which must not flatten the rest.
+_MAX_HEIGHT_IN_PEAKS = 2.5
 
 
 def check_path(path: Path) -> None:
@@ -36,19 +36,27 @@ def _draw(axes: Axes, trace: Trace, outcomes: dict[str, Outcome], limit: int | N
     def heights(sizes: Sequence[int]) -> list[float]:
         return [size / _GIB for size in sizes]
 
-    starts = stretches(trace)
-    live = heights(outcomes["paged"].most_live)
+    starts = chunks(trace)
+    live = heights(outcomes["paged"].max_live)
     axes.stairs(live, edges(starts), fill=True, color="lightgrey", label="live")
     for name, outcome in outcomes.items():
-        held, width = heights(outcome.most_held), 2 if name == "paged" else 1
-        axes.stairs(held, edges(starts[: len(held)]), baseline=None, label=name, linewidth=width)
-    if trace.own_held:
-        own_starts, own = zip(*trace.own_held, strict=True)
-        axes.stairs(heights(own), edges(own_starts), baseline=None, color="k", label="recorded")
+        reserved, width = heights(outcome.max_reserved), 2 if name == "paged" else 1
+        axes.stairs(
+            reserved, edges(starts[: len(reserved)]), baseline=None, label=name, linewidth=width
+        )
+    if trace.recorded_reserved:
+        recorded_starts, recorded = zip(*trace.recorded_reserved, strict=True)
+        axes.stairs(
+            heights(recorded), edges(recorded_starts), baseline=None, color="k", label="recorded"
+        )
     if limit is not None:
         axes.axhline(limit / _GIB, color="red", linestyle="--", label="limit")
-    always_shown = [outcomes["paged"].held_bytes, limit or 0, *(held for _, held in trace.own_held)]
-    top = max(_MOST_PEAKS_SHOWN * trace.peak, 1.05 * max(always_shown)) / _GIB
+    always_shown = [
+        outcomes["paged"].reserved_bytes,
+        limit or 0,
+        *(reserved for _, reserved in trace.recorded_reserved),
+    ]
+    top = max(_MAX_HEIGHT_IN_PEAKS * trace.peak, 1.05 * max(always_shown)) / _GIB
     axes.set_ylim(0, min(top, max(axes.get_ylim()[1], 1.05 * (limit or 0) / _GIB)))
     axes.set(title=f"cuda:{trace.device}", xlabel="seconds" if has_times else "event", ylabel="GiB")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))

@@ -1,4 +1,4 @@
-"""python -m torch_keel replay: would this job fit, and what would each strategy hold?"""
+"""python -m torch_keel replay: would this job fit, and what would each strategy reserve?"""
 
 import gc
 import importlib.util
@@ -11,7 +11,7 @@ from typing import Any
 from torch_keel._cli import snapshot_file, trace
 from torch_keel._cli.progress import Progress
 
-Figures = dict[str, Any]
+Report = dict[str, Any]
 
 
 def _size(count: int) -> str:
@@ -19,7 +19,7 @@ def _size(count: int) -> str:
     return f"{count / 1024**unit:.2f} {'KMG'[unit - 1]}iB"
 
 
-def _of_all_devices(devices: list[Figures]) -> Figures:
+def _of_all_devices(devices: list[Report]) -> Report:
     """A limit holds for each device, so the bytes are those of the fullest."""
     strategies = {}
     for name in devices[0]["strategies"]:
@@ -37,7 +37,7 @@ def _of_all_devices(devices: list[Figures]) -> Figures:
     }
 
 
-def _print_device(device: Figures, has_limit: bool) -> None:
+def _print_device(device: Report, has_limit: bool) -> None:
     peak = device["peak_bytes"]
     print(f"cuda:{device['device']}: a peak of {_size(peak)} in {device['events']:,} events")
     if earlier := device["earlier_bytes"]:
@@ -55,10 +55,10 @@ def _print_device(device: Figures, has_limit: bool) -> None:
 
 
 def _replay(snapshot: Path, limit: str | None, as_json: bool, picture: Path | None) -> bool:
-    from torch_keel import _library
     from torch_keel._cli.simulation import simulate
+    from torch_keel._library import api
 
-    gpu_size = None if limit is None else int(_library.call("parse_gpu_size", limit))
+    gpu_size = None if limit is None else api.parse_gpu_size(limit)
     if picture is not None:
         if importlib.util.find_spec("matplotlib") is None:
             raise ValueError(
@@ -75,16 +75,20 @@ def _replay(snapshot: Path, limit: str | None, as_json: bool, picture: Path | No
         (one, simulate(one, gpu_size, progress=partial(progress, f"Replaying cuda:{one.device}")))
         for one in trace.from_snapshot(loaded, partial(progress, "Reading the history"))
     ]
-    devices: list[Figures] = [
+    devices: list[Report] = [
         {
             "device": one.device,
             "events": len(one) - one.earlier_blocks,
             "peak_bytes": one.peak,
             "earlier_bytes": one.earlier_bytes,
             "needed_at_last_failure_bytes": one.failures[-1] if one.failures else None,
-            "recorded_held_bytes": max((held for _, held in one.own_held), default=None),
+            "recorded_held_bytes": max((size for _, size in one.recorded_reserved), default=None),
             "strategies": {
-                name: {key: getattr(outcome, key) for key in ("held_bytes", "page_maps", "fits")}
+                name: {
+                    "held_bytes": outcome.reserved_bytes,
+                    "page_maps": outcome.page_maps,
+                    "fits": outcome.fits,
+                }
                 for name, outcome in outcomes.items()
             },
         }

@@ -3,7 +3,7 @@
 import torch
 
 import torch_keel
-from torch_keel import _library, fft, memory
+from torch_keel import fft, memory
 
 
 def _transform(data: torch.Tensor) -> None:
@@ -28,13 +28,14 @@ def main() -> None:
     _transform(data)
     if not (torch_keel.status()["cuda"] and torch.cuda.is_available()):
         return
-    print(f"memory from the {torch_keel.status()['allocator']} allocator", flush=True)
+    allocator = torch_keel.status()["allocator"]
+    print(f"memory from the {allocator} allocator", flush=True)
     data = data.cuda()
     print("a transform on the GPU", flush=True)
     _transform(data)
     print("a callback", flush=True)
     torch_keel.events.after(lambda: None).result()
-    segments = torch.cuda.memory_snapshot() if _library.call("strategy") == "paged" else []
+    segments = torch.cuda.memory_snapshot() if allocator == "paged" else []
     if segments and all(segment["is_expandable"] for segment in segments):
         print("sleep and wake", flush=True)
         _sleep_under_a_graph(data)

@@ -1,6 +1,5 @@
 """Runs a trace through Keel's strategies, each on a simulated GPU."""
 
-import ctypes
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -10,44 +9,43 @@ from itertools import takewhile
 
 import torch
 
-from torch_keel import _library
 from torch_keel._cli.trace import EVENT, Trace
+from torch_keel._library import api
 
 STRATEGIES = ("paged", "round", "naive", "unpooled", "guard")
 _UNBOUNDED_GPU = 16 * 2**40
-_STRETCHES = 500
-_LONGEST_STRETCH = 20_000
+_CHUNKS = 500
+_MAX_CHUNK_EVENTS = 20_000
 
 
 @dataclass
 class Outcome:
-    """One strategy's. The lists have a figure for each stretch of the trace."""
+    """The result of one strategy. The lists have the peak of each chunk of the trace."""
 
     fits: bool = True
-    held_bytes: int = 0
+    reserved_bytes: int = 0
     page_maps: int = 0
-    most_live: list[int] = field(default_factory=list)
-    most_held: list[int] = field(default_factory=list)
+    max_live: list[int] = field(default_factory=list)
+    max_reserved: list[int] = field(default_factory=list)
 
 
-def stretches(trace: Trace) -> range:
-    """The first event of each."""
-    return range(0, len(trace), min(len(trace) // _STRETCHES + 1, _LONGEST_STRETCH))
+def chunks(trace: Trace) -> range:
+    """The index of the first event of each chunk that the trace is replayed in."""
+    return range(0, len(trace), min(len(trace) // _CHUNKS + 1, _MAX_CHUNK_EVENTS))
 
 
 def _run(trace: Trace, strategy: str, size: int, outcome: Outcome, stop: threading.Event) -> None:
-    first_event = ctypes.addressof(ctypes.c_char.from_buffer(trace.events))
-    replay, starts = int(_library.call("replay_begin", strategy, size)), stretches(trace)
+    replay, starts = api.replay_begin(strategy, size), chunks(trace)
     try:
         for start in takewhile(lambda _: not stop.is_set(), starts):
-            events = first_event + start * EVENT.size, min(starts.step, len(trace) - start)
-            live, held = _library.call_json("replay_run", replay, *events)
-            outcome.most_live.append(live)
-            outcome.most_held.append(held)
+            events = trace.events[start * EVENT.size : (start + starts.step) * EVENT.size]
+            peaks = api.replay_run(replay, bytes(events))
+            outcome.max_live.append(peaks.live)
+            outcome.max_reserved.append(peaks.reserved)
     except torch.OutOfMemoryError:
         outcome.fits = False
     finally:
-        outcome.held_bytes, outcome.page_maps = _library.call_json("replay_end", replay)
+        outcome.reserved_bytes, outcome.page_maps = api.replay_end(replay)
 
 
 def _on_gpu(
@@ -62,8 +60,8 @@ def _on_gpu(
         ]
         try:
             while wait(runs, timeout=0.1).not_done:
-                done = sum(len(outcome.most_live) for outcome in outcomes.values())
-                progress(done / len(outcomes) / len(stretches(trace)))
+                done = sum(len(outcome.max_live) for outcome in outcomes.values())
+                progress(done / len(outcomes) / len(chunks(trace)))
         finally:
             stop.set()
     for run in runs:
@@ -78,7 +76,7 @@ def simulate(
     strategies: Sequence[str] = STRATEGIES,
     progress: Callable[[float], None] = lambda _: None,
 ) -> dict[str, Outcome]:
-    """A strategy that does not fit within `limit` has the figures of a GPU that never fills."""
+    """A strategy that does not fit within `limit` has the results of a GPU that never fills."""
     fitting = {}
     if limit is not None and trace.peak <= limit:
         tried = _on_gpu(trace, strategies, min(limit, _UNBOUNDED_GPU), progress)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-MOST_BYTES = 2 * 2**30
+MAX_BYTES = 2 * 2**30
 _OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"\xfd7": lzma.open}
 _TOO_LARGE = (
     "it is larger than 2 GiB uncompressed, which is the limit. Record it with "
@@ -37,19 +37,19 @@ class _DataUnpickler(pickle.Unpickler):
         raise another_format(f"it refers to {f'{module}.{name}'!r}, and only plain data is loaded")
 
 
-class _Metered:
+class _BoundedReader:
     """The uncompressed bytes, up to the limit. A read past that is refused before it is made."""
 
     def __init__(self, file: io.BufferedIOBase, on_read: Callable[[], None]) -> None:
-        self._file, self._on_read, self._left = file, on_read, MOST_BYTES
-        self.ran_out = False
+        self._file, self._on_read, self._left = file, on_read, MAX_BYTES
+        self.reached_end = False
 
     def read(self, size: int) -> bytes:
         if size > self._left:
             raise SnapshotError(_TOO_LARGE)
         data = self._file.read(size)
         self._left -= size
-        self.ran_out = len(data) < size
+        self.reached_end = len(data) < size
         self._on_read()
         return data
 
@@ -60,18 +60,18 @@ class _Metered:
 
 def _unpickle(file: io.BufferedReader, progress: Callable[[float], None]) -> object:
     size, start = os.fstat(file.fileno()).st_size, file.peek(6)
-    if size > MOST_BYTES:
+    if size > MAX_BYTES:
         raise SnapshotError(_TOO_LARGE)
     if not start:
         raise SnapshotError("it is empty")
     plain = _OPENERS[start[:2]](file) if start[:2] in _OPENERS else file
     if not plain.peek(1).startswith(pickle.PROTO):
         raise another_format()
-    metered = _Metered(plain, lambda: progress(file.tell() / size) if size else None)
+    reader = _BoundedReader(plain, lambda: progress(file.tell() / size) if size else None)
     try:
-        data = _DataUnpickler(metered).load()
+        data = _DataUnpickler(reader).load()
     except pickle.UnpicklingError:
-        if metered.ran_out:
+        if reader.reached_end:
             raise EOFError from None
         raise
     plain.read(1)  # Reaching the end is what checks the compressed file's sum.

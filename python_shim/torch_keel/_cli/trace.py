@@ -13,9 +13,9 @@ from torch_keel._cli.snapshot_file import SnapshotError, another_format
 Record = dict[str, Any]
 
 EVENT = struct.Struct("=4Q")  # As in the library's TraceEvent: block, size, stream and pool.
-MOST_RECORDS = 50_000_000
-MOST_DEVICES = 128
-MOST_PEAK = 2**40
+MAX_RECORDS = 50_000_000
+MAX_DEVICES = 128
+MAX_PEAK = 2**40
 _SEGMENT_SIGNS = {"segment_alloc": 1, "segment_map": 1, "segment_free": -1, "segment_unmap": -1}
 _CLOCK_READINGS = 5000
 _FREED = -1
@@ -34,8 +34,8 @@ class Trace:
     earlier_bytes: int
     # For each request that ran out of memory, the bytes that would have been live with it.
     failures: list[int]
-    # What the snapshot's own allocator held from an event on. Empty if the file does not say.
-    own_held: list[tuple[int, int]]
+    # What the snapshot's own allocator reserved from an event on. Empty if the file does not say.
+    recorded_reserved: list[tuple[int, int]]
 
     def __len__(self) -> int:
         return len(self.events) // EVENT.size
@@ -86,8 +86,10 @@ def _live_blocks(segments: list[Record]) -> Iterator[tuple[int, int, int]]:
             address += block["size"]
 
 
-def _own_held(changes: list[tuple[int, int]], segments: list[Record]) -> list[tuple[int, int]]:
-    """The segments say what was held at the end, and the changes lead back from there."""
+def _recorded_reserved(
+    changes: list[tuple[int, int]], segments: list[Record]
+) -> list[tuple[int, int]]:
+    """The segments say what was reserved at the end, and the changes lead back from there."""
     if not changes and not segments:
         return []
     relative = list(accumulate((change for _, change in changes), initial=0))
@@ -101,9 +103,9 @@ def from_entries(
     device: int = 0,
     progress: Callable[[float], None] = lambda _: None,
 ) -> Trace:
-    """One device's trace. A block is freed when its memory could be used again, if that is told."""
-    is_told = any(entry["action"] == "free_completed" for entry in entries)
-    frees = ("free_completed",) if is_told else ("free_requested", "free")
+    """One device's trace. Blocks end at `free_completed`, if the history has such entries."""
+    has_completions = any(entry["action"] == "free_completed" for entry in entries)
+    frees = ("free_completed",) if has_completions else ("free_requested", "free")
     pools = _Pools(entries, segments)
     has_pools, pack = bool(pools), EVENT.pack
     events = bytearray()
@@ -175,7 +177,9 @@ def from_entries(
         earlier_blocks=len(earlier),
         earlier_bytes=earlier_bytes,
         failures=[earlier_bytes + needed for needed in failures],
-        own_held=_own_held([(len(earlier) + at, change) for at, change in changes], segments),
+        recorded_reserved=_recorded_reserved(
+            [(len(earlier) + at, change) for at, change in changes], segments
+        ),
     )
 
 
@@ -183,10 +187,10 @@ def _traces(snapshot: Record, progress: Callable[[float], None]) -> list[Trace]:
     histories, segments = snapshot["device_traces"], snapshot["segments"]
     # A pickle can repeat a list at no cost to its size.
     records = sum(map(len, histories)) + sum(len(segment["blocks"]) for segment in segments)
-    if len(histories) > MOST_DEVICES or records > MOST_RECORDS:
+    if len(histories) > MAX_DEVICES or records > MAX_RECORDS:
         raise SnapshotError(
             f"it has {len(histories)} devices and {records:,} entries and blocks, and the limits "
-            f"are {MOST_DEVICES} and {MOST_RECORDS:,}"
+            f"are {MAX_DEVICES} and {MAX_RECORDS:,}"
         )
     return [
         from_entries(
@@ -218,6 +222,6 @@ def from_snapshot(
             "it has no history. Call torch.cuda.memory._record_memory_history() before the job, "
             "and _dump_snapshot() before the recording is turned off"
         )
-    if max(trace.peak for trace in traces) > MOST_PEAK:
+    if max(trace.peak for trace in traces) > MAX_PEAK:
         raise SnapshotError("its peak on one device is over 1 TiB, which is the limit")
     return traces

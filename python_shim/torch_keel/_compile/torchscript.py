@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from torch import Tensor
-from torch.jit._builtins import _register_builtin
+
+from torch_keel import _compat
 
 
 def register_as_operators(*functions: Callable[..., Tensor]) -> None:
@@ -12,4 +13,4 @@ def register_as_operators(*functions: Callable[..., Tensor]) -> None:
     It could not compile the functions themselves, which have keyword-only defaults.
     """
     for function in functions:
-        _register_builtin(function, f"keel::{function.__name__}")
+        _compat.register_torchscript_builtin(function, f"keel::{function.__name__}")

@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 
-from torch_keel import _library  # noqa: F401  (It registers torch.ops.keel.)
+from torch_keel import _compat, _library  # noqa: F401  (_library registers torch.ops.keel.)
 
-_KEY = "PythonTLSSnapshot"
+_KEY = _compat.SUBCLASS_DISPATCH_KEY
 _FAMILIES = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
 _NAMES = (
     *(family + suffix for family in _FAMILIES for suffix in ("", "2", "n")),

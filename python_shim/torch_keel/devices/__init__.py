@@ -5,11 +5,10 @@ A device is given by its index, or as PyTorch names it. Only `memory`, `bind_thr
 """
 
 import operator
-from typing import NamedTuple
 
 import torch
 
-from torch_keel import _library
+from torch_keel._library import api
 from torch_keel.devices import _launch_context
 from torch_keel.devices._launch_context import LaunchContext
 
@@ -18,19 +17,14 @@ __all__ = ["allocated", "bind_thread", "count", "describe", "ids", "launch_conte
 _Device = torch.device | str | int
 
 
-class _Memory(NamedTuple):
-    free: int
-    total: int
-
-
 def _index(device: _Device) -> int:
     if not isinstance(device, torch.device | str):
         return operator.index(device)
     device = torch.device(device)
     if device.type != "cuda":
         raise ValueError(f"{device} is not a CUDA device.")
-    # torch.cuda.current_device() would start all of PyTorch's CUDA half.
-    return int(_library.call("current_device")) if device.index is None else device.index
+    # torch.cuda.current_device() would initialise torch.cuda.
+    return api.current_device() if device.index is None else device.index
 
 
 def count() -> int:
@@ -40,23 +34,22 @@ def count() -> int:
 
 def ids() -> list[int]:
     """Their indices, as PyTorch numbers them."""
-    found: list[int] = _library.call_json("device_ids")
-    return found
+    return api.device_ids()
 
 
-def memory(i: _Device) -> _Memory:
+def memory(i: _Device) -> api.DeviceMemory:
     """The device's `free` and `total` bytes, by the driver's count."""
-    return _Memory(*_library.call_json("device_memory", _index(i)))
+    return api.device_memory(_index(i))
 
 
 def allocated(i: _Device) -> int:
     """The bytes that the device's live tensors and blocks asked for, before any rounding."""
-    return int(_library.call("device_allocated", _index(i)))
+    return api.device_allocated(_index(i))
 
 
 def describe(i: _Device) -> str:
     """One line with the device's name, architecture and memory."""
-    return _library.call("device_describe", _index(i))
+    return api.device_describe(_index(i))
 
 
 def bind_thread() -> int:
@@ -64,7 +57,7 @@ def bind_thread() -> int:
 
     The thread keeps that device, so a later call returns the same.
     """
-    device = int(_library.call("bind_thread"))
+    device = api.bind_thread()
     _launch_context.end_unless_on(device)
     return device
 

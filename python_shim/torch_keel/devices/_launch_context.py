@@ -7,18 +7,18 @@ from types import TracebackType
 
 import torch
 
-from torch_keel import _library
+from torch_keel._library import api
 
 
-class _Share:
-    """Keeps the library's context, also for as long as a tensor uses its scratch."""
+class _ContextRef:
+    """A reference to the library's context. A tensor over the scratch memory keeps it alive."""
 
     def __init__(self) -> None:
-        self._address, self.device, self.stream = _library.call_json("launch_context_hold")
-        weakref.finalize(self, _library.call, "launch_context_drop", self._address).atexit = False
+        self._handle, self.device, self.stream = api.launch_context_acquire()
+        weakref.finalize(self, api.launch_context_release, self._handle).atexit = False
 
     def scratch(self) -> torch.Tensor:
-        pointer, size = _library.call_json("launch_context_scratch", self._address)
+        pointer, size = api.launch_context_scratch(self._handle)
         self.__cuda_array_interface__ = {
             "shape": (size,),
             "typestr": "|u1",
@@ -38,11 +38,11 @@ class LaunchContext:
     """
 
     def __init__(self) -> None:
-        share = _Share()
-        self._share: _Share | None = share
+        ref = _ContextRef()
+        self._ref: _ContextRef | None = ref
         self._scratch: torch.Tensor | None = None
-        self._device = torch.device("cuda", share.device)
-        self._stream = torch.cuda.ExternalStream(share.stream, self._device)
+        self._device = torch.device("cuda", ref.device)
+        self._stream = torch.cuda.ExternalStream(ref.stream, self._device)
 
     def __repr__(self) -> str:
         return f"<Keel launch context on {self._device}, stream {self._stream.cuda_stream:#x}>"
@@ -58,13 +58,13 @@ class LaunchContext:
     @property
     def scratch(self) -> torch.Tensor:
         """1 MiB of bytes, which are taken from the allocator at the first use."""
-        share = self._live_share()
+        ref = self._live_ref()
         if self._scratch is None:
-            self._scratch = share.scratch()
+            self._scratch = ref.scratch()
         return self._scratch
 
     def __enter__(self) -> "LaunchContext":
-        self._live_share()
+        self._live_ref()
         with contextlib.ExitStack() as scope:
             scope.enter_context(torch.cuda.device(self._device))
             scope.enter_context(torch.cuda.stream(self._stream))
@@ -79,23 +79,23 @@ class LaunchContext:
     ) -> None:
         _this_thread.scopes.pop().close()
 
-    def _live_share(self) -> _Share:
-        share = self._share
-        if share is None:
+    def _live_ref(self) -> _ContextRef:
+        ref = self._ref
+        if ref is None:
             raise RuntimeError(
                 "This launch context was returned when its thread ended or was bound to another "
                 "device. Call launch_context() again."
             )
-        return share
+        return ref
 
     def _end(self, thread: int) -> None:
-        self._share = self._scratch = None
+        self._ref = self._scratch = None
         if thread == threading.get_ident():
-            _library.call("launch_context_end")
+            api.launch_context_end()
 
 
-class _Seat:
-    """Only its thread refers to it, so it ends the context whoever else refers to that."""
+class _ThreadOwner:
+    """Only its thread refers to it, so it ends the context with that thread."""
 
     def __init__(self) -> None:
         self.context = LaunchContext()
@@ -104,7 +104,7 @@ class _Seat:
 
 class _ThreadState(threading.local):
     def __init__(self) -> None:
-        self.seat: _Seat | None = None
+        self.owner: _ThreadOwner | None = None
         self.scopes: list[contextlib.ExitStack] = []
 
 
@@ -112,11 +112,11 @@ _this_thread = _ThreadState()
 
 
 def of_this_thread() -> LaunchContext:
-    if _this_thread.seat is None:
-        _this_thread.seat = _Seat()
-    return _this_thread.seat.context
+    if _this_thread.owner is None:
+        _this_thread.owner = _ThreadOwner()
+    return _this_thread.owner.context
 
 
 def end_unless_on(device: int) -> None:
-    if _this_thread.seat is not None and _this_thread.seat.context.device.index != device:
-        _this_thread.seat = None
+    if _this_thread.owner is not None and _this_thread.owner.context.device.index != device:
+        _this_thread.owner = None

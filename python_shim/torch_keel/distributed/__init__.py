@@ -22,9 +22,9 @@ __all__ = ["fftn", "ifftn", "irfftn", "rfftn"]
 _Input = TypeVar("_Input", bound=Tensor)
 
 # Two shards are live at once, so this keeps them within three even ones.
-_MOST_IMBALANCE = 1.5
+_MAX_IMBALANCE = 1.5
 # Padding may outgrow both the input and the spectrum by this much, to save an exchange.
-_MOST_GROWTH = 1.1
+_MAX_GROWTH = 1.1
 
 
 def _imbalance(size: int, ranks: int) -> float:
@@ -32,76 +32,80 @@ def _imbalance(size: int, ranks: int) -> float:
     return shard_sizes(size, ranks)[0] * ranks / size
 
 
-class _Route:
+class _Schedule:
     """What is left of a transform, and which part of it may come next."""
 
     def __init__(
         self,
-        whole: SeveralDimensions,
+        function: SeveralDimensions,
         shape: Sequence[int],
         lengths: Mapping[int, int],
         norm: str | None,
     ) -> None:
-        self._whole, self._lengths, self._norm = whole, lengths, norm
-        self._left = list(lengths)
-        self._halved = self._left[-1]
+        self._function, self._lengths, self._norm = function, lengths, norm
+        self._remaining = list(lengths)
+        self._onesided_dim = self._remaining[-1]
         self._wanted = [self._entries(dim, size) for dim, size in enumerate(shape)]
-        self._room = _MOST_GROWTH * max(math.prod(shape), math.prod(self._wanted))
+        self._max_elements = _MAX_GROWTH * max(math.prod(shape), math.prod(self._wanted))
 
-    def follow(self, field: Field) -> None:
+    def run(self, field: Field) -> None:
         self._advance(field)
-        while self._left:
-            source = next(d for d in sorted(self._left) if self._ready(field.sharded.keys() - {d}))
+        while self._remaining:
+            source = next(
+                d for d in sorted(self._remaining) if self._ready(field.sharded.keys() - {d})
+            )
             field.exchange(source, self._target(field, source))
             self._advance(field)
 
     def _ready(self, sharded: Container[int]) -> list[int]:
-        """A real transform begins with the halved dimension, and its inverse ends with it."""
-        local = [dim for dim in self._left if dim not in sharded]
-        if self._whole is fft.rfftn and self._halved in self._left and self._halved in sharded:
+        """A real transform begins with the one-sided dimension, and its inverse ends with it."""
+        local = [dim for dim in self._remaining if dim not in sharded]
+        onesided_waits = self._onesided_dim in self._remaining and self._onesided_dim in sharded
+        if self._function is fft.rfftn and onesided_waits:
             return []
-        if self._whole is fft.irfftn and local != self._left:
-            return [dim for dim in local if dim != self._halved]
+        if self._function is fft.irfftn and local != self._remaining:
+            return [dim for dim in local if dim != self._onesided_dim]
         return local
 
     def _entries(self, dim: int, size: int) -> int:
         """How many entries of a dimension its transform reads, with any padding."""
         if (length := self._lengths.get(dim, -1)) == -1:
             return size
-        return length // 2 + 1 if self._whole is fft.irfftn and dim == self._halved else length
+        is_onesided = self._function is fft.irfftn and dim == self._onesided_dim
+        return length // 2 + 1 if is_onesided else length
 
     def _trim(self, field: Field, ready: Container[int]) -> None:
         """Drops what `s` cuts off, before a step pads it in another dimension."""
         wanted = self._wanted
-        waiting = [dim for dim in self._left if dim not in ready]
+        waiting = [dim for dim in self._remaining if dim not in ready]
         # With two entries, a dimension that has to wait can still take a sharding.
-        kept = {dim: max(wanted[dim], 2 if dim in waiting else 1) for dim in self._left}
+        kept = {dim: max(wanted[dim], 2 if dim in waiting else 1) for dim in self._remaining}
         for dim in kept.keys() - field.sharded.keys():
             field.shorten(dim, kept[dim])
         # Each of the others costs an exchange, so the deepest cut comes first.
         sharded = [dim for dim in waiting if dim in field.sharded]
-        room = self._room
+        max_elements = self._max_elements
         for dim in sorted(sharded, key=lambda dim: kept[dim] / field.shape[dim]):
             padded = (field.shape[d] if d in waiting else size for d, size in enumerate(wanted))
-            if math.prod(padded) > room:
+            if math.prod(padded) > max_elements:
                 field.shorten(dim, kept[dim])
-                room /= _imbalance(field.shape[dim], field.ranks_along(dim))
+                max_elements /= _imbalance(field.shape[dim], field.ranks_along(dim))
 
     def _advance(self, field: Field) -> None:
         dims = self._ready(field.sharded)
         self._trim(field, dims)
         if dims:
-            self._left = [dim for dim in self._left if dim not in dims]
+            self._remaining = [dim for dim in self._remaining if dim not in dims]
             steps = [self._step(dims)]
-            if not field.has_room_for(steps[0]):
-                in_turn = reversed(dims) if self._whole is fft.rfftn else dims
+            if not field.fits_in_memory(steps[0]):
+                in_turn = reversed(dims) if self._function is fft.rfftn else dims
                 steps = [self._step([dim]) for dim in in_turn]
             for step in steps:
                 field.transform(step, self._norm)
 
     def _step(self, dims: list[int]) -> Step:
-        two_sided = fft.fftn if self._whole in (fft.fftn, fft.rfftn) else fft.ifftn
-        function = self._whole if self._halved in dims else two_sided
+        two_sided = fft.fftn if self._function in (fft.fftn, fft.rfftn) else fft.ifftn
+        function = self._function if self._onesided_dim in dims else two_sided
         return Step(function, [self._lengths[dim] for dim in dims], dims)
 
     def _target(self, field: Field, source: int) -> int:
@@ -111,9 +115,9 @@ class _Route:
         """
         ranks = field.ranks_along(source)
 
-        def drawbacks(dim: int) -> tuple[float, bool, bool]:
+        def cost(dim: int) -> tuple[float, bool, bool]:
             imbalance = _imbalance(field.shape[dim], ranks)
-            return max(imbalance, _MOST_IMBALANCE), dim in self._left, dim not in self._lengths
+            return max(imbalance, _MAX_IMBALANCE), dim in self._remaining, dim not in self._lengths
 
         free = [
             dim for dim, size in enumerate(field.shape) if dim not in field.sharded and size > 1
@@ -123,32 +127,32 @@ class _Route:
                 f"The sharding of dimension {source} must move to another that is longer than 1, "
                 f"and {field.shape}, sharded on {sorted(field.sharded)}, has none free."
             )
-        return min(free, key=drawbacks)
+        return min(free, key=cost)
 
 
 # A compiler could not ask which engine takes a step.
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def _transform_field(
-    whole: SeveralDimensions, input: DTensor, s: Ints, dim: Ints, norm: str | None
+    function: SeveralDimensions, input: DTensor, s: Ints, dim: Ints, norm: str | None
 ) -> Tensor:
     field = Field(input)
     # Every rank refuses a wrong argument here, before any of them waits for another.
-    whole(torch.empty(input.shape, dtype=input.dtype, device="meta"), s, dim, norm)
+    function(torch.empty(input.shape, dtype=input.dtype, device="meta"), s, dim, norm)
     lengths = cast(Sequence[int] | None, as_sequence(s))
     dims = transformed_dims(input.ndim, lengths, dim)
     if not (field.sharded and dims):
-        return whole(input, s, dim, norm)
+        return function(input, s, dim, norm)
     by_dim = dict(zip(dims, lengths or [-1] * len(dims), strict=True))
-    _Route(whole, field.shape, by_dim, norm).follow(field)
+    _Schedule(function, field.shape, by_dim, norm).run(field)
     return field.as_dtensor()
 
 
 def _transform(
-    whole: SeveralDimensions, input: _Input, s: Ints, dim: Ints, norm: str | None
+    function: SeveralDimensions, input: _Input, s: Ints, dim: Ints, norm: str | None
 ) -> _Input:
     if not isinstance(input, DTensor) or input.numel() == 0:
-        return cast(_Input, whole(input, s, dim, norm))
-    return cast(_Input, _transform_field(whole, input, s, dim, norm))
+        return cast(_Input, function(input, s, dim, norm))
+    return cast(_Input, _transform_field(function, input, s, dim, norm))
 
 
 def fftn(input: _Input, s: Ints = None, dim: Ints = None, norm: str | None = None) -> _Input:

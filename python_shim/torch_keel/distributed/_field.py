@@ -12,14 +12,14 @@ from torch_keel.distributed._exchange import AllToAll, Pack
 from torch_keel.distributed._shards import Layout, as_dtensor, local_part, mesh_of, order_of
 from torch_keel.fft._transforms import SeveralDimensions
 
-# cuFFT's and ATen's paths copy what they are given up to four times. They get this many pieces.
-_PIECES = 8
+# cuFFT's and ATen's paths copy what they are given up to four times. They get this many chunks.
+_CHUNKS = 8
 
 
 def shard_sizes(length: int, ranks: int) -> list[int]:
     """What each rank has of a sharded dimension. As with `torch.chunk`, the last may have none."""
-    most = -(-length // ranks)
-    return [max(0, min(most, length - rank * most)) for rank in range(ranks)]
+    chunk = -(-length // ranks)
+    return [max(0, min(chunk, length - rank * chunk)) for rank in range(ranks)]
 
 
 def _shard_ranges(length: int, ranks: int) -> list[range]:
@@ -81,17 +81,17 @@ class Field:
         if size >= self.shape[dim]:
             return
         if dim in self.sharded:
-            self._spread_first(dim, size)
+            self._reshard_prefix(dim, size)
         else:
             self._part = self._part.narrow(dim, 0, size)
         self.shape[dim] = size
 
-    def _spread_first(self, dim: int, size: int) -> None:
+    def _reshard_prefix(self, dim: int, size: int) -> None:
         """Shards the first entries of a sharded dimension over all its ranks again."""
         group = self._mesh.get_group(self.sharded[dim])
-        held, to_hold = (_shard_ranges(n, group.size()) for n in (self.shape[dim], size))
-        leaving = [_overlap(held[group.rank()], other) for other in to_hold]
-        arriving = [_overlap(other, to_hold[group.rank()]) for other in held]
+        before, after = (_shard_ranges(n, group.size()) for n in (self.shape[dim], size))
+        leaving = [_overlap(before[group.rank()], other) for other in after]
+        arriving = [_overlap(other, after[group.rank()]) for other in before]
 
         self._part = self._part.movedim(dim, 0)[: sum(leaving)]
         others = self._part.shape[1:]
@@ -114,13 +114,13 @@ class Field:
     def _longest_besides(self, dims: list[int]) -> int:
         return max(set(range(len(self.shape))) - set(dims), key=self._part.size)
 
-    def has_room_for(self, step: Step) -> bool:
+    def fits_in_memory(self, step: Step) -> bool:
         """Otherwise its dimensions have to be taken one at a time, to keep within three shards."""
         if len(step.dims) == 1 or self._part.numel() == 0:
             return True
         passes = self._kernel_passes(step)
         if passes == 0:
-            return self._part.size(self._longest_besides(step.dims)) >= _PIECES
+            return self._part.size(self._longest_besides(step.dims)) >= _CHUNKS
         # Real values have no room for the spectrum between two passes, so that takes scratch.
         return passes == 1 or step.function in (fft.fftn, fft.ifftn)
 
@@ -130,7 +130,7 @@ class Field:
             self._part = function(self._part, lengths, dims, norm)
         else:
             cut = self._longest_besides(dims)
-            pieces = [function(p, lengths, dims, norm) for p in self._part.chunk(_PIECES, cut)]
+            pieces = [function(p, lengths, dims, norm) for p in self._part.chunk(_CHUNKS, cut)]
             del self._part
             pieces = [piece.permute(self._order) for piece in pieces]
             joined = torch.cat(pieces, self._order.index(cut))
@@ -146,14 +146,14 @@ class Field:
         """
         self.sharded[target] = self.sharded.pop(source)
         group = self._mesh.get_group(self.sharded[target])
-        held, to_hold = (shard_sizes(self.shape[dim], group.size()) for dim in (source, target))
+        before, after = (shard_sizes(self.shape[dim], group.size()) for dim in (source, target))
         others = [n for dim, n in enumerate(self._part.shape) if dim not in (source, target)]
-        sent = [held[group.rank()] * n * math.prod(others) for n in to_hold]
-        received = [n * to_hold[group.rank()] * math.prod(others) for n in held]
+        sent = [before[group.rank()] * n * math.prod(others) for n in after]
+        received = [n * after[group.rank()] * math.prod(others) for n in before]
 
         self._part = self._part.movedim(source, 0)
         shape, inner = list(self._part.shape), target + (target < source)
-        self._part = Pack.apply(self._part, to_hold, inner)
+        self._part = Pack.apply(self._part, after, inner)
         self._part = AllToAll.apply(self._part, sent, received, group)
-        shape[0], shape[inner] = self.shape[source], to_hold[group.rank()]
+        shape[0], shape[inner] = self.shape[source], after[group.rank()]
         self._unpack(shape, source)

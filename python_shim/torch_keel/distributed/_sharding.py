@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
+from torch_keel import _compat
 from torch_keel.distributed._shards import Layout, as_dtensor, local_part, mesh_of, order_of
 
 # How many of the last dimensions each signal operator works along.
@@ -62,15 +63,15 @@ class _Batch:
     def part(self, key: str, tensor: DTensor, result: Sequence[Placement]) -> Tensor:
         """What this rank needs of an argument."""
         wanted: list[Placement] = []
-        of_gradient: list[Placement] = []
+        gradient_placements: list[Placement] = []
         for placement in result:
             if isinstance(placement, Shard) and self.has(key, tensor, placement.dim):
                 wanted.append(Shard(placement.dim - self.offsets[key]))
-                of_gradient.append(wanted[-1])
+                gradient_placements.append(wanted[-1])
             else:
                 wanted.append(Replicate())
-                of_gradient.append(Partial() if placement.is_shard() else Replicate())
-        return local_part(tensor, wanted, of_gradient)
+                gradient_placements.append(Partial() if placement.is_shard() else Replicate())
+        return local_part(tensor, wanted, gradient_placements)
 
 
 def _on_mesh(name: str, key: str, tensor: Tensor, mesh: DeviceMesh) -> DTensor:
@@ -88,7 +89,7 @@ def _on_mesh(name: str, key: str, tensor: Tensor, mesh: DeviceMesh) -> DTensor:
     return DTensor.from_local(tensor, mesh)
 
 
-def _warn_of_a_gather(name: str, input: DTensor, batch: _Batch) -> None:
+def _warn_if_gathering(name: str, input: DTensor, batch: _Batch) -> None:
     for placement in input.placements:
         if isinstance(placement, Shard) and (
             placement.dim + batch.offsets["self"] not in batch.sizes
@@ -100,7 +101,7 @@ def _warn_of_a_gather(name: str, input: DTensor, batch: _Batch) -> None:
             )
 
 
-def _stand_in(tensor: Tensor) -> Tensor:
+def _as_meta(tensor: Tensor) -> Tensor:
     return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
 
 
@@ -118,17 +119,17 @@ def run_on_shards(
     options: Mapping[str, object],
 ) -> DTensor:
     """The result of a public operator, of whose arguments at least one is a DTensor."""
-    name = operator._schema.name.removeprefix("keel::")
-    defaults = {each.name: each.default_value for each in operator._schema.arguments}
+    name = _compat.operator_name(operator).removeprefix("keel::")
+    defaults = _compat.argument_defaults(operator)
     given = defaults | dict(zip(defaults, arguments, strict=False)) | dict(options)
     if "out" in given:
         raise TypeError(f"{name}: out= cannot be used with DTensors. Take the result instead.")
 
     mesh = next(mesh_of(value) for value in given.values() if isinstance(value, DTensor))
     tensors = {k: _on_mesh(name, k, v, mesh) for k, v in given.items() if isinstance(v, Tensor)}
-    whole = operator(**given | {key: _stand_in(tensor) for key, tensor in tensors.items()})
+    whole = operator(**given | {key: _as_meta(tensor) for key, tensor in tensors.items()})
     batch = _Batch.of(name, given)
-    _warn_of_a_gather(name, tensors["self"], batch)
+    _warn_if_gathering(name, tensors["self"], batch)
     placements = [batch.placement(tensors, mesh_dim) for mesh_dim in range(mesh.ndim)]
     parts = {key: batch.part(key, tensor, placements) for key, tensor in tensors.items()}
     layout = Layout(mesh, placements, whole.shape, order_of(whole))

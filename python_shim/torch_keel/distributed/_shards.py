@@ -39,9 +39,11 @@ class _LocalPart(torch.autograd.Function):
         context: Any,  # noqa: ANN401
         tensor: DTensor,
         placements: Sequence[Placement],
-        of_gradient: Sequence[Placement],
+        gradient_placements: Sequence[Placement],
     ) -> Tensor:
-        context.layout = Layout(tensor.device_mesh, of_gradient, tensor.shape, order_of(tensor))
+        context.layout = Layout(
+            tensor.device_mesh, gradient_placements, tensor.shape, order_of(tensor)
+        )
         if tensor.placements != tuple(placements):
             tensor = tensor.redistribute(placements=placements)
         return tensor.to_local().detach()
@@ -71,10 +73,10 @@ class _AsDTensor(torch.autograd.Function):
 
 
 def local_part(
-    tensor: DTensor, placements: Sequence[Placement], of_gradient: Sequence[Placement]
+    tensor: DTensor, placements: Sequence[Placement], gradient_placements: Sequence[Placement]
 ) -> Tensor:
     """What this rank has under `placements`. It communicates only if they are not the tensor's."""
-    return cast(Tensor, _LocalPart.apply(tensor, placements, of_gradient))
+    return cast(Tensor, _LocalPart.apply(tensor, placements, gradient_placements))
 
 
 def as_dtensor(part: Tensor, layout: Layout, needed: Sequence[DTensor] = ()) -> DTensor:

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from torch_keel import _library
-from torch_keel.events._reader import Reader
+from torch_keel._library import api
+from torch_keel.events._reader import MailboxReader
 
 __all__ = ["after", "done", "keep_alive", "stats"]
 
 _Result = TypeVar("_Result")
-_EXIT_PATIENCE_SECONDS = 10
+_EXIT_TIMEOUT_SECONDS = 10
 
 
 class _Callback(NamedTuple):
@@ -44,8 +44,15 @@ def _run(callback: _Callback, device_error: str) -> None:
         callback.future.set_result(result)
 
 
-_callbacks = Reader(0, "keel-callbacks", _run)
-_kept: Reader[tuple[object, ...]] = Reader(1, "keel-releases", lambda objects, error: None)
+_callbacks = MailboxReader(
+    "keel-callbacks", api.events_take_callbacks, api.events_close_callbacks, _run
+)
+_kept: MailboxReader[tuple[object, ...]] = MailboxReader(
+    "keel-releases",
+    api.events_take_releases,
+    api.events_close_releases,
+    lambda objects, error: None,
+)
 _exiting = threading.Event()
 
 
@@ -76,7 +83,7 @@ def after(fn: Callable[[], _Result], stream: torch.Stream | None = None) -> Futu
     future: Future[_Result] = Future()
     ticket = _callbacks.add(_Callback(fn, future, device))
     try:
-        _library.call("events_after", device, stream_id, ticket)
+        api.events_after(device, stream_id, ticket)
     except Exception:
         _callbacks.discard(ticket)
         raise
@@ -90,7 +97,7 @@ def keep_alive(*tensors: object, stream: torch.Stream | None = None) -> None:
     device, stream_id = _identify(stream)
     ticket = _kept.add(tensors)
     try:
-        finished = _library.call_json("events_keep_alive", device, stream_id, ticket)
+        finished = api.events_keep_alive(device, stream_id, ticket)
     except Exception:
         _kept.discard(ticket)
         raise
@@ -111,24 +118,23 @@ def done(stream: torch.Stream | None = None) -> Coroutine[Any, Any, None]:
 def stats() -> dict[str, int]:
     """The `queued` entries and the `free` and `created` events of all devices.
 
-    `callbacks` and `kept` count the calls of `after` and `keep_alive` that are not yet settled.
+    `callbacks` and `kept` count the calls of `after` and `keep_alive` that are still pending.
     """
-    counts: dict[str, int] = _library.call_json("events_stats")
-    return counts | {"callbacks": len(_callbacks), "kept": len(_kept)}
+    return api.events_stats()._asdict() | {"callbacks": len(_callbacks), "kept": len(_kept)}
 
 
 @atexit.register
 def _finish() -> None:
     """Run what is pending, but let neither a stuck stream nor a stuck callback hold up the exit."""
     _exiting.set()
-    _callbacks.wait(_EXIT_PATIENCE_SECONDS)
-    left = _callbacks.close(patience=1)
-    _kept.close(patience=1)
+    _callbacks.wait(_EXIT_TIMEOUT_SECONDS)
+    left = _callbacks.close(timeout=1)
+    _kept.close(timeout=1)
     for callback in left:
         callback.future.cancel()
     if left:
         warnings.warn(
-            f"{len(left)} stream callbacks made no progress for {_EXIT_PATIENCE_SECONDS} s, and "
+            f"{len(left)} stream callbacks made no progress for {_EXIT_TIMEOUT_SECONDS} s, and "
             "were abandoned at exit.",
             RuntimeWarning,
             stacklevel=1,

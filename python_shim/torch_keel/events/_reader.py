@@ -8,19 +8,26 @@ import traceback
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from torch_keel import _library
+from torch_keel._library.api import Notice
 
 Entry = TypeVar("Entry")
 
 
-class Reader(Generic[Entry]):
-    """Holds entries until the library says that they are due, and handles them on its own thread.
+class MailboxReader(Generic[Entry]):
+    """Holds entries until the library posts their tickets, and handles them on its own thread.
 
     The library never enters the interpreter, so none of its threads can wait for the GIL.
     """
 
-    def __init__(self, mailbox: int, name: str, handle: Callable[[Entry, str], None]) -> None:
-        self._mailbox, self._name, self._handle = mailbox, name, handle
+    def __init__(
+        self,
+        name: str,
+        take: Callable[[], list[Notice]],
+        close: Callable[[], None],
+        handle: Callable[[Entry, str], None],
+    ) -> None:
+        """`take` and `close` are the mailbox's. `handle` gets an entry and the device's error."""
+        self._name, self._take, self._close, self._handle = name, take, close, handle
         self._entries: dict[int, Entry] = {}
         self._tickets = itertools.count()
         self._handled = 0
@@ -42,20 +49,20 @@ class Reader(Generic[Entry]):
     def discard(self, ticket: int) -> None:
         self._entries.pop(ticket, None)
 
-    def wait(self, patience: float) -> None:
-        """Wait until no entry is left, or none has been handled for `patience` seconds."""
+    def wait(self, timeout: float) -> None:
+        """Wait until no entry is left, or none has been handled for `timeout` seconds."""
         handled, since = self._handled, time.monotonic()
-        while self._is_running() and self._entries and time.monotonic() - since < patience:
+        while self._is_running() and self._entries and time.monotonic() - since < timeout:
             time.sleep(0.002)
             if handled != self._handled:
                 handled, since = self._handled, time.monotonic()
 
-    def close(self, patience: float) -> list[Entry]:
+    def close(self, timeout: float) -> list[Entry]:
         """End the thread, unless it is stuck, and return the entries that are left."""
         if self._thread is None or not self._is_running():
             return []
-        _library.call("events_close", self._mailbox)
-        self._thread.join(patience)
+        self._close()
+        self._thread.join(timeout)
         return list(self._entries.copy().values())
 
     def _is_running(self) -> bool:
@@ -70,12 +77,11 @@ class Reader(Generic[Entry]):
                 self._thread, self._process = thread, os.getpid()
 
     def _read(self) -> None:
-        while notices := _library.call("events_take", self._mailbox):
-            for line in notices.splitlines():
-                ticket, _, error = line.partition(" ")
-                self._settle(int(ticket), error)
+        while notices := self._take():
+            for ticket, error in notices:
+                self._complete(ticket, error)
 
-    def _settle(self, ticket: int, error: str) -> None:
+    def _complete(self, ticket: int, error: str) -> None:
         entry = self._entries.get(ticket)
         try:
             if entry is not None:

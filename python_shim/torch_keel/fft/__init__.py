@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.fft import fftfreq, fftshift, ifftshift, rfftfreq
 
-from torch_keel import _library
 from torch_keel._compile import torchscript
+from torch_keel._library import api
 from torch_keel.fft import _transforms
 from torch_keel.fft._dct import dct, dctn, idct, idctn
 from torch_keel.fft._plan_cache import get_plan_cache
@@ -61,7 +61,7 @@ class override:  # noqa: N801
     def __init__(self, enabled: bool = True) -> None:
         if enabled not in (False, True):
             raise TypeError(f"override takes True or False, but got {enabled!r}.")
-        self._was_on = _library.call("override_fft", int(enabled)) == "on"
+        self._was_on = api.override_fft(enabled)
 
     def __enter__(self) -> None:
         pass
@@ -88,20 +88,18 @@ def explain(fn: Callable[..., object], x: Tensor, **kwargs: object) -> Explanati
 
     `fn` runs as it would otherwise, with all its effects. Its result is dropped.
     """
-    _library.call("begin_explaining")
+    api.begin_explaining()
     try:
         fn(x, **kwargs)
     finally:
-        lines = _library.call("end_explaining").splitlines()
-    if not lines:
+        transforms = api.end_explaining()
+    if not transforms:
         raise ValueError(
             "That call gives Keel nothing to transform. "
             "torch.fft reaches Keel only on a GPU, under fft.override()."
         )
-    found = [line.split(" ", 2) for line in lines]
-    engines, passes, reasons = (list(column) for column in zip(*found, strict=True))
     return Explanation(
-        " and ".join(dict.fromkeys(engines)),
-        sum(map(int, passes)),
-        "; then ".join(dict.fromkeys(reasons)),
+        " and ".join(dict.fromkeys(each.engine for each in transforms)),
+        sum(each.passes for each in transforms),
+        "; then ".join(dict.fromkeys(each.reason for each in transforms)),
     )

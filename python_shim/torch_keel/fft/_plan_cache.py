@@ -2,12 +2,16 @@
 
 import operator
 from collections.abc import Iterator
-from typing import Any
+from typing import TypeGuard
 
 import torch
 
-from torch_keel import _library
+from torch_keel._library import api
 from torch_keel.fft._plan_nodes import Node, Plan, to_node
+
+
+def _could_be_key(key: object) -> TypeGuard[str]:
+    return isinstance(key, str) and key.isprintable()
 
 
 class PlanCache:
@@ -28,24 +32,23 @@ class PlanCache:
         It is live: each step gives the plan that then follows the last one given. So a loop that
         uses the plans that it is given may never end. Iterate over `list(cache)` for that.
         """
-        fields = _library.call_json("plan_cache_newest", self._index)
-        while fields is not None:
-            yield fields["key"], to_node(self._index, fields)
-            place = fields["first_use"], fields["last_use"]
-            fields = _library.call_json("plan_cache_after", self._index, *place)
+        cached = api.plan_cache_newest(self._index)
+        while cached is not None:
+            yield cached.key, to_node(self._index, cached)
+            cached = api.plan_cache_after(self._index, cached.first_use, cached.last_use)
 
     def __contains__(self, key: object) -> bool:
-        return bool(self._ask("plan_cache_contains", key))
+        return _could_be_key(key) and api.plan_cache_contains(self._index, key)
 
     def __getitem__(self, key: str) -> Plan:
         """The plan of a key that iteration gave. That is a hit, and moves it to the front."""
-        fields = self._ask("plan_cache_find", key)
-        if fields is None:
+        cached = api.plan_cache_find(self._index, key) if _could_be_key(key) else None
+        if cached is None:
             raise KeyError(key)
-        return to_node(self._index, fields).plan
+        return to_node(self._index, cached).plan
 
     def __delitem__(self, key: str) -> None:
-        if not self._ask("plan_cache_erase", key):
+        if not (_could_be_key(key) and api.plan_cache_erase(self._index, key)):
             raise KeyError(key)
 
     def __repr__(self) -> str:
@@ -53,55 +56,48 @@ class PlanCache:
 
     def get_size(self) -> int:
         """The most plans that are kept."""
-        return self._status()["size"]
+        return api.plan_cache_status(self._index).size
 
     def set_size(self, size: int) -> None:
         """Set the most plans that are kept."""
-        _library.call("plan_cache_set_size", self._index, operator.index(size))
+        api.plan_cache_set_size(self._index, operator.index(size))
 
     def get_memsize(self) -> int:
         """The most device bytes that the plans may keep."""
-        return self._status()["memsize"]
+        return api.plan_cache_status(self._index).memsize
 
     def set_memsize(self, memsize: int, strict: bool = True) -> None:
         """Set the byte limit. A larger plan then raises or, unless `strict`, runs uncached."""
-        _library.call("plan_cache_set_memsize", self._index, operator.index(memsize), bool(strict))
+        api.plan_cache_set_memsize(self._index, operator.index(memsize), strict)
 
     def get_curr_size(self) -> int:
         """The number of plans kept now."""
-        return self._status()["curr_size"]
+        return api.plan_cache_status(self._index).curr_size
 
     def get_curr_memsize(self) -> int:
         """The device bytes that they keep, with an estimate of what cuFFT does not report."""
-        return self._status()["curr_memsize"]
+        return api.plan_cache_status(self._index).curr_memsize
 
     def clear(self) -> None:
         """Evict every plan. Each is destroyed once its queued work has finished."""
-        _library.call("plan_cache_clear", self._index)
+        api.plan_cache_clear(self._index)
 
     def stats(self) -> dict[str, int]:
         """The `hits`, `misses` and `evictions` since the process began."""
-        status = self._status()
-        return {name: status[name] for name in ("hits", "misses", "evictions")}
+        status = api.plan_cache_status(self._index)
+        return {"hits": status.hits, "misses": status.misses, "evictions": status.evictions}
 
     def show_info(self) -> None:
         """Print the limits, the counts and each plan, most recently used first."""
-        status, *nodes = _library.call_json("plan_cache_describe", self._index)
-        for name, unit in (("size", "counts"), ("memsize", "bytes")):
-            limit = "(unlimited)" if status[name] == -1 else status[name]
-            print(f"{status[f'curr_{name}']} / {limit} ({unit})")
-        print(f"hits / misses: {status['hits']} / {status['misses']}")
-        for fields in nodes:
-            print(to_node(self._index, fields))
-
-    def _ask(self, name: str, key: object) -> Any:  # noqa: ANN401
-        """None for what could not be a key."""
-        could_be = isinstance(key, str) and key.isprintable()
-        return _library.call_json(name, self._index, key) if could_be else None
-
-    def _status(self) -> dict[str, int]:
-        status: dict[str, int] = _library.call_json("plan_cache_status", self._index)
-        return status
+        status, plans = api.plan_cache_describe(self._index)
+        for used, limit, unit in (
+            (status.curr_size, status.size, "counts"),
+            (status.curr_memsize, status.memsize, "bytes"),
+        ):
+            print(f"{used} / {'(unlimited)' if limit == -1 else limit} ({unit})")
+        print(f"hits / misses: {status.hits} / {status.misses}")
+        for cached in plans:
+            print(to_node(self._index, cached))
 
 
 def get_plan_cache(device: torch.device | str | int | None = None) -> PlanCache:

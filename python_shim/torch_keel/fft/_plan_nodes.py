@@ -3,13 +3,14 @@
 import threading
 import weakref
 from dataclasses import dataclass
-from typing import Any
+
+from torch_keel._library.api import CachedPlan
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     work_size: int
-    """The scratch bytes that each call takes from the allocator."""
+    """The workspace bytes that each call takes from the allocator."""
 
 
 class Plan1d(Plan):
@@ -35,9 +36,9 @@ _plans: weakref.WeakValueDictionary[tuple[int, int], Plan] = weakref.WeakValueDi
 _interning = threading.RLock()
 
 
-def to_node(device: int, fields: dict[str, Any]) -> Node:
+def to_node(device: int, cached: CachedPlan) -> Node:
     """The same plan is the same object, and one that was evicted and built again is another."""
-    plan: Plan = (Plan1d if fields["dimensions"] == 1 else PlanNd)(fields["work_size"])
+    plan: Plan = (Plan1d if cached.dimensions == 1 else PlanNd)(cached.work_size)
     with _interning:
-        plan = _plans.setdefault((device, fields["first_use"]), plan)
-    return Node(fields["key"], plan, fields["memsize"])
+        plan = _plans.setdefault((device, cached.first_use), plan)
+    return Node(cached.key, plan, cached.memsize)

@@ -1,20 +1,18 @@
-"""What Keel's pools hold, and giving the GPU's memory back while tensors keep their addresses."""
+"""Statistics of Keel's pools, and sleep, which frees GPU memory while tensors keep addresses."""
 
 import contextlib
-import ctypes
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from torch_keel import _library
+from torch_keel._library import api
 from torch_keel.memory import _ipc
 
 __all__ = ["sleep", "stats", "tag", "wake"]
 
 _DEFAULT = "default"
-_MOST_TAGS = 1024
-_STATES = ("awake", "saved", "dropped")
+_MAX_TAGS = 1024
 _BYTES = ("allocated_bytes", "reserved_bytes", "asleep_bytes", "host_bytes")
 
 # The library's number for each name. 1 is Keel's own memory.
@@ -32,12 +30,12 @@ def _check_name(name: object) -> None:
         raise ValueError("A tag's name cannot be empty.")
 
 
-def _check_switch(name: str, value: object) -> None:
+def _check_bool(name: str, value: object) -> None:
     if not isinstance(value, bool):
         raise TypeError(f"{name} must be True or False, not {value!r}.")
 
 
-def _chosen(tags: str | Iterable[str] | None) -> dict[str, int]:
+def _numbers_of(tags: str | Iterable[str] | None) -> dict[str, int]:
     known = _numbers.copy()
     if tags is None:
         return known
@@ -51,10 +49,6 @@ def _chosen(tags: str | Iterable[str] | None) -> dict[str, int]:
     return {name: known[name] for name in names}
 
 
-def _call_on(action: str, tags: dict[str, int], switch: bool) -> None:
-    _library.call(action, (ctypes.c_uint16 * len(tags))(*tags.values()), len(tags), switch)
-
-
 @contextlib.contextmanager
 def tag(name: str) -> Iterator[None]:
     """Mark the CUDA memory that this thread allocates, also in the backward passes that it starts.
@@ -63,15 +57,15 @@ def tag(name: str) -> Iterator[None]:
     """
     _check_name(name)
     with _naming:
-        if name not in _numbers and len(_numbers) > _MOST_TAGS:
-            raise ValueError(f"A process can have {_MOST_TAGS} tags, and {name!r} is one too many.")
+        if name not in _numbers and len(_numbers) > _MAX_TAGS:
+            raise ValueError(f"A process can have {_MAX_TAGS} tags, and {name!r} is one too many.")
         number = _numbers.setdefault(name, len(_numbers) + 1)
     _in_use.set()
-    outer = int(_library.call("exchange_tag", number))
+    outer = api.exchange_tag(number)
     try:
         yield
     finally:
-        _library.call("exchange_tag", outer)
+        api.exchange_tag(outer)
 
 
 def sleep(tags: str | Iterable[str] | None = None, keep: bool = True) -> None:
@@ -81,16 +75,16 @@ def sleep(tags: str | Iterable[str] | None = None, keep: bool = True) -> None:
     are, since libraries keep their state in such tensors, and the rest wake as zeros. What is
     asleep already stays as it is. Tensors keep their addresses, but must not be used before `wake`.
     """
-    _check_switch("keep", keep)
-    chosen = _chosen(tags)
+    _check_bool("keep", keep)
+    chosen = _numbers_of(tags)
     for name, number in chosen.items():
-        if reason := _library.call("why_tag_stays", number):
+        if reason := api.sleep_blocker(number):
             raise RuntimeError(
                 f"The tag {name!r} cannot sleep: {reason}. Free that first, or allocate it under a "
                 "tag that stays awake. Nothing was put to sleep."
             )
     _in_use.set()
-    _call_on("sleep", chosen, keep)
+    api.sleep(list(chosen.values()), keep)
 
 
 def wake(tags: str | Iterable[str] | None = None, release_host: bool = False) -> None:
@@ -98,33 +92,37 @@ def wake(tags: str | Iterable[str] | None = None, release_host: bool = False) ->
 
     Their host buffers are kept for the next sleep, unless `release_host` is set.
     """
-    _check_switch("release_host", release_host)
-    _call_on("wake", _chosen(tags), release_host)
+    _check_bool("release_host", release_host)
+    api.wake(list(_numbers_of(tags).values()), release_host)
 
 
-def _tag_figures() -> dict[str, dict[str, Any]]:
+def _tag_stats() -> dict[str, dict[str, Any]]:
     by_number: dict[int, dict[str, Any]] = defaultdict(
         lambda: {"state": "awake"} | dict.fromkeys(_BYTES, 0)
     )
-    for number, state, *sizes in _library.call_json("tag_figures"):
-        if state != 0:
-            by_number[number]["state"] = _STATES[state]
-        for key, size in zip(_BYTES, sizes, strict=True):
-            by_number[number][key] += size
+    for on_device in api.tag_stats():
+        total = by_number[on_device.tag]
+        if on_device.state != "awake":
+            total["state"] = on_device.state
+        for key in _BYTES:
+            total[key] += getattr(on_device, key)
     return {name: by_number[number] for name, number in _numbers.copy().items()}
 
 
 def stats() -> dict[str, dict[str, Any]]:
-    """The figures of the "cpu" and "pinned" pools, and of "cuda:0" and so on once Keel serves them.
+    """Statistics of the "cpu" and "pinned" pools, and of "cuda:0" and so on once Keel serves them.
 
     Each has `requested_bytes` and `allocated_bytes` of live blocks, `reserved_bytes` and
-    `peak_reserved_bytes` held, the `allocations` served, and the `system_allocations` made for
+    `peak_reserved_bytes`, the `allocations` served, and the `system_allocations` made for
     them. A device also has `asleep_bytes`, `spilled_bytes`, `peak_spilled_bytes` and `spills`.
 
     Once the program has set a tag or slept, "tags" gives each one's `state`, `allocated_bytes`,
     `reserved_bytes`, `asleep_bytes` and `host_bytes`, over all devices. It does not start CUDA.
     """
-    figures: dict[str, dict[str, Any]] = _library.call_json("memory_stats")
+    cpu, pinned, devices = api.memory_stats()
+    pools = {"cpu": cpu._asdict(), "pinned": pinned._asdict()}
+    for device, pool, offload in devices:
+        pools[f"cuda:{device}"] = pool._asdict() | offload._asdict()
     if _in_use.is_set():
-        figures["tags"] = _tag_figures()
-    return figures
+        pools["tags"] = _tag_stats()
+    return pools

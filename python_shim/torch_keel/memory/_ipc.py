@@ -1,64 +1,48 @@
 """The parts of CUDA IPC that PyTorch does not leave to its allocator."""
 
-import ctypes
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from torch_keel import _library
+from torch_keel import _compat
+from torch_keel._library import BUILD, api
+from torch_keel._library.codec import Pointer
+
+
+def _report_counter(storage: torch.UntypedStorage, shared: _compat.SharedCudaStorage) -> None:
+    # An empty storage has no counter.
+    if shared.counter_file is not None:
+        api.add_ipc_counter(storage.data_ptr(), shared.counter_file, shared.counter_index)
 
 
 def report_counters_to_allocator() -> None:
-    """Wrap `UntypedStorage._share_cuda_`, which every way of sharing a CUDA tensor calls.
+    """From now on, tell the allocator of the IPC reference counter of each shared storage.
 
-    A tag may sleep once the IPC reference counters of its tensors have been released. PyTorch makes
-    a counter after it has asked the allocator for a handle, and names it only in the result.
+    A tag may sleep once the counters of its tensors have been released. PyTorch makes a counter
+    after it has asked the allocator for a handle, and names it only to Python.
     """
-    if not _library.BUILD["cuda"]:
-        return
-    share: Callable[[torch.UntypedStorage], tuple[Any, ...]] = torch.UntypedStorage._share_cuda_
-
-    @functools.wraps(share)
-    def share_and_report(storage: torch.UntypedStorage) -> tuple[Any, ...]:
-        fields = share(storage)
-        file, index = fields[4:6]
-        # An empty storage has no counter.
-        if file is not None:
-            _library.call("add_ipc_counter", storage.data_ptr(), file, index)
-        return fields
-
-    torch.UntypedStorage._share_cuda_ = share_and_report  # type: ignore[method-assign, assignment]
+    if BUILD["cuda"]:
+        _compat.observe_cuda_sharing(_report_counter)
 
 
 def replaces_torch_import() -> bool:
     """Whether Keel's handles need `open_storage`. Keel's own allocator opens them by itself."""
-    return bool(_library.BUILD["cuda"]) and torch.cuda.get_allocator_backend() != "keel"
+    return bool(BUILD["cuda"]) and torch.cuda.get_allocator_backend() != "keel"
 
 
-def open_storage(
-    device: int,
-    handle: bytes,
-    size: int,
-    offset: int,
-    counter_file: bytes,
-    counter_index: int,
-    event: bytes,
-    wait_for_event: bool,
-) -> torch.UntypedStorage:
+def open_storage(*fields: Any) -> torch.UntypedStorage:  # noqa: ANN401
     """`UntypedStorage._new_shared_cuda` for a handle of Keel's, under another allocator."""
-    storage = torch.UntypedStorage(device=torch.device("cuda", device))
-    if wait_for_event:
-        torch.cuda.Event.from_ipc_handle(device, event).wait(torch.cuda.current_stream(device))
-    _library.call(
-        "open_shared_storage",
-        ctypes.c_void_p(storage._cdata),
-        handle,
-        len(handle),
-        offset,
-        size,
-        counter_file,
-        counter_index,
+    shared = _compat.SharedCudaStorage(*fields)
+    storage = torch.UntypedStorage(device=torch.device("cuda", shared.device))
+    if shared.wait_for_event:
+        event = torch.cuda.Event.from_ipc_handle(shared.device, shared.event)
+        event.wait(torch.cuda.current_stream(shared.device))
+    api.open_shared_storage(
+        storage=Pointer(_compat.storage_impl_address(storage)),
+        handle=shared.handle,
+        offset=shared.offset,
+        size=shared.size,
+        counter_file=shared.counter_file,
+        counter_index=shared.counter_index,
     )
     return storage

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "ops/plan.h"
+#include "plugin/state/torch_cuda.h"
+#include "runtime/driver.h"
+
+namespace keel {
+
+/// All that the process's state needs from CUDA, behind interfaces that compile without it.
+/// Start-up fills it in. In a build without CUDA, every member is null.
+struct CudaBackend {
+  std::unique_ptr<Driver> driver;
+  std::unique_ptr<TorchCuda> torch;
+  std::function<std::unique_ptr<Plan>(DeviceId, const PlanKey&)> build_plan;
+  bool (*can_compile_for)(int architecture) = nullptr;
+};
+
+}  // namespace keel
