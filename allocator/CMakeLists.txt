@@ -1,16 +1,14 @@
 add_library(keel_allocator STATIC
   common/free_ranges.cpp
-  core/block_table.cpp
-  core/recorded_frees.cpp
-  core/snapshot.cpp
-  device/device_addresses.cpp
+  core/capture_tracker.cpp
+  core/device_state.cpp
+  core/memory_limit.cpp
+  core/oom_message.cpp
+  core/pool_registry.cpp
   device/device_allocator.cpp
-  device/device_misses.cpp
-  device/device_pools.cpp
-  device/device_release.cpp
-  device/device_sleep.cpp
+  device/device_monitor.cpp
+  device/mem_pools.cpp
   device/pool_reservations.cpp
-  device/private_pools.cpp
   guard/guard_pool.cpp
   guard/guarded_memory.cpp
   host/cpu_pool.cpp
@@ -26,19 +24,28 @@ add_library(keel_allocator STATIC
   observe/history.cpp
   paged/address_zone.cpp
   paged/alias_table.cpp
-  paged/dormitory.cpp
-  paged/host_copies.cpp
-  paged/page_gathering.cpp
+  paged/arena_registry.cpp
+  paged/arena_set.cpp
   paged/page_table.cpp
   paged/paged_heap.cpp
+  paged/paged_heaps.cpp
   paged/paged_pool.cpp
   paged/placement.cpp
-  paged/recurring_places.cpp
-  paged/survey.cpp
+  paged/placement_search.cpp
+  paged/step_planner.cpp
+  pool/block_table.cpp
+  pool/recorded_frees.cpp
+  pool/snapshot.cpp
   replay/replay.cpp
   segment/bucket_pool.cpp
   segment/segment_owner.cpp
   segment/segment_pool.cpp
+  sleep/page_mover.cpp
+  sleep/sleep_controller.cpp
+  sleep/tag_backup.cpp
+  slow_path/blocking_calls.cpp
+  slow_path/cache_releaser.cpp
+  slow_path/slow_path.cpp
   storage/launch_contexts.cpp
   storage/storage.cpp
   streams/stream_fences.cpp)

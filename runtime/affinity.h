@@ -8,7 +8,7 @@
 
 namespace keel {
 
-/// Spreads threads over the devices. A thread is bound only when it asks, and then for good.
+/// Spreads threads over the devices. A thread is bound only when it asks, and then permanently.
 class Affinity {
  public:
   explicit Affinity(const Platform& platform) : platform_(platform) {}

@@ -8,7 +8,7 @@ namespace keel {
 ///
 /// Linux reuses the lowest free number at once, so an old number would soon name another file.
 /// These numbers go round a high range in turn. The range reaches past the soft RLIMIT_NOFILE to
-/// the hard one, and leaves the low numbers to the program. The caller provides the lock.
+/// the hard one, and leaves the low numbers to the program. The caller holds the lock.
 class DescriptorNumbers {
  public:
   DescriptorNumbers();

@@ -151,7 +151,8 @@ DescriptorServer::~DescriptorServer() {
 void DescriptorServer::while_caught_up(const std::function<void()>& action) {
   const std::lock_guard lock(mutex_);
   // Nothing may be concluded from the notices while some cannot be read.
-  if (!catch_up()) throw Error("Too many files are open to accept another process's connection.");
+  if (!process_events())
+    throw Error("Too many files are open to accept another process's connection.");
   action();
 }
 
@@ -163,14 +164,14 @@ void DescriptorServer::run() {
     poll(awaited.data(), awaited.size(), -1);
     if (awaited.front().revents != 0) return;
     std::unique_lock lock(mutex_);
-    if (catch_up()) continue;
+    if (process_events()) continue;
     lock.unlock();
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
 }
 
 /// False if a client is waiting and cannot be accepted.
-bool DescriptorServer::catch_up() {
+bool DescriptorServer::process_events() {
   while (true) {
     std::array<epoll_event, 64> events{};
     const auto count =

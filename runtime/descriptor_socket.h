@@ -44,7 +44,7 @@ class DescriptorServer {
   };
 
   void run();
-  bool catch_up();
+  bool process_events();
   bool accept_client();
   void serve(Client client);
   void answer(const Descriptor& socket, std::string_view request);
@@ -64,7 +64,7 @@ class DescriptorServer {
 void request_descriptors(const std::string& server, std::string_view request,
                          const std::function<void(const Descriptor&)>& take);
 
-/// A lasting connection that carries notices to a DescriptorServer. Any thread may send.
+/// A persistent connection that carries notices to a DescriptorServer. Any thread may send.
 class NoticeSender {
  public:
   NoticeSender(const std::string& server, CloseOnFork& close_on_fork);

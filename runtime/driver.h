@@ -89,7 +89,7 @@ class Driver {
   virtual MemoryInfo memory_info(DeviceId device) = 0;
   /// Why pages cannot be mapped in this many bytes of reserved addresses, though `properties` says
   /// that the device has virtual memory. Empty if they can.
-  virtual std::string why_no_pages(DeviceId device, std::size_t addresses) = 0;
+  virtual std::string why_pages_unsupported(DeviceId device, std::size_t addresses) = 0;
 
   /// Memory with an address of its own, as from cudaMalloc, or nothing if the GPU is full.
   virtual std::optional<Address> allocate_segment(DeviceId device, std::size_t size) = 0;

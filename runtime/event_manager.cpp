@@ -84,7 +84,7 @@ void EventManager::then_release(Stream stream, Owner owner) {
   std::unique_lock lock(mutex_);
   queues_[stream.id].push_back(std::move(entry));
   wake(poller_);
-  settle(lock);
+  complete_finished(lock);
 }
 
 void EventManager::retire(Mark mark, Owner owner, std::size_t bytes) {
@@ -109,7 +109,7 @@ void EventManager::reclaim_retired() {
 
 void EventManager::poll() {
   std::unique_lock lock(mutex_);
-  settle(lock);
+  complete_finished(lock);
 }
 
 void EventManager::wait_for_entries() {
@@ -158,7 +158,7 @@ void EventManager::push(StreamId stream, Entry entry) {
   wake(poller_);
 }
 
-void EventManager::settle(std::unique_lock<std::mutex>& lock) {
+void EventManager::complete_finished(std::unique_lock<std::mutex>& lock) {
   std::vector<Owner> owners = collect_finished();
   if (!due_callbacks_.empty()) wake(caller_);
   drop(std::move(owners), lock);
@@ -211,12 +211,12 @@ bool EventManager::any_retired() {
   return !retired_.empty();
 }
 
-void EventManager::drop_retired(std::size_t most) {
+void EventManager::drop_retired(std::size_t max_count) {
   std::unique_lock lock(mutex_);
   std::vector<Owner> owners;
   {
     const std::lock_guard taking(retired_mutex_);
-    for (; !retired_.empty() && owners.size() < most; retired_.pop_front()) {
+    for (; !retired_.empty() && owners.size() < max_count; retired_.pop_front()) {
       owners.push_back(std::move(retired_.front().owner));
       retired_bytes_ -= retired_.front().bytes;
     }

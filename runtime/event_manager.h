@@ -37,7 +37,7 @@ class EventManager {
   /// With `manual`, no thread starts and `flush` runs the callbacks too.
   enum class Polling { background, manual };
 
-  static constexpr std::size_t kMostRetiredBytes = 64_MiB;
+  static constexpr std::size_t kMaxRetiredBytes = 64_MiB;
 
   /// A place in a stream. It stays valid after the stream is destroyed.
   struct Mark {
@@ -71,7 +71,7 @@ class EventManager {
   /// The same with no work to wait for. It does not call the driver.
   void retire(Owner owner, std::size_t bytes = 0);
 
-  /// Settles every entry whose work has finished. Never waits.
+  /// Completes every entry whose work has finished. Never waits.
   void poll();
   /// Waits for the work of every entry now queued. Unlike a wait for the device, it breaks no
   /// capture.
@@ -79,7 +79,7 @@ class EventManager {
   /// Polls, drops what is retired, and waits for the owners that other threads are dropping. Called
   /// by an owner that any manager is dropping, it leaves out that wait, which might never end.
   void flush();
-  /// Drops what is retired if the device is idle. Otherwise, if that exceeds kMostRetiredBytes, it
+  /// Drops what is retired if the device is idle. Otherwise, if that exceeds kMaxRetiredBytes, it
   /// goes in the background after the work now queued on the device. Never waits for that work.
   /// No thread of Keel's calls this: asking could break a capture that the program is beginning.
   void reclaim_retired();
@@ -107,14 +107,14 @@ class EventManager {
   };
 
   void push(StreamId stream, Entry entry);
-  void settle(std::unique_lock<std::mutex>& lock);
+  void complete_finished(std::unique_lock<std::mutex>& lock);
   std::vector<Owner> collect_finished();
   void drop(std::vector<Owner> owners, std::unique_lock<std::mutex>& lock);
   void add_retired(Owner owner, std::size_t bytes);
   bool any_retired();
-  bool holds_too_much() const { return retired_bytes_ > kMostRetiredBytes; }
+  bool holds_too_much() const { return retired_bytes_ > kMaxRetiredBytes; }
   /// The oldest ones, up to this many.
-  void drop_retired(std::size_t most = SIZE_MAX);
+  void drop_retired(std::size_t max_count = SIZE_MAX);
   /// Says whether more are due or queued.
   bool run_due_callbacks();
   void wake(Worker& worker);

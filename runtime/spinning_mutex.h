@@ -20,13 +20,13 @@ class SpinningMutex {
 
  private:
   static constexpr int kFirstPauses = 32;
-  static constexpr int kMostPauses = 2048;
+  static constexpr int kMaxPauses = 2048;
   static constexpr std::chrono::microseconds kNap{50};
 
   [[gnu::noinline]] void lock_when_taken() {
     int pauses = kFirstPauses;
     do {
-      if (pauses > kMostPauses) {
+      if (pauses > kMaxPauses) {
         std::this_thread::sleep_for(kNap);
       } else {
         for (int i = 0; i < pauses; ++i) pause();
@@ -45,18 +45,6 @@ class SpinningMutex {
   }
 
   std::atomic<bool> taken_ = false;
-};
-
-/// Lets go of a held mutex for a scope.
-class Unlocked {
- public:
-  explicit Unlocked(SpinningMutex& mutex) : mutex_(mutex) { mutex_.unlock(); }
-  Unlocked(const Unlocked&) = delete;
-  Unlocked& operator=(const Unlocked&) = delete;
-  ~Unlocked() { mutex_.lock(); }
-
- private:
-  SpinningMutex& mutex_;
 };
 
 }  // namespace keel

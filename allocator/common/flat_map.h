@@ -31,7 +31,7 @@ class FlatMap {
 
   /// Adds a default value if there is none.
   Value& operator[](Key key) {
-    if (size_ >= most_) grow();
+    if (size_ >= max_size_) grow();
     Entry& entry = entries_[place_of(key)];
     if (entry.key == kNone) ++size_;
     entry.key = key;
@@ -70,7 +70,7 @@ class FlatMap {
 
   /// A collision costs a mispredicted branch, so a small table is kept nearly empty. In a large
   /// one, missing the cache costs more.
-  static constexpr std::size_t most_for(std::size_t capacity) {
+  static constexpr std::size_t max_size_for(std::size_t capacity) {
     return capacity / (capacity * sizeof(Entry) <= kSmallBytes ? 16 : 2);
   }
 
@@ -99,7 +99,7 @@ class FlatMap {
     auto old = std::exchange(entries_, Entries(2 * entries_.size()));
     mask_ = entries_.size() - 1;
     --shift_;
-    most_ = most_for(entries_.size());
+    max_size_ = max_size_for(entries_.size());
     for (Entry& entry : old) {
       if (entry.key != kNone) entries_[place_of(entry.key)] = std::move(entry);
     }
@@ -109,7 +109,7 @@ class FlatMap {
   std::size_t mask_ = kFirstCapacity - 1;
   int shift_ = std::countl_zero(kFirstCapacity - 1);
   std::size_t size_ = 0;
-  std::size_t most_ = most_for(kFirstCapacity);
+  std::size_t max_size_ = max_size_for(kFirstCapacity);
 };
 
 }  // namespace keel

@@ -10,7 +10,7 @@
 namespace keel {
 
 /// Host memory for a table that is read at random. On small pages, a large one would miss the TLB
-/// at nearly every read, which is dear in a virtual machine.
+/// at nearly every read, which is expensive in a virtual machine.
 template <typename Value>
 struct HugePageAllocator {
   using value_type = Value;

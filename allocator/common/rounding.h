@@ -21,9 +21,9 @@ class Rounding {
   Rounding() = default;
   /// To a multiple of `unit`, a power of two, and above 2 MiB to a multiple of that too.
   static Rounding naive(std::size_t unit) { return {Kind::multiples, unit, 2_MiB}; }
-  /// To a power of two from `least` up to 2^`cutoff`, and above that to a multiple of it.
-  static Rounding round(std::size_t least, int cutoff) {
-    return {Kind::powers, least, std::size_t{1} << cutoff};
+  /// To a power of two from `min_size` up to 2^`cutoff`, and above that to a multiple of it.
+  static Rounding round(std::size_t min_size, int cutoff) {
+    return {Kind::powers, min_size, std::size_t{1} << cutoff};
   }
 
   std::size_t operator()(std::size_t size) const {
@@ -46,8 +46,8 @@ class Rounding {
 };
 
 /// Rounds up by less than a sixteenth, so that buffers of nearly the same size are of one size.
-constexpr std::size_t round_slightly(std::size_t size, std::size_t least_unit) {
-  return round_up(size, std::max(std::bit_floor(size) / 16, least_unit));
+constexpr std::size_t round_slightly(std::size_t size, std::size_t min_unit) {
+  return round_up(size, std::max(std::bit_floor(size) / 16, min_unit));
 }
 
 }  // namespace keel

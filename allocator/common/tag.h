@@ -18,7 +18,7 @@ using Tags = std::set<Tag>;
 enum class TagState { awake, saved, dropped };
 
 /// One tag's memory on one device, in bytes.
-struct TagFigures {
+struct TagStatistics {
   TagState state = TagState::awake;
   std::size_t allocated = 0;  ///< Live blocks, awake or not.
   std::size_t reserved = 0;   ///< Its pages on the GPU.

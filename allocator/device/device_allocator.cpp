@@ -1,4 +1,3 @@
-// The life of a DeviceAllocator's blocks, and its figures.
 #include "allocator/device/device_allocator.h"
 
 #include <algorithm>
@@ -9,96 +8,69 @@
 namespace keel {
 
 DeviceAllocator::DeviceAllocator(Driver& driver, DeviceId device, EventManager& events,
-                                 Policy policy, Hooks hooks)
-    : driver_(driver),
-      device_(device),
-      events_(events),
-      policy_(std::move(policy)),
-      hooks_(std::move(hooks)),
-      limit_(driver.properties(device).total_memory),
-      history_(hooks_.describe_caller),
-      fences_(
-          driver, device, [this] { return pools_.may_be_capturing(); },
-          [this] { return pools_.has_graphs(); }),
-      context_{driver, device, mutex_, fences_, statistics_, history_, policy_.spill},
-      shared_(policy_.make_pool(context_)),
-      uncached_(policy_.caches ? std::make_unique<BucketPool>(context_, PoolId())
-                               : shared_->make_private(PoolId())),
-      pools_(driver, fences_),
-      ledger_(context_, *shared_, policy_.rounding),
-      recorded_(context_, ledger_),
-      using_devices_{{device, &events}} {}
+                                 Policy policy, AllocatorHooks hooks)
+    : state_(driver, device, std::move(policy), std::move(hooks)), blocking_(state_, events) {}
 
 DeviceAllocator::~DeviceAllocator() {
-  const Lock lock(mutex_);
-  wait_for_device();
+  const std::lock_guard lock(state_.mutex);
+  blocking_.wait_for_device();
 }
 
 [[gnu::flatten]] Address DeviceAllocator::allocate(std::size_t size, Stream stream, Tag tag) {
   if (size == 0) return 0;
   // Another library may have begun a capture, though never on the default stream.
-  const bool capturing = stream.id != StreamId{} && driver_.is_capturing(stream);
-  const std::lock_guard lock(mutex_);
-  const StreamIndex index = fences_.watch(stream);
-  if (caching_ && !use_segments_ && !capturing && !pools_.has_routes() && tag == Tag::none &&
-      size <= BlockTable::Block::kLargest) [[likely]] {
-    fences_.serialize_if_needed(index);
-    const std::size_t rounded = ledger_.rounded(size);
-    Placed block = ledger_.take_last_freed(rounded, index);
-    if (!block) block = shared_->reuse(rounded, index);
+  const bool capturing = stream.id != StreamId{} && state_.driver.is_capturing(stream);
+  const std::lock_guard lock(state_.mutex);
+  const StreamIndex index = state_.fences.watch(stream);
+  const bool in_default_pool = state_.caching && !state_.use_segments && !capturing &&
+                               !state_.private_pools.has_routes() && tag == Tag::none;
+  if (in_default_pool && size <= BlockTable::Entry::kMaxSize) [[likely]] {
+    state_.fences.serialize_if_needed(index);
+    const std::size_t rounded = state_.blocks.rounded(size);
+    Allocation block = state_.blocks.take_last_freed(rounded, index);
+    if (!block) block = state_.default_pool->reuse(rounded, index);
     if (block) [[likely]]
-      return ledger_.admit(block, size, index, *shared_);
+      return state_.blocks.admit(block, size, index, *state_.default_pool);
   }
-  return allocate_slowly(size, index, tag, capturing);
+  return slow_path_.allocate(size, index, tag, capturing);
+}
+
+void DeviceAllocator::allocate_at(Range block, Stream stream, Tag tag) {
+  monitor_.process_events();
+  const std::lock_guard lock(state_.mutex);
+  const StreamIndex index = state_.fences.watch(stream);
+  slow_path_.allocate_at(block, index, tag, state_.driver.is_capturing(stream));
 }
 
 [[gnu::flatten]] std::size_t DeviceAllocator::free(Address block) {
-  const std::lock_guard lock(mutex_);
-  BlockTable::Block* live = ledger_.find_to_free(block);
+  const std::lock_guard lock(state_.mutex);
+  BlockTable::Entry* live = state_.blocks.find_to_free(block);
   if (live == nullptr) return 0;
-  const std::size_t size = ledger_.size_of(*live);
-  if (live->has_notes) {
-    free_with_notes(block, *live);
+  const std::size_t size = state_.blocks.size_of(*live);
+  if (live->has_metadata) {
+    slow_path_.free(block, *live);
   } else {
-    ledger_.release(block);
+    state_.blocks.release(block);
   }
   return size;
 }
 
-[[gnu::noinline]] void DeviceAllocator::free_with_notes(Address address, BlockTable::Block& block) {
-  BlockTable::Notes& notes = ledger_.notes(address);
-  notes.sharing = nullptr;
-  // Neither of these pools is ever destroyed.
-  Pool* const gives_back =
-      notes.pool == uncached_.get() || (notes.spilled && !notes.pool->is_private()) ? notes.pool
-                                                                                    : nullptr;
-  if (notes.uses.empty()) {
-    ledger_.release(address);
-  } else {
-    ledger_.mark_freed(address, block);
-    recorded_.hold_back(address, block);
-  }
-  if (gives_back != nullptr && (gives_back->has_cached() || statistics_.any_block_waits())) {
-    wait_unless_capturing([gives_back] { gives_back->finish_frees(); });
-  }
-}
-
 void DeviceAllocator::record_stream(Address block, Stream stream, EventManager& events) {
-  const std::lock_guard lock(mutex_);
-  const BlockTable::Block* live = ledger_.find_live(block);
+  const std::lock_guard lock(state_.mutex);
+  const BlockTable::Entry* live = state_.blocks.find_live(block);
   if (live == nullptr) return;
-  if (stream.device != device_) {
-    using_devices_.emplace(stream.device, &events);
+  if (stream.device != state_.device) {
+    blocking_.add_event_manager(stream.device, events);
   } else {
-    const StreamIndex index = fences_.watch(stream);
+    const StreamIndex index = state_.fences.watch(stream);
     if (index == live->stream) return;
     // The caller may not know that it is permanent.
-    stream = fences_.stream(index);
+    stream = state_.fences.stream(index);
   }
-  std::vector<BlockTable::Use>& uses = ledger_.notes(block).uses;
-  const bool captured = pools_.has_routes() && pools_.may_be_capturing();
-  if (const auto use = std::ranges::find(uses, stream, &BlockTable::Use::stream);
-      use != uses.end()) {
+  std::vector<BlockTable::StreamUse>& uses = state_.blocks.metadata(block).uses;
+  const bool captured = state_.private_pools.has_routes() && state_.captures.may_be_capturing();
+  const auto use = std::ranges::find(uses, stream, &BlockTable::StreamUse::stream);
+  if (use != uses.end()) {
     use->captured = use->captured && captured;
   } else {
     uses.push_back({stream, &events, captured});
@@ -106,140 +78,95 @@ void DeviceAllocator::record_stream(Address block, Stream stream, EventManager& 
 }
 
 void DeviceAllocator::add_stream(Stream stream) {
-  const Lock lock(mutex_);
-  fences_.watch(stream);
+  const std::lock_guard lock(state_.mutex);
+  state_.fences.watch(stream);
 }
 
 void DeviceAllocator::add_peer(DeviceId peer) {
   // Other libraries' tensors may be in segments too.
-  driver_.open_segments(device_, peer);
-  const Lock lock(mutex_);
-  shared_->add_peer(peer);
+  state_.driver.open_segments(state_.device, peer);
+  const std::lock_guard lock(state_.mutex);
+  state_.default_pool->add_peer(peer);
 }
 
 std::optional<Backing> DeviceAllocator::backing(Address block) {
-  const Lock lock(mutex_);
-  const BlockTable::Block* live = ledger_.find_live(block);
-  if (live == nullptr) return std::nullopt;
-  return ledger_.pool_of(block).backing({block, ledger_.size_of(*live)});
+  const std::lock_guard lock(state_.mutex);
+  return state_.blocks.backing(block);
 }
 
 std::shared_ptr<void> DeviceAllocator::share(Address block,
                                              const std::function<std::shared_ptr<void>()>& make) {
-  const Lock lock(mutex_);
-  const BlockTable::Block* live = ledger_.find_live(block);
-  if (live == nullptr) throw InvalidArgument("Only a live block can be shared.");
-  if (!ledger_.pool_of(block).backing({block, ledger_.size_of(*live)}).on_gpu) {
+  const std::lock_guard lock(state_.mutex);
+  const std::optional<Backing> found = state_.blocks.backing(block);
+  if (!found) throw InvalidArgument("Only a live block can be shared.");
+  if (!found->on_gpu) {
     throw InvalidArgument("A tensor that is asleep or has spilled to the host cannot be shared ",
                           "with another process. Wake it, or clone it once the GPU has room.");
   }
-  std::shared_ptr<void>& sharing = ledger_.notes(block).sharing;
+  std::shared_ptr<void>& sharing = state_.blocks.metadata(block).sharing;
   if (!sharing) sharing = make();
   return sharing;
 }
 
 void DeviceAllocator::unshare(Tag tag, const std::function<bool(Address)>& is_closed) {
-  const Lock lock(mutex_);
-  std::vector<Address> closed;  // Looking up a block's notes may move the table.
-  ledger_.for_each_with_notes(
-      [&](Address block, BlockTable::Block, const BlockTable::Notes& notes) {
-        if (notes.sharing && notes.tag == tag && is_closed(block)) closed.push_back(block);
+  const std::lock_guard lock(state_.mutex);
+  std::vector<Address> closed;  // Looking up a block's metadata may move the table.
+  state_.blocks.for_each_with_metadata(
+      [&](Address block, BlockTable::Entry, const BlockTable::Metadata& metadata) {
+        if (metadata.sharing && metadata.tag == tag && is_closed(block)) closed.push_back(block);
       });
-  for (const Address block : closed) ledger_.notes(block).sharing = nullptr;
+  for (const Address block : closed) state_.blocks.metadata(block).sharing = nullptr;
+}
+
+void DeviceAllocator::empty_cache(std::optional<PoolId> only) {
+  const std::lock_guard lock(state_.mutex);
+  releaser_.empty_cache(only);
+}
+
+void DeviceAllocator::release_cached_at(Address address) {
+  const std::lock_guard lock(state_.mutex);
+  releaser_.release_cached_at(address);
+}
+
+bool DeviceAllocator::synchronize() {
+  const std::lock_guard lock(state_.mutex);
+  return blocking_.wait_unless_capturing();
+}
+
+bool DeviceAllocator::unless_capturing(const std::function<void()>& action) {
+  const std::lock_guard lock(state_.mutex);
+  if (state_.captures.has_waiting_capture() || state_.captures.may_be_capturing()) return false;
+  const CaptureTracker::Guard no_capture(state_.captures);
+  blocking_.call(action);
+  return true;
 }
 
 void DeviceAllocator::set_caching(bool enabled) {
-  const Lock lock(mutex_);
-  caching_ = enabled && policy_.caches;
+  const std::lock_guard lock(state_.mutex);
+  state_.caching = enabled && state_.policy.caches;
 }
 
 void DeviceAllocator::set_use_segments(bool enabled) {
-  const Lock lock(mutex_);
-  use_segments_ = enabled && &shared_->segment_part() != shared_.get();
+  const std::lock_guard lock(state_.mutex);
+  state_.use_segments =
+      enabled && &state_.default_pool->segment_part() != state_.default_pool.get();
 }
 
 void DeviceAllocator::set_reuse_in_captures(bool enabled) {
-  const Lock lock(mutex_);
-  recorded_.set_reuse_in_captures(enabled);
-}
-
-bool DeviceAllocator::is_in_use() const {
-  const Lock lock(mutex_);
-  return fences_.stream_count() > 0;
+  const std::lock_guard lock(state_.mutex);
+  state_.recorded_frees.set_reuse_in_captures(enabled);
 }
 
 std::size_t DeviceAllocator::limit() const {
-  const Lock lock(mutex_);
-  return limit_;
+  const std::lock_guard lock(state_.mutex);
+  return state_.limit.bytes();
 }
 
 void DeviceAllocator::set_limit(std::size_t bytes) {
-  const std::size_t total = driver_.properties(device_).total_memory;
-  const Lock lock(mutex_);
-  limit_ = std::min(bytes, total);
-  shared_->note_limit(bytes < total ? std::optional(bytes) : std::nullopt);
-}
-
-Statistics DeviceAllocator::statistics() {
-  const Lock lock(mutex_);
-  ledger_.settle();
-  return statistics_;
-}
-
-void DeviceAllocator::catch_up() {
-  const Lock lock(mutex_);
-  if (!statistics_.any_block_waits()) return;
-  recorded_.advance();
-  poll_events();
-}
-
-void DeviceAllocator::reset_peaks() {
-  const Lock lock(mutex_);
-  ledger_.settle();
-  statistics_.reset_peaks();
-}
-
-void DeviceAllocator::reset_totals() {
-  const Lock lock(mutex_);
-  statistics_.reset_totals();
-}
-
-Snapshot DeviceAllocator::snapshot(std::optional<PoolId> only, bool with_history) {
-  catch_up();
-  const Lock lock(mutex_);
-  for (auto& [id, entry] : pools_.entries()) {
-    if (only == id && history_.has_trackers()) entry.registered = true;
-  }
-  Snapshot taken{segments_of(only), {}};
-  if (with_history) taken.history.assign(history_.entries().begin(), history_.entries().end());
-  history_.note(History::Action::snapshot, 0, statistics_.active_bytes.current(), {},
-                only.value_or(PoolId()));
-  return taken;
-}
-
-std::vector<Snapshot::Part> DeviceAllocator::segments() {
-  catch_up();
-  const Lock lock(mutex_);
-  return segments_of(std::nullopt);
-}
-
-std::vector<Snapshot::Part> DeviceAllocator::segments_of(std::optional<PoolId> only) {
-  std::vector<const Pool*> pools;
-  if (!only) pools = {shared_.get(), uncached_.get()};
-  for (const auto& [id, entry] : pools_.entries()) {
-    if (!only || only == id) pools.push_back(entry.pool.get());
-  }
-  return describe_segments(pools, ledger_, history_);
-}
-
-void DeviceAllocator::configure_history(const History::Options& options) {
-  const Lock lock(mutex_);
-  history_.configure(options);
-}
-
-void DeviceAllocator::attach_tracker(History::Tracker tracker) {
-  const Lock lock(mutex_);
-  history_.attach(std::move(tracker));
+  const std::lock_guard lock(state_.mutex);
+  state_.limit.set(bytes);
+  state_.default_pool->set_memory_limit(state_.limit.is_below_capacity() ? std::optional(bytes)
+                                                                         : std::nullopt);
 }
 
 }  // namespace keel

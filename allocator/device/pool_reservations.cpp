@@ -7,11 +7,12 @@ namespace keel {
 std::map<PoolId, Counters> PoolReservations::update(DeviceAllocator& allocator) {
   const std::lock_guard lock(mutex_);
   std::set<PoolId> present;
-  allocator.for_each_private_pool([&](const Pool& pool) {
+  allocator.monitor().for_each_private_pool([&](const Pool& pool) {
     present.insert(pool.id());
     // Listing the segments is slow, and memory_allocated() comes here too.
     Entry& entry = entries_[pool.id()];
-    if (const std::size_t held = pool.held(); held != entry.held) entry.set(held, pool.segments());
+    if (const std::size_t held = pool.reserved_bytes(); held != entry.held)
+      entry.set(held, pool.segments());
   });
   std::map<PoolId, Counters> reserved;
   for (auto& [pool, entry] : entries_) {

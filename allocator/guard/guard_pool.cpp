@@ -24,35 +24,35 @@ std::unique_ptr<Pool> GuardPool::make_private(PoolId id) {
   return std::make_unique<GuardPool>(context(), id, memory_);
 }
 
-Placed GuardPool::scavenge(std::size_t size, StreamIndex stream) {
-  return is_private() ? BucketPool::scavenge(size, stream) : Placed();
+Allocation GuardPool::reuse_any(std::size_t size, StreamIndex stream) {
+  return is_private() ? BucketPool::reuse_any(size, stream) : Allocation();
 }
 
 void GuardPool::free(Range block, Epoch epoch) {
   if (is_private()) return BucketPool::free(block, epoch);
-  most_in_use_ = std::max(most_in_use_, held() - unused_bytes());
-  Piece& piece = piece_at(block.start);
-  vacate(piece, block.size, epoch);
-  spent_.insert(piece.addresses.start);
+  peak_in_use_ = std::max(peak_in_use_, reserved_bytes() - unused_bytes());
+  OwnedSegment& segment = segment_at(block.start);
+  vacate(segment, block.size, epoch);
+  freed_.insert(segment.addresses.start);
 }
 
-void GuardPool::finish_frees() {
-  if (unused_bytes() > std::max(kLeastKept, most_in_use_)) release_cached();
-  // Other threads may change the set while the lock is let go of.
-  for (auto next = spent_.begin(); next != spent_.end();) {
-    const Address start = *next;
-    const Piece& piece = piece_at(start);
-    if (piece.addresses.size > kLargestKept) {
-      release_cached_at(start);
-    } else if (context().fences.horizon(std::nullopt).admits(piece.fence)) {
-      relocate(start, [&] { return memory_->move(start); });
+SegmentCalls GuardPool::finish_frees() {
+  SegmentCalls calls;
+  if (unused_bytes() > std::max(kMinKeptBytes, peak_in_use_)) calls = release_cached();
+  // A copy, since a segment that is released or relocated leaves the set.
+  for (const Address start : std::set(freed_)) {
+    const OwnedSegment& segment = segment_at(start);
+    if (segment.addresses.size > kMaxKeptSize) {
+      std::ranges::move(release_cached_at(start), std::back_inserter(calls));
+    } else if (context().fences.horizon(std::nullopt).admits(segment.fence)) {
+      calls.push_back(relocate(start, [this, start] { return memory_->move(start); }));
     }
-    next = spent_.upper_bound(start);
   }
+  return calls;
 }
 
-void GuardPool::withdraw(const Piece& unused) {
-  if (spent_.erase(unused.addresses.start) == 0) BucketPool::withdraw(unused);
+void GuardPool::withdraw(const OwnedSegment& unused) {
+  if (freed_.erase(unused.addresses.start) == 0) BucketPool::withdraw(unused);
 }
 
 void GuardPool::note_request(Range requested) {
@@ -60,7 +60,7 @@ void GuardPool::note_request(Range requested) {
 }
 
 Backing GuardPool::backing(Range block) const {
-  const Range addresses = piece_at(block.start).addresses;
+  const Range addresses = segment_at(block.start).addresses;
   return {addresses, {memory_->page_at(addresses.start)}};
 }
 

@@ -42,10 +42,10 @@ class PinnedCaptures {
 
   /// Keeps the block for the graph that `capturing` is part of.
   void keep(Token block, Stream capturing);
-  /// Lets go of the blocks of released graphs, which may still be replaying on any stream, if
+  /// Drops the blocks of released graphs, which may still be replaying on any stream, if
   /// `has_finished` says that the work queued on their device before this call has.
   void drop_released(const std::function<bool(DeviceId)>& has_finished);
-  /// Lets go of every block. No graph may run again.
+  /// Drops every block. No graph may run again.
   void clear();
 
  private:

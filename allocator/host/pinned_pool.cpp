@@ -44,7 +44,7 @@ Address PinnedPool::allocate(std::size_t size, const std::function<DeviceId()>& 
       return block;
     }
   }
-  const Statistics now = figures().memory;
+  const Statistics now = stats().memory;
   throw OutOfMemory("CUDA out of memory. Tried to allocate ", format_bytes(size),
                     " of pinned host memory. Keel has pinned ",
                     format_bytes(now.reserved_bytes.current()), ", of which ",
@@ -57,7 +57,7 @@ bool PinnedPool::free(Address block) {
   if (found == blocks_.end() || !found->second.token) return false;
   Block& freed = found->second;
   const std::size_t size = round_up(freed.requested, kAlignment);
-  figures_.memory.count_freed(size_class(size), freed.requested, size);
+  stats_.memory.count_freed(size_class(size), freed.requested, size);
   history_.note(History::Action::freed, block, freed.requested, {}, freed.pool);
   Token token = std::exchange(freed.token, nullptr);
   const std::vector<Stream> streams = std::exchange(freed.streams, {});
@@ -87,9 +87,9 @@ bool PinnedPool::record_stream(Address inside, Stream stream) {
   return true;
 }
 
-void PinnedPool::catch_up() {
+void PinnedPool::process_events() {
   std::unique_lock lock(mutex_);
-  if (!figures_.memory.any_block_waits()) return;
+  if (!stats_.memory.any_block_waits()) return;
   std::vector<Use> postponed = std::exchange(postponed_, {});
   lock.unlock();
   for (Use& use : postponed) release_after(std::move(use));
@@ -111,27 +111,26 @@ void PinnedPool::release_cached(std::optional<Address> only) {
 
 void PinnedPool::release_cached_of(PoolId pool) {
   if (host_mem_pools_.users(pool) > 0) return;
-  catch_up();
+  process_events();
   release_unused([&](PoolId owner, const Segment&) { return owner == pool; }, When::now);
 }
 
-PinnedPool::Figures PinnedPool::figures() const {
+PinnedPool::Stats PinnedPool::stats() const {
   const std::lock_guard lock(mutex_);
-  return figures_;
+  return stats_;
 }
 
 void PinnedPool::reset_peaks() {
   const std::lock_guard lock(mutex_);
-  figures_.memory.reset_peaks();
-  for (Times* times : {&figures_.allocating, &figures_.freeing})
-    times->longest = times->shortest = {};
+  stats_.memory.reset_peaks();
+  for (Times* times : {&stats_.allocating, &stats_.freeing}) times->longest = times->shortest = {};
 }
 
 void PinnedPool::reset_totals() {
   const std::lock_guard lock(mutex_);
-  figures_.memory.reset_totals();
-  figures_.segments_by_size = {};
-  for (Times* times : {&figures_.allocating, &figures_.freeing}) {
+  stats_.memory.reset_totals();
+  stats_.segments_by_size = {};
+  for (Times* times : {&stats_.allocating, &stats_.freeing}) {
     *times = {{}, times->longest, times->shortest, 0};
   }
 }
@@ -173,10 +172,10 @@ std::vector<PinnedPool::Piece> PinnedPool::pieces() const {
   return pieces;
 }
 
-/// From the cheapest attempt to the dearest. Gives 0 if all fail.
+/// From the cheapest attempt to the most expensive. Gives 0 if all fail.
 Address PinnedPool::find_block(const Request& request) {
   if (const Address block = reuse(request)) return block;
-  catch_up();
+  process_events();
   make_reserve(request);
   if (const Address block = reuse(request)) return block;
   if (const Address block = grow(request)) return block;
@@ -255,13 +254,13 @@ std::optional<PinnedPool::Segment> PinnedPool::pin(std::size_t size, Retention r
   const auto took = driver_.now() - began;
   if (!memory) return std::nullopt;
   const std::lock_guard lock(mutex_);
-  figures_.allocating.add(took);
+  stats_.allocating.add(took);
   return Segment{
       {memory->start, size}, size_class(request.size), device, retention, std::move(memory->unpin)};
 }
 
 PinnedSegments& PinnedPool::cache_of(PoolId pool) {
-  return caches_.try_emplace(pool, figures_.memory).first->second;
+  return caches_.try_emplace(pool, stats_.memory).first->second;
 }
 
 void PinnedPool::add_segment(PoolId pool, const Segment& segment) {
@@ -269,7 +268,7 @@ void PinnedPool::add_segment(PoolId pool, const Segment& segment) {
   cache_of(pool).add(segment);
   devices_.insert(segment.device);
   if (segment.retention == Retention::uncached) uncached_is_due_ = true;
-  ++figures_.segments_by_size[std::bit_width(size - 1)];
+  ++stats_.segments_by_size[std::bit_width(size - 1)];
   history_.note(History::Action::segment_allocated, start, size, {}, pool);
 }
 
@@ -278,7 +277,7 @@ Address PinnedPool::place(const Request& request) {
   const std::optional<Range> place = cache_of(request.pool).allocate(size);
   if (!place) return 0;
   const Address start = place->start;
-  figures_.memory.count_allocated(size_class(size), request.size, size);
+  stats_.memory.count_allocated(size_class(size), request.size, size);
   history_.note(History::Action::allocated, start, request.size, {}, request.pool);
   const Token token(this, [start](PinnedPool* pool) { pool->recycle(start); });
   blocks_[start] = {request.size, place->size, request.pool, token, {}};
@@ -291,7 +290,7 @@ void PinnedPool::recycle(Address start) {
   const std::size_t size = round_up(block.requested, kAlignment);
   const Segment& segment = cache_of(block.pool).free({start, block.padded});
   if (segment.retention == Retention::uncached) uncached_is_due_ = true;
-  figures_.memory.count_reusable(size_class(size), size);
+  stats_.memory.count_reusable(size_class(size), size);
   history_.note(History::Action::reusable, start, block.requested, {}, block.pool);
 }
 
@@ -309,13 +308,13 @@ void PinnedPool::release_after(Use use) {
 
 /// Waits for the copies of freed blocks, and for the last replays of released graphs.
 void PinnedPool::wait_for_uses() {
-  catch_up();
-  const bool waiting = figures().memory.any_block_waits();
+  process_events();
+  const bool waiting = stats().memory.any_block_waits();
   for (const DeviceId device : devices()) {
     if (waiting) hooks_.events(device).wait_for_entries();
     hooks_.events(device).flush();
   }
-  if (!figures().memory.any_block_waits()) return;
+  if (!stats().memory.any_block_waits()) return;
   captures_.drop_released([this](DeviceId device) {
     return hooks_.unless_capturing(device, [&] { wait_for_all_streams(driver_, device); });
   });
@@ -391,7 +390,7 @@ bool PinnedPool::release_unused(const Selector& selected, When when) {
       segment->unpin();
       const auto took = driver_.now() - began;
       removing.lock();
-      figures_.freeing.add(took);
+      stats_.freeing.add(took);
     });
     lock.lock();
   }

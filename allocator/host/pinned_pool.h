@@ -47,7 +47,7 @@ class PinnedPool {
 
     void add(std::chrono::nanoseconds time);
   };
-  struct Figures {
+  struct Stats {
     Statistics memory;
     Times allocating, freeing;
     /// The number of segments that were made, by the logarithm of their size, rounded up.
@@ -91,7 +91,7 @@ class PinnedPool {
   HostMemPools& host_mem_pools() { return host_mem_pools_; }
 
   /// Takes back the freed blocks whose work has finished. Never waits.
-  void catch_up();
+  void process_events();
   /// Waits for the copies of freed blocks, and gives back the unused segments, or just that of one
   /// address. That waits for the GPU, and so is left undone during a capture. The segments of a
   /// HostMemPool stay while it has users.
@@ -99,7 +99,7 @@ class PinnedPool {
   /// Gives back the unused segments of a HostMemPool, if it has no users left.
   void release_cached_of(PoolId pool);
 
-  Figures figures() const;
+  Stats stats() const;
   void reset_peaks();
   void reset_totals();
   /// `describe_caller` is called under the lock.
@@ -167,7 +167,7 @@ class PinnedPool {
   std::atomic<bool> trim_is_due_ = false;
 
   mutable std::mutex mutex_;
-  Figures figures_;
+  Stats stats_;
   std::function<History::Caller()> describe_caller_;
   History history_{[this] { return describe_caller_ ? describe_caller_() : History::Caller(); }};
   std::map<PoolId, PinnedSegments> caches_;

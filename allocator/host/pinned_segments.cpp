@@ -11,7 +11,7 @@ void PinnedSegments::add(const Segment& unused) {
   } else {
     ranges_of(unused).add_segment(unused.addresses);
   }
-  if (unused.retention != Retention::reserve) held_ += unused.addresses.size;
+  if (unused.retention != Retention::reserve) reserved_bytes_ += unused.addresses.size;
   statistics_.take(unused.size_class, unused.addresses.size);
   ++statistics_.totals.maps;
 }
@@ -28,7 +28,7 @@ std::optional<PinnedSegments::Segment> PinnedSegments::remove_if(
   } else {
     large_.remove_segment(segment.addresses);
   }
-  held_ -= segment.addresses.size;
+  reserved_bytes_ -= segment.addresses.size;
   statistics_.give_back(segment.size_class, segment.addresses.size);
   ++statistics_.totals.unmaps;
   return segment;

@@ -12,7 +12,7 @@
 namespace keel {
 
 /// One cache of pinned segments, and where blocks go in them. It makes no driver call, and the
-/// caller provides the lock.
+/// caller holds the lock.
 ///
 /// PyTorch gives each block a cudaHostAlloc of a power of two, and O_DIRECT reads count on the
 /// alignment that comes with it. So a block's offset in its segment is a multiple of that same
@@ -58,7 +58,9 @@ class PinnedSegments {
   /// That is the sign of batches that keep growing.
   bool is_outgrown_by(std::size_t size) const;
   /// Whether it holds more than `slack` beyond one and a half times its peak, reserve aside.
-  bool holds_too_much(std::size_t slack) const { return held_ > peak_ + peak_ / 2 + slack; }
+  bool holds_too_much(std::size_t slack) const {
+    return reserved_bytes_ > peak_ + peak_ / 2 + slack;
+  }
   void reset_peak() { peak_ = used_; }
 
  private:
@@ -74,7 +76,7 @@ class PinnedSegments {
   BuddyRanges small_;
   /// Each free range starts at a multiple of kMaxAlignment, and ends at one or with its segment.
   SegmentRanges large_, reserve_;
-  std::size_t held_ = 0;
+  std::size_t reserved_bytes_ = 0;
   std::size_t used_ = 0;
   std::size_t peak_ = 0;
 };

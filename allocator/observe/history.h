@@ -14,13 +14,13 @@
 
 namespace keel {
 
-/// PyTorch's name for a private pool. All zero is the pool that everything else shares.
+/// PyTorch's name for a private pool. All zero is the default pool.
 using PoolId = std::pair<unsigned long long, unsigned long long>;
 /// A call stack. Only the plugin looks inside, and dropping one takes no lock of the program's.
 using Stack = std::shared_ptr<void>;
 
 /// What one device's allocator, or the pinned pool, has done, for those who watch it. The caller
-/// provides the lock.
+/// holds the lock.
 class History {
  public:
   enum class Action {

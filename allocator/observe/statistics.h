@@ -11,10 +11,10 @@ namespace keel {
 /// The division that PyTorch's statistics make.
 enum class SizeClass : std::uint8_t { small, large };
 
-constexpr std::size_t kLargestSmall = 1_MiB;
+constexpr std::size_t kMaxSmallSize = 1_MiB;
 
 constexpr SizeClass size_class(std::size_t size) {
-  return size <= kLargestSmall ? SizeClass::small : SizeClass::large;
+  return size <= kMaxSmallSize ? SizeClass::small : SizeClass::large;
 }
 
 /// One quantity, for each size class and in all. Each allocation changes several, so it stores
@@ -75,7 +75,8 @@ class Counters {
   std::size_t peak_ = 0;
 };
 
-/// The figures of one device, or of a pool on the host. In bytes, requested <= allocated <= active
+/// The statistics of one device, or of a pool on the host. In bytes, requested <= allocated <=
+/// active
 /// <= `backed_bytes`.
 struct Statistics {
   /// Blocks that have not been freed: their number, the bytes asked for, and those rounded up.
@@ -84,13 +85,13 @@ struct Statistics {
   Counters active_blocks, active_bytes;
   /// Pages and segments that are partly used, and their unused bytes, which cannot be returned.
   Counters split_pages, split_bytes;
-  /// The pages and segments held from the driver. A page counts once, whatever its addresses.
+  /// The pages and segments reserved from the driver. A page counts once, whatever its addresses.
   Counters pages, reserved_bytes;
   /// The pages that are not on the GPU, and so not among those.
   Counters spilled_bytes;
   std::size_t asleep_bytes = 0;
   /// What is being allocated outside the lock. It counts against the limit.
-  std::size_t ordered_bytes = 0;
+  std::size_t in_flight_bytes = 0;
 
   struct Totals {
     std::int64_t maps = 0;  ///< Segments count here too.
@@ -104,21 +105,6 @@ struct Statistics {
   std::size_t backed_bytes() const {
     return reserved_bytes.current() + spilled_bytes.current() + asleep_bytes;
   }
-
-  /// Counts in `ordered_bytes` for a scope.
-  class Order {
-   public:
-    Order(Statistics& statistics, std::size_t bytes) : statistics_(statistics), bytes_(bytes) {
-      statistics_.ordered_bytes += bytes_;
-    }
-    Order(const Order&) = delete;
-    Order& operator=(const Order&) = delete;
-    ~Order() { statistics_.ordered_bytes -= bytes_; }
-
-   private:
-    Statistics& statistics_;
-    const std::size_t bytes_;
-  };
 
   // What happens to one block.
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "allocator/core/pool.h"
+#include "allocator/pool/pool.h"
 
 namespace keel {
 

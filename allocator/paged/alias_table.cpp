@@ -71,7 +71,7 @@ bool AliasTable::resume() {
   for (std::size_t slot = 0; slot < aliases_.size(); ++slot) {
     if (is_empty(slot) || zone_.is_mapped(slot)) continue;
     const PageTable::Page& page = table_.pages()[aliases_[slot].page];
-    if (page.place == PageTable::Place::nowhere) continue;
+    if (page.residency == Residency::none) continue;
     slots.push_back(slot);
     handles.push_back(page.handle);
   }
@@ -100,7 +100,7 @@ void AliasTable::trim(std::size_t keep) {
 }
 
 void AliasTable::keep_bounded() {
-  const std::size_t cap = std::max(kLeastCap, kAliasesPerPage * table_.page_count());
+  const std::size_t cap = std::max(kMinCap, kAliasesPerPage * table_.page_count());
   if (count_ <= cap) return;
   context_.fences.advance(context_.fences.epoch());
   trim(cap * 3 / 4);

@@ -60,7 +60,7 @@ class AliasTable {
   void keep_bounded();
 
   static constexpr std::size_t kAliasesPerPage = 8;
-  static constexpr std::size_t kLeastCap = 1024;
+  static constexpr std::size_t kMinCap = 1024;
 
  private:
   std::span<Alias> under(Range block);

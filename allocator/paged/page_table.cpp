@@ -15,27 +15,27 @@ PageTable::PageTable(const Pool::Context& context, SizeClass size_class, std::si
 
 PageTable::~PageTable() {
   for (const Page& page : pages_) {
-    if (page.lane == nullptr || page.place == Place::nowhere) continue;
+    if (page.arena == nullptr || page.residency == Residency::none) continue;
     context_.driver.release_page(context_.device, page.handle);
   }
 }
 
-bool PageTable::create(std::span<const std::size_t> slots, Lane& lane, std::size_t allowance) {
-  if (!back(slots, allowance, lane.spills)) return false;
+bool PageTable::create(std::span<const std::size_t> slots, Arena& arena, std::size_t budget) {
+  if (!back(slots, budget, arena.spills)) return false;
   page_count_ += slots.size();
-  for (const Range& run : to_runs(slots)) join(run, lane);
+  for (const Range& run : to_runs(slots)) join(run, arena);
   return true;
 }
 
 /// Maps new memory at the slots.
-bool PageTable::back(std::span<const std::size_t> slots, std::size_t allowance, bool spills) {
+bool PageTable::back(std::span<const std::size_t> slots, std::size_t budget, bool spills) {
   if (slots.empty()) return true;
   Statistics& statistics = context_.statistics;
   const std::size_t host_pages =
       spills ? (context_.spill - statistics.spilled_bytes.current()) / page_size_ : 0;
-  const std::size_t least_on_gpu = slots.size() - std::min(slots.size(), host_pages);
-  const std::size_t most_on_gpu = std::min(slots.size(), allowance / page_size_);
-  if (least_on_gpu > most_on_gpu || !gpu_may_have(least_on_gpu)) return false;
+  const std::size_t min_on_gpu = slots.size() - std::min(slots.size(), host_pages);
+  const std::size_t max_on_gpu = std::min(slots.size(), budget / page_size_);
+  if (min_on_gpu > max_on_gpu || !gpu_may_have(min_on_gpu)) return false;
 
   std::vector<PageHandle> handles;
   std::size_t on_gpu = 0;
@@ -51,9 +51,9 @@ bool PageTable::back(std::span<const std::size_t> slots, std::size_t allowance, 
     for (const PageHandle handle : handles) context_.driver.release_page(context_.device, handle);
   };
   const auto back = [&] {
-    // Creating is what fails on a full GPU, so it all comes before the dearer mapping.
-    on_gpu = create_up_to(most_on_gpu, &Driver::create_page);
-    return on_gpu >= least_on_gpu &&
+    // Creating is what fails on a full GPU, so it all comes before the more expensive mapping.
+    on_gpu = create_up_to(max_on_gpu, &Driver::create_page);
+    return on_gpu >= min_on_gpu &&
            create_up_to(slots.size(), &Driver::create_host_page) == slots.size() &&
            zone_.map(slots, handles);
   };
@@ -62,7 +62,7 @@ bool PageTable::back(std::span<const std::size_t> slots, std::size_t allowance, 
   pages_.resize(std::max(pages_.size(), slots.back() + 1));
   for (std::size_t i = 0; i < slots.size(); ++i) {
     pages_[slots[i]].handle = handles[i];
-    pages_[slots[i]].place = i < on_gpu ? Place::gpu : Place::host;
+    pages_[slots[i]].residency = i < on_gpu ? Residency::gpu : Residency::host;
     if (i < on_gpu) {
       statistics.take(size_class_, page_size_);
     } else {
@@ -72,31 +72,31 @@ bool PageTable::back(std::span<const std::size_t> slots, std::size_t allowance, 
   return true;
 }
 
-void PageTable::hand_over(std::vector<std::size_t> slots, Lane& lane) {
-  std::erase_if(slots, [&](std::size_t slot) { return pages_[slot].lane == &lane; });
+void PageTable::transfer(std::vector<std::size_t> slots, Arena& arena) {
+  std::erase_if(slots, [&](std::size_t slot) { return pages_[slot].arena == &arena; });
   std::ranges::sort(slots);
   for (std::size_t i = 0; i < slots.size();) {
-    Lane& from = *pages_[slots[i]].lane;
+    Arena& from = *pages_[slots[i]].arena;
     Range run{slots[i], 0};
-    for (; i < slots.size() && slots[i] == run.end() && pages_[slots[i]].lane == &from; ++i) {
+    for (; i < slots.size() && slots[i] == run.end() && pages_[slots[i]].arena == &from; ++i) {
       ++run.size;
     }
     leave(run, from);
-    join(run, lane);
+    join(run, arena);
   }
 }
 
 void PageTable::release(std::size_t slot) {
   zone_.unmap(slot);
-  leave({slot, 1}, *pages_[slot].lane);
+  leave({slot, 1}, *pages_[slot].arena);
   const Page page = std::exchange(pages_[slot], Page());
-  while (!pages_.empty() && pages_.back().lane == nullptr) pages_.pop_back();
+  while (!pages_.empty() && pages_.back().arena == nullptr) pages_.pop_back();
   --page_count_;
-  if (page.place == Place::nowhere) {
+  if (page.residency == Residency::none) {
     context_.statistics.asleep_bytes -= page_size_;
     return;
   }
-  if (page.place == Place::gpu) {
+  if (page.residency == Residency::gpu) {
     context_.statistics.give_back(size_class_, page_size_);
   } else {
     context_.statistics.spilled_bytes.remove(size_class_, page_size_);
@@ -104,9 +104,9 @@ void PageTable::release(std::size_t slot) {
   context_.driver.release_page(context_.device, page.handle);
 }
 
-void PageTable::merge(Lane& from, Lane& to) {
+void PageTable::merge(Arena& from, Arena& to) {
   for (Page& page : pages_) {
-    if (page.lane == &from) page.lane = &to;
+    if (page.arena == &from) page.arena = &to;
   }
   to.pages += std::exchange(from.pages, 0);
   to.ranges.set_open_end(pages_.size() * page_size_);
@@ -115,26 +115,27 @@ void PageTable::merge(Lane& from, Lane& to) {
 
 void PageTable::evict(std::size_t slot) {
   Page& page = pages_[slot];
-  if (page.place != Place::gpu) return;
+  if (page.residency != Residency::gpu) return;
   zone_.unmap(slot);
-  page.place = Place::nowhere;
+  page.residency = Residency::none;
   page.stale = true;
   context_.statistics.give_back(size_class_, page_size_);
   context_.statistics.asleep_bytes += page_size_;
   context_.driver.release_page(context_.device, page.handle);
 }
 
-bool PageTable::restore(std::span<const std::size_t> slots, std::size_t allowance) {
+bool PageTable::restore(std::span<const std::size_t> slots, std::size_t budget) {
   std::vector<std::size_t> lacking(slots.begin(), slots.end());
-  std::erase_if(lacking, [this](std::size_t slot) { return pages_[slot].place != Place::nowhere; });
-  if (!back(lacking, allowance, /*spills=*/false)) return false;
+  std::erase_if(lacking,
+                [this](std::size_t slot) { return pages_[slot].residency != Residency::none; });
+  if (!back(lacking, budget, /*spills=*/false)) return false;
   context_.statistics.asleep_bytes -= lacking.size() * page_size_;
   return true;
 }
 
-void PageTable::note(History::Action action, Range addresses, const Lane& lane) const {
+void PageTable::note(History::Action action, Range addresses, const Arena& arena) const {
   context_.history.note(action, addresses.start, addresses.size,
-                        context_.fences.stream(lane.stream).id, lane.pool);
+                        context_.fences.stream(arena.stream).id, arena.pool);
 }
 
 /// Finding out by trying would take all free memory from other processes for a moment.
@@ -145,19 +146,19 @@ bool PageTable::gpu_may_have(std::size_t new_pages) const {
          context_.driver.properties(context_.device).integrated;
 }
 
-void PageTable::join(Range slots, Lane& lane) {
-  for (Page& page : pages().subspan(slots.start, slots.size)) page.lane = &lane;
-  lane.pages += slots.size;
-  lane.ranges.set_open_end(pages_.size() * page_size_);
-  lane.ranges.add({slots.start * page_size_, slots.size * page_size_});
-  note(History::Action::pages_mapped, {zone_.address(slots.start), slots.size * page_size_}, lane);
+void PageTable::join(Range slots, Arena& arena) {
+  for (Page& page : pages().subspan(slots.start, slots.size)) page.arena = &arena;
+  arena.pages += slots.size;
+  arena.ranges.set_open_end(pages_.size() * page_size_);
+  arena.ranges.add({slots.start * page_size_, slots.size * page_size_});
+  note(History::Action::pages_mapped, {zone_.address(slots.start), slots.size * page_size_}, arena);
 }
 
-void PageTable::leave(Range slots, Lane& lane) {
-  lane.pages -= slots.size;
-  lane.ranges.remove({slots.start * page_size_, slots.size * page_size_});
+void PageTable::leave(Range slots, Arena& arena) {
+  arena.pages -= slots.size;
+  arena.ranges.remove({slots.start * page_size_, slots.size * page_size_});
   note(History::Action::pages_unmapped, {zone_.address(slots.start), slots.size * page_size_},
-       lane);
+       arena);
 }
 
 }  // namespace keel

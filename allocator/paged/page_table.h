@@ -6,11 +6,13 @@
 #include <vector>
 
 #include "allocator/paged/address_zone.h"
+#include "allocator/pool/tagged_pages.h"
 
 namespace keel {
 
-/// The pages that one stream has in one part of a pool. Only its blocks lie in them.
-struct Lane {
+/// The pages that have one pool, stream, tag and location in common. Only its own blocks lie in
+/// them.
+struct Arena {
   PoolId pool;
   StreamIndex stream = 0;
   Tag tag = Tag::none;
@@ -28,23 +30,21 @@ struct Lane {
 /// Physical pages of one size. Each has one slot for its whole life, and is known by that.
 class PageTable {
  public:
-  enum class Place : std::uint8_t { gpu, host, nowhere };
-
   struct Page {
-    Lane* lane = nullptr;    ///< Null if the slot is empty.
+    Arena* arena = nullptr;  ///< Null if the slot is empty.
     Epoch last_use = 0;      ///< Of any block that was freed in it.
     std::uint32_t used = 0;  ///< The bytes of blocks. A page with none is idle.
     std::uint32_t aliases : 29 = 0;
-    Place place : 2 = Place::gpu;
+    Residency residency : 2 = Residency::gpu;
     bool stale : 1 = false;  ///< Its bytes have left the GPU, and are not yet known to be back.
     PageHandle handle{};
 
-    bool is_idle() const { return lane != nullptr && used == 0; }
-    /// Whether another lane may take it, once its fence has passed.
-    bool can_pass_on() const {
-      return is_idle() && !lane->is_private() && lane->is_awake() && place == Place::gpu;
+    bool is_idle() const { return arena != nullptr && used == 0; }
+    /// Whether another arena may take it, once its fence has passed.
+    bool is_transferable() const {
+      return is_idle() && !arena->is_private() && arena->is_awake() && residency == Residency::gpu;
     }
-    Fence fence() const { return {lane->stream, last_use}; }
+    Fence fence() const { return {arena->stream, last_use}; }
   };
 
   PageTable(const Pool::Context& context, SizeClass size_class, std::size_t page_size,
@@ -59,32 +59,32 @@ class PageTable {
   /// The slots after these are empty.
   std::span<Page> pages() { return pages_; }
   std::span<const Page> pages() const { return pages_; }
-  bool is_empty(std::size_t slot) const { return slot >= pages_.size() || !pages_[slot].lane; }
+  bool is_empty(std::size_t slot) const { return slot >= pages_.size() || !pages_[slot].arena; }
 
-  /// Gives `lane` a new page at each of the empty `slots`, which ascend. Does all of it or, when
-  /// the GPU is full or fails, none. A lane that spills gets the host's pages for those that
-  /// `allowance` or the GPU has no room for.
-  [[nodiscard]] bool create(std::span<const std::size_t> slots, Lane& lane, std::size_t allowance);
-  /// Makes these idle pages the lane's. Its stream must be allowed past their fences.
-  void hand_over(std::vector<std::size_t> slots, Lane& lane);
+  /// Gives `arena` a new page at each of the empty `slots`, which ascend. Does all of it or, when
+  /// the GPU is full or fails, none. An arena that spills gets the host's pages for those that
+  /// `budget` or the GPU has no room for.
+  [[nodiscard]] bool create(std::span<const std::size_t> slots, Arena& arena, std::size_t budget);
+  /// Makes these idle pages the arena's. Its stream must be allowed past their fences.
+  void transfer(std::vector<std::size_t> slots, Arena& arena);
   /// Returns an idle page to the driver. Its fence must have passed, and it must have no alias.
   void release(std::size_t slot);
-  /// Makes all of one lane's pages another's, which has the same stream and pool.
-  void merge(Lane& from, Lane& to);
+  /// Makes all of one arena's pages another's, which has the same stream and pool.
+  void merge(Arena& from, Arena& to);
 
   /// Gives a page's memory back to the GPU, though its blocks live on. No queued work may use it.
   void evict(std::size_t slot);
   /// Gives new memory to those of the `slots` that have none: to all, or to none.
-  [[nodiscard]] bool restore(std::span<const std::size_t> slots, std::size_t allowance);
+  [[nodiscard]] bool restore(std::span<const std::size_t> slots, std::size_t budget);
 
-  /// Tells the history that bytes have come to be, or ceased to be, the lane's at an address.
-  void note(History::Action action, Range addresses, const Lane& lane) const;
+  /// Tells the history that bytes have come to be, or ceased to be, the arena's at an address.
+  void note(History::Action action, Range addresses, const Arena& arena) const;
 
  private:
-  bool back(std::span<const std::size_t> slots, std::size_t allowance, bool spills);
+  bool back(std::span<const std::size_t> slots, std::size_t budget, bool spills);
   bool gpu_may_have(std::size_t new_pages) const;
-  void join(Range slots, Lane& lane);
-  void leave(Range slots, Lane& lane);
+  void join(Range slots, Arena& arena);
+  void leave(Range slots, Arena& arena);
 
   AddressZone zone_;
   std::vector<Page> pages_;

@@ -1,18 +1,29 @@
-// What a PagedHeap does with the pages that it has.
 #include "allocator/paged/paged_heap.h"
 
 #include <algorithm>
+
+#include "allocator/common/or_undo.h"
 
 namespace keel {
 namespace {
 
 /// Addresses in multiples of the GPU's size: for pages and the gaps between them, and for aliases.
-constexpr std::size_t kGpusOfPages = 8;
-constexpr std::size_t kGpusOfAliases = 3 * AliasTable::kAliasesPerPage;
+constexpr std::size_t kPageAddressFactor = 8;
+constexpr std::size_t kAliasAddressFactor = 3 * AliasTable::kAliasesPerPage;
+
+/// New pages in a row serve later blocks too, so they are preferred to aliases while what is
+/// reserved stays within kSlack of the peak need. As aliases pile up that grows, by at most a
+/// fiftieth.
+constexpr std::size_t kSlack = 32_MiB;
+constexpr std::size_t kAliasesPerSlackPage = 32;
+constexpr std::size_t kMaxSlackShare = 50;
+/// Aliases that end in other blocks' pages seldom serve twice. For a longer block, that costs more
+/// than the part of a page that they save.
+constexpr std::size_t kMaxPagesJoined = 8;
 
 bool is_cached(const PagedHeap::Page& page, PoolId pool, PagedHeap::Cached which) {
-  return page.is_idle() && page.lane->pool == pool &&
-         (which == PagedHeap::Cached::all || page.place == PageTable::Place::host);
+  return page.is_idle() && page.arena->pool == pool &&
+         (which == PagedHeap::Cached::all || page.residency == Residency::host);
 }
 
 }  // namespace
@@ -23,33 +34,171 @@ PagedHeap::PagedHeap(const Pool::Context& context, SizeClass size_class, std::si
       page_size_(page_size),
       pages_on_gpu_(divide_up(context.driver.properties(context.device).total_memory, page_size)),
       table_(context, size_class, page_size,
-             kGpusOfPages * pages_on_gpu_ + 2 * context.spill / page_size),
-      aliases_(context, table_, page_size, kGpusOfAliases * pages_on_gpu_ + AliasTable::kLeastCap),
+             kPageAddressFactor * pages_on_gpu_ + 2 * context.spill / page_size),
+      aliases_(context, table_, page_size,
+               kAliasAddressFactor * pages_on_gpu_ + AliasTable::kMinCap),
       fences_(context.fences) {}
+
+Address PagedHeap::reuse_idle(std::size_t size, Arena& arena) {
+  if (arena.is_private()) return 0;
+  const Options options = find_options(size, arena);
+  if (options.in_place && options.in_place->empty_slots == 0) {
+    return allocate_in_place(*options.in_place, size, arena, /*budget=*/0);
+  }
+  if (options.aliased && options.aliased->empty_slots == 0) {
+    return allocate_aliased(*options.aliased, size, arena, /*budget=*/0);
+  }
+  return 0;
+}
+
+Address PagedHeap::allocate(std::size_t size, Arena& arena, std::size_t budget) {
+  aliases_.keep_bounded();
+  auto [in_place, aliased] = find_options(size, arena);
+  if (arena.spills) return in_place ? allocate_in_place(*in_place, size, arena, budget) : 0;
+  const std::size_t max_pages = budget / page_size_;
+  const std::size_t aliases_saved = aliased ? aliased->empty_slots : 0;
+  const auto is_cheap = [&](std::size_t new_pages) {
+    return new_pages == 0 ||
+           (new_pages <= max_pages && may_reserve(size, new_pages, aliases_saved));
+  };
+  const bool aliases_are_ready = aliased && aliased->empty_slots == 0;
+  if (in_place && is_cheap(in_place->empty_slots) && !aliases_are_ready) {
+    if (const Address block = allocate_in_place(*in_place, size, arena, budget)) return block;
+  }
+
+  // From here on, pages count for more than mappings.
+  const bool may_join = !arena.is_private() && size_class(size) == SizeClass::large &&
+                        size < kMaxPagesJoined * page_size_;
+  if (may_join && (!aliased || !is_cheap(search_.new_pages_for(*aliased)))) {
+    const std::optional<Placement> joined = search_.joining_ends(size);
+    if (joined && (!aliased || search_.new_pages_for(*joined) < search_.new_pages_for(*aliased)))
+      aliased = joined;
+  }
+  if (in_place && in_place->empty_slots <= max_pages &&
+      (!aliased || in_place->empty_slots <= search_.new_pages_for(*aliased))) {
+    return allocate_in_place(*in_place, size, arena, budget);
+  }
+  if (!aliased || search_.new_pages_for(*aliased) > max_pages) return 0;
+  return allocate_aliased(*aliased, size, arena, budget);
+}
+
+PagedHeap::Options PagedHeap::find_options(std::size_t size, const Arena& arena) {
+  search_.find_reusable_pages(arena, fences_.horizon(arena.stream));
+  // A program with one stream has no fence to ask about, and makes no event call.
+  if (search_.pending_count() > 0) {
+    fences_.advance(search_.latest_pending());
+    search_.find_reusable_pages(arena, fences_.horizon(arena.stream));
+  }
+  // A private arena keeps its pages at their own addresses, where its graphs expect them.
+  if (arena.is_private()) return {search_.in_place(size, arena, pages_on_gpu_), std::nullopt};
+  const std::optional<Placement> in_place = search_.in_place(size, arena, /*headroom=*/0);
+  // Any one reusable page would hold a smaller block in place.
+  // An arena that spills is tried when the idle pages have just been released.
+  if (size <= page_size_ || arena.spills || (in_place && in_place->empty_slots == 0))
+    return {in_place, std::nullopt};
+  return {in_place, search_.among_aliases(size)};
+}
+
+std::size_t PagedHeap::peak_need_with(std::size_t size) const {
+  return std::max(peak_need_, statistics_.active_bytes.current() + size);
+}
+
+/// Where overlapping streams reserve far more than the peak anyway, the pages pending on them are
+/// not counted. They have a bound of their own.
+bool PagedHeap::may_reserve(std::size_t size, std::size_t new_pages,
+                            std::size_t aliases_saved) const {
+  const std::size_t need = peak_need_with(size);
+  const std::size_t pending = search_.pending_count() * page_size_;
+  const bool streams_overlap = statistics_.backed_bytes() > need + need / 4;
+  const std::size_t reserved = statistics_.backed_bytes() - (streams_overlap ? pending : 0);
+  const std::size_t earned = (aliases_.count() + aliases_saved) / kAliasesPerSlackPage * page_size_;
+  return reserved + new_pages * page_size_ <=
+         need + kSlack + std::min(earned, need / kMaxSlackShare);
+}
+
+Address PagedHeap::allocate_in_place(const Placement& place, std::size_t size, Arena& arena,
+                                     std::size_t budget) {
+  std::vector<std::size_t> empty;
+  std::vector<std::size_t> idle;
+  for (std::size_t slot = place.first_slot; slot < place.first_slot + place.slot_count; ++slot) {
+    (table_.is_empty(slot) ? empty : idle).push_back(slot);
+  }
+  if (!table_.create(empty, arena, budget)) return 0;
+  table_.transfer(std::move(idle), arena);
+  const Range block{table_.zone().base() + place.offset, size};
+  claim(block);
+  peak_need_ = peak_need_with(size);
+  return block.start;
+}
+
+Address PagedHeap::allocate_aliased(const Placement& place, std::size_t size, Arena& arena,
+                                    std::size_t budget) {
+  std::vector<std::size_t> empty;
+  std::vector<std::size_t> taken;
+  for (std::size_t slot = place.first_slot; slot < place.first_slot + place.slot_count; ++slot) {
+    if (aliases_.is_empty(slot)) {
+      empty.push_back(slot);
+    } else {
+      taken.push_back(aliases_.aliases()[slot].page);
+    }
+  }
+  std::vector<std::size_t> to_map = search_.take_reusable_pages(taken, empty.size());
+  std::vector<std::size_t> created;
+  for (std::size_t slot = 0; to_map.size() < empty.size(); ++slot) {
+    if (table_.is_empty(slot)) to_map.push_back(created.emplace_back(slot));
+  }
+  taken.insert(taken.end(), to_map.begin(), to_map.end());
+  if (place.page_before) {
+    empty.insert(empty.begin(), place.first_slot - 1);
+    to_map.insert(to_map.begin(), *place.page_before);
+  }
+  if (place.page_after) {
+    empty.push_back(place.first_slot + place.slot_count);
+    to_map.push_back(*place.page_after);
+  }
+  if (!table_.create(created, arena, budget)) return 0;
+  const auto undo = [&] {
+    for (const std::size_t slot : created) table_.release(slot);
+  };
+  if (!or_undo([&] { return aliases_.map(empty, to_map); }, undo)) return 0;
+
+  table_.transfer(std::move(taken), arena);
+  const Range block{aliases_.zone().base() + place.offset, size};
+  aliases_.add_block(block);
+  fences_.note_change_of_address(arena.stream);
+  for (const Range& piece : aliases_.pieces(block)) {
+    const Range addresses{table_.zone().base() + piece.start, piece.size};
+    claim(addresses);
+    table_.note(History::Action::pages_unmapped, addresses, arena);
+  }
+  table_.note(History::Action::pages_mapped, block, arena);
+  peak_need_ = peak_need_with(size);
+  return block.start;
+}
 
 void PagedHeap::claim(Range block) {
   const Range offsets{block.start - table_.zone().base(), block.size};
-  table_.pages()[offsets.start / page_size_].lane->ranges.remove(offsets);
+  table_.pages()[offsets.start / page_size_].arena->ranges.remove(offsets);
   occupy(offsets);
 }
 
 void PagedHeap::free_aliased(Range block, Epoch epoch) {
   const std::vector<Range> pieces = aliases_.pieces(block);
-  const Lane& lane = *table_.pages()[pieces[0].start / page_size_].lane;
-  aliases_.remove_block(block, {lane.stream, epoch});
-  fences_.note_change_of_address(lane.stream);
-  table_.note(History::Action::pages_unmapped, block, lane);
+  const Arena& arena = *table_.pages()[pieces[0].start / page_size_].arena;
+  aliases_.remove_block(block, {arena.stream, epoch});
+  fences_.note_change_of_address(arena.stream);
+  table_.note(History::Action::pages_unmapped, block, arena);
   for (const Range& piece : pieces) {
     vacate(piece, epoch);
     table_.note(History::Action::pages_mapped, {table_.zone().base() + piece.start, piece.size},
-                lane);
+                arena);
   }
 }
 
 std::size_t PagedHeap::idle_bytes(StreamIndex stream, bool reusable) const {
   const StreamFences::Horizon horizon = fences_.horizon(stream);
   return page_size_ * std::ranges::count_if(table_.pages(), [&](const Page& page) {
-           return page.can_pass_on() && horizon.admits(page.fence()) == reusable;
+           return page.is_transferable() && horizon.admits(page.fence()) == reusable;
          });
 }
 
@@ -73,7 +222,7 @@ void PagedHeap::release_cached(PoolId pool, Cached which) {
   for (std::size_t slot = 0; slot < table_.pages().size(); ++slot) {
     const Page& page = table_.pages()[slot];
     if (is_cached(page, pool, which) && page.aliases == 0 && passed.admits(page.fence()) &&
-        (page.lane->is_awake() || !moving_)) {
+        (page.arena->is_awake() || !copying_)) {
       table_.release(slot);
     }
   }
@@ -82,29 +231,29 @@ void PagedHeap::release_cached(PoolId pool, Cached which) {
 /// An aliased block is a segment to itself, and its bytes are left out at their own addresses.
 void PagedHeap::list_segments(PoolId pool, std::vector<Segment>& segments) const {
   const std::span<const Page> pages = table_.pages();
-  const auto list = [&](Range addresses, const Lane& lane) {
-    if (addresses.size == 0 || lane.pool != pool) return;
-    segments.push_back({addresses, fences_.stream(lane.stream).id, size_class_, /*is_pages=*/true,
+  const auto list = [&](Range addresses, const Arena& arena) {
+    if (addresses.size == 0 || arena.pool != pool) return;
+    segments.push_back({addresses, fences_.stream(arena.stream).id, size_class_, /*is_pages=*/true,
                         static_cast<int>(segments.size())});
   };
   std::vector<Range> elsewhere;
   for (const auto& [address, size] : aliases_.blocks()) {
     for (const Range& piece : aliases_.pieces({address, size})) elsewhere.push_back(piece);
-    list({address, size}, *pages[elsewhere.back().start / page_size_].lane);
+    list({address, size}, *pages[elsewhere.back().start / page_size_].arena);
   }
   std::ranges::sort(elsewhere, {}, &Range::start);
 
   auto piece = elsewhere.begin();
   for (std::size_t slot = 0; slot < pages.size();) {
-    const Lane* lane = pages[slot].lane;
+    const Arena* arena = pages[slot].arena;
     std::size_t start = slot * page_size_;
-    while (slot < pages.size() && pages[slot].lane == lane) ++slot;
-    if (lane == nullptr) continue;
+    while (slot < pages.size() && pages[slot].arena == arena) ++slot;
+    if (arena == nullptr) continue;
     for (; piece != elsewhere.end() && piece->start < slot * page_size_; ++piece) {
-      list({table_.zone().base() + start, piece->start - start}, *lane);
+      list({table_.zone().base() + start, piece->start - start}, *arena);
       start = piece->end();
     }
-    list({table_.zone().base() + start, slot * page_size_ - start}, *lane);
+    list({table_.zone().base() + start, slot * page_size_ - start}, *arena);
   }
 }
 
@@ -117,7 +266,7 @@ Backing PagedHeap::backing(Range block) const {
   for (std::size_t slot = first; slot < end; ++slot) {
     const Page& page = table_.pages()[in_place ? slot : aliases_.aliases()[slot].page];
     found.pages.push_back(page.handle);
-    found.on_gpu = found.on_gpu && page.place == PageTable::Place::gpu && page.lane->is_awake();
+    found.on_gpu = found.on_gpu && page.residency == Residency::gpu && page.arena->is_awake();
   }
   return found;
 }
@@ -132,7 +281,7 @@ void PagedHeap::evict(std::span<const std::size_t> slots) {
   for (const std::size_t slot : slots) table_.evict(slot);
 }
 
-void PagedHeap::mark_fresh(std::span<const std::size_t> slots) {
+void PagedHeap::clear_stale(std::span<const std::size_t> slots) {
   for (const std::size_t slot : slots) table_.pages()[slot].stale = false;
 }
 

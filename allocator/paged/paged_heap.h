@@ -7,7 +7,7 @@
 
 #include "allocator/paged/alias_table.h"
 #include "allocator/paged/page_table.h"
-#include "allocator/paged/survey.h"
+#include "allocator/paged/placement_search.h"
 
 namespace keel {
 
@@ -25,7 +25,7 @@ class PagedHeap {
   PagedHeap(const Pool::Context& context, SizeClass size_class, std::size_t page_size);
 
   std::size_t page_size() const { return page_size_; }
-  std::size_t held() const { return table_.page_count() * page_size_; }
+  std::size_t reserved_bytes() const { return table_.page_count() * page_size_; }
   /// Whether it is one of the pages' own addresses.
   bool contains(Address address) const { return table_.zone().contains(address); }
   /// Whether it is one of those, or an alias.
@@ -36,37 +36,36 @@ class PagedHeap {
   std::size_t address_bytes() const {
     return (table_.zone().capacity() + aliases_.zone().capacity()) * page_size_;
   }
-  /// The idle pages that the shared pool may give this stream now.
+  /// The idle pages that the default pool may give this stream now.
   std::size_t reusable_bytes(StreamIndex stream) const { return idle_bytes(stream, true); }
 
   // These keep the promises of Pool's methods of the same names.
-  Address reuse(std::size_t size, Lane& lane);
-  Address adopt(std::size_t size, Lane& lane);
-  Address allocate(std::size_t size, Lane& lane, std::size_t allowance);
+  Address reuse(std::size_t size, Arena& arena);
+  Address reuse_idle(std::size_t size, Arena& arena);
+  Address allocate(std::size_t size, Arena& arena, std::size_t budget);
   void claim(Range block);
   void free(Range block, Epoch epoch);
-  std::size_t awaiting_bytes(StreamIndex stream) const { return idle_bytes(stream, false); }
+  std::size_t pending_bytes(StreamIndex stream) const { return idle_bytes(stream, false); }
   void add_peer(DeviceId peer);
   bool has_cached(PoolId pool, Cached which) const;
   void release_cached(PoolId pool, Cached which);
   void list_segments(PoolId pool, std::vector<Segment>& segments) const;
   Backing backing(Range block) const;
 
-  // For the Dormitory. Slots ascend.
+  // For sleep, as in TaggedPages. Slots ascend.
 
   std::span<const Page> pages() const { return table_.pages(); }
   Range addresses(std::size_t slot) const { return {table_.zone().address(slot), page_size_}; }
   /// Where a block's bytes are, as offsets into the page table. None if it is not this heap's.
   std::vector<Range> pieces(Range block) const;
-  /// While this is set, no page of a sleeping lane is released.
-  void set_moving(bool moving) { moving_ = moving; }
+  void set_copying(bool copying) { copying_ = copying; }
   void evict(std::span<const std::size_t> slots);
-  [[nodiscard]] bool restore(std::span<const std::size_t> slots, std::size_t allowance) {
-    return table_.restore(slots, allowance);
+  [[nodiscard]] bool restore(std::span<const std::size_t> slots, std::size_t budget) {
+    return table_.restore(slots, budget);
   }
   [[nodiscard]] bool restore_aliases() { return aliases_.resume(); }
-  void mark_fresh(std::span<const std::size_t> slots);
-  void merge(Lane& from, Lane& to) { table_.merge(from, to); }
+  void clear_stale(std::span<const std::size_t> slots);
+  void merge(Arena& from, Arena& to) { table_.merge(from, to); }
 
  private:
   /// Where a block could go.
@@ -76,13 +75,13 @@ class PagedHeap {
   };
 
   std::size_t idle_bytes(StreamIndex stream, bool reusable) const;
-  Options find_options(std::size_t size, const Lane& lane);
+  Options find_options(std::size_t size, const Arena& arena);
   std::size_t peak_need_with(std::size_t size) const;
-  bool may_hold(std::size_t size, std::size_t new_pages, std::size_t aliases_saved) const;
-  Address allocate_in_place(const Placement& place, std::size_t size, Lane& lane,
-                            std::size_t allowance);
-  Address allocate_aliased(const Placement& place, std::size_t size, Lane& lane,
-                           std::size_t allowance);
+  bool may_reserve(std::size_t size, std::size_t new_pages, std::size_t aliases_saved) const;
+  Address allocate_in_place(const Placement& place, std::size_t size, Arena& arena,
+                            std::size_t budget);
+  Address allocate_aliased(const Placement& place, std::size_t size, Arena& arena,
+                           std::size_t budget);
 
   void occupy(Range offsets);
   void vacate(Range offsets, Epoch epoch);
@@ -97,11 +96,11 @@ class PagedHeap {
   const std::size_t pages_on_gpu_;
   PageTable table_;
   AliasTable aliases_;
-  Survey survey_{table_, aliases_, page_size_};
+  PlacementSearch search_{table_, aliases_, page_size_};
   StreamFences& fences_;
   /// The most bytes that blocks have taken at a miss, since the cache was last emptied.
   std::size_t peak_need_ = 0;
-  bool moving_ = false;
+  bool copying_ = false;
 };
 
 template <typename Action>
@@ -127,17 +126,17 @@ inline void PagedHeap::occupy(Range offsets) {
 }
 
 inline void PagedHeap::vacate(Range offsets, Epoch epoch) {
-  Lane* lane = nullptr;
+  Arena* arena = nullptr;
   for_each_page(offsets, [&](Page& page, std::size_t bytes) {
     set_used(page, page.used - bytes);
     page.last_use = std::max(page.last_use, epoch);
-    lane = page.lane;
+    arena = page.arena;
   });
-  lane->ranges.add(offsets);
+  arena->ranges.add(offsets);
 }
 
-inline Address PagedHeap::reuse(std::size_t size, Lane& lane) {
-  const std::size_t offset = lane.ranges.take_best_fit(size);
+inline Address PagedHeap::reuse(std::size_t size, Arena& arena) {
+  const std::size_t offset = arena.ranges.take_best_fit(size);
   if (offset == FreeRanges::kNoFit) return 0;
   occupy({offset, size});
   return table_.zone().base() + offset;

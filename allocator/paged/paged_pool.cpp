@@ -29,261 +29,213 @@ Pool::Factory PagedPool::factory(std::size_t page_size, const OnFallback& on_fal
     }
     const std::size_t small_page = std::max(granularity, 2_MiB);
     return std::make_unique<PagedPool>(
-        PoolId(), std::make_shared<Heaps>(context, small_page, page_size, on_fallback));
+        PoolId(), std::make_shared<Shared>(context, small_page, page_size, on_fallback));
   };
 }
 
-bool PagedPool::Heaps::pages_work() {
-  if (!pages_worked) {
-    const std::string reason = context.driver.why_no_pages(
-        context.device, by_class.front().address_bytes() + by_class.back().address_bytes());
-    pages_worked = reason.empty();
-    if (!reason.empty() && on_fallback) on_fallback(reason);
-  }
-  return *pages_worked;
+PagedPool::PagedPool(PoolId id, std::shared_ptr<Shared> shared, Tag tag, bool spills)
+    : Pool(id),
+      shared_(std::move(shared)),
+      heaps_(shared_->heaps),
+      arenas_(heaps_, id, tag, spills) {
+  shared_->registry.add(arenas_);
 }
 
-PagedPool::PagedPool(PoolId id, std::shared_ptr<Heaps> heaps, Tag tag, bool spills)
-    : Pool(id), heaps_(std::move(heaps)), tag_(tag), spills_(spills) {
-  heaps_->dormitory.add(*this);
-}
-
-PagedPool::~PagedPool() { heaps_->dormitory.remove(*this); }
+PagedPool::~PagedPool() { shared_->registry.remove(arenas_); }
 
 std::unique_ptr<Pool> PagedPool::make_private(PoolId id) {
-  return std::make_unique<PagedPool>(id, heaps_);
+  return std::make_unique<PagedPool>(id, shared_);
 }
 
 Pool& PagedPool::part_for(Tag tag) {
-  if (!heaps_->pages_work()) return segment_part();
-  if (tag == tag_) return *this;
+  if (!heaps_.pages_work()) return segment_part();
+  if (tag == arenas_.tag()) return *this;
   std::unique_ptr<PagedPool>& part = tagged_parts_[tag];
-  if (!part) part = std::make_unique<PagedPool>(id(), heaps_, tag);
+  if (!part) part = std::make_unique<PagedPool>(id(), shared_, tag);
   return *part;
 }
 
 Pool& PagedPool::segment_part() {
   if (!segment_part_) {
-    const Context& context = heaps_->context;
+    const Context& context = heaps_.context();
     segment_part_ = std::make_unique<SegmentPool>(
         context, id(), SegmentPool::Source::of_driver(context.driver, context.device),
-        SegmentPool::Cutting::shared);
+        SegmentPool::Splitting::split);
   }
   return *segment_part_;
 }
 
 Pool* PagedPool::spill_part() {
-  if (heaps_->context.spill > 0 && !spill_part_) {
-    spill_part_ = std::make_unique<PagedPool>(id(), heaps_, tag_, /*spills=*/true);
+  if (heaps_.context().spill > 0 && !spill_part_) {
+    spill_part_ = std::make_unique<PagedPool>(id(), shared_, arenas_.tag(), /*spills=*/true);
   }
   return spill_part_.get();
 }
 
 template <typename Self, typename Action>
-void PagedPool::for_each_part(Self& pool, const Action& action) {
+void PagedPool::for_each_arena_set(Self& pool, const Action& action) {
   const auto with_spill_part = [&](Self& part) {
-    action(part);
-    if (part.spill_part_) action(*part.spill_part_);
+    action(part.arenas_);
+    if (part.spill_part_) action(part.spill_part_->arenas_);
   };
   with_spill_part(pool);
   for (const auto& [tag, part] : pool.tagged_parts_) with_spill_part(*part);
 }
 
-/// Puts a kept place before whatever `find` would give, and notes the block.
+/// The block that the StepPlanner keeps for this request, or else what `find` gives. The planner is
+/// told of either.
 template <typename Find>
-inline Placed PagedPool::place(std::size_t size, StreamIndex stream, Find find) {
-  const bool may_recur = size_class(size) == SizeClass::large && !is_private() && !spills_;
-  RecurringPlaces::Point point = 0;
-  Placed block;
+inline Allocation PagedPool::planned_or(std::size_t size, StreamIndex stream, Find find) {
+  StepPlanner& planner = arenas_.planner();
+  const bool may_recur = size_class(size) == SizeClass::large && !is_private() && !arenas_.spills();
+  StepPlanner::Point point = 0;
+  Allocation block;
   if (may_recur) {
     // Small blocks are left out, since some pile up, as logged losses do.
-    const Counters& allocated = heaps_->context.statistics.allocated_bytes;
-    point = recurring_.point(stream, size, allocated.of(SizeClass::large).current);
-    block.address = recurring_.take(point, size);
-    if (block) block.size_class = class_at(block.address);
+    const Counters& allocated = heaps_.context().statistics.allocated_bytes;
+    point = planner.point(stream, size, allocated.of(SizeClass::large).current);
+    block.address = planner.take(point, size);
+    if (block) block.size_class = heaps_.class_at(block.address);
   }
   if (!block) block = find();
   if (!block) return {};
-  recurring_.tick(size);
-  if (may_recur) recurring_.note_allocated(point, block.address);
+  planner.tick(size);
+  if (may_recur) planner.note_allocated(point, block.address);
   return block;
 }
 
-inline Placed PagedPool::best_fit(std::size_t size, StreamIndex stream) {
-  const SizeClass kind = pages_for(size);
-  return {heap(kind).reuse(size, lane(stream, kind)), kind};
+inline Allocation PagedPool::best_fit(std::size_t size, StreamIndex stream) {
+  const SizeClass kind = heaps_.class_for(size);
+  return {heaps_[kind].reuse(size, arenas_.at(stream, kind)), kind};
 }
 
-[[gnu::flatten]] Placed PagedPool::reuse(std::size_t size, StreamIndex stream) {
-  return place(size, stream, [&] { return best_fit(size, stream); });
+[[gnu::flatten]] Allocation PagedPool::reuse(std::size_t size, StreamIndex stream) {
+  return planned_or(size, stream, [&] { return best_fit(size, stream); });
 }
 
-Placed PagedPool::adopt(std::size_t size, StreamIndex stream) {
-  give_up_places(/*all=*/false);
-  return place(size, stream, [&] {
-    if (const Placed block = best_fit(size, stream)) return block;
-    const SizeClass kind = pages_for(size);
-    return Placed{heap(kind).adopt(size, lane(stream, kind)), kind};
+Allocation PagedPool::reuse_idle(std::size_t size, StreamIndex stream) {
+  arenas_.release_planned_blocks(/*all=*/false);
+  return planned_or(size, stream, [&] {
+    if (const Allocation block = best_fit(size, stream)) return block;
+    const SizeClass kind = heaps_.class_for(size);
+    return Allocation{heaps_[kind].reuse_idle(size, arenas_.at(stream, kind)), kind};
   });
 }
 
-Placed PagedPool::allocate(std::size_t size, StreamIndex stream, std::size_t allowance) {
-  const auto allocate_in = [&](SizeClass kind) {
-    return Placed{heap(kind).allocate(size, lane(stream, kind), allowance), kind};
-  };
+Allocation PagedPool::allocate(std::size_t size, StreamIndex stream, std::size_t budget) {
   const auto find = [&] {
-    if (const Placed block = best_fit(size, stream)) return block;
-    const Placed block =
-        borrows_small_pages(size, stream) ? allocate_in(SizeClass::small) : Placed();
-    return block ? block : allocate_in(pages_for(size));
+    Allocation block = best_fit(size, stream);
+    if (!block && borrows_small_pages(size, stream)) {
+      block = allocate_in(SizeClass::small, size, stream, budget);
+    }
+    return block ? block : allocate_in(heaps_.class_for(size), size, stream, budget);
   };
-  const Placed block = place(size, stream, find);
-  return !block && give_up_places(/*all=*/true) ? place(size, stream, find) : block;
+  const Allocation block = planned_or(size, stream, find);
+  return !block && arenas_.release_planned_blocks(/*all=*/true) ? planned_or(size, stream, find)
+                                                                : block;
 }
 
 /// What room is left may hold the block, and yet not its last large page.
-Placed PagedPool::allocate_tightly(std::size_t size, StreamIndex stream, std::size_t allowance) {
-  constexpr SizeClass kSmall = SizeClass::small;
-  return {heap(kSmall).allocate(size, lane(stream, kSmall), allowance), kSmall};
+Allocation PagedPool::allocate_on_small_pages(std::size_t size, StreamIndex stream,
+                                              std::size_t budget) {
+  return allocate_in(SizeClass::small, size, stream, budget);
+}
+
+Allocation PagedPool::allocate_in(SizeClass kind, std::size_t size, StreamIndex stream,
+                                  std::size_t budget) {
+  return {heaps_[kind].allocate(size, arenas_.at(stream, kind), budget), kind};
 }
 
 /// Whether a block for large pages would take less new memory on the small ones.
 bool PagedPool::borrows_small_pages(std::size_t size, StreamIndex stream) {
-  if (pages_for(size) == SizeClass::small || is_private() || spills_ ||
-      heap(SizeClass::small).held() <= kKeptForSmallBlocks) {
+  if (heaps_.class_for(size) == SizeClass::small || is_private() || arenas_.spills() ||
+      heaps_[SizeClass::small].reserved_bytes() <= kKeptForSmallBlocks) {
     return false;
   }
-  const std::size_t large = heap(SizeClass::large).reusable_bytes(stream);
+  const std::size_t large = heaps_[SizeClass::large].reusable_bytes(stream);
   return large < size &&
-         heap(SizeClass::small).reusable_bytes(stream) > large + kKeptForSmallBlocks;
+         heaps_[SizeClass::small].reusable_bytes(stream) > large + kKeptForSmallBlocks;
 }
 
-Placed PagedPool::scavenge(std::size_t size, StreamIndex stream) {
+Allocation PagedPool::reuse_any(std::size_t size, StreamIndex stream) {
   for (const SizeClass kind : {SizeClass::small, SizeClass::large}) {
-    if (const Address block = heap(kind).reuse(size, lane(stream, kind))) return {block, kind};
+    if (const Address block = heaps_[kind].reuse(size, arenas_.at(stream, kind))) {
+      return {block, kind};
+    }
   }
   return {};
 }
 
-Placed PagedPool::claim(Range block) {
-  heap(class_at(block.start)).claim(block);
-  return {block.start, class_at(block.start)};
+Allocation PagedPool::claim(Range block) {
+  heap_at(block.start).claim(block);
+  return {block.start, heaps_.class_at(block.start)};
 }
 
 bool PagedPool::prepare_claim(Range block, StreamIndex stream) {
-  const SizeClass kind = class_at(block.start);
-  if (!heap(kind).contains(block.start)) return false;
-  const Range offsets = heap(kind).pieces(block).front();
-  const FreeRanges& ranges = lane(stream, kind).ranges;
-  return ranges.contains(offsets) || (give_up_places(/*all=*/true) && ranges.contains(offsets));
+  const SizeClass kind = heaps_.class_at(block.start);
+  if (!heaps_[kind].contains(block.start)) return false;
+  const Range offsets = heaps_[kind].pieces(block).front();
+  const FreeRanges& ranges = arenas_.at(stream, kind).ranges;
+  return ranges.contains(offsets) ||
+         (arenas_.release_planned_blocks(/*all=*/true) && ranges.contains(offsets));
 }
 
 [[gnu::flatten]] void PagedPool::free(Range block, Epoch epoch) {
-  if (size_class(block.size) == SizeClass::large && recurring_.keep({block, epoch})) return;
-  heap(class_at(block.start)).free(block, epoch);
+  if (size_class(block.size) == SizeClass::large && arenas_.planner().keep({block, epoch})) return;
+  heap_at(block.start).free(block, epoch);
 }
 
-std::size_t PagedPool::awaiting_bytes(StreamIndex stream) const {
+std::size_t PagedPool::pending_bytes(StreamIndex stream) const {
   if (is_private()) return 0;
-  return heap(SizeClass::small).awaiting_bytes(stream) +
-         heap(SizeClass::large).awaiting_bytes(stream);
+  return heaps_[SizeClass::small].pending_bytes(stream) +
+         heaps_[SizeClass::large].pending_bytes(stream);
 }
 
-/// Where blocks may spill, a page that does not fit is no error.
-void PagedPool::note_limit(std::optional<std::size_t> bytes) {
-  const bool is_tight = bytes && *bytes <= kFewPages * heap(SizeClass::large).page_size() &&
-                        heaps_->context.spill == 0;
-  heaps_->largest_on_small_pages = is_tight ? *bytes : kLargestSmall;
+std::size_t PagedPool::unavailable_idle_bytes() const {
+  std::size_t bytes = 0;
+  for (const PagedHeap& heap : heaps_) {
+    bytes += heap.page_size() * std::ranges::count_if(heap.pages(), [](const auto& page) {
+               return page.is_idle() && !page.arena->is_private() && !page.is_transferable();
+             });
+  }
+  return bytes;
 }
 
 void PagedPool::add_peer(DeviceId peer) {
-  for (PagedHeap& heap : heaps_->by_class) heap.add_peer(peer);
+  for (PagedHeap& heap : heaps_) heap.add_peer(peer);
 }
 
-std::size_t PagedPool::held() const {
-  std::size_t bytes = segment_part_ ? segment_part_->held() : 0;
-  const auto add = [&](const std::unique_ptr<Lanes>& lanes) {
-    for (std::size_t kind = 0; lanes && kind < lanes->size(); ++kind) {
-      bytes += (*lanes)[kind].pages * heaps_->by_class[kind].page_size();
-    }
-  };
-  for_each_part(*this, [&](const PagedPool& part) {
-    std::ranges::for_each(part.lanes_, add);
-    std::ranges::for_each(part.asleep_, add);
-  });
+std::size_t PagedPool::reserved_bytes() const {
+  std::size_t bytes = segment_part_ ? segment_part_->reserved_bytes() : 0;
+  for_each_arena_set(*this, [&](const ArenaSet& arenas) { bytes += arenas.reserved_bytes(); });
   return bytes;
 }
 
 bool PagedPool::has_cached() const {
-  bool keeps_places = false;
-  for_each_part(*this, [&](const PagedPool& part) { keeps_places |= part.recurring_.keeps_any(); });
-  return keeps_places || (segment_part_ && segment_part_->has_cached()) ||
-         heap(SizeClass::small).has_cached(id(), cached()) ||
-         heap(SizeClass::large).has_cached(id(), cached());
+  bool has_planned_blocks = false;
+  for_each_arena_set(
+      *this, [&](const ArenaSet& arenas) { has_planned_blocks |= arenas.planner().keeps_any(); });
+  return has_planned_blocks || (segment_part_ && segment_part_->has_cached()) ||
+         heaps_[SizeClass::small].has_cached(id(), cached()) ||
+         heaps_[SizeClass::large].has_cached(id(), cached());
 }
 
-void PagedPool::release_cached() {
-  for_each_part(*this, [](PagedPool& part) { part.give_up_places(/*all=*/true); });
-  for (PagedHeap& heap : heaps_->by_class) heap.release_cached(id(), cached());
-  const auto is_empty = [](const std::unique_ptr<Lanes>& lanes) {
-    return lanes && lanes->front().pages + lanes->back().pages == 0;
-  };
-  for_each_part(*this, [&](PagedPool& part) {
-    for (std::unique_ptr<Lanes>& lanes : part.lanes_) {
-      if (is_empty(lanes)) lanes = nullptr;
-    }
-    std::erase_if(part.asleep_, is_empty);
-  });
-  if (segment_part_) segment_part_->release_cached();
+SegmentCalls PagedPool::release_cached() {
+  for_each_arena_set(*this, [](ArenaSet& arenas) { arenas.release_planned_blocks(/*all=*/true); });
+  for (PagedHeap& heap : heaps_) heap.release_cached(id(), cached());
+  for_each_arena_set(*this, std::mem_fn(&ArenaSet::erase_empty));
+  return segment_part_ ? segment_part_->release_cached() : SegmentCalls();
 }
 
 std::vector<Segment> PagedPool::segments() const {
   std::vector<Segment> all;
-  for (const PagedHeap& heap : heaps_->by_class) heap.list_segments(id(), all);
+  for (const PagedHeap& heap : heaps_) heap.list_segments(id(), all);
   const auto runs = static_cast<int>(all.size());
   for (Segment segment : segment_part_ ? segment_part_->segments() : std::vector<Segment>()) {
     segment.serial += runs;
     all.push_back(segment);
   }
   return all;
-}
-
-void PagedPool::set_aside(TagState state) {
-  give_up_places(/*all=*/true);
-  recurring_ = {};  // Or it could keep the place of a block that is freed in its sleep.
-  for (std::unique_ptr<Lanes>& lanes : std::exchange(lanes_, {})) {
-    if (!lanes) continue;
-    for (Lane& lane : *lanes) lane.state = state;
-    asleep_.push_back(std::move(lanes));
-  }
-}
-
-void PagedPool::take_back() {
-  for (const std::unique_ptr<Lanes>& lanes : std::exchange(asleep_, {})) {
-    for (const SizeClass kind : {SizeClass::small, SizeClass::large}) {
-      Lane& woken = (*lanes)[static_cast<int>(kind)];
-      heap(kind).merge(woken, lane(woken.stream, kind));
-    }
-  }
-}
-
-/// Says whether there were any.
-bool PagedPool::give_up_places(bool all) {
-  const std::vector<RecurringPlaces::Place> places = recurring_.give_up(all);
-  for (const auto& [block, last_use] : places) heap(class_at(block.start)).free(block, last_use);
-  return !places.empty();
-}
-
-[[gnu::noinline]] PagedPool::Lanes& PagedPool::add_stream(StreamIndex stream) {
-  lanes_.resize(std::max<std::size_t>(lanes_.size(), stream + 1));
-  lanes_[stream] = std::make_unique<Lanes>();
-  for (Lane& lane : *lanes_[stream]) {
-    lane.pool = id();
-    lane.stream = stream;
-    lane.tag = tag_;
-    lane.spills = spills_;
-  }
-  return *lanes_[stream];
 }
 
 }  // namespace keel

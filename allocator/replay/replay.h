@@ -11,7 +11,7 @@
 namespace keel {
 
 /// An allocation, or with size 0 the free of a live block. Blocks, streams and pools are numbered
-/// from 0, with no gaps. Pool 0 is the shared one.
+/// from 0, with no gaps. Pool 0 is the default one.
 struct TraceEvent {
   std::uint64_t block = 0;
   std::uint64_t size = 0;
@@ -33,7 +33,7 @@ class Replay {
   /// Goes on with the trace, and gives the peaks of this stretch. How it is divided changes
   /// nothing. Throws OutOfMemory if the trace does not fit on the GPU.
   Peaks run(std::span<const TraceEvent> events);
-  Statistics statistics() { return allocator_.statistics(); }
+  Statistics statistics() { return allocator_.monitor().statistics(); }
 
  private:
   void allocate(const TraceEvent& event);

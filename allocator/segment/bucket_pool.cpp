@@ -12,64 +12,58 @@ std::unique_ptr<Pool> BucketPool::make_private(PoolId id) {
   return std::make_unique<BucketPool>(context(), id);
 }
 
-Placed BucketPool::reuse(std::size_t size, StreamIndex stream) {
+Allocation BucketPool::reuse(std::size_t size, StreamIndex stream) {
   const auto bucket = buckets_.find({stream, round_up(size, unit_)});
-  return bucket != buckets_.end() ? claim_end(*bucket->second.back(), size) : Placed();
+  return bucket != buckets_.end() ? claim_end(*bucket->second.back(), size) : Allocation();
 }
 
-Placed BucketPool::adopt(std::size_t size, StreamIndex stream) {
-  if (const Placed block = reuse(size, stream)) return block;
+Allocation BucketPool::reuse_idle(std::size_t size, StreamIndex stream) {
+  if (const Allocation block = reuse(size, stream)) return block;
   // What a stream freed first is the first to pass its fence.
-  std::vector<Piece*> oldest;
+  std::vector<OwnedSegment*> oldest;
   for (StreamIndex other = 0; other < context().fences.stream_count(); ++other) {
     const auto bucket = buckets_.find({other, round_up(size, unit_)});
     if (bucket != buckets_.end()) oldest.push_back(bucket->second.front());
   }
-  Piece* piece = take_over(stream, std::move(oldest));
-  return piece != nullptr ? claim_end(*piece, size) : Placed();
+  OwnedSegment* segment = take_from_other_stream(stream, std::move(oldest));
+  return segment != nullptr ? claim_end(*segment, size) : Allocation();
 }
 
-/// Where the larger segments can be given back instead, that strands nothing.
-Placed BucketPool::scavenge(std::size_t size, StreamIndex stream) {
+/// Where the larger segments can be given back instead, that causes no fragmentation.
+Allocation BucketPool::reuse_any(std::size_t size, StreamIndex stream) {
   if (!is_private() && !context().fences.may_be_capturing()) return {};
   const auto bucket = buckets_.lower_bound({stream, size});
   if (bucket == buckets_.end() || bucket->first.first != stream) return {};
   return claim_end(*bucket->second.back(), size);
 }
 
-Placed BucketPool::allocate(std::size_t size, StreamIndex stream, std::size_t allowance) {
-  if (const Placed block = adopt(size, stream)) return block;
-  Piece* piece = create(round_up(size, unit_), size_class(size), stream, allowance);
-  return piece != nullptr ? claim_end(*piece, size) : Placed();
-}
-
-Placed BucketPool::claim_in(Piece& piece, Range block) {
-  withdraw(piece);
-  return occupy(piece, block);
+Allocation BucketPool::claim_in(OwnedSegment& segment, Range block) {
+  withdraw(segment);
+  return occupy(segment, block);
 }
 
 bool BucketPool::prepare_claim(Range block, StreamIndex stream) {
-  const Piece* piece = piece_with(block, stream);
-  return piece != nullptr && piece->used == 0 && block.end() == piece->addresses.end();
+  const OwnedSegment* segment = segment_with(block, stream);
+  return segment != nullptr && segment->used == 0 && block.end() == segment->addresses.end();
 }
 
 void BucketPool::free(Range block, Epoch epoch) {
-  Piece& piece = piece_at(block.start);
-  vacate(piece, block.size, epoch);
-  offer(piece);
+  OwnedSegment& segment = segment_at(block.start);
+  vacate(segment, block.size, epoch);
+  offer(segment);
 }
 
-void BucketPool::offer(Piece& unused) { buckets_[key_of(unused)].push_back(&unused); }
+void BucketPool::offer(OwnedSegment& unused) { buckets_[key_of(unused)].push_back(&unused); }
 
-void BucketPool::withdraw(const Piece& unused) {
+void BucketPool::withdraw(const OwnedSegment& unused) {
   const auto bucket = buckets_.find(key_of(unused));
-  std::list<Piece*>& pieces = bucket->second;
-  if (pieces.front() == &unused) {
-    pieces.pop_front();
+  std::list<OwnedSegment*>& segments = bucket->second;
+  if (segments.front() == &unused) {
+    segments.pop_front();
   } else {
-    pieces.erase(std::prev(std::find(pieces.rbegin(), pieces.rend(), &unused).base()));
+    segments.erase(std::prev(std::find(segments.rbegin(), segments.rend(), &unused).base()));
   }
-  if (pieces.empty()) buckets_.erase(bucket);
+  if (segments.empty()) buckets_.erase(bucket);
 }
 
 }  // namespace keel

@@ -17,11 +17,10 @@ class BucketPool : public SegmentOwner {
   static Factory factory();
 
   std::unique_ptr<Pool> make_private(PoolId id) override;
-  Placed reuse(std::size_t size, StreamIndex stream) override;
-  Placed adopt(std::size_t size, StreamIndex stream) override;
-  Placed scavenge(std::size_t size, StreamIndex stream) override;
-  Placed allocate(std::size_t size, StreamIndex stream, std::size_t allowance) override;
-  Placed claim(Range block) override { return claim_in(piece_at(block.start), block); }
+  Allocation reuse(std::size_t size, StreamIndex stream) override;
+  Allocation reuse_idle(std::size_t size, StreamIndex stream) override;
+  Allocation reuse_any(std::size_t size, StreamIndex stream) override;
+  Allocation claim(Range block) override { return claim_in(segment_at(block.start), block); }
   bool prepare_claim(Range block, StreamIndex stream) override;
   void free(Range block, Epoch epoch) override;
 
@@ -30,20 +29,25 @@ class BucketPool : public SegmentOwner {
   BucketPool(const Context& context, PoolId id, Source source, std::size_t unit)
       : SegmentOwner(context, id, std::move(source)), unit_(unit) {}
 
-  void withdraw(const Piece& unused) override;
+  void withdraw(const OwnedSegment& unused) override;
 
  private:
   using Key = std::pair<StreamIndex, std::size_t>;
 
-  static Key key_of(const Piece& piece) { return {piece.fence.owner, piece.addresses.size}; }
-  Placed claim_in(Piece& piece, Range block);
-  Placed claim_end(Piece& piece, std::size_t size) {
-    return claim_in(piece, {piece.addresses.end() - size, size});
+  static Key key_of(const OwnedSegment& segment) {
+    return {segment.fence.owner, segment.addresses.size};
   }
-  void offer(Piece& unused) override;
+  Allocation claim_in(OwnedSegment& segment, Range block);
+  Allocation claim_end(OwnedSegment& segment, std::size_t size) {
+    return claim_in(segment, {segment.addresses.end() - size, size});
+  }
+  std::size_t segment_size(std::size_t block_size) const override {
+    return round_up(block_size, unit_);
+  }
+  void offer(OwnedSegment& unused) override;
 
   const std::size_t unit_;
-  std::map<Key, std::list<Piece*>> buckets_;  ///< None is empty. Oldest first.
+  std::map<Key, std::list<OwnedSegment*>> buckets_;  ///< None is empty. Oldest first.
 };
 
 }  // namespace keel

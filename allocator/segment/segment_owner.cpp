@@ -1,7 +1,6 @@
 #include "allocator/segment/segment_owner.h"
 
 #include <algorithm>
-#include <exception>
 #include <utility>
 
 namespace keel {
@@ -13,10 +12,10 @@ SegmentOwner::Source SegmentOwner::Source::of_driver(Driver& driver, DeviceId de
 }
 
 SegmentOwner::~SegmentOwner() {
-  for (const auto& [start, piece] : pieces_) source_.free(start);
+  for (const auto& [start, segment] : segments_) source_.free(start);
 }
 
-std::size_t SegmentOwner::awaiting_bytes(StreamIndex stream) const {
+std::size_t SegmentOwner::pending_bytes(StreamIndex stream) const {
   if (is_private()) return 0;
   std::size_t bytes = 0;
   const StreamFences::Horizon horizon = context_.fences.horizon(stream);
@@ -32,71 +31,71 @@ std::size_t SegmentOwner::awaiting_bytes(StreamIndex stream) const {
 
 std::vector<Segment> SegmentOwner::segments() const {
   std::vector<Segment> all;
-  all.reserve(pieces_.size());
-  for (const auto& [start, piece] : pieces_) {
-    all.push_back({piece.addresses, context_.fences.stream(piece.fence.owner).id, piece.size_class,
-                   /*is_pages=*/false, piece.serial});
+  all.reserve(segments_.size());
+  for (const auto& [start, segment] : segments_) {
+    all.push_back({segment.addresses, context_.fences.stream(segment.fence.owner).id,
+                   segment.size_class,
+                   /*is_pages=*/false, segment.serial});
   }
   return all;
 }
 
-SegmentOwner::Piece* SegmentOwner::create(std::size_t size, SizeClass kind, StreamIndex stream,
-                                          std::size_t allowance) {
-  if (size > allowance) return nullptr;
-  const Stream owner = context_.fences.stream(stream);
-  std::optional<Address> start;
-  {
-    const Statistics::Order order(context_.statistics, size);
-    const Unlocked unlocked(context_.mutex);
-    start = source_.allocate(size, owner);
-  }
-  return start ? &add({*start, size}, kind, stream) : nullptr;
+SegmentCalls SegmentOwner::request_segment(std::size_t size, StreamIndex stream,
+                                           std::size_t budget) {
+  const std::size_t bytes = segment_size(size);
+  if (bytes > budget) return {};
+  return {{[this, bytes, owner = context_.fences.stream(stream)] {
+             return source_.allocate(bytes, owner);
+           },
+           [=, this](Address start) {
+             add({start, bytes}, size_class(size), stream);
+           },
+           bytes}};
 }
 
-void SegmentOwner::relocate(Address start, const std::function<std::optional<Address>()>& move) {
-  const Piece piece = remove(start);
-  std::optional<Address> moved;
-  {
-    const Statistics::Order order(context_.statistics, piece.addresses.size);
-    const Unlocked unlocked(context_.mutex);
-    moved = move();
-  }
-  if (moved) add({*moved, piece.addresses.size}, piece.size_class, piece.fence.owner);
+SegmentCall SegmentOwner::relocate(Address start, std::function<std::optional<Address>()> move) {
+  const OwnedSegment segment = remove(start);
+  const auto add_at = [this, segment](Address moved) {
+    add({moved, segment.addresses.size}, segment.size_class, segment.fence.owner);
+  };
+  return {std::move(move), add_at, segment.addresses.size};
 }
 
-SegmentOwner::Piece& SegmentOwner::add(Range addresses, SizeClass kind, StreamIndex stream) {
-  Piece& piece = pieces_[addresses.start] = {addresses, kind, next_serial_++, {stream, 0}};
-  list_as_unused(piece);
-  offer(piece);
-  held_ += addresses.size;
+void SegmentOwner::add(Range addresses, SizeClass kind, StreamIndex stream) {
+  OwnedSegment& segment =
+      segments_[addresses.start] = {addresses, kind, next_serial_++, {stream, 0}};
+  list_as_unused(segment);
+  offer(segment);
+  reserved_bytes_ += addresses.size;
   context_.statistics.take(kind, addresses.size);
   ++context_.statistics.totals.maps;
-  note(History::Action::segment_allocated, piece);
-  return piece;
+  note(History::Action::segment_allocated, segment);
 }
 
-SegmentOwner::Piece SegmentOwner::remove(Address start) {
-  const auto found = pieces_.find(start);
+SegmentOwner::OwnedSegment SegmentOwner::remove(Address start) {
+  const auto found = segments_.find(start);
   unlist(found->second);
   withdraw(found->second);
-  const Piece piece = pieces_.extract(found).mapped();
-  held_ -= piece.addresses.size;
-  context_.statistics.give_back(piece.size_class, piece.addresses.size);
+  const OwnedSegment segment = segments_.extract(found).mapped();
+  reserved_bytes_ -= segment.addresses.size;
+  context_.statistics.give_back(segment.size_class, segment.addresses.size);
   ++context_.statistics.totals.unmaps;
-  note(History::Action::segment_freed, piece);
-  return piece;
+  note(History::Action::segment_freed, segment);
+  return segment;
 }
 
-SegmentOwner::Piece* SegmentOwner::take_over(StreamIndex stream, std::vector<Piece*> suitable) {
+SegmentOwner::OwnedSegment* SegmentOwner::take_from_other_stream(
+    StreamIndex stream, std::vector<OwnedSegment*> suitable) {
   if (is_private() || suitable.empty()) return nullptr;
-  const auto freed_at = [](const Piece* piece) { return piece->fence.epoch; };
+  const auto freed_at = [](const OwnedSegment* segment) { return segment->fence.epoch; };
   context_.fences.advance(freed_at(std::ranges::max(suitable, {}, freed_at)));
   const StreamFences::Horizon horizon = context_.fences.horizon(stream);
-  std::erase_if(suitable, [&](const Piece* piece) { return !horizon.admits(piece->fence); });
+  std::erase_if(suitable,
+                [&](const OwnedSegment* segment) { return !horizon.admits(segment->fence); });
   if (suitable.empty()) return nullptr;
 
-  Piece* best = std::ranges::min(suitable, {}, [](Piece* piece) {
-    return std::pair(piece->addresses.size, piece->addresses.start);
+  OwnedSegment* best = std::ranges::min(suitable, {}, [](OwnedSegment* segment) {
+    return std::pair(segment->addresses.size, segment->addresses.start);
   });
   withdraw(*best);
   unlist(*best);
@@ -106,79 +105,78 @@ SegmentOwner::Piece* SegmentOwner::take_over(StreamIndex stream, std::vector<Pie
   return best;
 }
 
-Placed SegmentOwner::occupy(Piece& piece, Range block) {
-  set_used(piece, piece.used + block.size);
-  return {block.start, piece.size_class};
+Allocation SegmentOwner::occupy(OwnedSegment& segment, Range block) {
+  set_used(segment, segment.used + block.size);
+  return {block.start, segment.size_class};
 }
 
-void SegmentOwner::vacate(Piece& piece, std::size_t size, Epoch epoch) {
-  piece.fence.epoch = std::max(piece.fence.epoch, epoch);
-  set_used(piece, piece.used - size);
+void SegmentOwner::vacate(OwnedSegment& segment, std::size_t size, Epoch epoch) {
+  segment.fence.epoch = std::max(segment.fence.epoch, epoch);
+  set_used(segment, segment.used - size);
 }
 
-const SegmentOwner::Piece& SegmentOwner::piece_at(Address address) const {
-  return std::prev(pieces_.upper_bound(address))->second;
+const SegmentOwner::OwnedSegment& SegmentOwner::segment_at(Address address) const {
+  return std::prev(segments_.upper_bound(address))->second;
 }
 
-SegmentOwner::Piece& SegmentOwner::piece_at(Address address) {
-  return std::prev(pieces_.upper_bound(address))->second;
+SegmentOwner::OwnedSegment& SegmentOwner::segment_at(Address address) {
+  return std::prev(segments_.upper_bound(address))->second;
 }
 
-void SegmentOwner::release_unused(std::optional<Address> only) {
-  if (context_.fences.may_be_capturing()) return;
+SegmentCalls SegmentOwner::release_unused(std::optional<Address> only) {
+  if (context_.fences.may_be_capturing()) return {};
   const StreamFences::Horizon passed = context_.fences.horizon(std::nullopt);
   std::vector<Address> unused;
-  const auto consider = [&](const Piece& piece) {
-    if (piece.used == 0 && passed.admits(piece.fence)) unused.push_back(piece.addresses.start);
+  const auto consider = [&](const OwnedSegment& segment) {
+    if (segment.used == 0 && passed.admits(segment.fence))
+      unused.push_back(segment.addresses.start);
   };
   if (!only) {
-    for (const Piece* piece : unused_) consider(*piece);
-  } else if (const auto after = pieces_.upper_bound(*only); after != pieces_.begin()) {
-    const Piece& piece = std::prev(after)->second;
-    if (piece.addresses.overlaps({*only, 1})) consider(piece);
+    for (const OwnedSegment* segment : unused_) consider(*segment);
+  } else if (const auto after = segments_.upper_bound(*only); after != segments_.begin()) {
+    const OwnedSegment& segment = std::prev(after)->second;
+    if (segment.addresses.overlaps({*only, 1})) consider(segment);
   }
-  for (const Address start : unused) remove(start);
-  const Unlocked unlocked(context_.mutex);
-  std::exception_ptr failure;
+  SegmentCalls calls;
   for (const Address start : unused) {
-    try {
+    remove(start);
+    calls.push_back({[this, start]() -> std::optional<Address> {
       source_.free(start);
-    } catch (...) {
-      failure = std::current_exception();  // It must not cost the other segments too.
-    }
+      return std::nullopt;
+    }});
   }
-  if (failure) std::rethrow_exception(failure);
+  return calls;
 }
 
-void SegmentOwner::set_used(Piece& piece, std::size_t used) {
-  if (piece.used == 0) unlist(piece);
-  if (used == 0) list_as_unused(piece);
-  context_.statistics.change_use(piece.size_class, piece.addresses.size,
-                                 std::exchange(piece.used, used), used);
+void SegmentOwner::set_used(OwnedSegment& segment, std::size_t used) {
+  if (segment.used == 0) unlist(segment);
+  if (used == 0) list_as_unused(segment);
+  context_.statistics.change_use(segment.size_class, segment.addresses.size,
+                                 std::exchange(segment.used, used), used);
 }
 
-void SegmentOwner::list_as_unused(Piece& piece) {
-  piece.place_among_unused = unused_.size();
-  unused_.push_back(&piece);
-  unused_bytes_ += piece.addresses.size;
-  unused_by_fence_.resize(std::max<std::size_t>(unused_by_fence_.size(), piece.fence.owner + 1));
-  unused_by_fence_[piece.fence.owner][piece.fence.epoch] += piece.addresses.size;
+void SegmentOwner::list_as_unused(OwnedSegment& segment) {
+  segment.place_among_unused = unused_.size();
+  unused_.push_back(&segment);
+  unused_bytes_ += segment.addresses.size;
+  unused_by_fence_.resize(std::max<std::size_t>(unused_by_fence_.size(), segment.fence.owner + 1));
+  unused_by_fence_[segment.fence.owner][segment.fence.epoch] += segment.addresses.size;
 }
 
-void SegmentOwner::unlist(const Piece& piece) {
-  const std::size_t place = piece.place_among_unused;
+void SegmentOwner::unlist(const OwnedSegment& segment) {
+  const std::size_t place = segment.place_among_unused;
   unused_[place] = unused_.back();
   unused_[place]->place_among_unused = place;
   unused_.pop_back();
-  unused_bytes_ -= piece.addresses.size;
-  std::map<Epoch, std::size_t>& epochs = unused_by_fence_[piece.fence.owner];
-  const auto bytes = epochs.find(piece.fence.epoch);
-  if ((bytes->second -= piece.addresses.size) == 0) epochs.erase(bytes);
+  unused_bytes_ -= segment.addresses.size;
+  std::map<Epoch, std::size_t>& epochs = unused_by_fence_[segment.fence.owner];
+  const auto bytes = epochs.find(segment.fence.epoch);
+  if ((bytes->second -= segment.addresses.size) == 0) epochs.erase(bytes);
 }
 
-void SegmentOwner::note(History::Action action, const Piece& piece) {
-  context_.history.note(action, piece.addresses.start, piece.addresses.size,
-                        context_.fences.stream(piece.fence.owner).id, id());
+void SegmentOwner::note(History::Action action, const OwnedSegment& segment) {
+  context_.history.note(action, segment.addresses.start, segment.addresses.size,
+                        context_.fences.stream(segment.fence.owner).id, id());
 }
 
 }  // namespace keel

@@ -2,17 +2,17 @@
 
 #include <map>
 
-#include "allocator/core/pool.h"
+#include "allocator/pool/pool.h"
 
 namespace keel {
 
 /// The part of a pool that gets and returns segments: whole allocations that are never remapped,
 /// from cudaMalloc or from a pool's own allocator. Where blocks go in them is left to the subclass.
 ///
-/// In the shared pool, an unused segment passes to whichever stream needs it.
+/// In the default pool, an unused segment passes to whichever stream needs it.
 class SegmentOwner : public Pool {
  public:
-  /// Both are called outside the lock, since they may wait for the GPU or take the GIL.
+  /// Both may wait for the GPU or take the GIL, and so are called only in a SegmentCall.
   struct Source {
     std::function<std::optional<Address>(std::size_t size, Stream)> allocate;
     std::function<void(Address)> free;
@@ -22,17 +22,21 @@ class SegmentOwner : public Pool {
 
   ~SegmentOwner() override;
 
-  std::size_t awaiting_bytes(StreamIndex stream) const final;
+  Allocation allocate(std::size_t size, StreamIndex stream, std::size_t /*budget*/) final {
+    return reuse_idle(size, stream);
+  }
+  SegmentCalls request_segment(std::size_t size, StreamIndex stream, std::size_t budget) final;
+  std::size_t pending_bytes(StreamIndex stream) const final;
   void add_peer(DeviceId /*peer*/) override {}  // The driver opens all segments at once.
-  std::size_t held() const final { return held_; }
+  std::size_t reserved_bytes() const final { return reserved_bytes_; }
   bool has_cached() const final { return !unused_.empty(); }
-  void release_cached() final { release_unused(std::nullopt); }
-  void release_cached_at(Address address) final { release_unused(address); }
+  SegmentCalls release_cached() final { return release_unused(std::nullopt); }
+  SegmentCalls release_cached_at(Address address) final { return release_unused(address); }
   std::vector<Segment> segments() const final;
-  Backing backing(Range block) const override { return {piece_at(block.start).addresses, {}}; }
+  Backing backing(Range block) const override { return {segment_at(block.start).addresses, {}}; }
 
  protected:
-  struct Piece {
+  struct OwnedSegment {
     Range addresses;
     SizeClass size_class{};
     int serial = 0;
@@ -44,51 +48,52 @@ class SegmentOwner : public Pool {
   SegmentOwner(const Context& context, PoolId id, Source source)
       : Pool(id), context_(context), source_(std::move(source)) {}
 
+  /// The size of a new segment for a block.
+  virtual std::size_t segment_size(std::size_t block_size) const = 0;
   /// An unused segment joins, or leaves, the free memory of the stream that owns it.
-  virtual void offer(Piece& unused) = 0;
-  virtual void withdraw(const Piece& unused) = 0;
+  virtual void offer(OwnedSegment& unused) = 0;
+  virtual void withdraw(const OwnedSegment& unused) = 0;
 
   const Context& context() const { return context_; }
   const Source& source() const { return source_; }
-  /// Offers a new segment to `stream`. Null if there is no room.
-  Piece* create(std::size_t size, SizeClass kind, StreamIndex stream, std::size_t allowance);
   /// In no order.
-  std::span<Piece* const> unused() const { return unused_; }
+  std::span<OwnedSegment* const> unused() const { return unused_; }
   std::size_t unused_bytes() const { return unused_bytes_; }
   /// Offers `stream` the smallest of these unused segments that it may use, if there is one.
-  Piece* take_over(StreamIndex stream, std::vector<Piece*> suitable);
-  /// Offers an unused segment again at the address that `move` gives it, outside the lock. If it
-  /// gives none, the segment is gone.
-  void relocate(Address start, const std::function<std::optional<Address>()>& move);
+  OwnedSegment* take_from_other_stream(StreamIndex stream, std::vector<OwnedSegment*> suitable);
+  /// Takes an unused segment out. The call offers it again at the address that `move` gives, if
+  /// any.
+  SegmentCall relocate(Address start, std::function<std::optional<Address>()> move);
 
-  Placed occupy(Piece& piece, Range block);
-  void vacate(Piece& piece, std::size_t size, Epoch epoch);
-  const Piece& piece_at(Address address) const;
-  Piece& piece_at(Address address);
+  Allocation occupy(OwnedSegment& segment, Range block);
+  void vacate(OwnedSegment& segment, std::size_t size, Epoch epoch);
+  const OwnedSegment& segment_at(Address address) const;
+  OwnedSegment& segment_at(Address address);
   /// The segment that has all these addresses and is the stream's, or null.
-  const Piece* piece_with(Range addresses, StreamIndex stream) const {
-    if (pieces_.empty() || addresses.start < pieces_.begin()->first) return nullptr;
-    const Piece& piece = piece_at(addresses.start);
-    return piece.addresses.contains(addresses) && piece.fence.owner == stream ? &piece : nullptr;
+  const OwnedSegment* segment_with(Range addresses, StreamIndex stream) const {
+    if (segments_.empty() || addresses.start < segments_.begin()->first) return nullptr;
+    const OwnedSegment& segment = segment_at(addresses.start);
+    return segment.addresses.contains(addresses) && segment.fence.owner == stream ? &segment
+                                                                                  : nullptr;
   }
 
  private:
-  Piece& add(Range addresses, SizeClass kind, StreamIndex stream);
-  Piece remove(Address start);
-  void release_unused(std::optional<Address> only);
-  void set_used(Piece& piece, std::size_t used);
-  void list_as_unused(Piece& piece);
-  void unlist(const Piece& piece);
-  void note(History::Action action, const Piece& piece);
+  void add(Range addresses, SizeClass kind, StreamIndex stream);
+  OwnedSegment remove(Address start);
+  SegmentCalls release_unused(std::optional<Address> only);
+  void set_used(OwnedSegment& segment, std::size_t used);
+  void list_as_unused(OwnedSegment& segment);
+  void unlist(const OwnedSegment& segment);
+  void note(History::Action action, const OwnedSegment& segment);
 
   const Context context_;
   const Source source_;
-  std::map<Address, Piece> pieces_;
-  std::vector<Piece*> unused_;
+  std::map<Address, OwnedSegment> segments_;
+  std::vector<OwnedSegment*> unused_;
   std::size_t unused_bytes_ = 0;
   /// The same bytes by their fences' owner and epoch, so that a miss need not read every segment.
   std::vector<std::map<Epoch, std::size_t>> unused_by_fence_;
-  std::size_t held_ = 0;
+  std::size_t reserved_bytes_ = 0;
   int next_serial_ = 0;
 };
 

@@ -10,79 +10,73 @@ namespace {
 constexpr std::size_t kGranule = 2_MiB;
 constexpr std::size_t kMediumSegment = 20_MiB;
 
-std::size_t segment_size(std::size_t block_size) {
+}  // namespace
+
+std::size_t SegmentPool::segment_size(std::size_t block_size) const {
   const bool medium = size_class(block_size) == SizeClass::large && block_size < kMediumSegment / 2;
   return medium ? kMediumSegment : round_up(block_size, kGranule);
 }
 
-}  // namespace
-
 Pool::Factory SegmentPool::factory() {
   return [](const Context& context) {
     return std::make_unique<SegmentPool>(
-        context, PoolId(), Source::of_driver(context.driver, context.device), Cutting::shared);
+        context, PoolId(), Source::of_driver(context.driver, context.device), Splitting::split);
   };
 }
 
 std::unique_ptr<Pool> SegmentPool::make_private(PoolId id) {
-  return std::make_unique<SegmentPool>(context(), id, source(), cutting_);
+  return std::make_unique<SegmentPool>(context(), id, source(), splitting_);
 }
 
-Placed SegmentPool::reuse(std::size_t size, StreamIndex stream) {
-  const auto lane = lanes_.find({stream, size_class(size)});
-  if (lane == lanes_.end()) return {};
-  const std::optional<Address> fit = lane->second.best_fit(size);
+Allocation SegmentPool::reuse(std::size_t size, StreamIndex stream) {
+  const auto arena = arenas_.find({stream, size_class(size)});
+  if (arena == arenas_.end()) return {};
+  const std::optional<Address> fit = arena->second.best_fit(size);
   if (!fit) return {};
-  const Piece& piece = piece_at(*fit);
-  return piece.used > 0 || suits(piece, size) ? claim({*fit, size}) : Placed();
+  const OwnedSegment& segment = segment_at(*fit);
+  return segment.used > 0 || suits(segment, size) ? claim({*fit, size}) : Allocation();
 }
 
-Placed SegmentPool::adopt(std::size_t size, StreamIndex stream) {
-  if (const Placed block = reuse(size, stream)) return block;
-  std::vector<Piece*> suitable;
+Allocation SegmentPool::reuse_idle(std::size_t size, StreamIndex stream) {
+  if (const Allocation block = reuse(size, stream)) return block;
+  std::vector<OwnedSegment*> suitable;
   std::ranges::copy_if(unused(), std::back_inserter(suitable),
-                       [&](const Piece* piece) { return suits(*piece, size); });
-  const Piece* piece = take_over(stream, std::move(suitable));
-  return piece != nullptr ? claim({piece->addresses.start, size}) : Placed();
+                       [&](const OwnedSegment* segment) { return suits(*segment, size); });
+  const OwnedSegment* segment = take_from_other_stream(stream, std::move(suitable));
+  return segment != nullptr ? claim({segment->addresses.start, size}) : Allocation();
 }
 
-Placed SegmentPool::scavenge(std::size_t size, StreamIndex stream) {
+Allocation SegmentPool::reuse_any(std::size_t size, StreamIndex stream) {
   for (const SizeClass kind : {SizeClass::small, SizeClass::large}) {
-    if (const auto fit = lanes_[{stream, kind}].best_fit(size)) return claim({*fit, size});
+    if (const auto fit = arenas_[{stream, kind}].best_fit(size)) return claim({*fit, size});
   }
   return {};
 }
 
-Placed SegmentPool::allocate(std::size_t size, StreamIndex stream, std::size_t allowance) {
-  if (const Placed block = adopt(size, stream)) return block;
-  const Piece* piece = create(segment_size(size), size_class(size), stream, allowance);
-  return piece != nullptr ? claim({piece->addresses.start, size}) : Placed();
-}
-
-Placed SegmentPool::claim(Range block) {
-  Piece& piece = piece_at(block.start);
-  if (cutting_ == Cutting::alone) block = piece.addresses;
-  lane_of(piece).take(block);
-  return occupy(piece, block);
+Allocation SegmentPool::claim(Range block) {
+  OwnedSegment& segment = segment_at(block.start);
+  if (splitting_ == Splitting::no_split) block = segment.addresses;
+  arena_of(segment).take(block);
+  return occupy(segment, block);
 }
 
 bool SegmentPool::prepare_claim(Range block, StreamIndex stream) {
-  const Piece* piece = piece_with(block, stream);
-  if (piece == nullptr) return false;
-  if (cutting_ == Cutting::alone && block.start != piece->addresses.start) return false;
-  return lane_of(*piece).is_free(block);
+  const OwnedSegment* segment = segment_with(block, stream);
+  if (segment == nullptr) return false;
+  if (splitting_ == Splitting::no_split && block.start != segment->addresses.start) return false;
+  return arena_of(*segment).is_free(block);
 }
 
 void SegmentPool::free(Range block, Epoch epoch) {
-  Piece& piece = piece_at(block.start);
-  if (cutting_ == Cutting::alone) block = piece.addresses;
-  lane_of(piece).give_back(block);
-  vacate(piece, block.size, epoch);
+  OwnedSegment& segment = segment_at(block.start);
+  if (splitting_ == Splitting::no_split) block = segment.addresses;
+  arena_of(segment).give_back(block);
+  vacate(segment, block.size, epoch);
 }
 
 /// A small block would pin a huge segment, which can neither go back nor serve another huge block.
 /// In a private pool the segment stays either way.
-bool SegmentPool::suits(const Piece& unused, std::size_t size) const {
+bool SegmentPool::suits(const OwnedSegment& unused, std::size_t size) const {
   return unused.size_class == size_class(size) && unused.addresses.size >= size &&
          (is_private() || unused.addresses.size / 4 <= std::max(size, kMediumSegment));
 }

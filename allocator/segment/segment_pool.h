@@ -11,35 +11,37 @@ namespace keel {
 /// Blocks cut from segments of PyTorch's sizes, by best fit.
 class SegmentPool final : public SegmentOwner {
  public:
-  enum class Cutting {
-    shared,  ///< A segment holds as many blocks as fit.
-    alone,   ///< The same segments, but each holds one block.
+  enum class Splitting {
+    split,     ///< A segment holds as many blocks as fit.
+    no_split,  ///< The same segments, but each holds one block.
   };
 
-  SegmentPool(const Context& context, PoolId id, Source source, Cutting cutting)
-      : SegmentOwner(context, id, std::move(source)), cutting_(cutting) {}
+  SegmentPool(const Context& context, PoolId id, Source source, Splitting splitting)
+      : SegmentOwner(context, id, std::move(source)), splitting_(splitting) {}
   static Factory factory();
 
   std::unique_ptr<Pool> make_private(PoolId id) override;
-  Placed reuse(std::size_t size, StreamIndex stream) override;
-  Placed adopt(std::size_t size, StreamIndex stream) override;
-  Placed scavenge(std::size_t size, StreamIndex stream) override;
-  Placed allocate(std::size_t size, StreamIndex stream, std::size_t allowance) override;
-  Placed claim(Range block) override;
+  Allocation reuse(std::size_t size, StreamIndex stream) override;
+  Allocation reuse_idle(std::size_t size, StreamIndex stream) override;
+  Allocation reuse_any(std::size_t size, StreamIndex stream) override;
+  Allocation claim(Range block) override;
   bool prepare_claim(Range block, StreamIndex stream) override;
   void free(Range block, Epoch epoch) override;
 
  private:
-  void offer(Piece& unused) override { lane_of(unused).add_segment(unused.addresses); }
-  void withdraw(const Piece& unused) override { lane_of(unused).remove_segment(unused.addresses); }
-
-  bool suits(const Piece& unused, std::size_t size) const;
-  SegmentRanges& lane_of(const Piece& piece) {
-    return lanes_[{piece.fence.owner, piece.size_class}];
+  std::size_t segment_size(std::size_t block_size) const override;
+  void offer(OwnedSegment& unused) override { arena_of(unused).add_segment(unused.addresses); }
+  void withdraw(const OwnedSegment& unused) override {
+    arena_of(unused).remove_segment(unused.addresses);
   }
 
-  const Cutting cutting_;
-  std::map<std::pair<StreamIndex, SizeClass>, SegmentRanges> lanes_;
+  bool suits(const OwnedSegment& unused, std::size_t size) const;
+  SegmentRanges& arena_of(const OwnedSegment& segment) {
+    return arenas_[{segment.fence.owner, segment.size_class}];
+  }
+
+  const Splitting splitting_;
+  std::map<std::pair<StreamIndex, SizeClass>, SegmentRanges> arenas_;
 };
 
 }  // namespace keel

@@ -14,19 +14,19 @@ std::shared_ptr<LaunchContext> LaunchContexts::of_this_thread(
   context.reset(new LaunchContext(storage_, stream), [this, stream](const LaunchContext* ended) {
     delete ended;
     const std::lock_guard lock(mutex_);
-    spare_streams_.push_back(stream);
+    unused_streams_.push_back(stream);
   });
   return context;
 }
 
-/// The one that has been spare for longest, whose old work is the likeliest to have finished.
+/// The one that has been unused for longest, whose old work is the likeliest to have finished.
 Stream LaunchContexts::take_stream(DeviceId device) {
   {
     const std::lock_guard lock(mutex_);
-    const auto spare = std::ranges::find(spare_streams_, device, &Stream::device);
-    if (spare != spare_streams_.end()) {
-      const Stream stream = *spare;
-      spare_streams_.erase(spare);
+    const auto unused = std::ranges::find(unused_streams_, device, &Stream::device);
+    if (unused != unused_streams_.end()) {
+      const Stream stream = *unused;
+      unused_streams_.erase(unused);
       return stream;
     }
   }

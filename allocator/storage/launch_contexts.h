@@ -5,7 +5,7 @@
 #include <mutex>
 #include <vector>
 
-#include "allocator/storage/block.h"
+#include "allocator/storage/lazy_block.h"
 #include "runtime/affinity.h"
 #include "runtime/units.h"
 
@@ -19,7 +19,7 @@ struct LaunchContext {
       : stream(own), scratch(storage, kScratchSize, {Storage::Context::Kind::gpu, own}) {}
 
   const Stream stream;
-  Block scratch;
+  LazyBlock scratch;
 };
 
 /// Each thread's launch context. It must outlive them all.
@@ -46,7 +46,7 @@ class LaunchContexts {
   Storage& storage_;
   const MakeStream make_stream_;
   std::mutex mutex_;
-  std::vector<Stream> spare_streams_;
+  std::vector<Stream> unused_streams_;
   PerThread<std::shared_ptr<LaunchContext>> contexts_;
 };
 

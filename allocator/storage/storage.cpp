@@ -8,13 +8,13 @@
 namespace keel {
 
 /// CUDA has finished with memory that is not pinned when a copy returns, so streams do not matter.
-Storage::Arena Storage::Arena::of(CpuPool& pool) {
+Storage::Backend Storage::Backend::of(CpuPool& pool) {
   return {[&pool](std::size_t size, Stream) { return pool.allocate(size); },
           [&pool](const Handle& handle, bool cache) { pool.free(handle.data, cache); },
           [](const Handle&, Stream) {}, [&pool](DeviceId) { pool.release_cached(); }};
 }
 
-Storage::Arena Storage::Arena::of(PinnedPool& pool) {
+Storage::Backend Storage::Backend::of(PinnedPool& pool) {
   return {[&pool](std::size_t size, Stream stream) {
             const Address block = pool.allocate(size, [&] { return stream.device; });
             try {
@@ -36,7 +36,7 @@ Storage::Arena Storage::Arena::of(PinnedPool& pool) {
           [&pool](DeviceId) { pool.release_cached(); }};
 }
 
-Storage::Arena Storage::Arena::of(Driver& driver) {
+Storage::Backend Storage::Backend::of(Driver& driver) {
   return {[&driver](std::size_t size, Stream stream) {
             const std::optional<Address> start = driver.allocate_segment(stream.device, size);
             if (start) return reinterpret_cast<void*>(*start);
@@ -55,7 +55,7 @@ Storage::Arena Storage::Arena::of(Driver& driver) {
 
 Storage::Handle Storage::alloc(std::size_t size, Context context) {
   if (size == 0) return {nullptr, 0, context};
-  void* data = arena(context).allocate(size, context.stream);
+  void* data = backend(context).allocate(size, context.stream);
   const std::lock_guard lock(mutex_);
   const Handle handle{data, size, context, ++last_serial_};
   return live_[handle.serial] = handle;
@@ -64,25 +64,25 @@ Storage::Handle Storage::alloc(std::size_t size, Context context) {
 void Storage::free(const Handle& handle) {
   if (handle.data == nullptr) return;
   const Handle live = find(handle, /*forget=*/true);
-  arena(live.context).free(live, /*cache=*/true);
+  backend(live.context).free(live, /*cache=*/true);
 }
 
 void Storage::direct_free(const Handle& handle) {
   if (handle.data == nullptr) return;
   const Handle live = find(handle, /*forget=*/true);
-  arena(live.context).free(live, /*cache=*/false);
+  backend(live.context).free(live, /*cache=*/false);
 }
 
 void Storage::record_stream(const Handle& handle, Stream stream) {
   if (handle.data == nullptr) return;
   const Handle live = find(handle, /*forget=*/false);
-  arena(live.context).record_stream(live, stream);
+  backend(live.context).record_stream(live, stream);
 }
 
-void Storage::release_all(Context context) { arena(context).release_all(context.stream.device); }
+void Storage::release_all(Context context) { backend(context).release_all(context.stream.device); }
 
-const Storage::Arena& Storage::arena(Context context) const {
-  const Arena& found = arenas_.at(static_cast<std::size_t>(context.kind));
+const Storage::Backend& Storage::backend(Context context) const {
+  const Backend& found = backends_.at(static_cast<std::size_t>(context.kind));
   if (!found.allocate) throw InvalidArgument("That kind of memory needs a CUDA device.");
   return found;
 }

@@ -34,21 +34,21 @@ class Storage {
   };
 
   /// The pool behind a kind of context.
-  struct Arena {
+  struct Backend {
     std::function<void*(std::size_t size, Stream)> allocate;
     std::function<void(const Handle&, bool cache)> free;
     std::function<void(const Handle&, Stream)> record_stream;
     std::function<void(DeviceId)> release_all;
 
-    static Arena of(CpuPool& pool);
-    static Arena of(PinnedPool& pool);
+    static Backend of(CpuPool& pool);
+    static Backend of(PinnedPool& pool);
     /// Device memory that no allocator counts or caches. Its owner must outlast the work on it.
-    static Arena of(Driver& driver);
+    static Backend of(Driver& driver);
   };
 
-  /// An arena that is left empty cannot be used.
-  Storage(Arena cpu, Arena pinned, Arena gpu)
-      : arenas_{std::move(cpu), std::move(pinned), std::move(gpu)} {}
+  /// A backend that is left empty cannot be used.
+  Storage(Backend cpu, Backend pinned, Backend gpu)
+      : backends_{std::move(cpu), std::move(pinned), std::move(gpu)} {}
 
   /// Size 0 gives a null pointer, with which the three calls below do nothing. For any other handle
   /// that is not live, they throw InvalidArgument.
@@ -62,10 +62,10 @@ class Storage {
   void release_all(Context context);
 
  private:
-  const Arena& arena(Context context) const;
+  const Backend& backend(Context context) const;
   Handle find(const Handle& handle, bool forget);
 
-  const std::array<Arena, 3> arenas_;
+  const std::array<Backend, 3> backends_;
   std::mutex mutex_;
   std::uint64_t last_serial_ = 0;
   std::unordered_map<std::uint64_t, Handle> live_;

@@ -10,7 +10,7 @@ namespace {
 
 /// With this many pending, the second oldest goes. The oldest shows progress, and the newest covers
 /// the most.
-constexpr std::size_t kMostMarks = 32;
+constexpr std::size_t kMaxMarks = 32;
 
 }  // namespace
 
@@ -70,7 +70,7 @@ void StreamFences::advance_stream(StreamIndex index) {
 std::optional<StreamFences::Pending> StreamFences::oldest_pending(Epoch latest) const {
   if (device_wide_.marks.empty()) return std::nullopt;
   const Mark& oldest = device_wide_.marks.front();
-  const Driver::Time deadline = oldest.time + kLongestWait;
+  const Driver::Time deadline = oldest.time + kMaxWait;
   if (oldest.epoch > latest || driver_.now() >= deadline) return std::nullopt;
   return Pending{*oldest.event, deadline};
 }
@@ -86,7 +86,7 @@ void StreamFences::serialize(StreamIndex index) {
 }
 
 void StreamFences::add_mark(Progress& progress, Event event) {
-  if (progress.marks.size() == kMostMarks) progress.marks.erase(progress.marks.begin() + 1);
+  if (progress.marks.size() == kMaxMarks) progress.marks.erase(progress.marks.begin() + 1);
   progress.marks.push_back({end_epoch(), std::move(event), driver_.now()});
 }
 

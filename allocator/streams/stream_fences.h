@@ -27,12 +27,12 @@ struct Fence {
 /// A free only notes the current epoch. `advance` ends the epoch with one device-wide event, which
 /// covers every free so far. A fence has passed when *every* stream of the device has, whether Keel
 /// has seen it or not: PyTorch moves memory between streams only through cudaFree, and programs
-/// count on its wait in place of `record_stream`. The caller provides the lock.
+/// count on its wait in place of `record_stream`. The caller holds the lock.
 class StreamFences {
  public:
   /// The host waits for an event only until it is this old. The work before it may never end, as
   /// under a persistent kernel, or may itself be waiting for what the host has yet to queue.
-  static constexpr std::chrono::milliseconds kLongestWait{250};
+  static constexpr std::chrono::milliseconds kMaxWait{250};
   static constexpr unsigned kIndexBits = 20;
 
   /// What one stream may use, as of the last `advance`.

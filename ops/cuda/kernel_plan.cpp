@@ -47,7 +47,7 @@ KernelPlan::KernelPlan(CudaDriver& driver, DeviceId device, const PlanKey& key,
     : driver_(driver),
       precision_(key.precision),
       least_memsize_(estimate_memsize(key)),
-      storage_({}, {}, Storage::Arena::of(driver)) {
+      storage_({}, {}, Storage::Backend::of(driver)) {
   const DeviceProperties gpu = driver.properties(device);
   for (const PassShape& shape : key.passes) {
     if (kernels_.empty() || kernels_.back().pass.shape != shape) {

@@ -3,7 +3,7 @@
 #include <deque>
 #include <vector>
 
-#include "allocator/storage/block.h"
+#include "allocator/storage/lazy_block.h"
 #include "ops/cuda/kernel_compiler.h"
 #include "ops/plan.h"
 #include "runtime/cuda/cuda_driver.h"
@@ -32,7 +32,7 @@ class KernelPlan final : public Plan {
     CUfunction function = nullptr;
     unsigned blocks_ahead = 0;
     unsigned running_blocks = 0;
-    Block tables;
+    LazyBlock tables;
   };
 
   template <typename Real>

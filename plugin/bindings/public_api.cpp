@@ -86,8 +86,8 @@ void release_all(Context context) {
       [&](Services& services) { services.storage.release_all(to_internal(context, services)); });
 }
 
-struct Block::State : keel::Block {
-  using keel::Block::Block;
+struct Block::State : LazyBlock {
+  using LazyBlock::LazyBlock;
 };
 
 Block::Block(std::size_t size, Context context)

@@ -51,8 +51,8 @@ records::DeviceStats to_torch(const Statistics& statistics) {
   return stats;
 }
 
-records::SegmentInfo to_torch(DeviceId device, const Snapshot::Part& part) {
-  using State = Snapshot::Block::State;
+records::SegmentInfo to_torch(DeviceId device, const Snapshot::SegmentInfo& part) {
+  using State = Snapshot::BlockInfo::State;
   records::SegmentInfo info;
   info.device = static_cast<c10::DeviceIndex>(device);
   info.registration_counter = part.segment.serial;
@@ -63,7 +63,7 @@ records::SegmentInfo to_torch(DeviceId device, const Snapshot::Part& part) {
   info.is_expandable = part.segment.is_pages;
   info.owner_private_pool_id = part.pool;
   info.context_when_allocated = to_context(part.stack);
-  for (const Snapshot::Block& block : part.blocks) {
+  for (const Snapshot::BlockInfo& block : part.blocks) {
     const bool live = block.state == State::live;
     const bool active = block.state != State::unused;
     info.blocks.push_back({block.size, block.requested, 0, live, active, to_context(block.stack)});

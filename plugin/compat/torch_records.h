@@ -6,15 +6,16 @@
 #include <map>
 #include <memory>
 
-#include "allocator/core/snapshot.h"
 #include "allocator/observe/statistics.h"
+#include "allocator/pool/snapshot.h"
 #include "plugin/compat/torch_versions.h"
 
 namespace keel::compat {
 
 c10::CachingAllocator::Stat to_torch(const Counters::Reading& reading);
 c10::CachingDeviceAllocator::DeviceStats to_torch(const Statistics& statistics);
-c10::CachingDeviceAllocator::SegmentInfo to_torch(DeviceId device, const Snapshot::Part& part);
+c10::CachingDeviceAllocator::SegmentInfo to_torch(DeviceId device,
+                                                  const Snapshot::SegmentInfo& part);
 /// Its time is still the approximate clock's: see `convert_time`.
 c10::CachingDeviceAllocator::TraceEntry to_torch(DeviceId device, const History::Entry& entry);
 /// From a name such as "free_requested". Throws if PyTorch has no such action.

@@ -58,7 +58,7 @@ DeviceAllocator& DeviceAllocators::create(DeviceId device) {
   apply_torch_options(*allocator);
   allocator->set_limit(limit_for(compat::allocator_config::per_process_memory_fraction(), device));
   allocator->set_caching(is_caching());
-  allocator->configure_history(history_);
+  allocator->monitor().configure_history(history_);
   for (std::size_t tracker = 0; tracker < trackers_.size(); ++tracker) {
     attach(device, *allocator, tracker);
   }
@@ -125,7 +125,7 @@ void DeviceAllocators::configure_history(const History::Options& options) {
   const std::lock_guard lock(mutex_);
   history_ = options;
   for (DeviceAllocator* allocator : allocators_) {
-    if (allocator != nullptr) allocator->configure_history(options);
+    if (allocator != nullptr) allocator->monitor().configure_history(options);
   }
 }
 
@@ -137,7 +137,7 @@ void DeviceAllocators::attach_tracker(
 }
 
 void DeviceAllocators::attach(DeviceId device, DeviceAllocator& allocator, std::size_t tracker) {
-  allocator.attach_tracker(
+  allocator.monitor().attach_tracker(
       [device, track = trackers_[tracker]](const History::Entry& entry) { track(device, entry); });
 }
 

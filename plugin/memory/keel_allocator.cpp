@@ -15,7 +15,7 @@ namespace {
 
 [[gnu::noinline]] void report_to_profiler(void* pointer, std::int64_t change,
                                           DeviceAllocator& allocator, DeviceId device) {
-  const Statistics now = allocator.statistics();
+  const Statistics now = allocator.monitor().statistics();
   c10::reportMemoryUsageToProfiler(pointer, change, now.allocated_bytes.current(),
                                    now.reserved_bytes.current(),
                                    {c10::DeviceType::CUDA, static_cast<c10::DeviceIndex>(device)});
@@ -180,7 +180,8 @@ void KeelAllocator::setMemoryFraction(double fraction, Index device) {
 }
 
 void KeelAllocator::cacheInfo(Index device, std::size_t* largest_block) {
-  *largest_block = with_torch_errors([&] { return allocators_.on(device).largest_available(); });
+  *largest_block =
+      with_torch_errors([&] { return allocators_.on(device).monitor().largest_available(); });
 }
 
 // CUDA graphs and MemPool.
@@ -189,7 +190,7 @@ void KeelAllocator::createOrIncrefPool(Index device, c10::MempoolId_t pool,
                                        std::shared_ptr<CUDAAllocator> custom_allocator) {
   // Callers that pass on whichever allocator is installed give Keel itself.
   const bool is_custom = custom_allocator && custom_allocator.get() != this;
-  allocators_.on(device).retain_pool(
+  allocators_.on(device).mem_pools().retain(
       pool, is_custom ? std::optional(to_segment_source(custom_allocator, device)) : std::nullopt);
 }
 
@@ -197,20 +198,21 @@ void KeelAllocator::createOrIncrefPool(Index device, c10::MempoolId_t pool,
 void KeelAllocator::releasePool(Index device, c10::MempoolId_t pool) {
   if (!allocators_.cuda_is_usable()) return;
   stats_.sample_private_pools(device);
-  allocators_.on(device).release_pool(pool);
+  allocators_.on(device).mem_pools().release(pool);
 }
 
 int KeelAllocator::getPoolUseCount(Index device, c10::MempoolId_t pool) {
-  return allocators_.on(device).pool_users(pool);
+  return allocators_.on(device).mem_pools().use_count(pool);
 }
 
 /// Destructors call this, also in a forked child and at exit.
 void KeelAllocator::setUseOnOOM(Index device, c10::MempoolId_t pool, bool use_on_oom) {
-  if (allocators_.cuda_is_usable()) allocators_.on(device).set_lends_when_full(pool, use_on_oom);
+  if (allocators_.cuda_is_usable())
+    allocators_.on(device).mem_pools().set_use_on_oom(pool, use_on_oom);
 }
 
 void KeelAllocator::setNoSplit(Index device, c10::MempoolId_t pool) {
-  allocators_.on(device).set_one_block_a_segment(pool);
+  allocators_.on(device).mem_pools().set_no_split(pool);
 }
 
 void KeelAllocator::beginAllocateToPool(Index device, c10::MempoolId_t pool,
@@ -219,11 +221,12 @@ void KeelAllocator::beginAllocateToPool(Index device, c10::MempoolId_t pool,
     return filter(reinterpret_cast<cudaStream_t>(stream));
   };
   const Stream current = to_keel(c10::cuda::getCurrentCUDAStream(device));
-  with_torch_errors([&] { allocators_.on(device).begin_routing(pool, accepts, current); });
+  with_torch_errors(
+      [&] { allocators_.on(device).mem_pools().begin_routing(pool, accepts, current); });
 }
 
 void KeelAllocator::endAllocateToPool(Index device, c10::MempoolId_t pool) {
-  with_torch_errors([&] { allocators_.on(device).end_routing(pool); });
+  with_torch_errors([&] { allocators_.on(device).mem_pools().end_routing(pool); });
 }
 
 bool KeelAllocator::checkPoolLiveAllocations(Index device, c10::MempoolId_t pool,
@@ -233,12 +236,13 @@ bool KeelAllocator::checkPoolLiveAllocations(Index device, c10::MempoolId_t pool
 
 std::shared_ptr<caching::AllocatorState> KeelAllocator::getCheckpointState(Index device,
                                                                            c10::MempoolId_t pool) {
-  return std::make_shared<PoolCheckpoint>(device, allocators_.on(device).checkpoint(pool));
+  return std::make_shared<TorchCheckpoint>(device,
+                                           allocators_.on(device).mem_pools().checkpoint(pool));
 }
 
 caching::CheckpointDelta KeelAllocator::setCheckpointPoolState(
     Index device, std::shared_ptr<caching::AllocatorState> state) {
-  const PoolCheckpoint& checkpoint = PoolCheckpoint::from(state.get(), device);
+  const TorchCheckpoint& checkpoint = TorchCheckpoint::from(state.get(), device);
   const HistoryRecorder::StackScope stack(recorder_, HistoryRecorder::Level::STATE);
   return checkpoint.restore(allocators_.on(device), &free_block);
 }

@@ -26,23 +26,24 @@ SegmentPool::Source to_segment_source(const std::shared_ptr<caching::CUDAAllocat
 
 bool has_exactly_these_blocks(DeviceAllocator& allocator, PoolId pool,
                               const std::unordered_set<void*>& expected) {
-  const std::vector<DeviceAllocator::Checkpoint::Block> live = allocator.live_blocks(pool);
+  const std::vector<PoolCheckpoint::LiveBlock> live = allocator.mem_pools().live_blocks(pool);
   return live.size() == expected.size() && std::ranges::all_of(live, [&](const auto& block) {
            return expected.contains(reinterpret_cast<void*>(block.address));
          });
 }
 
-const PoolCheckpoint& PoolCheckpoint::from(const caching::AllocatorState* state, DeviceId device) {
-  const auto* const checkpoint = dynamic_cast<const PoolCheckpoint*>(state);
+const TorchCheckpoint& TorchCheckpoint::from(const caching::AllocatorState* state,
+                                             DeviceId device) {
+  const auto* const checkpoint = dynamic_cast<const TorchCheckpoint*>(state);
   TORCH_CHECK(checkpoint != nullptr && checkpoint->device_ == device,
               "The checkpoint was not taken from Keel on device ", device, '.');
   return *checkpoint;
 }
 
-caching::CheckpointDelta PoolCheckpoint::restore(DeviceAllocator& allocator,
-                                                 c10::DeleterFnPtr deleter) const {
+caching::CheckpointDelta TorchCheckpoint::restore(DeviceAllocator& allocator,
+                                                  c10::DeleterFnPtr deleter) const {
   caching::CheckpointDelta delta;
-  for (const Address freed : allocator.restore(checkpoint_)) {
+  for (const Address freed : allocator.mem_pools().restore(checkpoint_)) {
     delta.ptrs_freed.push_back(reinterpret_cast<void*>(freed));
   }
   const c10::Device device(c10::DeviceType::CUDA, static_cast<c10::DeviceIndex>(device_));

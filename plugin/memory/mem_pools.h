@@ -18,20 +18,20 @@ bool has_exactly_these_blocks(DeviceAllocator& allocator, PoolId pool,
                               const std::unordered_set<void*>& expected);
 
 /// A pool's checkpoint, in the opaque form that PyTorch stores and later hands back.
-class PoolCheckpoint final : public caching::AllocatorState {
+class TorchCheckpoint final : public caching::AllocatorState {
  public:
-  PoolCheckpoint(DeviceId device, DeviceAllocator::Checkpoint checkpoint)
+  TorchCheckpoint(DeviceId device, PoolCheckpoint checkpoint)
       : device_(device), checkpoint_(std::move(checkpoint)) {}
 
   /// @throws c10::Error unless `state` is a checkpoint that Keel took on `device`.
-  static const PoolCheckpoint& from(const caching::AllocatorState* state, DeviceId device);
+  static const TorchCheckpoint& from(const caching::AllocatorState* state, DeviceId device);
 
   /// Frees the pool's live blocks and allocates the checkpoint's, which `deleter` will free.
   caching::CheckpointDelta restore(DeviceAllocator& allocator, c10::DeleterFnPtr deleter) const;
 
  private:
   const DeviceId device_;
-  const DeviceAllocator::Checkpoint checkpoint_;
+  const PoolCheckpoint checkpoint_;
 };
 
 }  // namespace keel

@@ -45,7 +45,7 @@ void MemoryProfiler::annotate_block(const void* pointer, const std::string& meta
   const auto restore =
       c10::make_scope_exit([&] { HistoryRecorder::user_metadata() = std::move(previous); });
   for (const DeviceId device : allocators_.used()) {
-    if (allocators_.on(device).annotate(reinterpret_cast<Address>(pointer))) return;
+    if (allocators_.on(device).monitor().annotate(reinterpret_cast<Address>(pointer))) return;
   }
   TORCH_CHECK(false, "annotateMemory: no live allocation found at pointer ", pointer,
               ". Give the data_ptr() of a CUDA tensor's storage.");
@@ -53,7 +53,8 @@ void MemoryProfiler::annotate_block(const void* pointer, const std::string& meta
 
 std::shared_ptr<c10::GatheredContext> MemoryProfiler::allocation_context(const void* pointer) {
   for (const DeviceId device : allocators_.used()) {
-    if (const Stack stack = allocators_.on(device).stack_of(reinterpret_cast<Address>(pointer))) {
+    if (const Stack stack =
+            allocators_.on(device).monitor().stack_of(reinterpret_cast<Address>(pointer))) {
       return compat::to_context(stack);
     }
   }
@@ -74,8 +75,8 @@ caching::SnapshotInfo MemoryProfiler::snapshot(std::optional<PoolId> only, bool 
     }
   }
   for (const DeviceId device : allocators_.used()) {
-    const Snapshot taken = allocators_.on(device).snapshot(only, include_traces);
-    for (const Snapshot::Part& part : taken.segments) {
+    const Snapshot taken = allocators_.on(device).monitor().snapshot(only, include_traces);
+    for (const Snapshot::SegmentInfo& part : taken.segments) {
       info.segments.push_back(compat::to_torch(device, part));
     }
     for (const History::Entry& entry : taken.history) {

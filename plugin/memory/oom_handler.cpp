@@ -20,7 +20,7 @@ void OomHandler::attach_rejection_observer(compat::OomRejectionObserver observer
 
 void OomHandler::raise(std::size_t size, DeviceId device, DeviceAllocator& allocator,
                        const char* message) {
-  const Statistics now = allocator.statistics();
+  const Statistics now = allocator.monitor().statistics();
   c10::reportOutOfMemoryToProfiler(static_cast<std::int64_t>(size), now.allocated_bytes.current(),
                                    now.reserved_bytes.current(),
                                    {c10::DeviceType::CUDA, static_cast<c10::DeviceIndex>(device)});
@@ -37,7 +37,7 @@ void OomHandler::raise(std::size_t size, DeviceId device, DeviceAllocator& alloc
 void OomHandler::raise_if_rejected(std::size_t size, DeviceId device, DeviceAllocator& allocator,
                                    const char* message) {
   if (!compat::allocator_config::throw_on_cudamalloc_oom()) return;
-  const std::size_t reserved = allocator.statistics().reserved_bytes.current();
+  const std::size_t reserved = allocator.monitor().statistics().reserved_bytes.current();
   const std::size_t limit = allocator.limit();
   // A request within the limit failed because other users of the GPU left no room.
   if (size <= limit - std::min(limit, reserved)) return;

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "allocator/device/copy.h"
+#include "allocator/device/peer_copy.h"
 
 namespace keel {
 

@@ -81,8 +81,8 @@ void PinnedAllocator::empty_cache() {
 
 at::HostStats PinnedAllocator::get_stats() {
   ProcessState::instance().check_cuda_is_usable();
-  pinned_pool().catch_up();
-  const auto [memory, allocating, freeing, segments_by_size] = pinned_pool().figures();
+  pinned_pool().process_events();
+  const auto [memory, allocating, freeing, segments_by_size] = pinned_pool().stats();
   at::HostStats stats;
   stats.active_requests = compat::to_torch(memory.active_blocks.all());
   stats.active_bytes = compat::to_torch(memory.active_bytes.all());

@@ -8,8 +8,8 @@ namespace keel {
 
 caching::DeviceStats StatsReporter::device_stats(DeviceId device) {
   DeviceAllocator& allocator = allocators_.on(device);
-  allocator.catch_up();
-  caching::DeviceStats stats = compat::to_torch(allocator.statistics());
+  allocator.monitor().process_events();
+  caching::DeviceStats stats = compat::to_torch(allocator.monitor().statistics());
   compat::set_oom_rejections(stats, oom_handler_.rejections(device));
   if (compat::kHasPrivatePoolStats) {
     compat::set_private_pool_stats(stats, private_pools_.at(device).update(allocator));
@@ -19,14 +19,14 @@ caching::DeviceStats StatsReporter::device_stats(DeviceId device) {
 
 void StatsReporter::reset_accumulated(DeviceId device) {
   DeviceAllocator& allocator = allocators_.on(device);
-  allocator.reset_totals();
+  allocator.monitor().reset_totals();
   oom_handler_.reset_rejections(device);
   if (compat::kHasPrivatePoolStats) private_pools_.at(device).reset_totals(allocator);
 }
 
 void StatsReporter::reset_peaks(DeviceId device) {
   DeviceAllocator& allocator = allocators_.on(device);
-  allocator.reset_peaks();
+  allocator.monitor().reset_peaks();
   if (compat::kHasPrivatePoolStats) private_pools_.at(device).reset_peaks(allocator);
 }
 
@@ -36,7 +36,7 @@ void StatsReporter::sample_private_pools(DeviceId device) {
 
 std::vector<caching::StreamSegmentSize> StatsReporter::expandable_segment_sizes(DeviceId device) {
   std::map<std::pair<StreamId, SizeClass>, std::size_t> totals;
-  for (const Snapshot::Part& part : allocators_.on(device).segments()) {
+  for (const Snapshot::SegmentInfo& part : allocators_.on(device).monitor().segments()) {
     const Segment& segment = part.segment;
     if (segment.is_pages) totals[{segment.stream, segment.size_class}] += segment.addresses.size;
   }

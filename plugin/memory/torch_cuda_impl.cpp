@@ -79,10 +79,10 @@ class TorchCudaImpl final : public TorchCuda {
   bool keep_with_graph(Stream stream, std::shared_ptr<void> owner) override {
     DeviceAllocators* allocators = keel_allocators();
     return allocators != nullptr &&
-           allocators->on(stream.device).keep_with_graph(stream, std::move(owner));
+           allocators->on(stream.device).mem_pools().keep_with_graph(stream, std::move(owner));
   }
 
-  Storage::Arena arena() override {
+  Storage::Backend storage_backend() override {
     return {allocate_on_gpu, free_on_gpu, record_on_gpu, empty_cache_of_gpu};
   }
   std::size_t requested_bytes(DeviceId device) override {
@@ -97,11 +97,11 @@ class TorchCudaImpl final : public TorchCuda {
   std::optional<Statistics> statistics(DeviceId device) override {
     DeviceAllocators* allocators = keel_allocators();
     if (allocators == nullptr || allocators->find(device) == nullptr) return std::nullopt;
-    return allocators->on(device).statistics();
+    return allocators->on(device).monitor().statistics();
   }
-  std::map<Tag, TagFigures> tag_stats(DeviceId device) override {
+  std::map<Tag, TagStatistics> tag_stats(DeviceId device) override {
     if (!statistics(device)) return {};
-    return KeelAllocator::instance().devices().on(device).tag_figures();
+    return KeelAllocator::instance().devices().on(device).sleep_controller().tag_statistics();
   }
 
   std::optional<std::string> sleep_blocker(Tag tag) override {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "allocator/device/policy.h"
+#include "allocator/core/policy.h"
 #include "allocator/paged/paged_pool.h"
 #include "plugin/settings/parsing.h"
 

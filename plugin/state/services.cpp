@@ -43,8 +43,9 @@ Services::Services(const Settings& settings, const CudaBackend& cuda, const Even
       cpu({compat::alloc_cpu, compat::free_cpu},
           settings.allocator.cpu_cache.value_or(CpuPool::kDefaultBound)),
       pinned(make_pinned_pool(cuda, events_of)),
-      storage(Storage::Arena::of(cpu), pinned ? Storage::Arena::of(*pinned) : Storage::Arena(),
-              cuda.torch ? cuda.torch->arena() : Storage::Arena()),
+      storage(Storage::Backend::of(cpu),
+              pinned ? Storage::Backend::of(*pinned) : Storage::Backend(),
+              cuda.torch ? cuda.torch->storage_backend() : Storage::Backend()),
       launch_contexts(affinity, storage,
                       [this](DeviceId device) { return torch_cuda().make_stream(device); }),
       torch_cuda_(cuda.torch.get()) {

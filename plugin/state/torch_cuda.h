@@ -35,12 +35,12 @@ class TorchCuda {
   virtual bool unless_capturing(DeviceId device, const std::function<void()>& action) = 0;
   virtual bool keep_with_graph(Stream stream, std::shared_ptr<void> owner) = 0;
 
-  virtual Storage::Arena arena() = 0;
+  virtual Storage::Backend storage_backend() = 0;
   /// None of these creates a context. The last two return nothing unless Keel has served the
   /// device.
   virtual std::size_t requested_bytes(DeviceId device) = 0;
   virtual std::optional<Statistics> statistics(DeviceId device) = 0;
-  virtual std::map<Tag, TagFigures> tag_stats(DeviceId device) = 0;
+  virtual std::map<Tag, TagStatistics> tag_stats(DeviceId device) = 0;
 
   /// SleepCoordinator describes these.
   virtual std::optional<std::string> sleep_blocker(Tag tag) = 0;

@@ -107,7 +107,7 @@ MemoryInfo CudaDriver::memory_info(DeviceId device) {
 }
 
 /// Some systems, such as WSL, report virtual memory and then refuse one of its calls.
-std::string CudaDriver::why_no_pages(DeviceId device, std::size_t addresses) {
+std::string CudaDriver::why_pages_unsupported(DeviceId device, std::size_t addresses) {
   rlimit limit{};
   if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur / kAddressLimitShare < addresses) {
     return concat("`ulimit -v` leaves no room for ", addresses >> 30U, " GiB of addresses");
@@ -245,7 +245,7 @@ bool CudaDriver::map(DeviceId device, Address start, std::size_t page_size,
     if (result != CUDA_SUCCESS) break;
     mapped += page_size;
   }
-  // This is the dear part, and a sixth cheaper for a run of pages than for each alone.
+  // This is the expensive part, and a sixth cheaper for a run of pages than for each alone.
   const CUmemAccessDesc access = full_access(device);
   if (result == CUDA_SUCCESS) result = cuda->cuMemSetAccess(start, mapped, &access, 1);
   if (result != CUDA_SUCCESS && mapped > 0)

@@ -48,7 +48,7 @@ bool SimulatedDriver::in_primary_context(DeviceId device) {
   return on(device, [](Gpu& gpu) { return !gpu.streams.in_green_context(); });
 }
 
-std::string SimulatedDriver::why_no_pages(DeviceId device, std::size_t /*addresses*/) {
+std::string SimulatedDriver::why_pages_unsupported(DeviceId device, std::size_t /*addresses*/) {
   open(device);
   return gpus_.refuses_pages;
 }

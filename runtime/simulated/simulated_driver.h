@@ -70,7 +70,7 @@ class SimulatedDriver : public Driver {
   void attach_thread(DeviceId device) override { open(device); }
   bool in_primary_context(DeviceId device) override;
   MemoryInfo memory_info(DeviceId device) override;
-  std::string why_no_pages(DeviceId device, std::size_t addresses) override;
+  std::string why_pages_unsupported(DeviceId device, std::size_t addresses) override;
   std::optional<Address> allocate_segment(DeviceId device, std::size_t size) override;
   void free_segment(DeviceId device, Address start) override;
   std::optional<Address> allocate_pinned(DeviceId device, std::size_t size) override;

@@ -20,7 +20,7 @@ TEST_P(DriverContract, DescribesItsDevicesAndRefusesOthers) {
   EXPECT_LE(memory.free, memory.total);
   EXPECT_EQ(properties.page_granularity, 2_MiB);
   EXPECT_GE(driver().cuda_version(), 12000);
-  EXPECT_EQ(driver().why_no_pages(0, 64 * round_up(memory.total, 2_MiB)), "");
+  EXPECT_EQ(driver().why_pages_unsupported(0, 64 * round_up(memory.total, 2_MiB)), "");
   EXPECT_THROW(driver().properties(driver().device_count()), Error);
 }
 

@@ -99,7 +99,7 @@ TEST_F(EventManagerTest, ARetiredOwnerThatBlocksDelaysNoRelease) {
                       entered.set_value();
                       dropped += comes_true(released) ? 1 : 100;
                     }),
-                    EventManager::kMostRetiredBytes + 1);
+                    EventManager::kMaxRetiredBytes + 1);
   background.reclaim_retired();
   gpu.finish(compute);
   ASSERT_TRUE(comes_true(entered));
@@ -113,7 +113,7 @@ TEST_F(EventManagerTest, ARetiredOwnerWaitsForAnIdleDevice) {
   const Address segment = gpu.allocate_segment(0, 1).value();
   gpu.launch(copy);
   background.retire(when_dropped([&] { gpu.free_segment(0, segment); }),
-                    EventManager::kMostRetiredBytes);
+                    EventManager::kMaxRetiredBytes);
   background.reclaim_retired();
   gpu.finish(copy);
   background.reclaim_retired();
@@ -130,7 +130,7 @@ TEST_F(EventManagerTest, TooMuchThatIsRetiredGoesUnaskedButOnlyAfterEveryStreams
                       gpu.free_segment(0, segment);
                       freed.set_value();
                     }),
-                    EventManager::kMostRetiredBytes + 1);
+                    EventManager::kMaxRetiredBytes + 1);
   background.reclaim_retired();
   EXPECT_EQ(background.queued_count(), 1) << "the event that follows all streams";
   gpu.finish(copy);
@@ -143,7 +143,7 @@ TEST_F(EventManagerTest, TooMuchThatIsRetiredGoesBesideAForeignCaptureToo) {
   EventManager background(gpu, 0, Log());
   gpu.launch(compute);
   background.retire(background.mark(compute), when_dropped([&] { freed.set_value(); }),
-                    EventManager::kMostRetiredBytes + 1);
+                    EventManager::kMaxRetiredBytes + 1);
   gpu.begin_capture(copy);
   background.reclaim_retired();
   gpu.finish(compute);

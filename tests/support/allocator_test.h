@@ -49,7 +49,7 @@ class AllocatorTest : public SimulatedTest {
 
   /// As PyTorch does it: the route comes first, and takes only what is allocated while capturing.
   void begin_capture(PoolId pool, Stream stream) {
-    allocator.begin_routing(
+    allocator.mem_pools().begin_routing(
         pool,
         [this](StreamId id) {
           return id != foreign.id && gpu.is_capturing({0, id});
@@ -59,27 +59,27 @@ class AllocatorTest : public SimulatedTest {
   }
   void end_capture(PoolId pool, Stream stream) {
     gpu.end_capture(stream);
-    allocator.end_routing(pool);
+    allocator.mem_pools().end_routing(pool);
     gpu.instantiate_graph();
   }
   /// As `use_mem_pool` does it.
   template <typename Action>
   auto in_pool(PoolId pool, Action action) {
-    allocator.begin_routing(
+    allocator.mem_pools().begin_routing(
         pool, [](StreamId) { return true; }, compute);
     const std::shared_ptr<void> end(nullptr, [&](void*) {
-      allocator.end_routing(pool);
-      allocator.release_pool(pool);
+      allocator.mem_pools().end_routing(pool);
+      allocator.mem_pools().release(pool);
     });
     return action();
   }
 
   bool share_memory(Range one, Range other) { return gpu.share_memory(0, one, other); }
   /// By the GPU's count, which the allocator's must match.
-  std::size_t held() {
+  std::size_t reserved() {
     const MemoryInfo memory = gpu.memory_info(0);
     const std::size_t bytes = memory.total - memory.free;
-    EXPECT_EQ(allocator.statistics().reserved_bytes.current(), bytes);
+    EXPECT_EQ(allocator.monitor().statistics().reserved_bytes.current(), bytes);
     return bytes;
   }
 

@@ -19,8 +19,8 @@ class GpuStorage {
   /// What a context's pool has and holds.
   Statistics statistics(Storage::Context context) {
     using Kind = Storage::Context::Kind;
-    if (context.kind == Kind::gpu) return allocator(context.stream.device).statistics();
-    return context.kind == Kind::cpu ? cpu_.statistics() : pinned_.figures().memory;
+    if (context.kind == Kind::gpu) return allocator(context.stream.device).monitor().statistics();
+    return context.kind == Kind::cpu ? cpu_.statistics() : pinned_.stats().memory;
   }
   Storage& storage() { return storage_; }
 
@@ -38,7 +38,7 @@ class GpuStorage {
     const std::lock_guard lock(mutex_);
     return gpus_.try_emplace(device, driver_, device, policy_).first->second;
   }
-  Storage::Arena gpu_arena() {
+  Storage::Backend gpu_arena() {
     return {[this](std::size_t size, Stream stream) {
               return reinterpret_cast<void*>(allocator(stream.device).allocate(size, stream));
             },
@@ -66,7 +66,7 @@ class GpuStorage {
                         return allocator(device).unless_capturing(action);
                       },
                       [this](DeviceId device) { return is_device_idle(driver_, device); }}};
-  Storage storage_{Storage::Arena::of(cpu_), Storage::Arena::of(pinned_), gpu_arena()};
+  Storage storage_{Storage::Backend::of(cpu_), Storage::Backend::of(pinned_), gpu_arena()};
 };
 
 }  // namespace keel

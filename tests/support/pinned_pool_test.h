@@ -42,7 +42,7 @@ class PinnedPoolTest : public AllocatorTest {
   }
   /// By the GPU's count, which the pool's must match.
   std::size_t pinned() {
-    EXPECT_EQ(pool.figures().memory.reserved_bytes.current(), gpu.pinned_bytes());
+    EXPECT_EQ(pool.stats().memory.reserved_bytes.current(), gpu.pinned_bytes());
     return gpu.pinned_bytes();
   }
 

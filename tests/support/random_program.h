@@ -75,7 +75,7 @@ class RandomProgram {
     } else if (choice < 968) {
       allocator_.empty_cache();
     } else if (choice < 972) {
-      allocator_.catch_up();
+      allocator_.monitor().process_events();
     } else if (is_alone_) {
       choice < 980 ? inject_failure() : work_on_graphs();
     }
@@ -133,7 +133,7 @@ class RandomProgram {
       choice == 0 ? abandon_capture() : end_capture();
     } else if (choice < 3) {
       const auto filter = [this](StreamId id) { return id == graph_stream().id && capturing_; };
-      allocator_.begin_routing(pool_, filter, graph_stream());
+      allocator_.mem_pools().begin_routing(pool_, filter, graph_stream());
       gpu_.begin_capture(graph_stream());
       capturing_ = true;
       ++graphs_;
@@ -149,9 +149,9 @@ class RandomProgram {
   void end_capture() {
     gpu_.end_capture(graph_stream());
     capturing_ = false;
-    allocator_.end_routing(pool_);
+    allocator_.mem_pools().end_routing(pool_);
     gpu_.instantiate_graph();
-    checkpoints_.push_back(allocator_.checkpoint(pool_));
+    checkpoints_.push_back(allocator_.mem_pools().checkpoint(pool_));
   }
 
   /// As PyTorch leaves a capture that fails: with its route in place, and never released.
@@ -160,12 +160,12 @@ class RandomProgram {
     capturing_ = false;
     --graphs_;
     gpu_.pass_time(std::chrono::minutes(1));
-    EXPECT_EQ(allocator_.pool_users(pool_), graphs_);
+    EXPECT_EQ(allocator_.mem_pools().use_count(pool_), graphs_);
     release_graphs();
   }
 
-  void restore(const DeviceAllocator::Checkpoint& checkpoint) {
-    const std::vector<Address> freed = allocator_.restore(checkpoint);
+  void restore(const PoolCheckpoint& checkpoint) {
+    const std::vector<Address> freed = allocator_.mem_pools().restore(checkpoint);
     for (const Address start : freed) gpu_.unclaim(0, start);
     EXPECT_EQ(std::erase_if(live_, [](const Block& block) { return block.in_pool; }), freed.size());
     for (const auto& block : checkpoint.blocks) {
@@ -177,7 +177,7 @@ class RandomProgram {
 
   /// The blocks of the old pool live on, and the next capture makes a new one.
   void release_graphs() {
-    for (; graphs_ > 0; --graphs_) allocator_.release_pool(pool_);
+    for (; graphs_ > 0; --graphs_) allocator_.mem_pools().release(pool_);
     for (Block& block : live_) block.in_pool = false;
     captured_.clear();
     checkpoints_.clear();
@@ -213,7 +213,7 @@ class RandomProgram {
   int graphs_ = 0;
   bool capturing_ = false;
   std::vector<Range> captured_;
-  std::vector<DeviceAllocator::Checkpoint> checkpoints_;
+  std::vector<PoolCheckpoint> checkpoints_;
   int restores_ = 0;
 };
 

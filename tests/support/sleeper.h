@@ -5,7 +5,7 @@
 #include <list>
 
 #include "allocator/device/device_allocator.h"
-#include "allocator/paged/dormitory.h"
+#include "allocator/sleep/sleep_controller.h"
 #include "runtime/simulated/simulated_driver.h"
 
 namespace keel {
@@ -58,7 +58,7 @@ class Sleeper {
     for (const Block* block : leaving) gpu_.unclaim(0, block->range.start);
     for (bool done = false; !done;) {
       try {
-        allocator_.sleep(tags, keep, resident);
+        allocator_.sleep_controller().sleep(tags, keep, resident);
         done = true;
       } catch (const DriverError&) {
         gpu_.cancel_injections();
@@ -69,11 +69,12 @@ class Sleeper {
     }
     for (Block* block : leaving) {
       block->asleep = true;
-      if (!keep && block->range.size >= Dormitory::kLeastDropped) block->value = std::byte{0};
+      if (!keep && block->range.size >= SleepController::kMinDroppedSize)
+        block->value = std::byte{0};
     }
   }
   void wake(const Tags& tags, bool release_host = false) {
-    allocator_.wake(tags, release_host);
+    allocator_.sleep_controller().wake(tags, release_host);
     for (Block& block : blocks_) {
       if (tags.contains(block.tag) && std::exchange(block.asleep, false)) claim(block);
     }

@@ -29,7 +29,7 @@ auto memory_stats() {
   const ProcessState& process = ProcessState::instance();
   // In a forked child, the locks of the pools that use CUDA may be held for ever.
   const bool has_cuda = services().pinned && process.cuda_is_usable();
-  const Statistics pinned = has_cuda ? services().pinned->figures().memory : Statistics();
+  const Statistics pinned = has_cuda ? services().pinned->stats().memory : Statistics();
   std::vector<decltype(device_record(0, {}))> devices;
   for (const DeviceId device : process.used_devices()) {
     if (const std::optional<Statistics> stats = services().torch_cuda().statistics(device)) {
@@ -45,7 +45,7 @@ std::string state_name(TagState state) {
   return state == TagState::saved ? "saved" : "dropped";
 }
 
-auto tag_record(Tag tag, const TagFigures& stats) {
+auto tag_record(Tag tag, const TagStatistics& stats) {
   return std::tuple{field<"tag">(tag),
                     field<"state">(state_name(stats.state)),
                     field<"allocated_bytes">(stats.allocated),
