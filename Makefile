@@ -20,6 +20,8 @@ need = @$(PYTHON) -c "import importlib.util as u, sys; \
   missing = ' '.join(names[-1] for names in wanted if not u.find_spec(names[0])); \
   sys.exit(f'Missing Python packages. Run: {sys.executable} -m pip install {missing}' \
            if missing else 0)" $(1)
+# PYTEST_FLAGS may leave one of pytest's two runs with no test, for which its status is 5.
+NONE_SELECTED = test $$? = 5 -a -n '$(firstword $(PYTEST_FLAGS))'
 CUDA_MAJOR = $(shell $(PYTHON) -c "import torch; print((torch.version.cuda or '13')[:2])")
 
 .PHONY: build demo test test-gpu bench soak lint sanitize venv clean
@@ -33,12 +35,13 @@ demo: build
 	$(RUN) examples/demo.py
 
 test: $(ENVIRONMENT)
-	$(call need,pytest hypothesis matplotlib numpy scipy expecttest transformers)
+	$(call need,pytest xdist=pytest-xdist hypothesis matplotlib numpy scipy expecttest transformers)
 	$(MAKE) build
 	cmake -S . -B build/cmake -DKEEL_TESTS=ON -DKEEL_BENCHMARKS=ON
 	cmake --build build/cmake --parallel $(JOBS)
 	ctest --test-dir build/cmake --output-on-failure --parallel $(JOBS) --progress
-	$(RUN) -m pytest $(PYTEST_FLAGS)
+	OMP_NUM_THREADS=1 $(RUN) -m pytest -n $(JOBS) --dist worksteal -m "not exclusive" $(PYTEST_FLAGS) || $(NONE_SELECTED)
+	OMP_NUM_THREADS=1 $(RUN) -m pytest -m exclusive $(PYTEST_FLAGS) || $(NONE_SELECTED)
 
 # The same, but a test that would skip fails.
 test-gpu: export REQUIRE_GPU := 1
@@ -68,6 +71,7 @@ lint: $(ENVIRONMENT)
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m mypy
+	$(PYTHON) .ci/check_includes.py
 	.ci/tidy build/cmake $(JOBS)
 
 # The layers that need no PyTorch, with the kernels in the emulator.

@@ -20,8 +20,8 @@ class Load(NamedTuple):
 
     threads: int = 1  # Each has its own stream and its own blocks.
     pairs: int = 10_000  # For each thread in each round.
-    least_bytes: int = 512  # Sizes are log-uniform.
-    most_bytes: int = 16 * MIB
+    min_bytes: int = 512  # Sizes are log-uniform.
+    max_bytes: int = 16 * MIB
     live_blocks: int = 64
     random_order: bool = False  # Free any block, and not the first 64 in turn.
     record_stream: bool = False  # Record each block on a second stream.
@@ -38,15 +38,15 @@ AGAINST_NATIVE = {
     for row, load in MIXED.items()
     for sizes, variant in (
         ("mixed", load),
-        ("1MiB", load._replace(least_bytes=MIB, most_bytes=MIB)),
-        ("8MiB", load._replace(least_bytes=8 * MIB, most_bytes=8 * MIB)),
+        ("1MiB", load._replace(min_bytes=MIB, max_bytes=MIB)),
+        ("8MiB", load._replace(min_bytes=8 * MIB, max_bytes=8 * MIB)),
     )
 }
 # Which of the live blocks are replaced: 64 in turn, or any, whose record is then not in the cache.
 ORDERS = ("64", "any")
 MANY_BLOCKS = {
     f"{order} of {count:,}": Load(
-        pairs=30_000, most_bytes=64 * 1024, live_blocks=count, random_order=order == "any"
+        pairs=30_000, max_bytes=64 * 1024, live_blocks=count, random_order=order == "any"
     )
     for order in ORDERS
     for count in (10_000, 100_000)

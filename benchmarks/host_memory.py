@@ -69,7 +69,7 @@ def main() -> None:
     speed = stock[time_row] / keel[time_row]
     targets.check(f"at least {SPEED_TARGET} x as fast", speed >= SPEED_TARGET, f"{speed:.2f} x")
     if "MiB pinned for 300" in keel:
-        targets.check_held(int(keel["MiB pinned for 300"] * MIB), 300 * MIB, 1.1)
+        targets.check_footprint(int(keel["MiB pinned for 300"] * MIB), 300 * MIB, 1.1)
     targets.finish(failures=0)
 
 

@@ -19,7 +19,7 @@ MODULES = {
     "convnext": "workloads.convnext_training",
     "bert": "workloads.bert_serving",
 }
-MOST_HELD_OVER_PEAK = {"llama": 1.10, "convnext": 1.10}
+MAX_FOOTPRINT_OVER_PEAK = {"llama": 1.10, "convnext": 1.10}
 
 
 class Run(NamedTuple):
@@ -28,7 +28,7 @@ class Run(NamedTuple):
     timed_seconds: list[float]
     peak: int
     reserved: int
-    held: int
+    footprint: int
     streams_busy: float | None
 
     @property
@@ -49,8 +49,8 @@ def measure(module: str, passes: int) -> Run:
         torch.cuda.synchronize()
         times.append(time.perf_counter() - began)
 
-    # Held is what the driver gets back from the allocator, which leaves out the libraries' code,
-    # plus the allocator's own count of what it gave back earlier or still keeps.
+    # The footprint is what the driver gets back from the allocator, which leaves out the libraries'
+    # code, plus the allocator's own count of what it gave back earlier or still keeps.
     stats, (free_at_end, _) = torch.cuda.memory_stats(), torch.cuda.mem_get_info()
     streams_busy = getattr(workload, "streams_busy", None)
     del workload
@@ -60,20 +60,21 @@ def measure(module: str, passes: int) -> Run:
     returned = torch.cuda.mem_get_info()[0] - free_at_end
     peak, reserved = stats["requested_bytes.all.peak"], stats["reserved_bytes.all.peak"]
     unseen = reserved - stats["reserved_bytes.all.current"] + torch.cuda.memory_reserved()
-    held = max(returned + unseen, reserved)
-    return Run(results, times[0], times[1:], peak, reserved, held, streams_busy)
+    footprint = max(returned + unseen, reserved)
+    return Run(results, times[0], times[1:], peak, reserved, footprint, streams_busy)
 
 
 def print_table(row: str, runs: dict[str, Run]) -> None:
     print(
-        f"\n{row:22}{'peak MiB':>9}{'reserved':>10}{'held':>8}{'/ peak':>8}"
+        f"\n{row:22}{'peak MiB':>9}{'reserved':>10}{'footprint':>11}{'/ peak':>8}"
         f"{'first s':>9}{'median s':>10}{'spread':>8}"
     )
     for name, run in runs.items():
         spread = (max(run.timed_seconds) - min(run.timed_seconds)) / run.seconds
         print(
-            f"  {name:20}{run.peak / MIB:9.0f}{run.reserved / MIB:10.0f}{run.held / MIB:8.0f}"
-            f"{run.held / run.peak:8.3f}{run.first_seconds:9.2f}{run.seconds:10.3f}{spread:8.1%}"
+            f"  {name:20}{run.peak / MIB:9.0f}{run.reserved / MIB:10.0f}{run.footprint / MIB:11.0f}"
+            f"{run.footprint / run.peak:8.3f}{run.first_seconds:9.2f}{run.seconds:10.3f}"
+            f"{spread:8.1%}"
             + ("" if run.streams_busy is None else f"   {run.streams_busy:.1f} streams busy")
         )
 
@@ -87,12 +88,16 @@ def check(targets: Targets, row: str, runs: dict[str, Run]) -> None:
         share = keel.seconds / native.seconds
         targets.check("time within 1% of native or better", share <= 1.01, f"{share:.4f}")
     if rival := runs.get("expandable_segments"):
-        found = f"{keel.held / MIB:.0f} against {rival.held / MIB:.0f} MiB"
-        targets.check("held no more than under expandable_segments", keel.held <= rival.held, found)
+        found = f"{keel.footprint / MIB:.0f} against {rival.footprint / MIB:.0f} MiB"
+        targets.check(
+            "a footprint no larger than under expandable_segments",
+            keel.footprint <= rival.footprint,
+            found,
+        )
     if keel.streams_busy is not None:
         targets.check("the streams overlap", keel.streams_busy >= 2, f"{keel.streams_busy:.1f}")
-    if row in MOST_HELD_OVER_PEAK:
-        targets.check_held(keel.held, keel.peak, MOST_HELD_OVER_PEAK[row])
+    if row in MAX_FOOTPRINT_OVER_PEAK:
+        targets.check_footprint(keel.footprint, keel.peak, MAX_FOOTPRINT_OVER_PEAK[row])
 
 
 def main() -> None:
@@ -104,7 +109,7 @@ def main() -> None:
     allocators = Allocators(arguments.only, [MODULES[row] for row in arguments.rows])
     targets = Targets()
 
-    print("Reserved is the allocator's count and held the driver's, without the libraries' code.")
+    print("Reserved is the allocator's count. The footprint is the driver's, less libraries' code.")
     for row in arguments.rows:
         runs = allocators.run(partial(measure, MODULES[row], arguments.passes))
         print_table(row, runs)

@@ -1,4 +1,4 @@
-"""Check what is held, and what is asked of the driver, under patterns that strain an allocator."""
+"""Check the memory footprint and the driver calls under patterns that strain an allocator."""
 
 import argparse
 import resource
@@ -25,12 +25,12 @@ MAPPING_GROWTH, HOST_GROWTH_MIB = 1.25, 8
 
 def peak_and_held(pattern: Callable[[], Iterator[None]]) -> tuple[int, int]:
     free_at_start, _ = torch.cuda.mem_get_info()
-    least_free = min(torch.cuda.mem_get_info()[0] for _ in pattern())
+    min_free = min(torch.cuda.mem_get_info()[0] for _ in pattern())
     stats = torch.cuda.memory_stats()
     # cudaMallocAsync does not count requested bytes.
     peak = stats["requested_bytes.all.peak"] or stats["allocated_bytes.all.peak"]
     # The allocator's own count covers what it gave back within a step.
-    return peak, max(free_at_start - least_free, stats["reserved_bytes.all.peak"])
+    return peak, max(free_at_start - min_free, stats["reserved_bytes.all.peak"])
 
 
 def mappings_and_host_memory() -> dict[int, tuple[int, int]]:
@@ -49,14 +49,14 @@ def driver_calls_by_step() -> list[list[int]]:
     return [[stats[key] for key in DRIVER_CALLS] for stats in readings]
 
 
-def check_held(allocators: Allocators, targets: Targets, row: str) -> None:
-    print(f"\n{row:22}{'peak MiB':>9}{'held MiB':>10}{'/ peak':>8}")
+def check_footprint(allocators: Allocators, targets: Targets, row: str) -> None:
+    print(f"\n{row:22}{'peak MiB':>9}{'footprint':>10}{'/ peak':>8}")
     results = allocators.run(partial(peak_and_held, HELD_PATTERNS[row]))
-    for name, (peak, held) in results.items():
-        print(f"  {name:20}{peak / MIB:9.0f}{held / MIB:10.0f}{held / peak:8.3f}")
+    for name, (peak, footprint) in results.items():
+        print(f"  {name:20}{peak / MIB:9.0f}{footprint / MIB:10.0f}{footprint / peak:8.3f}")
     if "keel" in results:
-        peak, held = results["keel"]
-        targets.check_held(held, peak, 1.10, 64)
+        peak, footprint = results["keel"]
+        targets.check_footprint(footprint, peak, 1.10, 64)
 
 
 def check_requests(allocators: Allocators, targets: Targets) -> None:
@@ -70,16 +70,16 @@ def check_requests(allocators: Allocators, targets: Targets) -> None:
     # The highest readings are compared, since mappings may be dropped in batches.
     early = [reading for count, reading in readings.items() if count <= 2500]
     early_mappings, early_host = map(max, zip(*early, strict=True))
-    most_mappings, most_host = map(max, zip(*readings.values(), strict=True))
+    max_mappings, max_host = map(max, zip(*readings.values(), strict=True))
     targets.check(
         f"aliases stay bounded (at most {MAPPING_GROWTH} x the most of the first half)",
-        most_mappings <= MAPPING_GROWTH * early_mappings,
-        f"{most_mappings} against {early_mappings}",
+        max_mappings <= MAPPING_GROWTH * early_mappings,
+        f"{max_mappings} against {early_mappings}",
     )
     targets.check(
         f"host memory stays bounded (at most {HOST_GROWTH_MIB} MiB over the first half)",
-        most_host - early_host <= HOST_GROWTH_MIB * MIB,
-        f"{(most_host - early_host) / MIB:.1f} MiB",
+        max_host - early_host <= HOST_GROWTH_MIB * MIB,
+        f"{(max_host - early_host) / MIB:.1f} MiB",
     )
 
 
@@ -104,14 +104,14 @@ def main() -> None:
     arguments = parser.parse_args()
     allocators, targets = Allocators(arguments.only), Targets()
 
-    print("Held is the fall in the driver's free figure, or the most reserved if that is more.")
+    print("The footprint is the fall in free memory, or the most reserved if that is more.")
     for row in arguments.rows:
         if row == "requests":
             check_requests(allocators, targets)
         elif row == "training":
             check_training(allocators, targets)
         else:
-            check_held(allocators, targets, row)
+            check_footprint(allocators, targets, row)
     targets.finish(allocators.failures)
 
 

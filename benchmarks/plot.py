@@ -54,13 +54,20 @@ def main() -> None:
     parser.add_argument("output", nargs="?", type=Path, default=DOCS / "benchmarks.svg")
     output = parser.parse_args().output
     found = list(tables((DOCS / "benchmarks.md").read_text(encoding="utf-8")))
-    held = next(table for table in found if "Peak MiB" in table.get("Graph network", {}))
-    times = {name: row for table in found for name, row in table.items() if "Floor" in row}
+    footprints = next(table for table in found if "Peak MiB" in table.get("Graph network", {}))
+    times = {name: row for table in found for name, row in table.items() if "Roofline" in row}
 
     figure = Figure(figsize=(11, 4.6), layout="constrained")
     allocators = "PyTorch's", "expandable_segments", "cudaMallocAsync", "Keel"
-    ratios = {name: [round(float(row[name]), 2) for row in held.values()] for name in allocators}
-    draw(figure.add_subplot(1, 2, 1), "Memory held over the peak in use", list(held), ratios)
+    ratios = {
+        name: [round(float(row[name]), 2) for row in footprints.values()] for name in allocators
+    }
+    draw(
+        figure.add_subplot(1, 2, 1),
+        "Memory footprint over the peak in use",
+        list(footprints),
+        ratios,
+    )
     rows = [times[name] for name in OPERATORS]
     microseconds = {
         "PyTorch": [float(row.get("torch.fft") or row["PyTorch"]) for row in rows],

@@ -22,7 +22,7 @@ RIVAL = "cudaMallocAsync"
 
 class Pass(NamedTuple):
     milliseconds: float
-    held: int
+    footprint: int
     device_waits: int
     device_allocs: int
     device_frees: int
@@ -55,10 +55,10 @@ def roomy_pass(trace: Trace) -> Pass:
     assert timed is not None
     torch.cuda.synchronize()
     torch.cuda.empty_cache()
-    least_free = c_int64()
+    min_free = c_int64()
     events = trace.events, trace.event_count, trace.block_count
-    native_library.call("watch_replay", *events, byref(least_free))
-    return timed._replace(held=max(timed.held, free_at_start - least_free.value))
+    native_library.call("watch_replay", *events, byref(min_free))
+    return timed._replace(footprint=max(timed.footprint, free_at_start - min_free.value))
 
 
 def repeat(
@@ -78,7 +78,8 @@ def repeat(
 
 
 def print_row(name: str, peak: int, roomy: Pass, tight: Pass | None) -> None:
-    row = f"  {name:20}{roomy.held / MIB:9.0f}{roomy.held / peak:8.3f}{roomy.milliseconds:10.1f}"
+    row = f"  {name:20}{roomy.footprint / MIB:9.0f}{roomy.footprint / peak:8.3f}"
+    row += f"{roomy.milliseconds:10.1f}"
     if tight is None:
         row += "  did not finish"
     else:
@@ -90,7 +91,7 @@ def print_row(name: str, peak: int, roomy: Pass, tight: Pass | None) -> None:
 
 def compare(allocators: Allocators, targets: Targets, trace: Trace, repeats: int) -> None:
     print(f"\n{trace.name}: peak {trace.peak / MIB:.0f} MiB, streams {trace.stream_count}")
-    print(f"{'held MiB':>31}{'/ peak':>8}{'roomy ms':>10}{'tight ms':>10}{'waits':>7}")
+    print(f"{'footprint':>31}{'/ peak':>8}{'roomy ms':>10}{'tight ms':>10}{'waits':>7}")
     room = int(FACTOR * trace.peak) + EXTRA_MIB * MIB
     roomy, tight = allocators.run(partial(roomy_pass, trace)), {}
     for name in roomy:
@@ -99,8 +100,8 @@ def compare(allocators: Allocators, targets: Targets, trace: Trace, repeats: int
     if "keel" not in roomy:
         return
 
-    targets.check_held(roomy["keel"].held, trace.peak, FACTOR, EXTRA_MIB)
-    error = trace.predicted / roomy["keel"].held - 1
+    targets.check_footprint(roomy["keel"].footprint, trace.peak, FACTOR, EXTRA_MIB)
+    error = trace.predicted / roomy["keel"].footprint - 1
     found = f"{trace.predicted / MIB:.0f} MiB, {error:+.2%}"
     targets.check("the prediction without a GPU is within 1%", abs(error) <= 0.01, found)
     keel = tight["keel"]
@@ -136,7 +137,7 @@ def main() -> None:
 
     allocators, targets = Allocators(arguments.only), Targets()
     native_library.require()
-    print(f"Held is by the driver's figure. Tight leaves {FACTOR} x peak + {EXTRA_MIB} MiB free.")
+    print(f"The footprint is the driver's. Tight leaves {FACTOR} x peak + {EXTRA_MIB} MiB free.")
     for trace in traces:
         compare(allocators, targets, trace, arguments.repeats)
     targets.finish(allocators.failures)

@@ -54,10 +54,12 @@ class Targets:
         self._missed += not met
         print(f"  {'met' if met else 'MISSED':6} {target}{': ' if found else ''}{found}")
 
-    def check_held(self, held: int, peak: int, factor: float, extra_mib: int = 0) -> None:
+    def check_footprint(self, footprint: int, peak: int, factor: float, extra_mib: int = 0) -> None:
         limit = factor * peak + extra_mib * MIB
-        target = f"held at most {factor:.2f} x peak" + (f" + {extra_mib} MiB" if extra_mib else "")
-        self.check(target, held <= limit, f"{held / MIB:.0f} of {limit / MIB:.0f} MiB")
+        target = f"footprint at most {factor:.2f} x peak" + (
+            f" + {extra_mib} MiB" if extra_mib else ""
+        )
+        self.check(target, footprint <= limit, f"{footprint / MIB:.0f} of {limit / MIB:.0f} MiB")
 
     def finish(self, failures: int) -> None:
         if self._missed or failures:

@@ -24,7 +24,7 @@ def main() -> None:
     require_gpu()
     sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
     torch.manual_seed(0)
-    for name, (batch, most_difference) in EXAMPLES.items():
+    for name, (batch, max_difference) in EXAMPLES.items():
         comparison = import_module(name).compare(batch)
         difference = comparison.difference()
         steps = comparison.keel, comparison.stock
@@ -34,7 +34,7 @@ def main() -> None:
             f"{name}: {time:.0f} µs against {stock_time:.0f}; "
             f"{extra:.0f} MiB against {stock_extra:.0f}"
         )
-        targets.check("the same results", difference < most_difference, f"{difference:.1e}")
+        targets.check("the same results", difference < max_difference, f"{difference:.1e}")
     distance = import_module("whisper_log_mel").distance_from_transformers()
     targets.check(
         "Whisper's features are those of transformers", distance < 1e-4, f"{distance:.1e}"

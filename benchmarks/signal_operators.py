@@ -32,22 +32,22 @@ def measure(row: Row, rate: float, targets: Targets) -> None:
     pairs = zip(results, stock(), strict=True)
     error = float(torch.stack([(got - want).norm() / want.norm() for got, want in pairs]).max())
     output = sum(result.nbytes for result in results)
-    floor = (sum(tensor.nbytes for tensor in inputs) + output) / rate
+    roofline = (sum(tensor.nbytes for tensor in inputs) + output) / rate
     stock_time, time = microseconds(stock), microseconds(keel)
     stock_extra, extra = peak_extra_bytes(stock), peak_extra_bytes(keel)
 
     print(
-        f"{row.name}: {time:.0f} µs against {stock_time:.0f}, with a floor of {floor:.0f}; "
+        f"{row.name}: {time:.0f} µs against {stock_time:.0f}, with a roofline of {roofline:.0f}; "
         f"{extra / MIB:.0f} MiB against {stock_extra / MIB:.0f}"
     )
-    most_error = max(2e-6, torch.finfo(results[0].dtype).eps)
-    targets.check("the same result", error < most_error, f"{error:.1e}")
-    if row.least_speed:
+    max_error = max(2e-6, torch.finfo(results[0].dtype).eps)
+    targets.check("the same result", error < max_error, f"{error:.1e}")
+    if row.min_speed:
         speed = stock_time / time
-        targets.check(f"speed at least {row.least_speed}", speed >= row.least_speed, f"{speed:.2f}")
+        targets.check(f"speed at least {row.min_speed}", speed >= row.min_speed, f"{speed:.2f}")
     for name, figure, most in (
-        ("floors", time / floor, row.most_floors),
-        ("memory over the output", extra / output, row.most_outputs),
+        ("time over the roofline", time / roofline, row.max_over_roofline),
+        ("memory over the output", extra / output, row.max_outputs),
         ("memory over torch's", extra / stock_extra, 0.5 if row.backward else None),
     ):
         if most:

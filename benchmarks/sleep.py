@@ -68,12 +68,17 @@ def main() -> None:
 
     before = checksums()
     torch.cuda.empty_cache()
-    held, (free, _) = memory.stats()["tags"]["model"]["reserved_bytes"], torch.cuda.mem_get_info()
+    reserved, (free, _) = (
+        memory.stats()["tags"]["model"]["reserved_bytes"],
+        torch.cuda.mem_get_info(),
+    )
     first = seconds(partial(memory.sleep, "model"))
     returned = torch.cuda.mem_get_info()[0] - free
     memory.wake()
-    print(f"{len(tensors)} tensors on {held / MIB:.0f} MiB. A first sleep takes {first:.2f} s.")
-    targets.check("98% returns to the driver", returned >= 0.98 * held, f"{returned / held:.1%}")
+    print(f"{len(tensors)} tensors on {reserved / MIB:.0f} MiB. A first sleep takes {first:.2f} s.")
+    targets.check(
+        "98% returns to the driver", returned >= 0.98 * reserved, f"{returned / reserved:.1%}"
+    )
 
     for name, taken, rate in zip(("saving", "restoring"), cycles(keep=True), rates, strict=True):
         share = SIZE / taken / rate

@@ -47,7 +47,7 @@ def main() -> None:
             f"{tight['step'] / roomy['step']:.1f} x"
         )
         targets.check("the same losses", tight["losses"] == roomy["losses"])
-        targets.check("held within the limit", tight["peak_reserved_bytes"] <= limit)
+        targets.check("reserved within the limit", tight["peak_reserved_bytes"] <= limit)
     targets.finish(failures=0)
 
 

@@ -66,7 +66,7 @@ def gradient(targets: Targets) -> None:
             print(f"  With the gradient of w too, which is PyTorch's work: {found}")
         else:
             targets.check(
-                "irfft(rfft(x) * w) and back at least 2 x torch", theirs >= 2 * ours, found
+                "irfft(rfft(x) * w) + backward at least 2 x torch", theirs >= 2 * ours, found
             )
 
 

@@ -18,7 +18,7 @@ class Result:
     """Times are in µs."""
 
     row: Row
-    floor: float
+    roofline: float
     torch: float
     cupy: float | None
     keel: float
@@ -79,7 +79,7 @@ def measure(row: Row, rate: float) -> Result:
         inverse = microseconds(partial(getattr(fft, "i" + row.function), result, **row.options))
     return Result(
         row,
-        floor=(data.nbytes + result.nbytes) / rate,
+        roofline=(data.nbytes + result.nbytes) / rate,
         torch=microseconds(partial(by_torch, row, data)),
         cupy=time_cupy(row, data),
         keel=microseconds(partial(function, data, **row.options)),
@@ -92,10 +92,11 @@ def measure(row: Row, rate: float) -> Result:
 
 
 def show(result: Result) -> None:
-    times = result.floor, result.torch, result.cupy, result.keel, result.override, result.inverse
+    times = result.roofline, result.torch, result.cupy, result.keel, result.override, result.inverse
     print(
         f"{result.row.name:32}{''.join(f'{time:9.0f}' if time else ' ' * 9 for time in times)}"
-        f"{result.passes:7}{result.speed:7.2f}{result.keel / result.floor:7.2f}{result.error:7.2f}"
+        f"{result.passes:7}{result.speed:7.2f}{result.keel / result.roofline:7.2f}"
+        f"{result.error:7.2f}"
     )
 
 
@@ -113,9 +114,9 @@ def judge(results: list[Result], targets: Targets) -> None:
     check_each(
         targets, "time over the faster peer's", {n: 1 / r.speed for n, r in by_name}, 1 / 0.95
     )
-    for most in sorted({result.row.most_floors for result in results if result.row.most_floors}):
-        floors = {n: r.keel / r.floor for n, r in by_name if r.row.most_floors == most}
-        check_each(targets, "floors", floors, most)
+    for most in sorted({r.row.max_over_roofline for r in results if r.row.max_over_roofline}):
+        ratios = {n: r.keel / r.roofline for n, r in by_name if r.row.max_over_roofline == most}
+        check_each(targets, "time over the roofline", ratios, most)
     inverses = {n: r.inverse / r.keel for n, r in by_name if r.inverse}
     check_each(targets, "inverse over forward", inverses, 1.1)
     check_each(targets, "error over torch's", {n: r.error for n, r in by_name}, 2)
@@ -137,11 +138,11 @@ def main() -> None:
     targets = Targets()
     require_gpu()
     rate = copy_rate()
-    print(f"Times in µs. The floor is a device copy's, at {rate / 1e6:.2f} TB/s.")
+    print(f"Times in µs. The roofline is a device copy's, at {rate / 1e6:.2f} TB/s.")
     times = "".join(
-        f"{name:>9}" for name in ("floor", "torch", "CuPy", "Keel", "override", "inverse")
+        f"{name:>9}" for name in ("roofline", "torch", "CuPy", "Keel", "override", "inverse")
     )
-    print(f"{'':32}{times} passes  speed floors  error")
+    print(f"{'':32}{times} passes  speed / roof  error")
     results = []
     for row in rows:
         results.append(measure(row, rate))

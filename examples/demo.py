@@ -25,11 +25,11 @@ def describe(run: Run) -> Column:
     }
 
 
-def describe_memory(peak: int, held: int) -> Column:
+def describe_memory(peak: int, reserved: int) -> Column:
     return {
         "peak memory in use": f"{peak / MIB:.0f} MiB",
-        "memory held": f"{held / MIB:.0f} MiB",
-        "held over peak": f"{held / peak:.2f}",
+        "memory reserved": f"{reserved / MIB:.0f} MiB",
+        "reserved over peak": f"{reserved / peak:.2f}",
     }
 
 
@@ -97,8 +97,8 @@ def compare_without_gpu() -> None:
     ) as profile:
         train(fft, "cpu", **size)
     events = trace.from_entries(record_allocations(profile), segments=[])
-    held = simulation.simulate(events, strategies=["paged"])["paged"].reserved_bytes
-    print_table(stock, keel | describe_memory(events.peak, held))
+    reserved = simulation.simulate(events, strategies=["paged"])["paged"].reserved_bytes
+    print_table(stock, keel | describe_memory(events.peak, reserved))
     print(
         f"\nThe memory rows are simulated: the run's {len(events)} allocations and frees went"
         "\nthrough Keel's allocator on a simulated GPU."

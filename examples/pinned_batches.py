@@ -28,4 +28,4 @@ for batch in DataLoader(Clips(), batch_size=None, pin_memory=True):
 
 stats = torch.cuda.host_memory_stats()
 print(f"{total.item():.0f} batches went through {stats['num_host_alloc']} pinned buffers,")
-print(f"which held at most {stats['allocated_bytes.peak'] / 2**20:.0f} MiB.")
+print(f"which reserved at most {stats['allocated_bytes.peak'] / 2**20:.0f} MiB.")

@@ -28,4 +28,4 @@ for batch in (3000, 9000, 5000, 12000, 7000, 14000):
 torch.cuda.memory._dump_snapshot(path)
 
 stats = torch.cuda.memory_stats()
-print(f"peak {stats['requested_bytes.all.peak']}, held {stats['reserved_bytes.all.peak']}")
+print(f"peak {stats['requested_bytes.all.peak']}, reserved {stats['reserved_bytes.all.peak']}")

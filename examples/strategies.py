@@ -13,7 +13,7 @@ if not torch.cuda.is_available():
     sys.exit("This example needs a GPU.")
 
 print("strategy:", torch_keel.status()["allocator"])
-print(f"{'requested':>12}{'rounded':>12}{'held':>12}{'after free':>12}")
+print(f"{'requested':>12}{'rounded':>12}{'reserved':>12}{'after free':>12}")
 for size in (32, 10_000, 2**21 + 1, 300 * 2**20):
     tensor = torch.empty(size, dtype=torch.uint8, device="cuda")
     row = [

@@ -18,8 +18,8 @@ namespace {
 struct Load {
   int64_t threads;
   int64_t pairs;
-  int64_t least_bytes;
-  int64_t most_bytes;
+  int64_t min_bytes;
+  int64_t max_bytes;
   int64_t live_blocks;
   int64_t random_order;
   int64_t record_stream;
@@ -37,8 +37,8 @@ struct Step {
 /// The steps that fill the slots, and then those of every round. No round repeats another.
 std::vector<Step> draw_steps(const Load& load, int64_t rounds, int64_t seed) {
   std::mt19937_64 random(seed);
-  std::uniform_real_distribution<double> exponent(std::log2(load.least_bytes),
-                                                  std::log2(load.most_bytes));
+  std::uniform_real_distribution<double> exponent(std::log2(load.min_bytes),
+                                                  std::log2(load.max_bytes));
   std::uniform_int_distribution<int64_t> any_slot(0, load.live_blocks - 1);
   std::vector<Step> steps;
   for (int64_t index = 0; index < load.live_blocks + rounds * load.pairs + kLookAhead; ++index) {

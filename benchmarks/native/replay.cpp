@@ -57,7 +57,7 @@ BENCH_ENTRY bench_time_replay(const Event* events, int64_t count, int64_t block_
 
 /// Gives the least that the driver's free figure falls to.
 BENCH_ENTRY bench_watch_replay(const Event* events, int64_t count, int64_t block_count,
-                               int64_t* least_free) {
+                               int64_t* min_free) {
   return error_of([&] {
     std::vector<c10::DataPtr> blocks(block_count);
     int64_t least = free_bytes();
@@ -71,7 +71,7 @@ BENCH_ENTRY bench_watch_replay(const Event* events, int64_t count, int64_t block
       }
       return block;
     });
-    *least_free = std::min(least, free_bytes());
+    *min_free = std::min(least, free_bytes());
   });
 }
 

@@ -20,8 +20,8 @@ from torch_keel import events, fft, signal
 _LENGTHS = (64, 96, 127, 256, 400, 1000, 1009, 1024, 4096, 4099, 6000, 16384, 65536, 65537)
 
 
-def _filled(random: Random, device: torch.device, most_bits: int) -> tuple[Tensor, int]:
-    value, count = random.getrandbits(31), int(2 ** random.uniform(4, most_bits))
+def _filled(random: Random, device: torch.device, max_bits: int) -> tuple[Tensor, int]:
+    value, count = random.getrandbits(31), int(2 ** random.uniform(4, max_bits))
     return torch.full((count,), value, dtype=torch.int32, device=device), value
 
 
@@ -133,10 +133,10 @@ def replay_a_graph(device: torch.device, random: Random) -> None:
 def run_out(device: torch.device, random: Random) -> None:
     """Fills the limit, so that other threads' requests fail too, and then leaves them in peace."""
     ballast = []
-    for most_bits in (28, 24, 20):
+    for max_bits in (28, 24, 20):
         with suppress(torch.OutOfMemoryError):
             while True:
-                ballast.append(_filled(random, device, most_bits))
+                ballast.append(_filled(random, device, max_bits))
     time.sleep(0.02)
     while ballast:
         _check(*ballast.pop())

@@ -18,9 +18,9 @@ class Row:
     make_inputs: Callable[[], Sequence[Tensor]]
     stock: Function
     keel: Function
-    least_speed: float | None = None
-    most_outputs: float | None = None  # Of extra memory.
-    most_floors: float | None = None
+    min_speed: float | None = None
+    max_outputs: float | None = None  # Of extra memory.
+    max_over_roofline: float | None = None
     backward: bool = False  # With it, the memory may be half of torch's.
 
 
@@ -45,7 +45,7 @@ def short_time_rows(batch: int, samples: int, n_fft: int, hop: int) -> list[Row]
         Row(f"stft {name}", signals, stft, framed(signal.stft, return_complex=True), 3, 1.1),
         Row(f"istft {name}", spectra, framed(torch.istft), framed(signal.istft), 5, 1.5),
         Row(f"spectrogram {name}", signals, power, spectrogram, 6, 1.1),
-        Row(f"spectrogram {name} and back", signals, power, spectrogram, 3, backward=True),
+        Row(f"spectrogram {name} + backward", signals, power, spectrogram, 3, backward=True),
     ]
 
 
@@ -69,10 +69,10 @@ def convolution_row(
         return data, torch.randn(768, length, device="cuda", requires_grad=backward)
 
     name = f"fftconv {batch} x 768 x {length}"
-    name += " and back" if backward else " bfloat16" if dtype == torch.bfloat16 else ""
-    most_outputs = 1.5 if length <= 8192 and not backward else None
+    name += " + backward" if backward else " bfloat16" if dtype == torch.bfloat16 else ""
+    max_outputs = 1.5 if length <= 8192 and not backward else None
     causal = partial(signal.fftconv, mode="causal")
-    return Row(name, operands, stock_convolution, causal, speed, most_outputs, backward=backward)
+    return Row(name, operands, stock_convolution, causal, speed, max_outputs, backward=backward)
 
 
 def stock_dct(data: Tensor) -> Tensor:
@@ -88,10 +88,7 @@ TABLE = [
     *short_time_rows(64, 220_500, 1024, 256),
     *short_time_rows(32, 441_000, 4096, 1024),
     # A vocoder's short frames, which have no target but to be no slower.
-    *(
-        replace(row, least_speed=1, most_outputs=None)
-        for row in short_time_rows(64, 220_500, 16, 4)
-    ),
+    *(replace(row, min_speed=1, max_outputs=None) for row in short_time_rows(64, 220_500, 16, 4)),
     convolution_row(64, 256, 5),
     convolution_row(64, 1024, 5),
     convolution_row(16, 4096, 4),
@@ -104,7 +101,7 @@ TABLE = [
         lambda: [torch.randn(2**16, 1024, device="cuda")],
         stock_dct,
         fft.dct,
-        most_outputs=1,
-        most_floors=1.3,
+        max_outputs=1,
+        max_over_roofline=1.3,
     ),
 ]

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# The most time that each class of transform may take, in floors.
+# The most time that each class of transform may take, as a multiple of the roofline.
 ROWS, MIDDLE, SMALL_PLANES, PLANES, VOLUMES = 1.25, 1.7, 1.6, 2.6, 3.7
 
 
@@ -17,7 +17,7 @@ class Row:
     function: str
     shape: tuple[int, ...]
     dtype: torch.dtype
-    most_floors: float | None
+    max_over_roofline: float | None
     options: dict[str, Any] = field(default_factory=dict)
     note: str = ""
 
@@ -37,12 +37,12 @@ class Row:
         return spectrum.contiguous()
 
 
-def _complex(function: str, n: int, most_floors: float | None = None) -> Row:
-    return Row(function, (2**25 // n, n), torch.complex64, most_floors)
+def _complex(function: str, n: int, max_over_roofline: float | None = None) -> Row:
+    return Row(function, (2**25 // n, n), torch.complex64, max_over_roofline)
 
 
-def _real(suffix: str, shape: tuple[int, ...], most_floors: float | None) -> list[Row]:
-    return [Row(f"{way}rfft{suffix}", shape, torch.float32, most_floors) for way in ("", "i")]
+def _real(suffix: str, shape: tuple[int, ...], max_over_roofline: float | None) -> list[Row]:
+    return [Row(f"{way}rfft{suffix}", shape, torch.float32, max_over_roofline) for way in ("", "i")]
 
 
 _CHANNELS_LAST = {"dim": (1, 2), "norm": "ortho"}

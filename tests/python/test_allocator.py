@@ -17,6 +17,7 @@ def report():
 
 
 @gpu
+@pytest.mark.exclusive
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_scenario(report, name):
     assert not complaints(report.output_of_passed(name))
@@ -94,7 +95,7 @@ torch.empty(1 << 20, device="cuda").record_stream(side)
 
 
 @gpu
-def test_llama_trains_to_the_same_losses_and_strands_little():
+def test_llama_trains_to_the_same_losses_and_fragments_little():
     command = (ROOT / "benchmarks/workloads/llama_finetune.py", "--layers=2", "--steps=10")
     native = json.loads(run_python(*command).stdout)
     keel = json.loads(run_python(*command, KEEL_ALLOCATOR="paged").stdout)

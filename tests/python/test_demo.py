@@ -18,14 +18,14 @@ def run_demo(**variables):
 
 def test_without_a_gpu_it_trains_and_says_what_it_left_out():
     output, table = run_demo(CUDA_VISIBLE_DEVICES="")
-    assert float(table["held over peak"][1]) >= 1
+    assert float(table["reserved over peak"][1]) >= 1
     assert "Not run, for want of a GPU" in output
 
 
 @pytest.mark.gpu
 def test_on_a_gpu_it_compares_memory_and_counts_plan_hits():
     _, table = run_demo()
-    stock, keel = map(float, table["held over peak"])
+    stock, keel = map(float, table["reserved over peak"])
     assert 1 <= keel < min(stock, 1.15)
     hits, calls = map(int, table["plan cache hits"][1].split(" of "))
     assert hits > 0.9 * calls

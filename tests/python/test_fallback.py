@@ -43,6 +43,7 @@ def report(no_virtual_memory):
     return Report("fallback", **no_virtual_memory)
 
 
+@pytest.mark.exclusive
 @pytest.mark.parametrize("name", [name for name in SCENARIOS if SCENARIOS[name].fallback])
 def test_scenario_without_virtual_memory(report, name):
     warnings = complaints(report.output_of_passed(name))

@@ -13,6 +13,7 @@ def report():
     return Report("native", KEEL_ALLOCATOR="native")
 
 
+@pytest.mark.exclusive
 @pytest.mark.parametrize("name", [name for name in SCENARIOS if SCENARIOS[name].native])
 def test_scenario_under_the_native_allocator(report, name):
     assert not complaints(report.output_of_passed(name))

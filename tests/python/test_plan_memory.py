@@ -8,7 +8,7 @@ import torch
 from support import assert_matches_reference, random_input, reference, relative_error
 from torch_keel import fft
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.exclusive]
 MIB = 2**20
 
 

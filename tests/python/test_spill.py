@@ -54,6 +54,7 @@ assert spilled() == before - 128
     run(program, "limit:256M,spill:512M")
 
 
+@pytest.mark.exclusive
 def test_a_gpu_that_is_really_full_spills_and_can_still_load_kernels():
     program = """
 huge = torch.empty(torch.cuda.mem_get_info()[0], dtype=torch.uint8, device="cuda")

@@ -14,6 +14,7 @@ def report(request):
     return Report("every_strategy", KEEL_ALLOCATOR=request.param)
 
 
+@pytest.mark.exclusive
 @pytest.mark.parametrize("name", [name for name in SCENARIOS if SCENARIOS[name].every_strategy])
 def test_scenario_of_every_strategy(report, name):
     assert not complaints(report.output_of_passed(name))

@@ -62,7 +62,7 @@ def test_captured_collectives_replay_on_buffers_inside_and_outside_the_pool(grap
 
     for step in range(3):
         torch.cuda.empty_cache()
-        bystanders = [torch.full_like(source, -1) for _ in range(4)]
+        others = [torch.full_like(source, -1) for _ in range(4)]
         source.copy_(values_of(rank, size, step))
         graph.replay()
         want = values_of_all_ranks(size, step)
@@ -70,7 +70,7 @@ def test_captured_collectives_replay_on_buffers_inside_and_outside_the_pool(grap
         assert total.equal(2 * want.sum(0, dtype=want.dtype))
         assert part.equal((want + 1).sum(0, dtype=want.dtype).chunk(ranks)[rank])
         assert exchanged.equal(want.chunk(ranks, 1)[rank].flatten())
-        assert all(tensor.eq(-1).all() for tensor in bystanders)
+        assert all(tensor.eq(-1).all() for tensor in others)
 
 
 def segments_of(pool_id):

@@ -58,7 +58,7 @@ def holes_between_live_tensors_serve_a_larger_one():
 
 
 @scenario
-def tensors_placed_in_a_large_hole_do_not_strand_the_rest():
+def tensors_placed_in_a_large_hole_leave_the_rest_usable():
     limit_to(GIB)
     block(768 * MIB)
     settlers = [filled(size * MIB, size) for size in (2, 9, 16, 20, 33)]

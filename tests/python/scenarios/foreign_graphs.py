@@ -26,12 +26,12 @@ def a_foreign_graphs_temporaries_serve_nothing_else():
         with driver.foreign_capture(stream) as launch:
             result.copy_(data + 2)
     torch.cuda.empty_cache()
-    bystanders = scribble()
+    others = scribble()
     torch.cuda.synchronize()
     launch()
     torch.cuda.synchronize()
     assert holds(result, 3)
-    assert all(holds(tensor, 0xEE) for tensor in bystanders)
+    assert all(holds(tensor, 0xEE) for tensor in others)
 
 
 @scenario(fallback=True, native=True)

@@ -12,12 +12,12 @@ from scenarios.tools import (
     block,
     fail_a_capture,
     filled,
-    held_by,
     holds,
-    least_held,
     limit_to,
+    min_reserved,
     move_pages,
     pool_of,
+    reserved_by,
     scribble,
     stat,
 )
@@ -45,13 +45,13 @@ def replays_survive_empty_cache_and_heavy_allocation():
     for value in (1, 2, 3):
         torch.cuda.empty_cache()
         move_pages()
-        bystanders = scribble()
+        others = scribble()
         with torch.cuda.stream(torch.cuda.graph.default_capture_stream):
-            bystanders += scribble()
+            others += scribble()
         torch.cuda.synchronize()
         assert replays_doubling(graph, data, result, value)
-        assert all(holds(tensor, 0xEE) for tensor in bystanders)
-        bystanders.clear()
+        assert all(holds(tensor, 0xEE) for tensor in others)
+        others.clear()
 
 
 @scenario(fallback=True, every_strategy=True)
@@ -61,10 +61,10 @@ def a_deleted_graph_gives_its_memory_back():
     assert replays_doubling(graph, data, result, 4)
     del data
     torch.cuda.empty_cache()
-    assert held_by(graph.pool()) == 64 * MIB + least_held()
+    assert reserved_by(graph.pool()) == 64 * MIB + min_reserved()
     del graph
     torch.cuda.empty_cache()
-    assert torch.cuda.memory_reserved() == least_held()
+    assert torch.cuda.memory_reserved() == min_reserved()
     assert holds(result, 8)
     del result
     torch.cuda.empty_cache()
@@ -76,12 +76,12 @@ def graphs_that_share_a_pool_share_their_temporaries():
     data, pool = block(64 * MIB), torch.cuda.graph_pool_handle()
     first, first_result = capture_doubling(data, pool=pool)
     second, second_result = capture_doubling(data, pool=first.pool())
-    assert held_by(pool) == 64 * MIB + least_held(2)
+    assert reserved_by(pool) == 64 * MIB + min_reserved(2)
     assert replays_doubling(first, data, first_result, 1)
     assert replays_doubling(second, data, second_result, 2)
     del first, first_result
     torch.cuda.empty_cache()
-    assert held_by(pool) == 64 * MIB + least_held(2)
+    assert reserved_by(pool) == 64 * MIB + min_reserved(2)
     assert replays_doubling(second, data, second_result, 3)
 
 
@@ -219,11 +219,11 @@ def keels_transforms_replay_in_a_graph():
         spectra = [fft.rfft(signal) for signal in signals]
     fft.get_plan_cache().clear()
     torch.cuda.empty_cache()
-    bystanders = scribble()
+    others = scribble()
     for signal in signals:
         signal.normal_()
     graph.replay()
     for signal, spectrum in zip(signals, spectra, strict=True):
         want = torch.fft.rfft(signal.cpu())
         torch.testing.assert_close(spectrum.cpu(), want, atol=1e-2, rtol=1e-3)
-    assert all(holds(tensor, 0xEE) for tensor in bystanders)
+    assert all(holds(tensor, 0xEE) for tensor in others)

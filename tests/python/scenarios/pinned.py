@@ -179,12 +179,12 @@ def a_pinned_buffer_is_not_reused_under_its_copies():
         uploaded[MIB:].copy_(foreign, non_blocking=True)
         del foreign
         source.to("cpu", non_blocking=True)
-    bystanders = [pinned(size, 9) for size in (MIB, 2 * MIB, 2 * MIB)]
-    assert host_stat("active_requests.current") == len(bystanders) + 3
+    others = [pinned(size, 9) for size in (MIB, 2 * MIB, 2 * MIB)]
+    assert host_stat("active_requests.current") == len(others) + 3
     torch.cuda.synchronize()
-    assert host_stat("active_requests.current") == len(bystanders)
+    assert host_stat("active_requests.current") == len(others)
     assert holds(uploaded, 1)
-    assert all(holds(tensor, 9) for tensor in bystanders)
+    assert all(holds(tensor, 9) for tensor in others)
 
 
 @scenario
@@ -208,15 +208,15 @@ def a_graph_keeps_the_pinned_buffers_that_it_copies():
         result = doubled.to("cpu", non_blocking=True)
         del earlier
     torch._C._host_emptyCache()
-    bystanders = [pinned(2 * MIB, 9) for _ in range(4)]
+    others = [pinned(2 * MIB, 9) for _ in range(4)]
     for _ in range(2):
         result.zero_()
         graph.replay()
         torch.cuda.synchronize()
         assert holds(result, 6)
-    assert all(holds(tensor, 9) for tensor in bystanders)
+    assert all(holds(tensor, 9) for tensor in others)
 
-    del graph, result, bystanders
+    del graph, result, others
     deadline = time.monotonic() + 20
     while host_stat("active_requests.current") > 0:
         assert time.monotonic() < deadline
@@ -294,11 +294,11 @@ def a_graph_of_another_library_keeps_its_pinned_buffers():
         cuda("cuStreamEndCapture", stream.cuda_stream, ctypes.byref(graph))
     cuda("cuGraphInstantiateWithFlags", ctypes.byref(executable), graph, 0)
     torch._C._host_emptyCache()
-    bystanders = [pinned(2 * MIB, 9) for _ in range(4)]
+    others = [pinned(2 * MIB, 9) for _ in range(4)]
     cuda("cuGraphLaunch", executable, stream.cuda_stream)
     torch.cuda.synchronize()
     assert holds(uploaded, 1)
-    assert host_stat("active_requests.current") == len(bystanders) + 2
+    assert host_stat("active_requests.current") == len(others) + 2
 
 
 @scenario

@@ -9,7 +9,7 @@ from torch.cuda import MemPool, use_mem_pool
 
 from scenarios.own_allocator import Sleeper
 from scenarios.registry import scenario
-from scenarios.tools import MIB, block, filled, held_by, holds, limit_to, pool_of
+from scenarios.tools import MIB, block, filled, holds, limit_to, pool_of, reserved_by
 
 
 @scenario(native=True)
@@ -24,7 +24,7 @@ def empty_cache_inside_a_pool_leaves_every_threads_pool_its_memory():
 
     with ThreadPoolExecutor(len(pools)) as threads:
         list(threads.map(use, pools))
-    assert [held_by(pool.id) for pool in pools] == [32 * MIB] * len(pools)
+    assert [reserved_by(pool.id) for pool in pools] == [32 * MIB] * len(pools)
 
 
 @scenario(native=True)
@@ -33,7 +33,7 @@ def deleting_a_pool_leaves_the_cache_outside_it():
     pool = MemPool()
     with use_mem_pool(pool):
         block(64 * MIB)
-    outside = torch.cuda.memory_reserved() - held_by(pool.id)
+    outside = torch.cuda.memory_reserved() - reserved_by(pool.id)
     del pool
     assert torch.cuda.memory_reserved() == outside == 32 * MIB
 

@@ -13,10 +13,10 @@ from scenarios.tools import (
     NO_POOL,
     block,
     filled,
-    held_by,
     holds,
     limit_to,
     pool_of,
+    reserved_by,
     scribble,
     stat,
 )
@@ -66,7 +66,7 @@ def a_buffer_that_grows_in_a_pool_reuses_its_pages():
     with use_mem_pool(pool):
         for size in range(512, 1000, 96):
             assert holds(filled(size * MIB, 1), 1)
-    assert 992 * MIB <= held_by(pool.id) <= GIB
+    assert 992 * MIB <= reserved_by(pool.id) <= GIB
 
 
 @scenario
@@ -141,12 +141,12 @@ def a_graph_keeps_the_pool_that_it_was_captured_in():
     assert (pool.use_count(), pool_of(result)) == (2, pool.id)
     del pool
     torch.cuda.empty_cache()
-    bystanders = scribble()
+    others = scribble()
     data.fill_(4)
     graph.replay()
     assert holds(result, 10)
-    assert all(holds(tensor, 0xEE) for tensor in bystanders)
-    del graph, data, result, bystanders
+    assert all(holds(tensor, 0xEE) for tensor in others)
+    del graph, data, result, others
     torch.cuda.empty_cache()
     assert torch.cuda.memory_reserved() == 0
 
@@ -164,4 +164,4 @@ if torch.__version__ >= "2.13":
             storage._resize_with_addr_(4 * MIB, address)
         assert second.data_ptr() == address
         key = f"reserved_bytes_by_private_pools.{pool.id[0]}_{pool.id[1]}.all.current"
-        assert stat(key) == held_by(pool.id)
+        assert stat(key) == reserved_by(pool.id)

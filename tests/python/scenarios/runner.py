@@ -133,7 +133,9 @@ def main():
     parser.add_argument(
         "names", nargs="*", help='scenarios, topics, "fallback", "every_strategy" or "native"'
     )
-    parser.add_argument("--jobs", type=int, default=min(8, os.cpu_count()), help="how many at once")
+    parser.add_argument(
+        "--jobs", type=int, default=min(16, os.cpu_count()), help="how many at once"
+    )
     options = parser.parse_args()
     names = set(options.names or TOPICS)
     if unknown := names.difference(*(s.labels for s in SCENARIOS.values())):

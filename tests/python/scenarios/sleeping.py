@@ -139,12 +139,12 @@ def a_graph_replays_after_its_memory_has_slept():
     for value, kept in ((2, True), (3, False)):
         memory.sleep(keep=kept)
         assert torch.cuda.memory_reserved() == 2 * MIB  # The page of the generator's state.
-        bystanders = scribble()
+        others = scribble()
         memory.wake()
         assert holds(result, 2)
         assert holds(data, value - 1 if kept else 0)
         assert replays_doubling(graph, data, result, value)
-        assert all(holds(tensor, 0xEE) for tensor in bystanders)
+        assert all(holds(tensor, 0xEE) for tensor in others)
         result.fill_(2)
     with torch.cuda.graph(torch.cuda.CUDAGraph()):
         data += 1

@@ -78,7 +78,7 @@ def memory_moves_to_another_stream_only_after_its_work():
 
 
 @scenario(alone=True)
-def idle_streams_strand_nothing():
+def idle_streams_keep_no_memory_from_others():
     for value in range(12):
         with torch.cuda.stream(torch.cuda.Stream()):
             filled(512 * MIB, value)

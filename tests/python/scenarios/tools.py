@@ -27,7 +27,7 @@ def holds(tensor, value):
     return tensor.min().item() == tensor.max().item() == value
 
 
-def least_held(blocks=1):
+def min_reserved(blocks=1):
     """What the strategy takes from the driver for a few blocks of 512 bytes."""
     strategy = torch_keel.status()["allocator"]
     return {"paged": 2 * MIB, "unpooled": 512 * blocks, "guard": 2 * MIB * blocks}.get(
@@ -123,7 +123,7 @@ def pool_of(tensor):
     return place_of(tensor.data_ptr())[0]["segment_pool_id"]
 
 
-def held_by(pool_id):
+def reserved_by(pool_id):
     return sum(segment["total_size"] for segment in torch.cuda.memory_snapshot(pool_id))
 
 
