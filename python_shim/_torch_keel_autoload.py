@@ -26,7 +26,7 @@ def load_sharing() -> ModuleType | None:
     """None if Keel cannot load, as beside another PyTorch than it was built for."""
     try:
         return importlib.import_module("torch_keel.memory._ipc")
-    except (ImportError, OSError):
+    except (ImportError, OSError, RuntimeError):
         return None
 
 
