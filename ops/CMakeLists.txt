@@ -1,40 +1,47 @@
+# A folder includes only those that are listed before it.
 add_library(keel_ops STATIC
-  disk_cache.cpp
-  kind.cpp
-  passes/addressing.cpp
-  passes/block_shape.cpp
-  passes/convolution.cpp
-  passes/cosine.cpp
-  passes/framing.cpp
-  passes/long_rows.cpp
-  passes/pass.cpp
-  passes/pass_arguments.cpp
-  passes/pass_shape.cpp
-  passes/schedule.cpp
-  passes/shared_layout.cpp
-  passes/steps.cpp
-  passes/tables.cpp
-  plan.cpp
-  plan_cache.cpp
-  planner.cpp
-  shared_plan.cpp)
+  common/kind.cpp
+  jit/cubin.cpp
+  jit/disk_cache.cpp
+  jit/source_text.cpp
+  plan/plan.cpp
+  plan/program.cpp
+  cache/plan_cache.cpp
+  cache/shared_plan.cpp
+  fft/addressing.cpp
+  fft/block_config.cpp
+  fft/block_kernel.cpp
+  fft/cost_model.cpp
+  fft/cufft_planner.cpp
+  fft/four_step.cpp
+  fft/pass_shape.cpp
+  fft/planner.cpp
+  fft/scales.cpp
+  fft/scheduler.cpp
+  fft/shared_layout.cpp
+  fft/stages.cpp
+  fft/tables.cpp
+  stft/planner.cpp
+  conv/planner.cpp
+  dct/planner.cpp)
 target_link_libraries(keel_ops PUBLIC keel_allocator)
 
 if(KEEL_WITH_CUDA)
-  # The kernels go into the library as text. Editing one makes CMake run again.
-  file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cuh)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernels})
-  foreach(kernel IN LISTS kernels)
-    cmake_path(GET kernel FILENAME name)
-    file(READ ${kernel} text)
-    string(APPEND KEEL_KERNEL_SOURCES "    {\"${name}\", R\"keel(${text})keel\"},\n")
+  # Device code goes into the library as text, for NVRTC. Editing it makes CMake run again.
+  file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.cuh)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+  foreach(header IN LISTS headers)
+    file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${header})
+    file(READ ${header} text)
+    string(APPEND KEEL_EMBEDDED_HEADERS "    {\"${path}\", R\"keel(${text})keel\"},\n")
   endforeach()
-  configure_file(kernel_sources.cpp.in kernel_sources.cpp @ONLY)
+  configure_file(jit/embedded_headers.cpp.in embedded_headers.cpp @ONLY)
 
   target_sources(keel_ops PRIVATE
-    ${CMAKE_CURRENT_BINARY_DIR}/kernel_sources.cpp
-    cuda/cufft_plan.cpp
-    cuda/kernel_compiler.cpp
-    cuda/kernel_plan.cpp)
+    ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.cpp
+    jit/compiler.cpp
+    jit/loaded_kernel.cpp
+    plan/kernel_plan.cpp
+    fft/cufft_plan.cpp)
   target_link_libraries(keel_ops PUBLIC ${KEEL_CUFFT} ${KEEL_NVRTC})
 endif()

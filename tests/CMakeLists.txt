@@ -59,24 +59,26 @@ keel_add_tests(allocator "keel_allocator;keel_test_gpus"
   allocator/sleep/sleep_test.cpp
   allocator/storage/launch_contexts_test.cpp
   allocator/storage/storage_test.cpp)
-add_library(keel_emulator STATIC support/kernel_emulator.cpp)
+add_library(keel_emulator STATIC support/emulated_block.cpp support/kernel_emulator.cpp)
 target_link_libraries(keel_emulator PUBLIC keel_ops)
 keel_add_tests(ops keel_emulator
-  ops/convolution_test.cpp
-  ops/cosine_test.cpp
-  ops/disk_cache_test.cpp
-  ops/divisor_test.cpp
-  ops/framing_test.cpp
-  ops/kernel_test.cpp
-  ops/pass_test.cpp
-  ops/plan_cache_test.cpp
-  ops/planner_test.cpp)
+  ops/cache/plan_cache_test.cpp
+  ops/common/divisor_test.cpp
+  ops/conv/conv_test.cpp
+  ops/dct/dct_test.cpp
+  ops/fft/block_config_test.cpp
+  ops/fft/block_fft_test.cpp
+  ops/fft/kernel_test.cpp
+  ops/fft/planner_test.cpp
+  ops/jit/disk_cache_test.cpp
+  ops/plan/program_test.cpp
+  ops/stft/stft_test.cpp)
 keel_add_tests(plugin keel_settings plugin/settings_test.cpp)
 
 if(KEEL_WITH_CUDA)
   target_sources(runtime_tests PRIVATE runtime/cuda_alias_test.cpp)
   target_link_libraries(runtime_tests PRIVATE ${KEEL_NVRTC})
-  target_sources(ops_tests PRIVATE ops/kernel_compiler_test.cpp)
+  target_sources(ops_tests PRIVATE ops/jit/compiler_test.cpp)
 endif()
 
 if(KEEL_PLUGIN)

@@ -1,32 +1,35 @@
+# A folder includes only those that are listed before it.
 target_sources(keel PRIVATE
-  cpu_transform.cpp
-  derivatives.cpp
-  fft.cpp
-  kernel_site.cpp
-  out_argument.cpp
-  output_layout.cpp
-  override_plan_cache.cpp
-  result_types.cpp
-  schemas.cpp
-  signal/compute_convolution.cpp
-  signal/convolve.cpp
-  signal/cosine_transform.cpp
-  signal/dct.cpp
-  signal/fftconv.cpp
-  signal/fused_short_time.cpp
-  signal/short_time.cpp
-  signal/staged_short_time.cpp
-  signal/stft.cpp
-  signal/window_check.cpp
-  staged_transform.cpp
-  transform.cpp)
+  common/derivatives.cpp
+  common/result_dtypes.cpp
+  common/run_program.cpp
+  common/torch_plan_cache.cpp
+  fft/cpu_transform.cpp
+  fft/fft.cpp
+  fft/out_argument.cpp
+  fft/output_layout.cpp
+  fft/schemas.cpp
+  fft/staged_transform.cpp
+  fft/transform.cpp
+  stft/fused_short_time.cpp
+  stft/short_time_operator.cpp
+  stft/stft.cpp
+  stft/unfused_short_time.cpp
+  stft/window_check.cpp
+  conv/compute_convolution.cpp
+  conv/convolve.cpp
+  conv/fftconv.cpp
+  dct/cosine_transform.cpp
+  dct/dct.cpp
+  registration.cpp)
 
 if(KEEL_WITH_CUDA)
   target_sources(keel PRIVATE
-    cuda_transform.cpp
-    override.cpp
-    signal/override_stft.cpp
-    torch_order.cpp)
+    common/gpu_launch.cpp
+    fft/cuda_transform.cpp
+    override/override.cpp
+    override/override_stft.cpp
+    override/torch_order.cpp)
 else()
   target_sources(keel PRIVATE no_gpu_transform.cpp)
 endif()

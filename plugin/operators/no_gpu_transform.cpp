@@ -1,8 +1,10 @@
+// Stands in for all that the operators need from a GPU, in a build without CUDA.
 #include <atomic>
 
-#include "plugin/operators/definitions.h"
-#include "plugin/operators/gpu_transform.h"
-#include "plugin/operators/override.h"
+#include "plugin/operators/common/gpu_launch.h"
+#include "plugin/operators/fft/gpu_transform.h"
+#include "plugin/operators/fft/schemas.h"
+#include "plugin/operators/override/override.h"
 
 namespace keel {
 namespace {
@@ -12,14 +14,14 @@ constexpr const char* kNoCuda =
 
 }  // namespace
 
-KernelSite gpu_site(c10::Device /*GPU*/) { C10_THROW_ERROR(Error, kNoCuda); }
+KernelSite gpu_site(c10::Device /*gpu*/) { C10_THROW_ERROR(Error, kNoCuda); }
 
-void launch_on_gpu(const PlanKey& /*key*/, const Launch& /*launch*/, const at::Tensor& /*input*/,
-                   const at::Tensor& /*output*/) {
+void launch_on_gpu(const Program& /*program*/, const at::Tensor& /*input*/,
+                   const at::Tensor& /*output*/, const Buffers::Operands& /*operands*/) {
   C10_THROW_ERROR(Error, kNoCuda);
 }
 
-bool is_capturing(c10::Device /*GPU*/) { return false; }
+bool is_capturing(c10::Device /*gpu*/) { return false; }
 
 void transform_on_gpu_into(const at::Tensor& /*input*/, const Transform& /*transform*/,
                            const at::Tensor& /*output*/) {

@@ -1,7 +1,7 @@
 #include "plugin/startup/cuda_support.h"
 
-#include "ops/cuda/build_plan.h"
-#include "ops/planner.h"
+#include "ops/fft/build_plan.h"
+#include "ops/fft/cufft_planner.h"
 #include "plugin/memory/torch_cuda_impl.h"
 #include "plugin/state/plan_between_captures.h"
 

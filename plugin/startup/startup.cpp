@@ -7,8 +7,8 @@
 #include "plugin/memory/cpu_allocator.h"
 #include "plugin/memory/cuda_memory.h"
 #include "plugin/memory/install.h"
-#include "plugin/operators/override.h"
-#include "plugin/operators/schemas.h"
+#include "plugin/operators/override/override.h"
+#include "plugin/operators/registration.h"
 #include "plugin/startup/cuda_support.h"
 #include "plugin/state/process_state.h"
 

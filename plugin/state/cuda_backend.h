@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "ops/plan.h"
+#include "ops/plan/plan.h"
 #include "plugin/state/torch_cuda.h"
 #include "runtime/driver.h"
 

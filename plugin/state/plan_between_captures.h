@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "ops/plan.h"
+#include "ops/plan/plan.h"
 #include "plugin/state/torch_cuda.h"
 #include "runtime/driver.h"
 

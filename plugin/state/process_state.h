@@ -8,8 +8,8 @@
 #include <optional>
 #include <vector>
 
-#include "ops/captured_plans.h"
-#include "ops/plan_cache.h"
+#include "ops/cache/captured_plans.h"
+#include "ops/cache/plan_cache.h"
 #include "plugin/settings/settings.h"
 #include "plugin/state/cuda_backend.h"
 #include "plugin/state/services.h"

@@ -85,7 +85,7 @@ def test_long_rows_and_long_kernels(site, request, samples, taps, mode, is_fused
     assert_right(data, kernel[0], mode)
     reason = fft.explain(signal.fftconv, data, kernel=kernel[0], mode=mode).reason
     has_kernels = request.node.callspec.params["site"] != "cpu"
-    assert ("each block there and back" in reason) == (is_fused and has_kernels)
+    assert ("convolves each segment" in reason) == (is_fused and has_kernels)
 
 
 def test_broadcasting_that_the_kernels_cannot_index(site):

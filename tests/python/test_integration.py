@@ -138,7 +138,7 @@ def test_operators_pass_opcheck(device, name, options):
 
 
 @pytest.mark.parametrize("warm", [True, False])
-def test_several_passes_with_scratch_in_a_cuda_graph(gpu, warm):
+def test_several_passes_with_a_workspace_in_a_cuda_graph(gpu, warm):
     data, graph = random_input("irfft2", (3, 200, 101), gpu), torch.cuda.CUDAGraph()
     fft.irfft2(data)
     if not warm and fft.explain(fft.irfft2, data).engine == "keel":
@@ -190,7 +190,7 @@ def test_explain_on_the_cpu():
         ("fft", (1000, 1009), "keel", 1, "prime factor"),
         ("rfft2", (100, 64, 64), "keel", 1, "whole plane"),
         ("rfft2", (1024, 1024), "keel", 2, "cannot hold all"),
-        ("fft", (65536,), "keel", 2, "as a matrix"),
+        ("fft", (65536,), "keel", 2, "four-step"),
         ("irfft", (1, 500_004), "cufft", 3, "too long"),
     ],
 )

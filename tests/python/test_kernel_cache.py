@@ -15,7 +15,7 @@ assert torch.ops.keel.fft(torch.ones(64, device="cuda"))[0] == 64
 
 def compiles(folder, program=PROGRAM):
     done = run_python("-c", program, KEEL_CACHE_DIR=str(folder), KEEL_LOG="info")
-    return "compiling keel_real_to_complex_64" in done.stderr
+    return "compiling keel_r2c_twosided_64" in done.stderr
 
 
 def test_eight_processes_fill_it_and_only_an_intact_private_one_is_read(tmp_path):

@@ -84,10 +84,10 @@ def test_padding_cropping_and_odd_addresses(name, length):
 @pytest.mark.parametrize(
     ("name", "kernel"),
     [
-        ("fft", "complex_to_complex"),
-        ("ifft", "complex_to_complex"),
-        ("rfft", "real_to_half"),
-        ("irfft", "half_to_real"),
+        ("fft", "c2c"),
+        ("ifft", "c2c"),
+        ("rfft", "r2c"),
+        ("irfft", "c2r"),
     ],
 )
 def test_scale_and_padding_take_one_kernel_and_only_the_output(name, kernel):

@@ -50,7 +50,7 @@ def test_it_is_switched_by_a_call_and_restored_by_a_block():
     data = random_input("ifft", (8, 1024), "cuda")
 
     def is_keels():
-        return kernels_launched(lambda: torch.fft.ifft(data)) == ["keel_complex_to_complex_1024"]
+        return kernels_launched(lambda: torch.fft.ifft(data)) == ["keel_c2c_1024"]
 
     stock = torch.fft.ifft(data)
     with fft.override():

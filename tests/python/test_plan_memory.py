@@ -59,7 +59,7 @@ def test_a_plan_that_does_not_fit_breaks_no_capture_on_another_stream():
     assert count.item() == 2
 
 
-def test_streams_share_a_plan_but_not_its_scratch(gpu):
+def test_streams_share_a_plan_but_not_its_workspace(gpu):
     inputs = [random_input("irfft2", (4, 211, 106), gpu) for _ in range(4)]
     fft.irfft2(inputs[0])
     torch.cuda.synchronize()

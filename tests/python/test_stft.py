@@ -67,7 +67,7 @@ def test_a_window_may_be_any_view(site):
         assert relative_error(got, want) < 1e-6
 
 
-def test_frames_that_no_block_holds_go_in_stages(site):
+def test_frames_that_no_block_holds_run_unfused(site):
     data = torch.randn(70_000, device=site, requires_grad=True)
     assert_same_with_gradients(
         lambda x: signal.stft(x, 65536, 30_000, return_complex=True),

@@ -39,8 +39,8 @@ inline testing::AssertionResult agree(const std::vector<Exact>& got,
 
 /// Seeded choices.
 struct Dice {
-  std::int64_t between(std::int64_t least, std::int64_t most) {
-    return std::uniform_int_distribution(least, most)(random);
+  std::int64_t between(std::int64_t min, std::int64_t max) {
+    return std::uniform_int_distribution(min, max)(random);
   }
   bool flip() { return between(0, 1) == 1; }
   template <typename Value>

@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "ops/fft/planner.h"
 #include "runtime/units.h"
 #include "tests/support/kernel_emulator.h"
 
@@ -97,7 +98,8 @@ inline std::vector<Exact> exact_transform(const Exact* values, std::size_t strid
   return bins;
 }
 
-/// Along one axis, with `inner` elements inside it. A half spectrum's bins have `interior_weight`.
+/// Along one axis, with `inner` elements inside it. A one-sided spectrum's bins have
+/// `interior_weight`.
 inline std::vector<Exact> exact_along(const std::vector<Exact>& data, const Dimension& axis,
                                       std::int64_t inner, bool inverse, bool centered,
                                       double input_weight, double output_weight) {
@@ -129,37 +131,36 @@ inline std::vector<Exact> exact_along(const std::vector<Exact>& data, const Dime
 }
 
 inline std::vector<Exact> by_definition(std::vector<Exact> data, const Problem& problem,
-                                        const Launch& launch) {
+                                        const FftScaling& scaling) {
   std::int64_t inner = 1;
   bool is_last = true;
   for (auto axis = problem.dimensions.rbegin(); axis != problem.dimensions.rend(); ++axis) {
     if (axis->length > 0) {
       const auto weight = [&](Kind kind, double usual) {
-        return is_last && problem.kind == kind ? usual * launch.interior_gain : 1;
+        return is_last && problem.kind == kind ? usual * scaling.interior_scale : 1;
       };
-      data = exact_along(data, *axis, inner, launch.inverse, problem.centered,
-                         weight(Kind::half_to_real, 2), weight(Kind::real_to_half, 1));
+      data = exact_along(data, *axis, inner, scaling.inverse, problem.centered,
+                         weight(Kind::c2r, 2), weight(Kind::r2c, 1));
       is_last = false;
     }
     inner *= axis->output_size;
   }
   for (Exact& value : data)
-    value = launch.scale * (writes_real(problem.kind) ? value.real() : value);
+    value = scaling.scale * (writes_real(problem.kind) ? value.real() : value);
   return data;
 }
 
 /// Returns the output's elements. Throws if the kernels write what they should not, or depend on
 /// the order of threads.
-inline std::vector<Exact> checked_run(Launch launch, Array& input, const Array& output,
-                                      std::size_t shared_bytes) {
+inline std::vector<Exact> checked_run(const Program& program, Array& input, const Array& output,
+                                      std::size_t shared_bytes,
+                                      const Buffers::Operands& operands = {}) {
   const Array saved = input;
   std::vector<Array> outputs(2, output);
   for (const ThreadOrder order : {ThreadOrder::rising, ThreadOrder::falling}) {
-    std::vector<std::byte> work(launch.schedule->work_size, std::byte{0xFF});
-    launch.input = input.data();
-    launch.output = outputs[static_cast<int>(order)].data();
-    launch.work = work.data();
-    run(launch, shared_bytes, order);
+    std::vector<std::byte> workspace(program.workspace_size, std::byte{0xFF});
+    void* const written = outputs[static_cast<int>(order)].data();
+    run({{input.data(), written, workspace.data(), operands}, &program}, shared_bytes, order);
   }
   if (input != saved) throw std::runtime_error("the input was written");
   if (outputs[0] != outputs[1]) throw std::runtime_error("a barrier is missing");
@@ -168,39 +169,43 @@ inline std::vector<Exact> checked_run(Launch launch, Array& input, const Array& 
   return outputs[0].elements();
 }
 
+/// An sm_90 GPU whose blocks may have this much shared memory.
+inline DeviceProperties gpu_with(std::size_t shared_bytes) {
+  return {.architecture = 90, .shared_memory_per_block = shared_bytes};
+}
+
 struct Outcome {
   double error = 0;  ///< In the L2 norm, over that of the result or of its typical value.
   std::size_t passes = 0;
 };
 
 /// Throws if the kernels refuse it, too.
-inline Outcome transform(const Problem& problem, Launch launch = {},
+inline Outcome transform(const Problem& problem, const FftScaling& scaling = {},
                          std::size_t shared_bytes = 227_KiB) {
-  const char* obstacle = nullptr;
-  const std::optional<Schedule> schedule = Schedule::of(problem, shared_bytes, obstacle);
-  if (!schedule) throw std::runtime_error(obstacle);
+  const Planned<Program> program =
+      plan_fft(problem, scaling, gpu_with(shared_bytes), /*force_kernels=*/true);
+  if (!program) throw std::runtime_error(program.unsupported().reason);
   Array input(problem, problem.input, reads_real(problem.kind), &Dimension::input_size,
               &Dimension::input_stride);
   std::mt19937 random(problem.dimensions.back().input_size);
   input.fill(random);
-  launch.schedule = &*schedule;
   const Array output(problem, problem.output, writes_real(problem.kind), &Dimension::output_size,
                      &Dimension::output_stride);
-  const std::vector<Exact> got = checked_run(launch, input, output, shared_bytes);
+  const std::vector<Exact> got = checked_run(*program, input, output, shared_bytes);
 
   const std::vector<Exact> given = input.elements();
-  const std::vector<Exact> wanted = by_definition(given, problem, launch);
+  const std::vector<Exact> wanted = by_definition(given, problem, scaling);
   double error = 0;
   double size = 0;
   for (std::size_t i = 0; i < got.size(); ++i) {
     error += std::norm(got[i] - wanted[i]);
     size += std::norm(wanted[i]);
   }
-  double typical = launch.scale * launch.scale * static_cast<double>(got.size());
+  double typical = scaling.scale * scaling.scale * static_cast<double>(got.size());
   for (const Dimension& axis : problem.dimensions) {
     if (axis.length > 0) typical *= static_cast<double>(axis.input_size);
   }
-  return {std::sqrt(error / std::max(size, typical)), schedule->shapes.size()};
+  return {std::sqrt(error / std::max(size, typical)), program->launches.size()};
 }
 
 }  // namespace keel::emulator

@@ -1,14 +1,13 @@
-// Runs Keel's kernels on the host, from the same sources, schedules and tables as on a GPU.
-//
-// Between two barriers a block's threads run one after another. Running them in both orders shows
-// any barrier that is missing, and AddressSanitizer finds stray accesses.
+// Runs a Program on the host, with the same device code, parameters, grids and tables as on a GPU.
+// AddressSanitizer then finds a kernel's stray accesses.
 #pragma once
 
 #include <cmath>
 #include <cstdint>
 #include <limits>
 
-#include "ops/plan.h"
+#include "ops/plan/program.h"
+#include "tests/support/emulated_block.h"
 
 namespace keel::emulator {
 
@@ -28,8 +27,14 @@ class Short {
   std::int16_t count_;
 };
 
-enum class ThreadOrder { rising, falling };
+/// Runs all the blocks of one launch. emulated_device.h makes these.
+using HostKernel = void (*)(const Kernel& kernel, const void* params, unsigned blocks,
+                            ThreadOrder order);
 
+/// For a kernel that a test defines. `entry` is its `BlockKernel::entry`.
+void add_host_kernel(const std::string& entry, HostKernel kernel);
+
+/// Runs `launch.program` as a GPU would whose blocks may have `shared_bytes`.
 void run(const Launch& launch, std::size_t shared_bytes, ThreadOrder order);
 
 }  // namespace keel::emulator

@@ -4,13 +4,12 @@
 #include <array>
 #include <vector>
 
-#include "ops/problem.h"
+#include "ops/fft/problem.h"
 
 namespace keel {
 
-inline constexpr std::array kKinds = {Kind::complex_to_complex, Kind::real_to_complex,
-                                      Kind::complex_to_real, Kind::real_to_half,
-                                      Kind::half_to_real};
+inline constexpr std::array kKinds = {Kind::c2c, Kind::r2c_twosided, Kind::c2r_twosided, Kind::r2c,
+                                      Kind::c2r};
 
 /// Of whole, contiguous arrays. `sizes` are the batch's sizes and the lengths, and `axes` the
 /// places of the lengths, in rising order.
@@ -25,8 +24,8 @@ inline Problem dense_problem(Kind kind, const std::vector<std::int64_t>& sizes,
       return i == axes.back() && kind == halving ? sizes[i] / 2 + 1 : sizes[i];
     };
     Dimension& dimension = problem.dimensions[i];
-    dimension = {std::ranges::count(axes, i) * sizes[i], size_unless(Kind::half_to_real),
-                 size_unless(Kind::real_to_half), input_stride, output_stride};
+    dimension = {std::ranges::count(axes, i) * sizes[i], size_unless(Kind::c2r),
+                 size_unless(Kind::r2c), input_stride, output_stride};
     input_stride *= dimension.input_size;
     output_stride *= dimension.output_size;
   }

@@ -2,8 +2,8 @@
 #include <utility>
 
 #include "plugin/bindings/c_api/registry.h"
-#include "plugin/operators/explanation.h"
-#include "plugin/operators/override.h"
+#include "plugin/operators/common/explanation.h"
+#include "plugin/operators/override/override.h"
 #include "runtime/errors.h"
 
 namespace keel::c_api {

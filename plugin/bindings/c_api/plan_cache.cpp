@@ -1,6 +1,6 @@
 // The entry points of torch_keel.fft's plan cache.
 #include "plugin/bindings/c_api/registry.h"
-#include "plugin/operators/override_plan_cache.h"
+#include "plugin/operators/common/torch_plan_cache.h"
 
 namespace keel::c_api {
 namespace {

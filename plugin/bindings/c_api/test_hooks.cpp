@@ -1,6 +1,7 @@
 // The entry points that only the tests call.
 #include "plugin/bindings/c_api/registry.h"
-#include "plugin/operators/gpu_transform.h"
+#include "plugin/operators/common/gpu_launch.h"
+#include "plugin/operators/common/run_program.h"
 
 namespace keel::c_api {
 

@@ -1,0 +1,32 @@
+// What the convolution's planner and its kernel share.
+#pragma once
+
+#include "ops/fft/device/params.cuh"
+
+namespace keel {
+
+/// What a convolution kernel is compiled for.
+struct ConvConstants {
+  bool is_complex = false;
+};
+
+/// Each FFT of the batch is one overlap-save *segment* of a row. The batch's innermost dimension
+/// counts a row's segments, and the next counts the partitions of a long filter. The input and the
+/// output have no stride for the segments, and their sizes are those of whole rows.
+struct ConvParams {
+  FftParams fft;
+  StridedTensor spectra;  ///< Of the filters, in the working precision.
+  Divisor segments;       ///< In each row.
+  Divisor partitions;     ///< Of each filter.
+  int origin;             ///< The sample at which a row's first segment starts.
+  int hop;                ///< From one segment to the next, and so the results of each.
+  int partition_hop;      ///< How far each further partition moves a segment's input.
+  int segment_samples;    ///< The samples that a segment reads.
+  int discarded;          ///< The wrapped-around results that come before those it writes.
+  /// The input is in the working precision, though the kernel is compiled for a 16-bit one.
+  bool input_is_wide;
+  /// The input is the filters, and the kernel only writes their spectra.
+  bool transforms_filters;
+};
+
+}  // namespace keel

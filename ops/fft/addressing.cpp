@@ -1,0 +1,133 @@
+#include "ops/fft/addressing.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace keel {
+namespace {
+
+using Member = std::int64_t Dimension::*;
+
+constexpr std::int64_t kMaxInt = std::numeric_limits<int>::max();
+constexpr int kOutermost = kMaxBatchDimensions - 1;
+
+std::int64_t spacing_of(std::int64_t size, std::int64_t stride) {
+  return size > 1 && stride != 0 ? stride : std::numeric_limits<std::int64_t>::max();
+}
+
+bool address_axes(std::span<const Dimension> axes, StridedTensor& tensor, Member size,
+                  Member stride) {
+  tensor.sizes[1] = 1;
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    const std::int64_t step = axes[axis].*size > 1 ? axes[axis].*stride : 1;
+    if (step > kMaxInt) return false;
+    tensor.strides[axis] = static_cast<int>(step);
+    tensor.sizes[axis] = static_cast<unsigned>(axes[axis].*size);
+  }
+  return true;
+}
+
+/// Dimensions that step evenly into each other become one, and those with one element go.
+std::span<Dimension> merge(std::span<Dimension> batch) {
+  std::size_t count = 0;
+  for (const Dimension next : batch) {
+    if (next.input_size == 1) continue;
+    Dimension* const last = count == 0 ? nullptr : &batch[count - 1];
+    if (last != nullptr && next.input_stride == last->input_size * last->input_stride &&
+        next.output_stride == last->input_size * last->output_stride &&
+        next.operand_stride == last->input_size * last->operand_stride) {
+      last->input_size *= next.input_size;
+    } else {
+      batch[count++] = next;
+    }
+  }
+  return batch.first(count);
+}
+
+/// Whether the innermost FFTs lie side by side in rows of the output that all start a sector.
+bool has_aligned_rows(std::span<const Dimension> batch, const StridedTensor& output) {
+  const auto is_aligned = [](std::int64_t stride) { return stride % kAlignedValues == 0; };
+  return batch.front().output_stride == 1 && std::ranges::all_of(output.strides, is_aligned) &&
+         std::ranges::all_of(batch.subspan(1), is_aligned, &Dimension::output_stride);
+}
+
+bool address_batch(std::span<Dimension> batch, bool may_round, FftParams& params,
+                   StridedTensor& operand) {
+  if (batch.size() > kMaxBatchDimensions) return false;
+  if (batch.size() > 1) {
+    std::int64_t& innermost = batch.front().input_size;
+    params.batch.innermost_size = static_cast<unsigned>(innermost);
+    if (may_round && has_aligned_rows(batch, params.output)) innermost = aligned_row(innermost);
+  }
+  std::int64_t ffts = 1;
+  for (std::size_t i = 0; i < batch.size(); ++i) {
+    const std::size_t place = i + 1 == batch.size() ? kOutermost : i;
+    params.input.batch_strides[place] = batch[i].input_stride;
+    params.output.batch_strides[place] = batch[i].output_stride;
+    operand.batch_strides[place] = batch[i].operand_stride;
+    ffts *= batch[i].input_size;
+    if (ffts > kMaxInt) return false;
+    if (place != kOutermost)
+      params.batch.dimensions[i] = Divisor(static_cast<unsigned>(batch[i].input_size));
+  }
+  params.batch.size = static_cast<unsigned>(ffts);
+  return true;
+}
+
+unsigned dense_input_bytes(const FftParams& params, const PassShape& shape) {
+  const StridedTensor& input = params.input;
+  const unsigned values = input.sizes[0] * input.sizes[1];
+  const long long span =
+      (input.sizes[0] - 1LL) * input.strides[0] + (input.sizes[1] - 1LL) * input.strides[1] + 1;
+  if (params.batch.dimensions[0].value() > 1 || input.batch_strides[kOutermost] != values ||
+      span != values) {
+    return 0;
+  }
+  return values * real_size(shape.input.precision) *
+         (reads_real(shape.kind) || shape.fusion.real_input ? 1 : 2);
+}
+
+}  // namespace
+
+std::int64_t input_spacing(const Dimension& dimension) {
+  return spacing_of(dimension.input_size, dimension.input_stride);
+}
+
+std::int64_t output_spacing(const Dimension& dimension) {
+  return spacing_of(dimension.output_size, dimension.output_stride);
+}
+
+Access access_to(std::span<const Dimension> dimensions, int axes, Precision precision,
+                 bool centered, std::int64_t (*spacing)(const Dimension&)) {
+  const auto closest = std::ranges::min_element(dimensions, {}, spacing);
+  const auto index = closest - dimensions.begin();
+  if (index >= axes) return {precision, Innermost::batch, false, centered};
+  return {precision, static_cast<Innermost>(index), spacing(*closest) == 1, centered};
+}
+
+std::optional<FftParams> make_params(const PassShape& shape, std::span<Dimension> dimensions,
+                                     BatchOrder order, StridedTensor* operand) {
+  const std::span axes = dimensions.first(shape.axes());
+  const std::span batch = dimensions.subspan(axes.size());
+  const bool may_reorder = order == BatchOrder::best;
+  if (may_reorder) {
+    std::ranges::stable_sort(
+        batch, {}, shape.input.innermost == Innermost::batch ? input_spacing : output_spacing);
+  }
+  FftParams params{};
+  StridedTensor unused{};
+  if (operand == nullptr) operand = &unused;
+  if (!address_axes(axes, params.input, &Dimension::input_size, &Dimension::input_stride) ||
+      !address_axes(axes, params.output, &Dimension::output_size, &Dimension::output_stride) ||
+      !address_axes(axes, *operand, &Dimension::length, &Dimension::operand_stride) ||
+      !address_batch(merge(batch), may_reorder, params, *operand)) {
+    return std::nullopt;
+  }
+  const int real_length = shape.lengths.at(shape.real_axis()) *
+                          (shape.is_hermitian() ? shape.four_step.other_length : 1);
+  params.nyquist_bin = real_length % 2 == 0 ? real_length / 2 : 0;
+  params.dense_input_bytes = dense_input_bytes(params, shape);
+  return params;
+}
+
+}  // namespace keel

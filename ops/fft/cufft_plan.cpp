@@ -1,0 +1,72 @@
+#include "ops/fft/cufft_plan.h"
+
+#include <cufftXt.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "ops/fft/cufft_planner.h"
+#include "runtime/errors.h"
+#include "runtime/event_pool.h"
+
+namespace keel {
+namespace {
+
+cudaDataType data_type(Precision precision, bool real) {
+  if (precision == Precision::float32) return real ? CUDA_R_32F : CUDA_C_32F;
+  return real ? CUDA_R_64F : CUDA_C_64F;
+}
+
+}  // namespace
+
+CufftPlan::CufftPlan(CudaDriver& driver, DeviceId device, const PlanKey& key)
+    : driver_(driver), key_(key) {
+  const CudaDriver::Scope cuda(driver, device);
+  for (const PlanKey& subplan : cufft_subplans(key)) add_subplan(device, subplan);
+  // cuFFT copies a plan's tables, and their address, through the default stream. It does not wait
+  // for that, and neither would a launch on a non-blocking stream.
+  EventPool events(driver, device);
+  const Event copied = events.take();
+  driver.record(*copied, {device});
+  driver.wait_for_event(device, *copied);
+}
+
+void CufftPlan::add_subplan(DeviceId device, const PlanKey& subplan) {
+  cufftHandle handle = 0;
+  check(cufftCreate(&handle), "cufftCreate");
+  subplans_.emplace_back(driver_, device).own(handle, cufftDestroy);
+  check(cufftSetAutoAllocation(handle, 0), "cufftSetAutoAllocation");
+  std::vector<long long> lengths(subplan.lengths.begin(), subplan.lengths.end());
+  std::size_t workspace_size = 0;
+  check(cufftXtMakePlanMany(handle, static_cast<int>(lengths.size()), lengths.data(), nullptr, 1, 1,
+                            data_type(subplan.precision, reads_real(subplan.kind)), nullptr, 1, 1,
+                            data_type(subplan.precision, writes_real(subplan.kind)), subplan.batch,
+                            &workspace_size, data_type(subplan.precision, false)),
+        "cufftXtMakePlanMany");
+  workspace_size_ = std::max(workspace_size_, workspace_size);
+  memsize_ += estimate_memsize(subplan);
+}
+
+void CufftPlan::launch(const Launch& launch, Stream stream) {
+  const CudaDriver::StreamScope cuda(driver_, stream);
+  const cufftHandle handle = subplans_.at(launch.subplan).get();
+  check(cufftSetStream(handle, cuda.stream()), "cufftSetStream");
+  check(cufftSetWorkArea(handle, launch.buffers.workspace), "cufftSetWorkArea");
+  check(cufftXtExec(handle, const_cast<void*>(launch.buffers.input), launch.buffers.output,
+                    launch.inverse ? CUFFT_INVERSE : CUFFT_FORWARD),
+        "cufftXtExec");
+}
+
+void CufftPlan::check(cufftResult result, const char* call) const {
+  if (result == CUFFT_SUCCESS) return;
+  const std::string what = concat(call, " gave cuFFT error ", result, " for ", to_string(key_));
+  // On a full GPU, cuFFT mostly reports an internal error.
+  if (result == CUFFT_ALLOC_FAILED || result == CUFFT_INTERNAL_ERROR) {
+    const bool may_be_a_capture = result == CUFFT_INTERNAL_ERROR && planning_waits_for_device(key_);
+    throw OutOfMemory("CUDA out of memory, most likely: ", what, '.',
+                      may_be_a_capture ? " Or another stream is capturing a CUDA graph." : "");
+  }
+  throw DriverError(what, '.');
+}
+
+}  // namespace keel

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cufft.h>
+
+#include <deque>
+
+#include "ops/plan/plan.h"
+#include "runtime/cuda/cuda_driver.h"
+
+namespace keel {
+
+/// cuFFT's plans for a dense batch, one for each of `cufft_subplans`. They take their workspace
+/// from each launch.
+///
+/// cuFFT does whole, unscaled transforms, on pointers aligned as complex values. Its R2C goes
+/// forward only. Its C2R goes backward only, needs a truly Hermitian input, and overwrites it.
+class CufftPlan final : public Plan {
+ public:
+  /// Throws OutOfMemory if the GPU may be too full to plan.
+  CufftPlan(CudaDriver& driver, DeviceId device, const PlanKey& key);
+
+  std::size_t memsize() const override { return memsize_; }
+  std::size_t workspace_size() const override { return workspace_size_; }
+  void launch(const Launch& launch, Stream stream) override;
+
+ private:
+  void add_subplan(DeviceId device, const PlanKey& subplan);
+  void check(cufftResult result, const char* call) const;
+
+  CudaDriver& driver_;
+  const PlanKey key_;
+  std::size_t memsize_ = 0;
+  std::size_t workspace_size_ = 0;
+  std::deque<CudaDriver::Handle<cufftHandle>> subplans_;
+};
+
+}  // namespace keel

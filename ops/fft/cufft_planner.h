@@ -1,0 +1,30 @@
+// What can be known of a cuFFT plan without cuFFT.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "ops/plan/plan.h"
+
+namespace keel {
+
+/// The most dimensions that one cuFFT plan transforms.
+constexpr std::size_t kMaxCufftDimensions = 3;
+
+/// The key of a cuFFT plan for a dense batch.
+PlanKey cufft_key(Kind kind, Precision precision, std::span<const std::int64_t> lengths,
+                  std::int64_t batch);
+
+/// Splits such a key into those that cuFFT can take: the last three dimensions, then the
+/// spectrum's three before those, moved to the end, and so on.
+std::vector<PlanKey> cufft_subplans(const PlanKey& key);
+
+/// What one subplan keeps on the GPU, which neither cuFFT nor the driver reports.
+std::size_t estimate_memsize(const PlanKey& key);
+
+/// cuFFT waits for the whole GPU when it has computed the tables of Bluestein's algorithm.
+bool planning_waits_for_device(const PlanKey& key);
+
+}  // namespace keel

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "ops/fft/device/params.cuh"
+
+namespace keel {
+
+/// Converts between the one-sided spectrum of 2n real values and the n-point FFT of those values
+/// packed in pairs. Bins k and n - k each need both points k and n - k, so they go together.
+template <typename Real>
+struct ConjugatePair {
+  const RoundedScales<Real>& scales;
+  Complex<Real> twiddle;
+  bool is_edge;  ///< k is 0, so the bins are DC and Nyquist.
+  Complex<Real>& low;
+  Complex<Real>& high;
+
+  /// The results are twice the bins. The output's scale makes up for it.
+  KEEL_INLINE void r2c_post() const {
+    combine();
+    scale_edges();
+  }
+
+  KEEL_INLINE void c2r_pre() const {
+    scale_edges();
+    combine();
+  }
+
+  /// The arithmetic that the two directions share.
+  KEEL_INLINE void combine() const {
+    const Complex<Real> sum = low + conjugate(high);
+    const Complex<Real> rotated = times_minus_i((low - conjugate(high)) * twiddle);
+    low = sum + rotated;
+    high = conjugate(sum - rotated);
+  }
+
+ private:
+  KEEL_INLINE void scale_edges() const {
+    if (!is_edge) return;
+    low = scales.on_edge_bin(low);
+    high = scales.on_edge_bin(high);
+  }
+};
+
+}  // namespace keel

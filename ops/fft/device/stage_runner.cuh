@@ -1,0 +1,280 @@
+#pragma once
+
+#include "ops/fft/device/butterfly.cuh"
+#include "ops/fft/device/conjugate_pair.cuh"
+#include "ops/fft/device/stage.cuh"
+
+namespace keel {
+
+/// Applies the part of a right-angle convolution's weight that depends on a point's place `r` in
+/// its butterfly. The radix is a power of two.
+template <typename Real>
+KEEL_INLINE Complex<Real> with_right_angle_weight(Complex<Real> value, unsigned r, unsigned radix) {
+  // Not static, for NVRTC 13.0 would leave it as zeros.
+  constexpr Roots<Real, 4 * kMaxRadix, kMaxRadix> roots;
+  return r == 0 ? value : value * roots.values[r * (kMaxRadix / radix)];
+}
+
+/// One thread's part in the stage `Current::stage` of a BlockFft. `read` brings the thread's points
+/// into registers, and `write` computes and sends them on. The caller puts the barriers around
+/// them. block_fft.cuh says what the functors must have.
+template <typename Current, typename Real>
+struct StageRunner {
+  using Value = Complex<Real>;
+
+  const FftParams& params;
+  const RoundedScales<Real>& scales;
+  const Value* tables;
+  Value* shared;
+  Value* values;  ///< Registers, `Stage::values_per_thread` of them.
+  unsigned thread;
+
+  template <typename Load, typename Store>
+  KEEL_INLINE void read(const Load& load, const Store& store) const {
+    KEEL_CONSTEXPR Stage stage = Current::stage;
+    if (!takes_part()) return;
+    const Position at = stage.position(thread);
+    const auto source = [&](unsigned item, unsigned r) KEEL_LAMBDA {
+      return shared + stage.shared_index(stage.in, at, stage.source(item, r));
+    };
+    if KEEL_CONSTEXPR (stage.op == StageOp::gather) {
+      if constexpr (requires { &Store::gather; }) {
+        for_each_item([&](unsigned item, Value* value) KEEL_LAMBDA {
+          *value = store.gather(item, source(item, 0), source(item, 1));
+        });
+      }
+    } else if KEEL_CONSTEXPR (stage.in.format == Format::shared) {
+      for_each_point([&](unsigned item, unsigned r, Value& value)
+                         KEEL_LAMBDA { value = *source(item, r); });
+    } else {
+      load.with_line(at, [&](const auto& line) KEEL_LAMBDA {
+        for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
+          const Point point = stage.source(item, r);
+          value = may_exist(stage.in, point) ? line.read(point.index()) : Value{};
+        });
+      });
+    }
+    for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA { before_butterfly(item, group); });
+  }
+
+  template <typename Load, typename Spectral, typename Store>
+  KEEL_INLINE void write(const Load& load, const Spectral& spectral, const Store& store) const {
+    KEEL_CONSTEXPR Stage stage = Current::stage;
+    if (!takes_part()) return;
+    const Position at = stage.position(thread);
+    compute(spectral);
+    for_each_item([&](unsigned item, Value* group)
+                      KEEL_LAMBDA { after_butterfly(item, group, store); });
+    if KEEL_CONSTEXPR (stage.out.format == Format::shared) {
+      for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
+        shared[stage.shared_index(stage.out, at, stage.target(item, r))] = value;
+      });
+    } else if constexpr (!requires { &Store::epilogue; }) {
+      store.with_line(at, [&](const auto& line) KEEL_LAMBDA {
+        for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
+          const Point point = stage.target(item, r);
+          if (!may_exist(stage.out, point)) return;
+          line.write(point.index(), scales.on_output(value));
+        });
+      });
+    }
+    if constexpr (requires { &Load::prefetch; }) {
+      if KEEL_CONSTEXPR (stage.prefetches) load.prefetch(thread);
+    }
+  }
+
+  /// Takes the place of `write` in a spectral stage, to finish only the forward FFT.
+  template <typename Spectral>
+  KEEL_INLINE void write_spectrum(const Spectral& spectral) const {
+    KEEL_CONSTEXPR Stage stage = Current::stage;
+    if (!takes_part()) return;
+    spectral.with_spectrum_line(stage.position(thread), [&](const auto& line) KEEL_LAMBDA {
+      for_each_item([&](unsigned, Value* group) KEEL_LAMBDA { run_butterfly(group); });
+      for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
+        line.write(stage.source(item, r).index(), scales.on_output(value));
+      });
+    });
+  }
+
+ private:
+  KEEL_INLINE bool takes_part() const {
+    KEEL_CONSTEXPR unsigned threads = Current::stage.threads();
+    return thread < threads;
+  }
+
+  template <typename Body>
+  KEEL_INLINE void for_each_item(const Body& body) const {
+    KEEL_CONSTEXPR Stage stage = Current::stage;
+    KEEL_CONSTEXPR unsigned count = stage.items_per_thread();
+    const unsigned rank = stage.position(thread).rank;
+    KEEL_UNROLL
+    for (unsigned i = 0; i < count; ++i) {
+      const unsigned item = rank + i * stage.threads_per_line;
+      const bool all_have_one = (i + 1) * stage.threads_per_line <= stage.items();
+      if (all_have_one || item < stage.items()) body(item, values + i * stage.radix);
+    }
+  }
+
+  template <typename Body>
+  KEEL_INLINE void for_each_point(const Body& body) const {
+    KEEL_CONSTEXPR unsigned radix = Current::stage.radix;
+    for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA {
+      KEEL_UNROLL
+      for (unsigned r = 0; r < radix; ++r) body(item, r, group[r]);
+    });
+  }
+
+  /// False for a point that is padding at any length, so that no code is generated for it.
+  KEEL_INLINE static bool may_exist(const StageIo& io, Point point) {
+    KEEL_CONSTEXPR unsigned points = Current::stage.points;
+    return !(io.chirp || io.onesided) || 2 * point.offset <= points;
+  }
+
+  KEEL_INLINE Value scaled_if_edge(Value value, unsigned bin) const {
+    return bin == 0 || bin == params.nyquist_bin ? scales.on_edge_bin(value) : value;
+  }
+
+  /// The column of the four-step matrix that this thread's line is.
+  KEEL_INLINE unsigned column() const {
+    KEEL_CONSTEXPR Stage stage = Current::stage;
+    KEEL_CONSTEXPR unsigned columns = stage.four_step_columns == 0 ? 1 : stage.four_step_columns;
+    return (blockIdx.x * stage.ffts_per_block + stage.position(thread).fft) % columns;
+  }
+
+  KEEL_INLINE Value four_step_twiddle(unsigned item, unsigned r) const {
+    KEEL_CONSTEXPR Stage stage = Current::stage;
+    const Value* twiddles = tables + stage.factors + column() * (stage.items() + stage.radix);
+    return twiddles[item] * twiddles[stage.items() + r];
+  }
+
+  KEEL_INLINE void before_butterfly(unsigned item, Value* group) const {
+    KEEL_CONSTEXPR Stage stage = Current::stage;
+    KEEL_UNROLL
+    for (unsigned r = 0; r < stage.radix; ++r) {
+      const Point point = stage.source(item, r);
+      Value& value = group[r];
+      if KEEL_CONSTEXPR (stage.in.format == Format::complex) value.im *= scales.input_imag;
+      if KEEL_CONSTEXPR (stage.in.onesided)
+        value = 2 * point.index() <= stage.points ? scaled_if_edge(value, point.index()) : Value{};
+      if KEEL_CONSTEXPR (stage.in.hermitian)
+        value = scaled_if_edge(value, column() + point.index() * stage.in.column_stride);
+      if KEEL_CONSTEXPR (stage.in.four_step_twiddles) value = value * four_step_twiddle(item, r);
+      if KEEL_CONSTEXPR (stage.in.right_angle)
+        value = with_right_angle_weight(value, r, stage.radix);
+      if KEEL_CONSTEXPR (stage.in.chirp) {
+        if (may_exist(stage.in, point)) value = value * tables[stage.factors + point.index()];
+      }
+    }
+    if KEEL_CONSTEXPR (stage.sub_length > 1) apply_twiddles(item % stage.sub_length, group);
+  }
+
+  /// Multiplies point r by the `r`th power of twiddle k. The table has only the powers 1, 2, 4 and
+  /// so on, which keeps it small and leaves no power more than four products away.
+  KEEL_INLINE void apply_twiddles(unsigned k, Value* group) const {
+    KEEL_CONSTEXPR Stage stage = Current::stage;
+    const Value* twiddle = tables + stage.twiddles + k;
+    Value powers[kMaxRadix];
+    KEEL_UNROLL
+    for (unsigned r = 1; r < stage.radix; ++r) {
+      const unsigned rest = r & (r - 1);
+      if (rest == 0) {
+        powers[r] = *twiddle;
+        twiddle += stage.sub_length;
+      } else {
+        powers[r] = powers[rest] * powers[r - rest];
+      }
+      group[r] = group[r] * powers[r];
+    }
+  }
+
+  template <typename Spectral>
+  KEEL_INLINE void compute(const Spectral& spectral) const {
+    KEEL_CONSTEXPR Stage stage = Current::stage;
+    if KEEL_CONSTEXPR (stage.op == StageOp::c2r_pre) {
+      for_each_item([&](unsigned k, Value* pair) KEEL_LAMBDA { as_pair(k, pair).c2r_pre(); });
+    } else if KEEL_CONSTEXPR (stage.op == StageOp::r2c_post) {
+      for_each_item([&](unsigned k, Value* pair) KEEL_LAMBDA { as_pair(k, pair).r2c_post(); });
+    } else if KEEL_CONSTEXPR (stage.op == StageOp::bluestein) {
+      const Value* const chirp_spectrum = tables + stage.factors;
+      between_butterflies([&](unsigned bin, Value value)
+                              KEEL_LAMBDA { return value * chirp_spectrum[bin]; });
+    } else if KEEL_CONSTEXPR (stage.op == StageOp::spectral || stage.op == StageOp::real_spectral) {
+      if constexpr (requires { &Spectral::apply; }) apply_spectral(spectral);
+    } else {
+      for_each_item([&](unsigned, Value* group) KEEL_LAMBDA { run_butterfly(group); });
+    }
+  }
+
+  KEEL_INLINE static void run_butterfly(Value* group) {
+    KEEL_DISPATCH(butterfly, Current::stage.radix, kMaxRadix, group);
+  }
+
+  KEEL_INLINE ConjugatePair<Real> as_pair(unsigned k, Value* pair) const {
+    KEEL_CONSTEXPR unsigned twiddles = Current::stage.twiddles;
+    return {scales, tables[twiddles + k], k == 0, pair[0], pair[1]};
+  }
+
+  /// Ends a forward FFT, maps each bin, and starts the inverse FFT by conjugating.
+  template <typename Map>
+  KEEL_INLINE void between_butterflies(const Map& map) const {
+    KEEL_CONSTEXPR Stage stage = Current::stage;
+    for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA {
+      run_butterfly(group);
+      KEEL_UNROLL
+      for (unsigned r = 0; r < stage.radix; ++r) {
+        group[r] = conjugate(map(stage.source(item, r).index(), group[r]));
+      }
+      run_butterfly(group);
+    });
+  }
+
+  template <typename Spectral>
+  KEEL_INLINE void apply_spectral(const Spectral& spectral) const {
+    KEEL_CONSTEXPR Stage stage = Current::stage;
+    spectral.with_line(stage.position(thread), [&](const auto& operands) KEEL_LAMBDA {
+      if KEEL_CONSTEXPR (Current::stage.op == StageOp::spectral) {
+        between_butterflies([&](unsigned bin, Value value)
+                                KEEL_LAMBDA { return spectral.apply(value, operands.read(bin)); });
+      } else {
+        for_each_item([&](unsigned k, Value* group) KEEL_LAMBDA {
+          // With the twiddle loaded before these, NVRTC spills at some lengths.
+          const auto low_operand = operands.read(k);
+          const auto high_operand = operands.read(stage.points - k);
+          const ConjugatePair<Real> pair = as_pair(k, group);
+          pair.combine();
+          pair.low = conjugate(spectral.apply(pair.low, low_operand));
+          pair.high = conjugate(spectral.apply(pair.high, high_operand));
+          pair.c2r_pre();
+        });
+      }
+    });
+  }
+
+  template <typename Store>
+  KEEL_INLINE void after_butterfly(unsigned item, Value* group, const Store& store) const {
+    KEEL_CONSTEXPR Stage stage = Current::stage;
+    KEEL_UNROLL
+    for (unsigned r = 0; r < stage.radix; ++r) {
+      const Point point = stage.target(item, r);
+      Value& value = group[r];
+      if KEEL_CONSTEXPR (stage.out.chirp) {
+        if (may_exist(stage.out, point))
+          value = conjugate(value) * tables[stage.factors + point.index()];
+      }
+      if KEEL_CONSTEXPR (stage.out.onesided) value = scaled_if_edge(value, point.index());
+      if KEEL_CONSTEXPR (stage.out.hermitian)
+        value = scaled_if_edge(value, column() + point.index() * stage.out.column_stride);
+      if KEEL_CONSTEXPR (stage.out.four_step_twiddles) value = value * four_step_twiddle(item, r);
+      if KEEL_CONSTEXPR (stage.out.right_angle)
+        value = value * with_right_angle_weight(tables[stage.factors + item], r, stage.radix);
+      if constexpr (requires { &Store::epilogue; }) {
+        if KEEL_CONSTEXPR (Current::is_last) {
+          if (may_exist(stage.out, point))
+            value = store.epilogue(point.index(), scales.on_output(value));
+        }
+      }
+    }
+  }
+};
+
+}  // namespace keel

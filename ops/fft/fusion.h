@@ -1,0 +1,34 @@
+#pragma once
+
+namespace keel {
+
+/// What the planner must know of the functors that an operator passes to BlockFft: the stages they
+/// need, and the resources they take. The default describes a plain FFT.
+struct Fusion {
+  /// There is a spectral functor, and an inverse FFT after it. `Kind::r2c` then ends in real
+  /// values, and needs an even length from 4. Any other kind ends in complex ones. The length must
+  /// be smooth.
+  bool spectral = false;
+  /// With `spectral`, on a power of two: point j is weighted by exp(-i pi j / 2n) on the way in,
+  /// and back on the way out, which makes a product of spectra a right-angle convolution.
+  bool right_angle = false;
+  /// The store has `gather`, which a packed C2R calls where that makes its writes contiguous.
+  bool gathers = false;
+  /// The load reads real elements, even if the FFT takes complex points.
+  bool real_input = false;
+  /// The functors read a further value for each point, such as a window's, which takes registers.
+  bool reads_operands = false;
+  /// The load has `prefetch`.
+  bool prefetches = true;
+
+  /// The kernel runs the FFT in a loop, and reads each iteration's results from shared memory.
+  bool in_loop = false;
+  /// The planner gives a block this many FFTs, if that leaves room for several blocks on an SM.
+  unsigned preferred_ffts_per_block = 0;
+  /// The complex values of shared memory that the kernel keeps for itself, after the FFT's.
+  unsigned reserved_shared_values = 0;
+
+  bool operator==(const Fusion&) const = default;
+};
+
+}  // namespace keel

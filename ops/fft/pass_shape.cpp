@@ -1,0 +1,112 @@
+#include "ops/fft/pass_shape.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "ops/fft/device/stage.cuh"
+#include "runtime/errors.h"
+#include "runtime/units.h"
+
+namespace keel {
+namespace {
+
+/// A block holds all its values in registers at once, and they may fill about half of those.
+constexpr std::size_t kMaxRegisterBytes = 136_KiB;
+/// Each line needs a thread at least.
+constexpr int kMaxLines = 512;
+
+/// There are four sizes to an octave, so that many lengths share one kernel.
+int bluestein_points(int length) {
+  const unsigned minimum = 2 * length - 1;
+  const unsigned eighth = std::bit_floor(minimum) / 8;
+  for (const unsigned eighths : {9, 10, 12}) {
+    if (eighths * eighth >= minimum) return static_cast<int>(eighths * eighth);
+  }
+  return static_cast<int>(16 * eighth);
+}
+
+int points_for(Algorithm algorithm, int length) {
+  if (algorithm == Algorithm::bluestein) return bluestein_points(length);
+  return algorithm == Algorithm::packed ? length / 2 : length;
+}
+
+/// A spectral functor needs each bin once, between two FFTs of its own.
+bool can_run_spectral(const PassShape& shape) {
+  const Algorithm needed = shape.kind == Kind::r2c ? Algorithm::packed : Algorithm::direct;
+  return shape.axes() == 1 && !writes_real(shape.kind) && shape.algorithm(0) == needed;
+}
+
+std::string describe(const char* side, const Access& access, Innermost usual) {
+  std::string text = access.centered ? "_centered" : "";
+  if (access.precision != Precision::float32) text += concat('_', to_string(access.precision));
+  if (access.innermost == Innermost::batch) return concat('_', side, text, "_across");
+  if (access.innermost != usual) text += "_transposed";
+  if (!access.contiguous) text += "_strided";
+  return text.empty() ? text : concat('_', side, text);
+}
+
+std::string describe(const FourStep& four_step) {
+  if (four_step.other_length == 0) return "";
+  return concat(four_step.is_first ? "_before_" : "_after_", four_step.other_length,
+                four_step.onesided ? "_onesided" : "");
+}
+
+}  // namespace
+
+bool is_smooth(long long length) {
+  length >>= std::countr_zero(static_cast<unsigned long long>(length));
+  for (int factor = 3; factor <= kMaxRadix && length > 1; factor += 2) {
+    while (length % factor == 0) length /= factor;
+  }
+  return length == 1;
+}
+
+Algorithm PassShape::algorithm(int axis) const {
+  const int length = lengths.at(axis);
+  if (!is_smooth(length)) return Algorithm::bluestein;
+  const bool packs = is_onesided(kind_of(axis)) && length % 2 == 0 && length > 2;
+  return packs ? Algorithm::packed : Algorithm::direct;
+}
+
+int PassShape::points(int axis) const { return points_for(algorithm(axis), lengths.at(axis)); }
+
+int PassShape::lines(int axis) const {
+  if (axes() == 1) return 1;
+  const int other = 1 - axis;
+  return is_onesided(kind_of(other)) ? lengths.at(other) / 2 + 1 : lengths.at(other);
+}
+
+int PassShape::values_per_fft() const {
+  int values = 1;
+  for (int axis = 0; axis < axes(); ++axis) {
+    const Algorithm chosen = algorithm(axis);
+    // A packed line grows by its Nyquist bin.
+    values *= points_for(chosen, lengths.at(axis)) + (chosen == Algorithm::packed ? 1 : 0);
+  }
+  return values;
+}
+
+int PassShape::four_step_columns() const {
+  const int columns = four_step.other_length;
+  return is_hermitian() ? static_cast<int>(aligned_row(columns / 2 + 1)) : columns;
+}
+
+int PassShape::max_ffts_per_block(std::size_t shared_bytes) const {
+  if (fusion.spectral && !can_run_spectral(*this)) return 0;
+  const int max_lines = std::max(lines(0), lines(axes() - 1));
+  if (max_lines > kMaxLines || reserved_bytes() > shared_bytes) return 0;
+  // A sixteenth is kept for padding.
+  const std::size_t bytes =
+      std::min((shared_bytes - reserved_bytes()) / 17 * 16, kMaxRegisterBytes);
+  const auto ffts = static_cast<int>(bytes / complex_size(precision()) / values_per_fft());
+  return std::min(ffts, kMaxLines / max_lines);
+}
+
+std::string to_string(const PassShape& shape) {
+  const auto usual = static_cast<Innermost>(shape.real_axis());
+  return concat(to_string(shape.kind), '_', shape.lengths[0],
+                shape.axes() == 2 ? concat('x', shape.lengths[1]) : "", describe(shape.four_step),
+                describe("in", shape.input, usual), describe("out", shape.output, usual));
+}
+
+}  // namespace keel

@@ -1,0 +1,162 @@
+#include "ops/fft/stages.h"
+
+#include <span>
+
+namespace keel {
+namespace {
+
+using Radices = std::vector<unsigned>;
+
+/// Lines this short may need stages that only copy, to read and write whole sectors.
+constexpr unsigned kShortLine = 128;
+
+/// Adds each way to finish `begun` with `count` more radices that never grow. The largest comes
+/// first because the first stage needs no twiddles.
+void factor(unsigned rest, unsigned count, Radices& begun, std::vector<Radices>& found) {
+  if (count == 0) {
+    if (rest == 1) found.push_back(begun);
+    return;
+  }
+  for (unsigned radix = begun.empty() ? kMaxRadix : begun.back(); radix > 1; --radix) {
+    if (rest % radix != 0) continue;
+    begun.push_back(radix);
+    factor(rest / radix, count - 1, begun, found);
+    begun.pop_back();
+  }
+}
+
+/// Those with the fewest radices, and with one more.
+std::vector<Radices> factorings(unsigned points) {
+  if (points == 1) return {{1}};
+  std::vector<Radices> found;
+  Radices begun;
+  unsigned count = 1;
+  while (found.empty()) factor(points, count++, begun, found);
+  factor(points, count, begun, found);
+  return found;
+}
+
+void add_butterflies(std::vector<Stage>& stages, Stage stage, std::span<const unsigned> radices) {
+  for (const unsigned radix : radices) {
+    stage.radix = radix;
+    stages.push_back(stage);
+    stage.sub_length *= radix;
+  }
+}
+
+ThreadMapping mapping_for(const Access& access, int axis) {
+  if (access.innermost == Innermost::batch) return ThreadMapping::ffts;
+  return static_cast<int>(access.innermost) == axis ? ThreadMapping::points : ThreadMapping::lines;
+}
+
+StageIo memory_io(const PassShape& shape, const Access& access, int axis, bool real) {
+  const bool packed = shape.algorithm(axis) == Algorithm::packed;
+  const Format real_place = packed ? Format::real_pairs : Format::real;
+  return {.format = real ? real_place : Format::complex,
+          .contiguous = access.contiguous && mapping_for(access, axis) == ThreadMapping::points,
+          .centered = access.centered};
+}
+
+/// The outer end of the pass is a column of the four-step matrix. The four-step twiddles go at the
+/// inner end, in the pass that has no real values.
+void connect_four_step(const PassShape& shape, Stage& first, Stage& last) {
+  StageIo& outer = shape.four_step.is_first ? first.in : last.out;
+  StageIo& inner = shape.four_step.is_first ? last.out : first.in;
+  outer.contiguous = true;
+  outer.column_stride = shape.four_step.other_length;
+  outer.hermitian = shape.is_hermitian();
+  inner.four_step_twiddles =
+      shape.four_step.onesided ? shape.is_hermitian() : shape.four_step.is_first;
+}
+
+/// The inverse FFT starts with the radix that the forward one ends with, so they share a stage.
+void add_inverse(std::vector<Stage>& stages, Stage stage, const Radices& radices, StageOp between) {
+  stages.back().op = between;
+  stage.sub_length = radices.back();
+  add_butterflies(stages, stage, Radices(radices.rbegin() + 1, radices.rend()));
+}
+
+Stage with_op(Stage stage, StageOp op, unsigned radix) {
+  stage.op = op;
+  stage.radix = radix;
+  return stage;
+}
+
+/// The stages along one axis, as if all of them read and wrote shared memory.
+std::vector<Stage> inner_stages(const PassShape& shape, int axis, const Radices& radices) {
+  Stage stage;
+  stage.axis = axis;
+  stage.points = shape.points(axis);
+  stage.lines_per_fft = shape.lines(axis);
+  stage.four_step_columns = shape.four_step_columns();
+  stage.in_loop = shape.fusion.in_loop;
+  stage.mapping = mapping_for(axis == 0 ? shape.input : shape.output, axis);
+
+  std::vector<Stage> stages;
+  add_butterflies(stages, stage, radices);
+  const Algorithm algorithm = shape.algorithm(axis);
+  if (algorithm == Algorithm::bluestein) {
+    add_inverse(stages, stage, radices, StageOp::bluestein);
+  } else if (algorithm == Algorithm::direct) {
+    if (shape.fusion.spectral) add_inverse(stages, stage, radices, StageOp::spectral);
+  } else if (shape.fusion.spectral) {
+    stages.push_back(with_op(stage, StageOp::real_spectral, 2));
+    add_butterflies(stages, stage, radices);
+  } else if (shape.kind_of(axis) == Kind::r2c) {
+    stages.push_back(with_op(stage, StageOp::r2c_post, 2));
+  } else {
+    stages.insert(stages.begin(), with_op(stage, StageOp::c2r_pre, 2));
+    if (shape.fusion.gathers && mapping_for(shape.output, axis) == ThreadMapping::points) {
+      stages.push_back(with_op(stage, StageOp::gather, 1));
+    }
+  }
+  return stages;
+}
+
+std::vector<Stage> make_stages(const PassShape& shape, int axis, const Radices& radices) {
+  std::vector<Stage> stages = inner_stages(shape, axis, radices);
+  const Algorithm algorithm = shape.algorithm(axis);
+  const Kind kind = shape.kind_of(axis);
+  const Fusion& fusion = shape.fusion;
+  Stage& first = stages.front();
+  Stage& last = stages.back();
+  if (axis == 0) first.in = memory_io(shape, shape.input, axis, reads_real(kind));
+  if (axis == shape.axes() - 1) {
+    // A lone stage cannot change its mapping, as each thread writes the points that it has read.
+    if (stages.size() > 1) last.mapping = mapping_for(shape.output, axis);
+    const bool returns_to_real = fusion.right_angle || (fusion.spectral && kind == Kind::r2c);
+    last.out = memory_io(shape, shape.output, axis, writes_real(kind) || returns_to_real);
+    if (fusion.in_loop) last.out.format = Format::shared;
+  }
+  if (shape.is_four_step()) connect_four_step(shape, first, last);
+  first.in.onesided = kind == Kind::c2r && algorithm != Algorithm::packed;
+  last.out.onesided = kind == Kind::r2c && algorithm != Algorithm::packed;
+  first.in.chirp = last.out.chirp = algorithm == Algorithm::bluestein;
+  first.in.right_angle = last.out.right_angle = fusion.right_angle;
+  return stages;
+}
+
+}  // namespace
+
+std::vector<std::vector<Stage>> candidate_stages(const PassShape& shape, int axis) {
+  const Algorithm algorithm = shape.algorithm(axis);
+  const auto points = static_cast<unsigned>(shape.points(axis));
+  const bool shares_a_stage = algorithm == Algorithm::bluestein ||
+                              (algorithm == Algorithm::direct && shape.fusion.spectral);
+  const bool may_copy = points <= kShortLine && !shares_a_stage && !shape.is_four_step();
+  std::vector<std::vector<Stage>> candidates;
+  for (const Radices& radices : factorings(points)) {
+    for (const bool copies_in : {false, true}) {
+      for (const bool copies_out : {false, true}) {
+        if ((copies_in || copies_out) && !may_copy) continue;
+        Radices all = radices;
+        if (copies_in) all.insert(all.begin(), 1);
+        if (copies_out) all.push_back(1);
+        candidates.push_back(make_stages(shape, axis, all));
+      }
+    }
+  }
+  return candidates;
+}
+
+}  // namespace keel

@@ -1,0 +1,49 @@
+// The compiler puts this ahead of every kernel's source. It holds all that is specific to the GPU,
+// and the tests' emulator defines the same names for the host.
+//
+// A `.cuh` file includes only other `.cuh` files, so NVRTC needs no CUDA toolkit and is quick.
+#pragma once
+
+/// Marks what is a compile-time constant here and a variable in the emulator, where one build runs
+/// every length.
+#define KEEL_CONSTEXPR constexpr
+#define KEEL_INLINE __forceinline__
+#define KEEL_LAMBDA __attribute__((always_inline))
+#define KEEL_UNROLL _Pragma("unroll")
+#define KEEL_UNROLL_16 _Pragma("unroll 16")
+#define KEEL_NO_UNROLL _Pragma("unroll 1")
+/// Declares an array in registers, whose size is KEEL_CONSTEXPR.
+#define KEEL_REGISTERS(type, name, size) type name[size]
+/// Calls `function<value>(arguments)`, where `value` is KEEL_CONSTEXPR and from 1 to `max`.
+#define KEEL_DISPATCH(function, value, max, ...) function<value>(__VA_ARGS__)
+/// Hides a variable's value from the optimiser, so that nothing computed from it is hoisted.
+#define KEEL_OPAQUE(variable) asm volatile("" : "+r"(variable))
+#define KEEL_ASSUME(condition) __builtin_assume(condition)
+#define KEEL_PREFETCH(address) asm volatile("prefetch.global.L2 [%0];" : : "l"(address))
+
+namespace keel {
+
+// The storage types, under the names that `to_string(Precision)` gives.
+
+using float32 = float;
+using float64 = double;
+
+struct float16 {
+  float16() = default;
+  explicit float16(float value) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value)); }
+  explicit operator float() const {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+  }
+  unsigned short bits;
+};
+
+struct bfloat16 {
+  bfloat16() = default;
+  explicit bfloat16(float value) { asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value)); }
+  explicit operator float() const { return __uint_as_float(static_cast<unsigned>(bits) << 16); }
+  unsigned short bits;
+};
+
+}  // namespace keel

@@ -1,0 +1,46 @@
+// keel::_transform on the CPU, through ATen, and its shape function.
+#include <ATen/ops/_fft_c2c.h>
+#include <ATen/ops/_fft_c2r.h>
+#include <ATen/ops/_fft_r2c.h>
+
+#include <iterator>
+
+#include "plugin/operators/common/dtypes_and_dims.h"
+#include "plugin/operators/common/explanation.h"
+#include "plugin/operators/fft/schemas.h"
+#include "plugin/operators/fft/staged_transform.h"
+
+namespace keel {
+namespace {
+
+at::Tensor aten_engine(const at::Tensor& input, Kind kind, c10::IntArrayRef lengths, bool inverse,
+                       std::size_t /*subplan*/) {
+  constexpr std::int64_t kUnscaled = 0;
+  const c10::DimVector dims = dimension_range(input.dim() - std::ssize(lengths), lengths.size());
+  if (kind == Kind::r2c) return at::_fft_r2c(input, dims, kUnscaled, /*onesided=*/true);
+  if (kind == Kind::c2r) return at::_fft_c2r(input, dims, kUnscaled, lengths.back());
+  return at::_fft_c2c(input, dims, kUnscaled, /*forward=*/!inverse);
+}
+
+at::Tensor transform_on_cpu(const at::Tensor& input, const Transform& transform) {
+  const OutputLayout layout(input, transform);
+  if (explanations) {
+    explanations->push_back({"aten", staged_passes(input, transform, layout), "it is on the CPU"});
+  }
+  return staged_transform(input, transform, layout, [](const at::Tensor&, Kind, c10::IntArrayRef) {
+    return DenseEngine(aten_engine);
+  });
+}
+
+at::Tensor transform_shape(const at::Tensor& input, const Transform& transform) {
+  return OutputLayout(input, transform).allocate();
+}
+
+}  // namespace
+
+void implement_cpu_and_shape(torch::Library& library) {
+  library.impl("_transform", c10::DispatchKey::CPU, TORCH_FN(transform_kernel<transform_on_cpu>));
+  library.impl("_transform", c10::DispatchKey::Meta, TORCH_FN(transform_kernel<transform_shape>));
+}
+
+}  // namespace keel

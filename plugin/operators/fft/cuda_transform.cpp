@@ -1,0 +1,155 @@
+// keel::_transform on a GPU, by the engine that the planner chooses.
+#include <ATen/EmptyTensor.h>
+#include <ATen/MemoryOverlap.h>
+#include <ATen/ops/empty.h>
+#include <c10/cuda/CUDAGuard.h>
+
+#include "ops/fft/cufft_planner.h"
+#include "ops/fft/planner.h"
+#include "plugin/operators/common/dtypes_and_dims.h"
+#include "plugin/operators/common/explanation.h"
+#include "plugin/operators/common/gpu_launch.h"
+#include "plugin/operators/fft/gpu_transform.h"
+#include "plugin/operators/fft/out_argument.h"
+#include "plugin/operators/fft/schemas.h"
+#include "plugin/operators/fft/staged_transform.h"
+
+namespace keel {
+namespace {
+
+DenseEngine make_cufft_engine(const at::Tensor& whole, Kind whole_kind,
+                              c10::IntArrayRef all_lengths) {
+  const std::int64_t batch =
+      c10::multiply_integers(whole.sizes().slice(0, whole.dim() - all_lengths.size()));
+  const auto plan = get_plan(cufft_key(whole_kind, precision_of(whole.scalar_type()),
+                                       {all_lengths.begin(), all_lengths.end()}, batch));
+  return [plan](const at::Tensor& input, Kind kind, c10::IntArrayRef lengths, bool inverse,
+                std::size_t subplan) {
+    c10::DimVector sizes(input.sizes());
+    sizes.back() = kind == Kind::r2c ? lengths.back() / 2 + 1 : lengths.back();
+    const at::ScalarType dtype = real_or_complex(input.scalar_type(), writes_real(kind));
+    at::Tensor output = at::empty(sizes, input.options().dtype(dtype));
+    run_plan(*plan, {.inverse = inverse, .subplan = subplan}, input, output);
+    return output;
+  };
+}
+
+Problem problem_of(const at::Tensor& input, const Transform& transform, c10::IntArrayRef sizes,
+                   c10::IntArrayRef strides) {
+  Problem problem{transform.kind,
+                  precision_of(input.scalar_type()),
+                  precision_of(transform.precision),
+                  transform.centered,
+                  {}};
+  problem.dimensions.reserve(sizes.size());
+  const auto add = [&](std::int64_t dim, std::int64_t length) {
+    problem.dimensions.push_back(
+        {length, input.sizes()[dim], sizes[dim], input.strides()[dim], strides[dim]});
+  };
+  for (std::int64_t dim = 0; dim < input.dim(); ++dim) {
+    if (std::ranges::count(transform.dims, dim) == 0) add(dim, 0);
+  }
+  for (std::size_t i = 0; i < transform.dims.size(); ++i) {
+    add(transform.dims[i], transform.lengths[i].expect_int());
+  }
+  return problem;
+}
+
+Planned<Program> plan_transform(const at::Tensor& input, const Transform& transform,
+                                c10::IntArrayRef sizes, c10::IntArrayRef strides) {
+  const KernelSite site = gpu_site(input.device());
+  if (input.numel() == 0 || std::ranges::count(sizes, 0) > 0) {
+    return Unsupported{"there is nothing to transform"};
+  }
+  if (site.unsupported_reason != nullptr) return Unsupported{site.unsupported_reason};
+  return plan_fft(problem_of(input, transform, sizes, strides), transform.fft_scaling(), site.gpu,
+                  site.forced);
+}
+
+/// A transform into an output of these sizes and strides, with the engine that it gets.
+class Call {
+ public:
+  Call(const at::Tensor& input, const Transform& transform, c10::IntArrayRef sizes,
+       c10::IntArrayRef strides)
+      : input_(input),
+        transform_(transform),
+        on_device_(input.device()),
+        program_(plan_transform(input, transform, sizes, strides)) {}
+
+  bool has_kernels() const { return static_cast<bool>(program_); }
+  std::size_t kernel_passes() const { return program_ ? program_->launches.size() : 0; }
+  bool works_in_place() const { return program_ && program_->works_in_place; }
+
+  void run_kernels(const at::Tensor& output) const {
+    const Program& program = *program_;
+    if (explanations) explanations->push_back({"keel", program.launches.size(), program.reason});
+    run_plan(*get_plan(program.key), {.program = &program}, input_, output);
+  }
+
+  at::Tensor run_cufft(const OutputLayout& layout) const {
+    if (explanations) {
+      explanations->push_back(
+          {"cufft", staged_passes(input_, transform_, layout), program_.unsupported().reason});
+    }
+    return staged_transform(input_, transform_, layout, make_cufft_engine);
+  }
+
+ private:
+  const at::Tensor& input_;
+  const Transform& transform_;
+  const c10::cuda::CUDAGuard on_device_;
+  const Planned<Program> program_;
+};
+
+/// By address, since DLPack gives the same memory another storage.
+bool lie_apart(const at::Tensor& one, const at::Tensor& other) {
+  const auto ends_before = [](const at::Tensor& low, const at::Tensor& high) {
+    const std::size_t bytes =
+        at::detail::computeStorageNbytes(low.sizes(), low.strides(), low.itemsize());
+    return reinterpret_cast<Address>(low.const_data_ptr()) + bytes <=
+           reinterpret_cast<Address>(high.const_data_ptr());
+  };
+  return ends_before(one, other) || ends_before(other, one);
+}
+
+at::Tensor transform_in_own_layout(const at::Tensor& input, const Transform& transform) {
+  return transform_on_gpu(input, transform, OutputLayout(input, transform));
+}
+
+}  // namespace
+
+at::Tensor transform_on_gpu(const at::Tensor& input, const Transform& transform,
+                            const OutputLayout& layout) {
+  const Call call(input, transform, c10::asIntArrayRefUnchecked(layout.sizes),
+                  c10::asIntArrayRefUnchecked(layout.strides));
+  if (!call.has_kernels()) return call.run_cufft(layout);
+  at::Tensor output = layout.allocate();
+  call.run_kernels(output);
+  return output;
+}
+
+void transform_on_gpu_into(const at::Tensor& input, const Transform& transform,
+                           const at::Tensor& output) {
+  const Call call(input, transform, output.sizes(), output.strides());
+  const bool is_itself = input.const_data_ptr() == output.const_data_ptr() &&
+                         input.dtype() == output.dtype() && input.sizes() == output.sizes() &&
+                         input.strides() == output.strides();
+  const bool is_safe = is_itself ? call.works_in_place() : lie_apart(input, output);
+  at::assert_no_internal_overlap(output);
+  if (call.has_kernels() && is_safe) return call.run_kernels(output);
+  copy_into(transform_in_own_layout(input, transform), output);
+}
+
+std::size_t kernel_passes_on_gpu(const at::Tensor& input, const Transform& transform) {
+  const OutputLayout layout(input, transform);
+  return Call(input, transform, c10::asIntArrayRefUnchecked(layout.sizes),
+              c10::asIntArrayRefUnchecked(layout.strides))
+      .kernel_passes();
+}
+
+void implement_cuda(torch::Library& library) {
+  library.impl("_transform", c10::DispatchKey::CUDA,
+               TORCH_FN(transform_kernel<transform_in_own_layout>));
+}
+
+}  // namespace keel

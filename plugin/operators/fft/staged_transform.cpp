@@ -1,0 +1,202 @@
+#include "plugin/operators/fft/staged_transform.h"
+
+#include <ATen/ScalarOps.h>
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/imag.h>
+#include <ATen/ops/mul.h>
+#include <ATen/ops/real.h>
+#include <ATen/ops/view_as_real.h>
+
+#include <algorithm>
+
+#include "ops/fft/cufft_planner.h"
+#include "plugin/operators/common/dtypes_and_dims.h"
+
+namespace keel {
+namespace {
+
+/// A transform with its dimensions rearranged: the batch first, and the one-sided dimension last.
+struct Staging {
+  c10::DimVector permutation;
+  c10::DimVector lengths;
+  c10::DimVector padded_sizes;
+};
+
+Staging arrange(const at::Tensor& input, const Transform& transform, const OutputLayout& layout) {
+  const auto& dims = transform.dims;
+  const auto rank = [&](std::int64_t dim) {
+    if (is_onesided(transform.kind) && dim == dims.back()) return 2;
+    return static_cast<int>(std::ranges::count(dims, dim));
+  };
+  Staging staging{layout.order, {}, {}};
+  std::ranges::stable_sort(staging.permutation, {}, rank);
+  for (const std::int64_t dim : staging.permutation) {
+    const auto i = static_cast<std::size_t>(std::ranges::find(dims, dim) - dims.begin());
+    if (i == dims.size()) {
+      staging.padded_sizes.push_back(input.size(dim));
+    } else {
+      staging.lengths.push_back(transform.lengths[i].expect_int());
+      staging.padded_sizes.push_back(transform.whole_input_length(i).expect_int());
+    }
+  }
+  return staging;
+}
+
+at::Tensor leading_corner(const at::Tensor& tensor, c10::IntArrayRef sizes) {
+  return tensor.sizes() == sizes ? tensor : tensor.as_strided(sizes, tensor.strides());
+}
+
+/// As real numbers, so that a factor does not turn an infinite part into a NaN in the other.
+at::Tensor as_reals(const at::Tensor& tensor) {
+  return tensor.is_complex() ? at::view_as_real(tensor) : tensor;
+}
+
+/// The bins of a one-sided spectrum that are their own mirror image: the first and, if any, the
+/// middle.
+at::Tensor edge_bins(const at::Tensor& spectrum, std::int64_t length) {
+  return spectrum.slice(-1, 0, std::nullopt, length % 2 == 0 ? length / 2 : length);
+}
+
+void apply_interior_scale(const at::Tensor& spectrum, std::int64_t length, double scale) {
+  if (scale != 1) as_reals(spectrum.slice(-1, 1, (length + 1) / 2)).mul_(scale);
+}
+
+/// The real inverse ignores the part of the DC and Nyquist bins that no real signal has. cuFFT does
+/// not.
+void make_hermitian(const at::Tensor& spectrum, c10::IntArrayRef lengths) {
+  const at::Tensor edges = edge_bins(spectrum, lengths.back());
+  if (lengths.size() == 1) {
+    at::imag(edges).zero_();
+    return;
+  }
+  const auto others =
+      dimension_range(-static_cast<std::int64_t>(lengths.size()), lengths.size() - 1);
+  const at::Tensor mirrored = edges.flip(others).roll(c10::DimVector(others.size(), 1), others);
+  as_reals(edges).add_(as_reals(mirrored.conj_physical_())).mul_(0.5);
+}
+
+/// Any number of trailing dimensions, three at a time. Overwrites a one-sided spectrum.
+at::Tensor transform_trailing(const at::Tensor& data, Kind kind, c10::IntArrayRef lengths,
+                              bool inverse, const DenseEngine& engine, std::size_t subplan = 0) {
+  if (lengths.size() <= kMaxCufftDimensions) {
+    const at::Tensor dense = data.contiguous();
+    if (kind == Kind::c2r) make_hermitian(dense, lengths);
+    return engine(dense, kind, lengths, inverse, subplan);
+  }
+  const std::size_t outer_count = lengths.size() - kMaxCufftDimensions;
+  const auto inner = [&](const at::Tensor& tensor) {
+    return transform_trailing(tensor, kind, lengths.slice(outer_count), inverse, engine, subplan);
+  };
+  const auto outer = [&](const at::Tensor& tensor) {
+    const auto front = dimension_range(0, kMaxCufftDimensions);
+    const auto back = dimension_range(-std::int64_t{kMaxCufftDimensions}, kMaxCufftDimensions);
+    return transform_trailing(tensor.movedim(back, front), Kind::c2c, lengths.slice(0, outer_count),
+                              inverse, engine, subplan + 1)
+        .movedim(front, back);
+  };
+  return kind == Kind::c2r ? inner(outer(data)) : outer(inner(data));
+}
+
+Kind engine_kind(const Transform& transform) {
+  return is_onesided(transform.kind) ? transform.kind : Kind::c2c;
+}
+
+at::ScalarType engine_input_dtype(const at::Tensor& input, Kind kind) {
+  return real_or_complex(working_dtype(input.scalar_type()), reads_real(kind));
+}
+
+/// The engine wants its input padded, contiguous and aligned, and a copy if it will write to it.
+bool suits_engine(const at::Tensor& permuted, const Staging& staging, Kind kind) {
+  const std::size_t alignment = 2 * c10::elementSize(working_dtype(permuted.scalar_type()));
+  return kind != Kind::c2r && permuted.scalar_type() == engine_input_dtype(permuted, kind) &&
+         permuted.sizes() == c10::IntArrayRef(staging.padded_sizes) && permuted.is_contiguous() &&
+         reinterpret_cast<std::uintptr_t>(permuted.const_data_ptr()) % alignment == 0;
+}
+
+at::Tensor stage_input(const at::Tensor& permuted, const Staging& staging, Kind kind) {
+  if (suits_engine(permuted, staging, kind)) return permuted;
+  at::Tensor staged =
+      at::empty(staging.padded_sizes, permuted.options().dtype(engine_input_dtype(permuted, kind)));
+  if (staged.sizes() != permuted.sizes()) staged.zero_();
+  leading_corner(staged, permuted.sizes()).copy_(permuted);
+  return staged;
+}
+
+/// Moves point 0 of each trailing dimension to the middle, or with a direction of -1 back.
+at::Tensor shift(const at::Tensor& data, c10::IntArrayRef lengths, int direction) {
+  c10::DimVector shifts;
+  for (const std::int64_t length : lengths) shifts.push_back(length / 2 * direction);
+  return data.roll(shifts, dimension_range(-std::ssize(lengths), lengths.size()));
+}
+
+/// Crops and scales the engine's result into the layout, in place if it has that layout already.
+at::Tensor finish_output(const at::Tensor& result, const Staging& staging,
+                         const OutputLayout& layout, double scale) {
+  c10::DimVector strides(staging.permutation.size());
+  for (std::size_t i = 0; i < strides.size(); ++i) {
+    strides[staging.permutation[i]] = result.strides()[i];
+  }
+  const c10::IntArrayRef sizes = c10::asIntArrayRefUnchecked(layout.sizes);
+  const c10::IntArrayRef wanted = c10::asIntArrayRefUnchecked(layout.strides);
+  const at::Tensor cropped = result.as_strided(sizes, strides);
+  bool fits =
+      cropped.nbytes() == result.storage().nbytes() && result.dtype() == layout.options.dtype();
+  for (std::size_t dim = 0; dim < sizes.size(); ++dim) {
+    fits = fits && (sizes[dim] == 1 || strides[dim] == wanted[dim]);
+  }
+  at::Tensor output = fits ? result.as_strided(sizes, wanted) : layout.allocate();
+  if (scale != 1) {
+    at::Tensor reals = as_reals(output);
+    // With a plain number, mul_out would go through a temporary as large as the output.
+    at::mul_out(reals, as_reals(fits ? output : cropped), at::native::wrapped_scalar_tensor(scale));
+  } else if (!fits) {
+    output.copy_(cropped);
+  }
+  return output;
+}
+
+}  // namespace
+
+at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
+                            const OutputLayout& layout, MakeEngine make_engine) {
+  // The result may be a view of a temporary, which autograd has no need to know.
+  const at::AutoDispatchBelowADInplaceOrView untracked;
+  if (input.numel() == 0 || std::ranges::count(layout.sizes, 0) > 0) {
+    return layout.allocate().zero_();
+  }
+  const Staging staging = arrange(input, transform, layout);
+  const std::int64_t last_length = staging.lengths.back();
+  const Kind kind = engine_kind(transform);
+  // One-sided engines go one way only. The other way is the same with the spectrum conjugated.
+  const bool inverse = is_onesided(kind) ? kind == Kind::c2r : transform.inverse;
+  const bool conjugated = inverse != transform.inverse;
+  const auto adjust_spectrum = [&](const at::Tensor& spectrum) {
+    if (conjugated) spectrum.conj_physical_();
+    apply_interior_scale(spectrum, last_length, transform.interior_scale());
+  };
+
+  at::Tensor data = stage_input(input.permute(staging.permutation), staging, kind);
+  if (kind == Kind::c2r) adjust_spectrum(data);
+  if (transform.centered) data = shift(data, staging.lengths, -1);
+  data = transform_trailing(data, kind, staging.lengths, inverse,
+                            make_engine(data, kind, staging.lengths));
+  if (kind == Kind::r2c) adjust_spectrum(data);
+  if (transform.centered) data = shift(data, staging.lengths, 1);
+  if (transform.kind == Kind::c2r_twosided) data = at::real(data);
+  return finish_output(data, staging, layout, transform.scale());
+}
+
+std::size_t staged_passes(const at::Tensor& input, const Transform& transform,
+                          const OutputLayout& layout) {
+  if (input.numel() == 0) return 0;
+  const Staging staging = arrange(input, transform, layout);
+  const bool copies_input =
+      !suits_engine(input.permute(staging.permutation), staging, engine_kind(transform));
+  const bool copies_output = transform.scale() != 1 || staging.permutation != layout.order ||
+                             transform.precision != working_dtype(transform.precision);
+  return transform.dims.size() * (transform.centered ? 3 : 1) + (copies_input ? 1 : 0) +
+         (copies_output ? 1 : 0);
+}
+
+}  // namespace keel

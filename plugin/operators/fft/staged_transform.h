@@ -1,0 +1,28 @@
+// The general case. Copies bring a transform of any layout down to the plain, dense ones that cuFFT
+// and ATen's CPU transforms do; each copy is skipped where the data already fits.
+#pragma once
+
+#include <functional>
+
+#include "plugin/operators/fft/output_layout.h"
+#include "plugin/operators/fft/transform.h"
+
+namespace keel {
+
+/// Transforms the last one to three dimensions of a contiguous tensor, unscaled, within the limits
+/// that CufftPlan lists. The kind is c2c or one-sided, and `subplan` is
+/// an index into `cufft_subplans`.
+using DenseEngine =
+    std::function<at::Tensor(const at::Tensor& input, Kind kind, c10::IntArrayRef lengths,
+                             bool inverse, std::size_t subplan)>;
+/// Gives the engine for all the subplans of one transform, of any number of last dimensions.
+using MakeEngine = DenseEngine (*)(const at::Tensor& input, Kind kind, c10::IntArrayRef lengths);
+
+at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
+                            const OutputLayout& layout, MakeEngine make_engine);
+
+/// The passes over memory that this would make, counting the engine's as one for each dimension.
+std::size_t staged_passes(const at::Tensor& input, const Transform& transform,
+                          const OutputLayout& layout);
+
+}  // namespace keel

@@ -1,0 +1,142 @@
+// The kernels in the emulator, against the definition of the transform.
+#include <gtest/gtest.h>
+
+#include "runtime/errors.h"
+#include "tests/support/emulated_transform.h"
+#include "tests/support/problems.h"
+
+namespace keel {
+namespace {
+
+using emulator::transform;
+
+constexpr double kSingleError = 4e-7;
+constexpr double kDoubleError = 2e-15;
+
+class KernelTest : public testing::TestWithParam<Kind> {
+ protected:
+  std::int64_t between(std::int64_t min, std::int64_t max) {
+    return std::uniform_int_distribution(min, max)(random);
+  }
+
+  /// In any order, and now and then with gaps.
+  void scatter(Problem& problem, std::int64_t Dimension::*size, std::int64_t Dimension::*stride) {
+    std::vector<Dimension*> order;
+    for (Dimension& dimension : problem.dimensions) order.insert(order.begin(), &dimension);
+    if (between(0, 1) == 0) std::ranges::shuffle(order, random);
+    std::int64_t next = 1;
+    for (Dimension* dimension : order) {
+      dimension->*stride = next + between(0, 4) / 4;
+      next = dimension->*stride * dimension->*size;
+    }
+  }
+
+  Problem random_problem() {
+    std::vector<std::int64_t> sizes(between(1, 4));
+    std::vector<int> axes;
+    for (int i = 0; i < std::ssize(sizes); ++i) {
+      sizes[i] = between(1, std::array{300, 48, 20, 9}.at(sizes.size() - 1));
+      if (between(0, 2) > 0 || (axes.empty() && i + 1 == std::ssize(sizes))) axes.push_back(i);
+    }
+    Problem problem = dense_problem(kind, sizes, axes);
+    problem.centered = !is_onesided(kind) && between(0, 3) == 0;
+    for (Dimension& axis : problem.dimensions) {
+      if (axis.length == 0 || problem.centered) continue;
+      if (between(0, 3) == 0) axis.input_size = between(1, axis.input_size);
+      if (between(0, 3) == 0) axis.output_size = between(1, axis.output_size);
+    }
+    scatter(problem, &Dimension::input_size, &Dimension::input_stride);
+    scatter(problem, &Dimension::output_size, &Dimension::output_stride);
+    if (between(0, 9) == 0) problem.dimensions.front().input_stride = 0;
+    return problem;
+  }
+
+  const Kind kind = GetParam();
+  std::mt19937 random{static_cast<unsigned>(kind)};
+};
+
+TEST_P(KernelTest, EveryLengthUpTo512MatchesTheDefinition) {
+  for (int length = 1; length <= 512; ++length) {
+    const Problem problem = dense_problem(kind, {2, length}, {1});
+    EXPECT_LT(transform(problem, {.inverse = length % 3 == 0}).error, kSingleError) << length;
+  }
+}
+
+TEST_P(KernelTest, LongLinesTakeOnePass) {
+  for (const int length : {1000, 1009, 1024, 2048, 4096, 4099, 8192, 15015, 16384}) {
+    const auto [error, passes] = transform(dense_problem(kind, {2, length}, {1}));
+    EXPECT_LT(error, kSingleError) << length;
+    EXPECT_EQ(passes, 1);
+  }
+}
+
+TEST_P(KernelTest, ManyBlocksShareOutABatchWhoseLastIsNotFull) {
+  EXPECT_LT(transform(dense_problem(kind, {75, 100}, {1})).error, kSingleError);
+  EXPECT_LT(transform(dense_problem(kind, {3, 256, 37}, {1})).error, kSingleError);
+}
+
+TEST_P(KernelTest, APlaneTakesOnePassWhereABlockHoldsIt) {
+  const Problem plane = dense_problem(kind, {2, 128, 128}, {1, 2});
+  const Problem channels_last = dense_problem(kind, {2, 14, 14, 40}, {1, 2});
+  const auto expect = [](const Problem& problem, std::size_t shared_bytes, std::size_t wanted) {
+    const auto [error, passes] = transform(problem, {.inverse = true}, shared_bytes);
+    EXPECT_LT(error, kSingleError);
+    EXPECT_EQ(passes, wanted);
+  };
+  expect(plane, 227_KiB, 1);
+  expect(plane, 48_KiB, 2);
+  expect(channels_last, 99_KiB, 1);
+  expect(dense_problem(kind, {6, 10, 12}, {0, 1, 2}), 99_KiB, 2);
+}
+
+TEST_P(KernelTest, FftsThatOnlyAlignARowWriteNothing) {
+  Problem columns = dense_problem(kind, {3, 20, 35}, {1});
+  columns.dimensions[1].output_stride = 40;
+  columns.dimensions[0].output_stride = 800;
+  EXPECT_LT(transform(columns).error, kSingleError);
+  EXPECT_LT(transform(dense_problem(kind, {2, 150, 70}, {1, 2}), {}, 32_KiB).error, kSingleError);
+}
+
+TEST_P(KernelTest, AnyLayoutPaddingCroppingAndPrecisionMatchesTheDefinition) {
+  for (int round = 0; round < 120; ++round) {
+    Problem problem = random_problem();
+    FftScaling scaling{.inverse = between(0, 1) == 1, .scale = 0.1};
+    if (is_onesided(kind)) scaling.interior_scale = std::array{0.5, 1.0, 2.0}.at(between(0, 2));
+    double tolerance = kSingleError;
+    if (round % 4 == 1) {
+      problem.input = problem.output = Precision::float64;
+      tolerance = kDoubleError;
+    }
+    if (round % 8 == 2 || round % 16 == 3) problem.input = Precision::bfloat16;
+    if (round % 8 == 3) {
+      problem.output = Precision::float16;
+      tolerance = 0.03;
+    }
+    EXPECT_LT(transform(problem, scaling).error, tolerance) << "round " << round;
+  }
+}
+
+TEST_P(KernelTest, ARowThatNoBlockHoldsTakesAFourStepFftWithEverythingFused) {
+  int round = 0;
+  for (const int length : {16384, 22050, 8505, 13456, 32768, 12000, 9375, 17280}) {
+    Problem problem = dense_problem(kind, {2, length}, {1});
+    Dimension& row = problem.dimensions[1];
+    FftScaling scaling{.inverse = ++round % 2 == 0, .scale = 0.01};
+    if (round > 4) {
+      scaling.interior_scale = 2;
+      row.input_size = between(1, row.input_size);
+      if (round > 5) row.output_size = between(1, row.output_size);
+      if (round > 7) problem.input = Precision::float16;
+    }
+    problem.centered = !is_onesided(kind) && (round == 2 || round == 3);
+    const auto [error, passes] = transform(problem, scaling, 48_KiB);
+    EXPECT_LT(error, kSingleError) << length;
+    EXPECT_EQ(passes, 2) << length;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(EveryKind, KernelTest, testing::ValuesIn(kKinds),
+                         [](const auto& info) { return to_string(info.param); });
+
+}  // namespace
+}  // namespace keel

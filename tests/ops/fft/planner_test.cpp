@@ -1,0 +1,125 @@
+#include "ops/fft/planner.h"
+
+#include <gtest/gtest.h>
+
+#include "ops/fft/cufft_planner.h"
+#include "runtime/units.h"
+#include "tests/support/problems.h"
+
+namespace keel {
+namespace {
+
+constexpr Kind kComplex = Kind::c2c;
+constexpr Precision kSingle = Precision::float32;
+constexpr DeviceProperties kSm89{24_GiB, 2_MiB, 89, 99_KiB};
+constexpr DeviceProperties kSm90{80_GiB, 2_MiB, 90, 227_KiB};
+
+std::size_t memsize(std::int64_t length, Precision precision = kSingle) {
+  return estimate_memsize(cufft_key(kComplex, precision, {&length, 1}, 1));
+}
+
+/// Zero for cuFFT.
+std::size_t passes(const Problem& problem, const DeviceProperties& gpu = kSm90) {
+  const Planned<Program> program = plan_fft(problem, {}, gpu, /*force_kernels=*/false);
+  return program ? program->launches.size() : 0;
+}
+
+PlanKey key_of(const Problem& problem) { return plan_fft(problem, {}, kSm90, true)->key; }
+
+TEST(PlannerTest, SmallWorkGoesToCufftUnlessItsRowsAreAPowerOfTwoOrItIsForced) {
+  EXPECT_EQ(passes(dense_problem(kComplex, {4, 256}, {1})), 1);
+  EXPECT_EQ(passes(dense_problem(kComplex, {8, 3001}, {1})), 0);
+  EXPECT_EQ(passes(dense_problem(kComplex, {16, 16}, {0, 1})), 0);
+  EXPECT_EQ(passes(dense_problem(kComplex, {100, 3001}, {1})), 1);
+  EXPECT_TRUE(plan_fft(dense_problem(kComplex, {3}, {0}), {}, kSm90, true));
+}
+
+TEST(PlannerTest, TheGpusSharedMemorySetsThePasses) {
+  const Problem row = dense_problem(kComplex, {64, 16384}, {1});
+  EXPECT_EQ(passes(row), 1);
+  EXPECT_EQ(passes(row, kSm89), 2);
+  EXPECT_EQ(passes(row, {16_GiB, 2_MiB, 75, 64_KiB}), 0);
+  EXPECT_EQ(passes(dense_problem(kComplex, {64, 16384}, {1}, Precision::float64)), 2);
+  EXPECT_EQ(passes(dense_problem(Kind::r2c, {64, 32768}, {1})), 1);
+  EXPECT_EQ(passes(dense_problem(Kind::r2c, {64, 131072}, {1})), 2);
+  EXPECT_EQ(passes(dense_problem(Kind::c2r, {512, 512, 512}, {0, 1, 2})), 3);
+}
+
+TEST(PlannerTest, CufftGetsWhatTheKernelsCannotHoldOrIndex) {
+  EXPECT_EQ(passes(dense_problem(kComplex, {65536, 64}, {0})), 0);
+  EXPECT_EQ(passes(dense_problem(kComplex, {2, 1000003}, {1})), 0);
+  EXPECT_EQ(passes(dense_problem(kComplex, {1LL << 32}, {0})), 0);
+  EXPECT_EQ(passes(dense_problem(kComplex, {1LL << 31, 2}, {1})), 0);
+  EXPECT_EQ(passes(dense_problem(kComplex, {1LL << 23, 1024}, {1})), 1);
+}
+
+TEST(PlannerTest, CufftKeepsWhatItDoesAsWell) {
+  EXPECT_EQ(passes(dense_problem(kComplex, {8192, 512}, {0})), 1);
+  EXPECT_EQ(passes(dense_problem(kComplex, {16384, 512}, {0})), 0);
+  Problem row = dense_problem(Kind::r2c, {64, 65536}, {1});
+  EXPECT_EQ(passes(row), 0);
+  row.dimensions[1].input_size /= 2;
+  EXPECT_EQ(passes(row), 2);
+}
+
+TEST(PlannerTest, AWorkspaceIsNeededOnlyWhereTheOutputCannotHoldTheSpectrum) {
+  const auto workspace_size = [](Kind kind, std::int64_t side) {
+    const Problem problem = dense_problem(kind, {3, side, side}, {1, 2});
+    return plan_fft(problem, {}, kSm90, true)->workspace_size;
+  };
+  EXPECT_EQ(workspace_size(kComplex, 1024), 0);
+  EXPECT_EQ(workspace_size(Kind::r2c, 1024), 0);
+  EXPECT_EQ(workspace_size(Kind::c2r, 64), 0);
+  EXPECT_EQ(workspace_size(Kind::c2r, 1024), 3 * 1024 * 520 * 8);
+}
+
+TEST(PlannerTest, OneKeyServesEveryBatchAndPaddingButNotAnotherLayout) {
+  const PlanKey key = key_of(dense_problem(Kind::r2c, {1, 400}, {1}));
+  Problem padded = dense_problem(Kind::r2c, {7, 9, 400}, {2});
+  padded.dimensions[2].input_size = 123;
+  EXPECT_EQ(key_of(padded), key);
+  EXPECT_EQ(to_string(key), "keel r2c float32 400, by r2c_400");
+  EXPECT_EQ(to_string(key_of(dense_problem(Kind::r2c, {400, 7}, {0}))),
+            "keel r2c float32 400, by r2c_400_in_across_out_across");
+}
+
+TEST(PlannerTest, MemsizeGrowsWithLengthAndPrecision) {
+  EXPECT_GT(memsize(1), 0);
+  EXPECT_GT(memsize(2000), memsize(1000));
+  EXPECT_GT(memsize(1000, Precision::float64), memsize(1000));
+}
+
+TEST(PlannerTest, OnlyCufftsPlansWithALargePrimeFactorWaitForTheGpu) {
+  const auto waits = [](const std::vector<std::int64_t>& lengths) {
+    return planning_waits_for_device(cufft_key(kComplex, kSingle, lengths, 1));
+  };
+  EXPECT_TRUE(waits({131}));
+  EXPECT_TRUE(waits({262, 64}));
+  EXPECT_FALSE(waits({127, 1000}));
+  EXPECT_FALSE(planning_waits_for_device(key_of(dense_problem(kComplex, {4, 131}, {1}))));
+}
+
+TEST(PlannerTest, OnlyAwkwardLengthsCountAsLarge) {
+  EXPECT_GE(memsize(160001), 8_MiB);
+  EXPECT_LT(memsize(1 << 26), 1_MiB);
+}
+
+TEST(PlannerTest, ManyDimensionsAreSplitIntoSubplansOverTheSameSpectrum) {
+  const std::vector<std::int64_t> lengths = {2, 3, 4, 5, 6, 7, 9};
+  std::vector<std::string> subplans;
+  for (const PlanKey& subplan : cufft_subplans(cufft_key(Kind::c2r, kSingle, lengths, 10))) {
+    subplans.push_back(to_string(subplan));
+  }
+  EXPECT_EQ(subplans, (std::vector<std::string>{"cufft c2r float32 6x7x9, batch 1200",
+                                                "cufft c2c float32 3x4x5, batch 4200",
+                                                "cufft c2c float32 2, batch 126000"}));
+}
+
+TEST(PlannerTest, AKeyReadsAsText) {
+  const std::vector<std::int64_t> lengths = {64, 48};
+  EXPECT_EQ(to_string(cufft_key(Kind::r2c, kSingle, lengths, 8)),
+            "cufft r2c float32 64x48, batch 8");
+}
+
+}  // namespace
+}  // namespace keel
