@@ -16,6 +16,8 @@ VARIABLES = (
     "KEEL_FFT_CACHE_SIZE",
     "KEEL_FFT_CACHE_MEMSIZE",
     "KEEL_CACHE_DIR",
+    "KEEL_JIT_DUMP_DIR",
+    "KEEL_JIT_REPORT",
     "KEEL_LOG",
 )
 # How the IPC handles of Keel's pages end, as in allocator/ipc/ipc_handle.cpp.

@@ -85,6 +85,12 @@ Settings Settings::read(const Environment& environment) {
   }
   settings.cache_folder = read_cache_folder(
       variable("KEEL_CACHE_DIR").value, variable("XDG_CACHE_HOME").value, variable("HOME").value);
+  if (const Variable set = variable("KEEL_JIT_DUMP_DIR"); !set.value.empty()) {
+    settings.jit.dump_folder = read_cache_folder(set.value, "", variable("HOME").value);
+  }
+  if (const Variable set = variable("KEEL_JIT_REPORT"); !set.value.empty()) {
+    settings.jit.report_resources = read_bool(set);
+  }
 
   const Variable torch_options = variable(torch_options_variable(environment));
   if (turns_expandable_segments_off(torch_options.value).value_or(false)) {

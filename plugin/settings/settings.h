@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "ops/jit/options.h"
 #include "plugin/settings/allocator_options.h"
 #include "runtime/log.h"
 
@@ -38,6 +39,7 @@ struct Settings {
   std::int64_t plan_count = 1024;
   std::optional<Size> plan_bytes = Size{256_MiB, std::nullopt};  ///< Unset is no limit.
   std::filesystem::path cache_folder;  ///< Empty where the user has no home.
+  JitOptions jit;
   Log::Level log_level = Log::Level::warning;
 };
 

@@ -11,7 +11,7 @@ CudaBackend make_cuda_backend(const Settings& settings) {
   auto owned = std::make_unique<CudaDriver>();
   CudaDriver& driver = *owned;
   const Log log(settings.log_level);
-  const KernelCompiler compiler(DiskCache(settings.cache_folder, log), log);
+  const KernelCompiler compiler(DiskCache(settings.cache_folder, log), log, settings.jit);
   auto torch = make_torch_cuda();
   auto build = [&driver, &torch = *torch, compiler](DeviceId device, const PlanKey& key) {
     std::unique_ptr<Plan> plan;

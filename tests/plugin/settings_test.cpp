@@ -198,5 +198,14 @@ TEST(SettingsTest, TheCacheFolderKeepsItsCaseAndFollowsXdg) {
   EXPECT_EQ(read(variables).cache_folder, "/home/a/My Kernels");
 }
 
+TEST(SettingsTest, TheJitSwitchesAreOffUnlessSet) {
+  EXPECT_EQ(read({{"HOME", "/home/a"}}).jit.dump_folder, "");
+  EXPECT_FALSE(read({}).jit.report_resources);
+  const Settings settings =
+      read({{"HOME", "/home/a"}, {"KEEL_JIT_DUMP_DIR", "~/dumps"}, {"KEEL_JIT_REPORT", "1"}});
+  EXPECT_EQ(settings.jit.dump_folder, "/home/a/dumps");
+  EXPECT_TRUE(settings.jit.report_resources);
+}
+
 }  // namespace
 }  // namespace keel

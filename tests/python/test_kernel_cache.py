@@ -1,5 +1,6 @@
 """The folder of compiled kernels, between real processes. tests/ops covers it without a GPU."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -34,3 +35,9 @@ def test_a_folder_that_takes_no_more_bytes_costs_only_time(tmp_path):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
     assert compiles(tmp_path, limit + PROGRAM)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_switches_dump_a_kernel_and_report_its_registers(tmp_path):
+    done = run_python("-c", PROGRAM, KEEL_JIT_DUMP_DIR=str(tmp_path), KEEL_JIT_REPORT="1")
+    assert re.search(r"keel_r2c_twosided_64 on sm_\d+: \d+ registers, \d+ bytes", done.stderr)
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".cu", ".cubin"]
