@@ -23,7 +23,8 @@ add_library(keel_ops STATIC
   fft/tables.cpp
   stft/planner.cpp
   conv/planner.cpp
-  dct/planner.cpp)
+  dct/planner.cpp
+  dst/planner.cpp)
 target_link_libraries(keel_ops PUBLIC keel_allocator)
 
 if(KEEL_WITH_CUDA)

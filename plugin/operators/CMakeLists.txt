@@ -21,6 +21,8 @@ target_sources(keel PRIVATE
   conv/fftconv.cpp
   dct/cosine_transform.cpp
   dct/dct.cpp
+  dst/dst.cpp
+  dst/sine_transform.cpp
   registration.cpp)
 
 if(KEEL_WITH_CUDA)

@@ -5,6 +5,7 @@
 
 #include "plugin/operators/conv/fftconv.h"
 #include "plugin/operators/dct/dct.h"
+#include "plugin/operators/dst/dst.h"
 #include "plugin/operators/fft/schemas.h"
 #include "plugin/operators/stft/stft.h"
 #include "runtime/errors.h"
@@ -22,6 +23,7 @@ void register_operators() {
   define_stft_operators(library);
   define_conv_operators(library);
   define_dct_operators(library);
+  define_dst_operators(library);
 }
 
 }  // namespace keel

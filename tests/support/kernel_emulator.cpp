@@ -10,6 +10,7 @@
 // Device code, which needs the definitions above.
 #include "ops/conv/kernel.cuh"
 #include "ops/dct/kernel.cuh"
+#include "ops/dst/kernel.cuh"
 #include "ops/fft/device/kernel.cuh"
 #include "ops/stft/kernel.cuh"
 
@@ -26,6 +27,7 @@ std::map<std::string, HostKernel> host_kernels{
     {"StftKernel", host_kernel<StftKernel, StftConstants>},
     {"ConvKernel", host_kernel<ConvKernel, ConvConstants>},
     {"DctKernel", host_kernel<DctKernel, DctConstants>},
+    {"DstKernel", host_kernel<DstKernel, DctConstants>},
 };
 
 std::mutex emulator_mutex;

@@ -30,6 +30,13 @@ def _cosine(
     return torch.ops.keel._cosine.default(input, dim + (dim >= mapped), *rest), mapped
 
 
+def _sine(
+    _info: object, mapped_dims: Sequence[int], input: Tensor, dim: int, *rest: object
+) -> tuple[Tensor, int]:
+    mapped = mapped_dims[0]
+    return torch.ops.keel._sine.default(input, dim + (dim >= mapped), *rest), mapped
+
+
 def _in_front(tensor: Tensor, mapped: int | None, size: int) -> Tensor:
     return tensor.expand(size, *tensor.shape) if mapped is None else tensor.movedim(mapped, 0)
 
@@ -63,5 +70,5 @@ def _short_time(
     return torch.stack(results), 0
 
 
-for _rule in (_transform, _cosine, _convolve, _short_time):
+for _rule in (_transform, _cosine, _sine, _convolve, _short_time):
     torch.library.register_vmap(f"keel::{_rule.__name__}", _rule)

@@ -1,4 +1,4 @@
-"""`torch.fft`, with the same signatures, and the cosine transforms, by Keel's operators."""
+"""`torch.fft`, with the same signatures, and the DCT and the DST, by Keel's operators."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,15 +10,16 @@ from torch_keel._compile import torchscript
 from torch_keel._library import api
 from torch_keel.fft import _transforms
 from torch_keel.fft._dct import dct, dctn, idct, idctn
+from torch_keel.fft._dst import dst, idst
 from torch_keel.fft._plan_cache import get_plan_cache
 from torch_keel.fft._plan_nodes import Plan1d, PlanNd
 
 __all__ = [
     "Explanation", "Plan1d", "PlanNd",
-    "dct", "dctn", "explain", "fft", "fft2", "fftfreq", "fftn", "fftshift", "get_plan_cache",
-    "hfft", "hfft2", "hfftn", "idct", "idctn", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft",
-    "ihfft2", "ihfftn", "irfft", "irfft2", "irfftn", "override", "rfft", "rfft2", "rfftfreq",
-    "rfftn",
+    "dct", "dctn", "dst", "explain", "fft", "fft2", "fftfreq", "fftn", "fftshift",
+    "get_plan_cache", "hfft", "hfft2", "hfftn", "idct", "idctn", "idst", "ifft", "ifft2", "ifftn",
+    "ifftshift", "ihfft", "ihfft2", "ihfftn", "irfft", "irfft2", "irfftn", "override", "rfft",
+    "rfft2", "rfftfreq", "rfftn",
 ]  # fmt: skip
 
 fft = _transforms.one_complex_dimension("fft")
@@ -43,12 +44,12 @@ hfftn = _transforms.several_dimensions("hfftn")
 ihfftn = _transforms.several_dimensions("ihfftn")
 
 # A pickle names a function by its module, which therefore has to be one that stays.
-for _public in (dct, dctn, idct, idctn, get_plan_cache, Plan1d, PlanNd):
+for _public in (dct, dctn, idct, idctn, dst, idst, get_plan_cache, Plan1d, PlanNd):
     _public.__module__ = __name__
 
 torchscript.register_as_operators(
     fft, ifft, rfft, irfft, hfft, ihfft, fft2, ifft2, rfft2, irfft2, hfft2, ihfft2,
-    fftn, ifftn, rfftn, irfftn, hfftn, ihfftn, dct, idct, dctn, idctn,
+    fftn, ifftn, rfftn, irfftn, hfftn, ihfftn, dct, idct, dctn, idctn, dst, idst,
 )  # fmt: skip
 
 

@@ -7,6 +7,7 @@
 
 #include "ops/conv/planner.h"
 #include "ops/dct/planner.h"
+#include "ops/dst/planner.h"
 #include "ops/fft/planner.h"
 #include "ops/jit/cubin.h"
 #include "ops/jit/source_text.h"
@@ -88,6 +89,15 @@ TEST_F(KernelCompilerTest, EverySignalOperatorCompiles) {
   for (std::size_t i = 0; i < specs.size(); ++i) {
     const std::string cubin = compiler.compile(specs[i].build(99_KiB).source, i % 2 == 0 ? 80 : 90);
     EXPECT_NE(cubin.find(".text.keel_" + specs[i].name()), std::string::npos);
+  }
+}
+
+TEST_F(KernelCompilerTest, BothSineTransformsCompileWithoutSpills) {
+  for (const int type : {2, 3}) {
+    const DctProblem rows{.matrix = {type, 1024}, .dimensions = {{0, 1024, 1024, 1, 1}}};
+    const Program program = *plan_dst(rows, {0, 0, 90, 227_KiB}, /*force_kernels=*/true);
+    const std::string cubin = compiler.compile(program.key.kernels[0].build(227_KiB).source, 90);
+    EXPECT_EQ(resource_usage(cubin).value().stack_bytes, 0);
   }
 }
 

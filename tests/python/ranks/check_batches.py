@@ -26,7 +26,7 @@ def like(tensor, other):
     return tensor.to(other.device, other.dtype.to_real())
 
 
-@pytest.mark.parametrize("name", [*TRANSFORMS, "dct", "idct", "dctn", "idctn"])
+@pytest.mark.parametrize("name", [*TRANSFORMS, "dct", "idct", "dctn", "idctn", "dst", "idst"])
 @pytest.mark.parametrize("batch", BATCHES)
 def test_a_transform_communicates_nothing(mesh, name, batch):
     options = {"s": (5, 8)} if name[-1] in "2n" else {"n": 9}

@@ -1,0 +1,39 @@
+"""The discrete sine transforms of `torch_keel.fft`."""
+
+import torch
+from torch import Tensor
+
+
+def dst(
+    x: Tensor, type: int = 2, n: int | None = None, dim: int = -1, norm: str | None = None
+) -> Tensor:
+    """Computes the discrete sine transform along one dimension, as :func:`scipy.fft.dst` does.
+
+    Args:
+        x: The input, with any strides. Complex values are transformed part by part.
+        type: The type of the transform, 2 or 3.
+        n: The length to pad or crop the input to. The default is its own.
+        dim: The dimension to transform.
+        norm: ``"backward"`` (the default), ``"ortho"`` or ``"forward"``.
+
+    Example:
+        >>> fft.dst(torch.tensor([1.0, 0.0]))
+        tensor([1.4142, 2.0000])
+    """
+    result: Tensor = torch.ops.keel.dst.default(x, type, n, dim, norm)
+    return result
+
+
+def idst(
+    x: Tensor, type: int = 2, n: int | None = None, dim: int = -1, norm: str | None = None
+) -> Tensor:
+    """Computes the inverse of :func:`dst` with the same ``type`` and ``norm``.
+
+    The arguments are those of :func:`dst`.
+
+    Example:
+        >>> fft.idst(fft.dst(torch.tensor([1.5, 2.5, 3.5])))
+        tensor([1.5000, 2.5000, 3.5000])
+    """
+    result: Tensor = torch.ops.keel.idst.default(x, type, n, dim, norm)
+    return result
