@@ -9,7 +9,7 @@ import torch
 from support import ROOT, run_python
 from torch_keel import fft, signal
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def read(page):
@@ -48,7 +48,10 @@ def test_links_and_named_files_exist(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", read(path))
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
-    for name in re.findall(r"`((?:examples|benchmarks|plugin|tests|\.ci)/[\w./]*)", read(page)):
+    for name in re.findall(
+        r"`((?:examples|benchmarks|plugin|ops|allocator|runtime|python_shim|tests|\.ci)/[\w./]*)",
+        read(page),
+    ):
         assert (ROOT / name).exists(), name
 
 
