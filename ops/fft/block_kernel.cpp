@@ -4,6 +4,7 @@
 
 #include "ops/fft/tables.h"
 #include "ops/jit/source_text.h"
+#include "runtime/errors.h"
 #include "runtime/units.h"
 
 namespace keel {
@@ -99,6 +100,11 @@ std::vector<std::byte> table_bytes(const BlockConfig& block, const BlockKernel& 
 
 Kernel detail::make_block_kernel(const BlockConfig& block, const BlockKernel& parts,
                                  std::size_t params_size) {
+  // The GPU reads the text and the emulator the value, so one alone would test another kernel.
+  if (parts.constants.has_value() == parts.constants_source.empty()) {
+    throw InvalidArgument("The kernel ", parts.name, " must give both `constants` and ",
+                          "`constants_source`, or neither.");
+  }
   const bool is_double = block.shape.precision() == Precision::float64;
   return {
       .source = generate_source(block, parts, params_size),

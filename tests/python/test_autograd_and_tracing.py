@@ -58,6 +58,10 @@ def keel_dct(x, w):
     return fft.idctn(fft.dct(x * w.sum(), 3, 16), dim=[1], norm="ortho")
 
 
+def keel_dst(x, w):
+    return fft.idst(fft.dst(x * w.sum(), 3, 16), norm="ortho")
+
+
 def torch_rfft(x, w):
     return torch.fft.irfft(torch.fft.rfft(x, 32, norm="ortho") * w.sum(), n=20)
 
@@ -70,7 +74,16 @@ def torch_istft(x, w):
     return torch.istft(torch.complex(x, x * 2).unflatten(-1, (5, 4)), 8, 2, 6, w)
 
 
-KEELS = [keel_rfft, keel_fft2, keel_stft, keel_istft, keel_spectrogram, keel_fftconv, keel_dct]
+KEELS = [
+    keel_rfft,
+    keel_fft2,
+    keel_stft,
+    keel_istft,
+    keel_spectrogram,
+    keel_fftconv,
+    keel_dct,
+    keel_dst,
+]
 TORCHS = [torch_rfft, torch_stft, torch_istft]
 
 

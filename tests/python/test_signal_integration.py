@@ -26,6 +26,7 @@ OPERATORS = {
     "circular": lambda x, w: signal.fftconv(x, w, "circular"),
     "complex": lambda x, w: signal.fftconv(x * (1 + 2j), w.roll(1) + 1j * w, "same").real,
     "dct": lambda x, w: fft.dct(x * w.sum(), norm="ortho"),
+    "dst": lambda x, w: fft.dst(x * w.sum(), norm="ortho"),
 }
 
 

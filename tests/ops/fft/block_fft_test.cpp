@@ -1,5 +1,6 @@
 // BlockFft with functors that no operator of Keel's has.
 #include "ops/fft/addressing.h"
+#include "runtime/errors.h"
 #include "tests/support/emulated_device.h"
 #include "tests/support/emulated_rows.h"
 #include "tests/support/problems.h"
@@ -42,8 +43,9 @@ struct LowPassSpec {
 
   std::string name() const { return "low_pass_" + to_string(shape); }
   Kernel build(std::size_t shared_bytes) const {
-    return make_block_kernel<Params>(BlockConfig(shape, shared_bytes),
-                                     {name(), "", "LowPassKernel", "", shape.lengths[0]});
+    return make_block_kernel<Params>(
+        BlockConfig(shape, shared_bytes),
+        {name(), "", "LowPassKernel", concat(shape.lengths[0]), shape.lengths[0]});
   }
   bool operator==(const LowPassSpec&) const = default;
 
@@ -86,6 +88,12 @@ TEST(BlockFftTest, ASpectralFunctorActsBetweenAForwardAndAnInverseFft) {
           << to_string(shape);
     }
   }
+}
+
+TEST(BlockFftTest, ConstantsThatOnlyTheEmulatorWouldSeeAreRefused) {
+  const BlockConfig block(spectral_shape(Kind::c2c, 64), 227_KiB);
+  EXPECT_THROW(make_block_kernel<FftParams>(block, {"low_pass", "", "LowPassKernel", "", 64}),
+               InvalidArgument);
 }
 
 TEST(BlockFftTest, NoBlockTakesASpectralFunctorThatItsAlgorithmHasNoPlaceFor) {
