@@ -276,7 +276,7 @@ void KeelAllocator::enablePeerAccess(Index device, Index owner) {
 
 std::shared_ptr<void> KeelAllocator::getIpcDevPtr(std::string handle) {
   if (!IpcHandle::is_keels(handle)) return native_importer().getIpcDevPtr(std::move(handle));
-  const DeviceId device = c10::cuda::current_device();
+  const Index device = c10::cuda::current_device();
   allocators_.on(device);  // `emptyCache` unmaps closed tensors only on devices that are in use.
   return CudaIpc::import_pages(device, handle);
 }

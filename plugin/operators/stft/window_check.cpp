@@ -79,7 +79,7 @@ WindowCheck::WindowCheck(const ShortTime& call, const at::Tensor& window) : call
 at::Tensor WindowCheck::window_on_host() const {
   if (!ready_) return window_;
   at::Tensor copy = at::empty(window_.sizes(), window_.scalar_type());
-  const DeviceId device = window_.get_device();
+  const c10::DeviceIndex device = window_.get_device();
   ProcessState& runtime = ProcessState::instance();
   with_torch_errors([&] {
     runtime.driver().wait_for_event(device, *ready_->event);
