@@ -14,6 +14,7 @@ from torch_keel import memory
 
 SIZE = 20 * 1024 * MIB
 ROUNDS = 5
+MIN_DROPPED_SIZE = 16 * MIB  # Smaller tensors are saved even with keep=False.
 
 
 def make_tensors() -> list[torch.Tensor]:
@@ -68,10 +69,8 @@ def main() -> None:
 
     before = checksums()
     torch.cuda.empty_cache()
-    reserved, (free, _) = (
-        memory.stats()["tags"]["model"]["reserved_bytes"],
-        torch.cuda.mem_get_info(),
-    )
+    reserved = memory.stats()["tags"]["model"]["reserved_bytes"]
+    free = torch.cuda.mem_get_info()[0]
     first = seconds(partial(memory.sleep, "model"))
     returned = torch.cuda.mem_get_info()[0] - free
     memory.wake()
@@ -89,7 +88,14 @@ def main() -> None:
     dropping, waking = cycles(keep=False)
     found = f"{waking:.3f} s, and {dropping:.3f} s to drop"
     targets.check("dropped memory wakes in under 0.2 s", waking < 0.2, found)
-    targets.check("it holds zeros", not any(tensor.any() for tensor in tensors))
+    is_dropped = [tensor.nbytes >= MIN_DROPPED_SIZE for tensor in tensors]
+    as_promised = (
+        not tensor.any() if dropped else now == earlier
+        for tensor, dropped, now, earlier in zip(
+            tensors, is_dropped, checksums(), before, strict=True
+        )
+    )
+    targets.check("large tensors hold zeros, and small ones their contents", all(as_promised))
     targets.finish(failures=0)
 
 
