@@ -31,7 +31,7 @@ std::string source_of(const Stage& stage) {
       field("line_pitch", stage.line_pitch), field("point_pitch", stage.point_pitch),
       field("twiddles", stage.twiddles), field("factors", stage.factors),
       field("four_step_columns", stage.four_step_columns), field("prefetches", stage.prefetches),
-      field("in_loop", stage.in_loop));
+      field("preloads_twiddles", stage.preloads_twiddles), field("in_loop", stage.in_loop));
 }
 
 /// The static_assert catches parameters that the host and NVRTC lay out differently.

@@ -18,10 +18,29 @@
 #define KEEL_DISPATCH(function, value, max, ...) function<value>(__VA_ARGS__)
 /// Hides a variable's value from the optimiser, so that nothing computed from it is hoisted.
 #define KEEL_OPAQUE(variable) asm volatile("" : "+r"(variable))
+/// The same for a pointer to global memory.
+#define KEEL_OPAQUE_POINTER(pointer) \
+  asm("" : "+l"(pointer));           \
+  __builtin_assume(__isGlobal(pointer))
 #define KEEL_ASSUME(condition) __builtin_assume(condition)
+/// `condition` is KEEL_CONSTEXPR.
+#define KEEL_STATIC_ASSERT(condition, message) static_assert(condition, message)
 #define KEEL_PREFETCH(address) asm volatile("prefetch.global.L2 [%0];" : : "l"(address))
 
 namespace keel {
+
+/// Reads a complex value from global memory, and stays on its side of a barrier. ptxas is free to
+/// move a load of read-only memory past one.
+template <typename Value>
+KEEL_INLINE Value load_in_order(const Value* from) {
+  Value value;
+  if constexpr (sizeof(Value) == 2 * sizeof(float)) {
+    asm volatile("ld.global.v2.f32 {%0, %1}, [%2];" : "=f"(value.re), "=f"(value.im) : "l"(from));
+  } else {
+    asm volatile("ld.global.v2.f64 {%0, %1}, [%2];" : "=d"(value.re), "=d"(value.im) : "l"(from));
+  }
+  return value;
+}
 
 // The storage types, under the names that `to_string(Precision)` gives.
 

@@ -152,9 +152,12 @@ struct StftKernel {
       fft.run(FrameLoad<Config>{params}, PowerStore<Config>{params});
     } else {
       for (unsigned iteration = 0; iteration < params.iterations; ++iteration) {
-        // A synthesis has no spectral stage, and so never calls the PowerGradient.
-        fft.run(FrameGroupLoad<Config>{params, iteration}, PowerGradient<Config>{params, iteration},
-                WindowEpilogue<Config>{params});
+        if KEEL_CONSTEXPR (mode == StftMode::synthesis) {
+          fft.run(FrameGroupLoad<Config>{params, iteration}, WindowEpilogue<Config>{params});
+        } else {
+          fft.run(FrameGroupLoad<Config>{params, iteration},
+                  PowerGradient<Config>{params, iteration}, WindowEpilogue<Config>{params});
+        }
         overlap_add(params, shared, iteration);
       }
     }

@@ -2,9 +2,12 @@
 // compiler can build device code. Include it before any `.cuh` file with device code.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
+#include <iostream>
 #include <utility>
 #include <vector>
 
@@ -22,10 +25,19 @@
 #define KEEL_DISPATCH(function, value, max, ...) \
   emulator::dispatch<max>(value, [&](auto constant) { function<constant()>(__VA_ARGS__); })
 #define KEEL_OPAQUE(variable) static_cast<void>(variable)
+#define KEEL_OPAQUE_POINTER(pointer) static_cast<void>(pointer)
 #define KEEL_ASSUME(condition) static_cast<void>(condition)
+#define KEEL_STATIC_ASSERT(condition, message) emulator::abort_unless(condition, message)
 #define KEEL_PREFETCH(address) [[maybe_unused]] const volatile char touched = *(address)
 
 namespace keel::emulator {
+
+/// An exception could not leave an emulated thread.
+inline void abort_unless(bool condition, const char* message) {
+  if (condition) return;
+  std::cerr << message << '\n';
+  std::abort();
+}
 
 /// So that a result shows any register or shared memory that is read before it is written.
 template <typename Value>
@@ -67,6 +79,7 @@ struct VariableStages {
   static inline unsigned threads;
 
   static Current begin() { return Current(0); }
+  static bool has_spectral_stage() { return std::ranges::any_of(stages, &Stage::is_spectral); }
 };
 
 template <typename InputType, typename OutputType, typename RealType, typename Constants>
@@ -127,6 +140,11 @@ using emulator::threadIdx;
 using std::fma;
 using std::pow;
 using std::sqrt;
+
+template <typename Value>
+Value load_in_order(const Value* from) {
+  return *from;
+}
 
 template <typename Real>
 Real rsqrt(Real value) {

@@ -21,6 +21,12 @@ struct ConstantStages {
   };
 
   static constexpr At<0> begin() { return {}; }
+
+  static constexpr bool has_spectral_stage() {
+    bool found = false;
+    for (const Stage& stage : List::stages) found = found || stage.is_spectral();
+    return found;
+  }
 };
 
 }  // namespace keel

@@ -102,11 +102,16 @@ struct Stage {
   unsigned factors = 0;
   unsigned four_step_columns = 0;  ///< The FFTs in each four-step matrix, or zero.
   bool prefetches = false;         ///< It calls the load's `prefetch`.
+  bool preloads_twiddles = false;  ///< It loads them before its first barrier.
   bool in_loop = false;            ///< See `Fusion::in_loop`.
 
   /// Whether each item is a conjugate pair: points k and `points` - k.
   constexpr bool is_pairwise() const {
     return op == StageOp::r2c_post || op == StageOp::c2r_pre || op == StageOp::real_spectral;
+  }
+  /// Whether it calls the spectral functor.
+  constexpr bool is_spectral() const {
+    return op == StageOp::spectral || op == StageOp::real_spectral;
   }
   /// Whether each item goes through a forward and an inverse butterfly.
   constexpr bool has_two_butterflies() const {

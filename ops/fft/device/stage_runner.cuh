@@ -15,6 +15,9 @@ KEEL_INLINE Complex<Real> with_right_angle_weight(Complex<Real> value, unsigned 
   return r == 0 ? value : value * roots.values[r * (kMaxRadix / radix)];
 }
 
+/// The spectral functor of an FFT that has none.
+struct NoSpectral {};
+
 /// One thread's part in the stage `Current::stage` of a BlockFft. `read` brings the thread's points
 /// into registers, and `write` computes and sends them on. The caller puts the barriers around
 /// them. block_fft.cuh says what the functors must have.
@@ -26,8 +29,21 @@ struct StageRunner {
   const RoundedScales<Real>& scales;
   const Value* tables;
   Value* shared;
-  Value* values;  ///< Registers, `Stage::values_per_thread` of them.
+  Value* values;     ///< Registers, `Stage::values_per_thread` of them.
+  Value* preloaded;  ///< Twiddles, beside their points. Only the places in use take registers.
   unsigned thread;
+
+  KEEL_INLINE void preload_twiddles() const {
+    if (!takes_part()) return;
+    for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA {
+      KEEL_CONSTEXPR Stage stage = Current::stage;
+      const Value* twiddle = tables + stage.twiddles + item % stage.sub_length;
+      KEEL_UNROLL
+      for (unsigned r = 1; r < stage.radix; r *= 2, twiddle += stage.sub_length) {
+        preloaded[group - values + r] = load_in_order(twiddle);
+      }
+    });
+  }
 
   template <typename Load, typename Store>
   KEEL_INLINE void read(const Load& load, const Store& store) const {
@@ -38,7 +54,9 @@ struct StageRunner {
       return shared + stage.shared_index(stage.in, at, stage.source(item, r));
     };
     if KEEL_CONSTEXPR (stage.op == StageOp::gather) {
-      if constexpr (requires { &Store::gather; }) {
+      constexpr bool can_gather = requires { &Store::gather; };
+      KEEL_STATIC_ASSERT(can_gather, "Under Fusion::gathers, the store needs a member `gather`.");
+      if constexpr (can_gather) {
         for_each_item([&](unsigned item, Value* value) KEEL_LAMBDA {
           *value = store.gather(item, source(item, 0), source(item, 1));
         });
@@ -178,7 +196,7 @@ struct StageRunner {
     for (unsigned r = 1; r < stage.radix; ++r) {
       const unsigned rest = r & (r - 1);
       if (rest == 0) {
-        powers[r] = *twiddle;
+        powers[r] = stage.preloads_twiddles ? preloaded[group - values + r] : *twiddle;
         twiddle += stage.sub_length;
       } else {
         powers[r] = powers[rest] * powers[r - rest];
@@ -198,8 +216,8 @@ struct StageRunner {
       const Value* const chirp_spectrum = tables + stage.factors;
       between_butterflies([&](unsigned bin, Value value)
                               KEEL_LAMBDA { return value * chirp_spectrum[bin]; });
-    } else if KEEL_CONSTEXPR (stage.op == StageOp::spectral || stage.op == StageOp::real_spectral) {
-      if constexpr (requires { &Spectral::apply; }) apply_spectral(spectral);
+    } else if KEEL_CONSTEXPR (stage.is_spectral()) {
+      apply_spectral(spectral);
     } else {
       for_each_item([&](unsigned, Value* group) KEEL_LAMBDA { run_butterfly(group); });
     }
@@ -227,6 +245,8 @@ struct StageRunner {
       run_butterfly(group);
     });
   }
+
+  KEEL_INLINE void apply_spectral(const NoSpectral& /*none*/) const {}
 
   template <typename Spectral>
   KEEL_INLINE void apply_spectral(const Spectral& spectral) const {

@@ -132,8 +132,12 @@ KEEL_INLINE void with_strided_line(const Batch& batch, const StridedTensor& tens
       batch_offset(batch, tensor, fft) - column.first +
       static_cast<long long>(Line::shifted(line, lines, io.centered && line < lines)) *
           tensor.strides[1 - axis];
-  Stored* const data =
-      static_cast<Stored*>(tensor.data) + start * (io.format == Format::complex ? 2 : 1);
+  Stored* data = static_cast<Stored*>(tensor.data) + start * (io.format == Format::complex ? 2 : 1);
+  if (!io.contiguous) {
+    // Otherwise each point's address is rebuilt from the kernel's parameters, and reading those
+    // waits for the loads that are already in flight.
+    KEEL_OPAQUE_POINTER(data);
+  }
   if (io.format == Format::real_pairs && io.contiguous && io.column_stride == 0 && size % 2 == 0 &&
       is_aligned_for_pairs(data)) {
     // Each pair is one vector access.
