@@ -9,7 +9,7 @@
 namespace keel {
 
 int Platform::count() const {
-  return driver_ == nullptr ? 0 : std::min(driver_->device_count(), kMostDevices);
+  return driver_ == nullptr ? 0 : std::min(driver_->device_count(), kMaxDevices);
 }
 
 std::vector<DeviceId> Platform::ids() const {

@@ -14,7 +14,7 @@ namespace keel {
 class Platform {
  public:
   /// Any further ones are left out.
-  static constexpr int kMostDevices = 32;
+  static constexpr int kMaxDevices = 32;
 
   /// With no driver there is no device.
   explicit Platform(Driver* driver) : driver_(driver) {}

@@ -8,8 +8,8 @@ namespace keel {
 namespace {
 
 constexpr std::size_t kCacheLine = 64;
-/// A buffer serves a request that leaves at most this share of it unused.
-constexpr std::size_t kMostUnusedShare = 4;
+/// A buffer serves a request that leaves at most one part in this many of it unused.
+constexpr std::size_t kMaxUnusedShare = 4;
 
 }  // namespace
 
@@ -65,7 +65,7 @@ Statistics CpuPool::statistics() const {
 void* CpuPool::reuse(std::size_t size, std::size_t requested) {
   const std::lock_guard lock(mutex_);
   const auto fit = idle_by_size_.lower_bound(size);
-  if (fit == idle_by_size_.end() || fit->first - size > fit->first / kMostUnusedShare)
+  if (fit == idle_by_size_.end() || fit->first - size > fit->first / kMaxUnusedShare)
     return nullptr;
   const Buffer buffer = take_idle(std::prev(idle_by_size_.upper_bound(fit->first)));
   return admit({buffer.data, buffer.size, requested});

@@ -25,7 +25,7 @@ Address SlowPath::find_block(const Request& request) {
       // From here on, the GPU is full or the limit is reached.
       &SlowPath::wait_for_pending,       // Other streams' memory, after a short wait.
       &SlowPath::reuse_any,              // A badly fitting range, or one of a `use_on_oom` pool.
-      &SlowPath::empty_cache_and_retry,  // Waits for the GPU, evicts plans, and at last spills.
+      &SlowPath::empty_cache_and_retry,  // Waits for the GPU, spills if it may, and evicts plans.
   };
   for (const Step step : kSteps) {
     if (const Address block = (this->*step)(request)) return block;

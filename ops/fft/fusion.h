@@ -5,9 +5,10 @@ namespace keel {
 /// What the planner must know of the functors that an operator passes to BlockFft: the stages they
 /// need, and the resources they take. The default describes a plain FFT.
 struct Fusion {
-  /// There is a spectral functor, and an inverse FFT after it. `Kind::r2c` then ends in real
-  /// values, and needs an even length from 4. Any other kind ends in complex ones. The length must
-  /// be smooth.
+  /// There is a spectral functor, and an inverse FFT after it, along one dimension of a smooth
+  /// length. `Kind::r2c` then ends in real values, and needs an even length from 4. `c2c` and
+  /// `r2c_twosided` end in complex ones, of which a store may keep the real part. No other kind
+  /// takes one.
   bool spectral = false;
   /// With `spectral`, on a power of two: point j is weighted by exp(-i pi j / 2n) on the way in,
   /// and back on the way out, which makes a product of spectra a right-angle convolution.

@@ -30,12 +30,6 @@ int points_for(Algorithm algorithm, int length) {
   return algorithm == Algorithm::packed ? length / 2 : length;
 }
 
-/// A spectral functor needs each bin once, between two FFTs of its own.
-bool can_run_spectral(const PassShape& shape) {
-  const Algorithm needed = shape.kind == Kind::r2c ? Algorithm::packed : Algorithm::direct;
-  return shape.axes() == 1 && !writes_real(shape.kind) && shape.algorithm(0) == needed;
-}
-
 std::string describe(const char* side, const Access& access, Innermost usual) {
   std::string text = access.centered ? "_centered" : "";
   if (access.precision != Precision::float32) text += concat('_', to_string(access.precision));
@@ -91,8 +85,20 @@ int PassShape::four_step_columns() const {
   return is_hermitian() ? static_cast<int>(aligned_row(columns / 2 + 1)) : columns;
 }
 
+/// It needs each bin once, between two FFTs of its own.
+const char* PassShape::why_no_spectral_functor() const {
+  if (!fusion.spectral) return nullptr;
+  if (axes() != 1) return "a fused forward and inverse FFT has only one dimension";
+  if (writes_real(kind)) return "a fused forward and inverse FFT cannot start with a C2R";
+  if (!is_smooth(lengths[0])) return "its length has a large prime factor";
+  if (kind == Kind::r2c && algorithm(0) != Algorithm::packed) {
+    return "a fused R2C and C2R need an even length from 4";
+  }
+  return nullptr;
+}
+
 int PassShape::max_ffts_per_block(std::size_t shared_bytes) const {
-  if (fusion.spectral && !can_run_spectral(*this)) return 0;
+  if (why_no_spectral_functor() != nullptr) return 0;
   const int max_lines = std::max(lines(0), lines(axes() - 1));
   if (max_lines > kMaxLines || reserved_bytes() > shared_bytes) return 0;
   // A sixteenth is kept for padding.

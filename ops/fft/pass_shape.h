@@ -77,8 +77,10 @@ struct PassShape {
   std::size_t reserved_bytes() const {
     return std::size_t{fusion.reserved_shared_values} * complex_size(precision());
   }
+  /// Why the algorithm has no place for the spectral functor that `fusion` asks for, or null.
+  const char* why_no_spectral_functor() const;
   /// The most FFTs that a block with this much shared memory can take. It is zero if none fits, or
-  /// if the algorithm has no place for the spectral functor.
+  /// if `why_no_spectral_functor` has a reason.
   int max_ffts_per_block(std::size_t shared_bytes) const;
 
   bool operator==(const PassShape&) const = default;

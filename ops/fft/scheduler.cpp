@@ -45,6 +45,7 @@ class Scheduler {
       return nullptr;
     }
     plan_between_passes();
+    if (const char* reason = why_no_spectral_functor()) return reason;
     for (int axis = 0; axis < axes_;) {
       // The pair with the real values gains the most, so the pairs are counted from that end.
       const bool may_pair = !writes_real(problem_.kind) || (axes_ - axis) % 2 == 0;
@@ -63,6 +64,12 @@ class Scheduler {
   static constexpr const char* kTooLong = "a line is too long for one block of Keel's kernels";
   static constexpr const char* kTooScattered =
       "the batch is too large or too scattered for Keel's kernels";
+
+  const char* why_no_spectral_functor() const {
+    if (!problem_.fusion.spectral || dimensions_[0].length > kMaxLineLength) return nullptr;
+    const int count = std::min(axes_, 2);
+    return shape_of(seen_by(0, count), 0, count).why_no_spectral_functor();
+  }
 
   /// Finds the strides of what one pass leaves for the next.
   void plan_between_passes() {

@@ -1,5 +1,6 @@
 // BlockFft with functors that no operator of Keel's has.
 #include "ops/fft/addressing.h"
+#include "ops/fft/schedule.h"
 #include "runtime/errors.h"
 #include "tests/support/emulated_device.h"
 #include "tests/support/emulated_rows.h"
@@ -25,7 +26,10 @@ struct LowPass {
     body(*this);
   }
   double read(unsigned bin) const { return low_pass(bin, length); }
-  Complex<double> apply(Complex<double> bin, double factor) const { return bin * factor; }
+  template <typename Real>
+  Complex<Real> apply(Complex<Real> bin, double factor) const {
+    return bin * factor;
+  }
 };
 
 template <typename Config>
@@ -100,6 +104,19 @@ TEST(BlockFftTest, NoBlockTakesASpectralFunctorThatItsAlgorithmHasNoPlaceFor) {
   EXPECT_EQ(spectral_shape(Kind::c2c, 37).max_ffts_per_block(227_KiB), 0);
   EXPECT_EQ(spectral_shape(Kind::r2c, 15).max_ffts_per_block(227_KiB), 0);
   EXPECT_EQ(spectral_shape(Kind::c2r, 64).max_ffts_per_block(227_KiB), 0);
+}
+
+TEST(BlockFftTest, ThePlannerSaysWhyASpectralFunctorHasNoPlace) {
+  const auto reason = [](Problem problem) {
+    problem.fusion.spectral = true;
+    return std::string(schedule_passes(problem, 227_KiB).unsupported().reason);
+  };
+  EXPECT_TRUE(reason(dense_problem(Kind::c2c, {3, 37}, {1})).ends_with("large prime factor"));
+  EXPECT_TRUE(reason(dense_problem(Kind::r2c, {3, 15}, {1})).ends_with("even length from 4"));
+  EXPECT_TRUE(reason(dense_problem(Kind::c2r, {3, 64}, {1})).ends_with("start with a C2R"));
+  EXPECT_TRUE(reason(dense_problem(Kind::c2c, {512, 512}, {0, 1})).ends_with("one dimension"));
+  EXPECT_TRUE(
+      reason(dense_problem(Kind::c2c, {3, 1 << 16}, {1})).starts_with("a line is too long"));
 }
 
 }  // namespace

@@ -125,7 +125,7 @@ TEST_F(KernelCompilerTest, AwkwardLengthsShareTheKernelOfTheirConvolution) {
   EXPECT_EQ(saved_count(), 1);
 }
 
-TEST_F(KernelCompilerTest, FunctorsMayBeGeneratedAsText) {
+TEST_F(KernelCompilerTest, FunctorsMayBeGeneratedAsTextAndMustMatchTheFusion) {
   const std::string functors = substitute(R"(
 #include "ops/fft/device/block_fft.cuh"
 #include "ops/fft/device/strided.cuh"
@@ -153,6 +153,18 @@ struct Generated {
   const float mask = 1234.5F;
   const std::string_view bytes(reinterpret_cast<const char*>(&mask), sizeof(mask));
   EXPECT_NE(compiler.compile(kernel.source, 90).find(bytes), std::string::npos);
+
+  const BlockConfig plain({.kind = Kind::r2c, .lengths = {64, 0}}, 99_KiB);
+  EXPECT_THROW(
+      compiler.compile(
+          make_block_kernel<FftParams>(plain, {"generated", functors, "Generated"}).source, 90),
+      DriverError);
+  const BlockKernel without_functor{"plain", R"(#include "ops/fft/device/kernel.cuh")",
+                                    "FftKernel"};
+  EXPECT_NO_THROW(
+      compiler.compile(make_block_kernel<FftParams>(plain, without_functor).source, 90));
+  EXPECT_THROW(compiler.compile(make_block_kernel<FftParams>(block, without_functor).source, 90),
+               DriverError);
 }
 
 /// It is no FFT, and indexes an array of 256 bytes at run time, which puts that on the stack.
