@@ -4,9 +4,8 @@ import os
 
 import pytest
 
-from scenario_reports import Report, complaints
+from scenario_reports import Report, complaints, scenario_cases
 from scenarios.c_library import compile_library
-from scenarios.runner import SCENARIOS
 from support import run_python
 
 pytestmark = pytest.mark.gpu
@@ -43,8 +42,8 @@ def report(no_virtual_memory):
     return Report("fallback", **no_virtual_memory)
 
 
-@pytest.mark.exclusive
-@pytest.mark.parametrize("name", [name for name in SCENARIOS if SCENARIOS[name].fallback])
+@pytest.mark.xdist_group("fallback")
+@pytest.mark.parametrize("name", scenario_cases("fallback"))
 def test_scenario_without_virtual_memory(report, name):
     warnings = complaints(report.output_of_passed(name))
     assert warnings

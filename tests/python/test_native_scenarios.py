@@ -2,18 +2,17 @@
 
 import pytest
 
-from scenario_reports import Report, complaints
-from scenarios.runner import SCENARIOS
+from scenario_reports import Report, complaints, scenario_cases
 
 pytestmark = pytest.mark.gpu
 
 
 @pytest.fixture(scope="module")
 def report():
-    return Report("native", KEEL_ALLOCATOR="native")
+    return Report("native", jobs=4, KEEL_ALLOCATOR="native")
 
 
-@pytest.mark.exclusive
-@pytest.mark.parametrize("name", [name for name in SCENARIOS if SCENARIOS[name].native])
+@pytest.mark.xdist_group("native")
+@pytest.mark.parametrize("name", scenario_cases("native"))
 def test_scenario_under_the_native_allocator(report, name):
     assert not complaints(report.output_of_passed(name))

@@ -2,20 +2,22 @@
 
 import pytest
 
-from scenario_reports import Report, complaints
-from scenarios.runner import SCENARIOS
+from scenario_reports import Report, complaints, scenario_cases
 from support import run_python
 
 pytestmark = pytest.mark.gpu
+STRATEGIES = ("round", "naive", "unpooled", "guard")
 
 
-@pytest.fixture(scope="module", params=["round", "naive", "unpooled", "guard"])
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in STRATEGIES],
+)
 def report(request):
     return Report("every_strategy", KEEL_ALLOCATOR=request.param)
 
 
-@pytest.mark.exclusive
-@pytest.mark.parametrize("name", [name for name in SCENARIOS if SCENARIOS[name].every_strategy])
+@pytest.mark.parametrize("name", scenario_cases("every_strategy"))
 def test_scenario_of_every_strategy(report, name):
     assert not complaints(report.output_of_passed(name))
 
