@@ -1,6 +1,7 @@
 """Checks that C++ includes point down the table of folders in docs/architecture.md.
 
 Within a folder, no files may include each other in a cycle. A header and its source count as one.
+Only plugin/compat/ may name PyTorch's private parts.
 """
 
 import graphlib
@@ -13,6 +14,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 LAYERS = ("plugin", "ops", "allocator", "runtime")
 TORCH_FOLDERS = ("ATen", "c10", "caffe2", "torch")
+PRIVATE = re.compile(
+    r"\b(?:(?:at|c10|torch)(?:::\w+)*::(?:native|detail|impl|autograd|dynamo)::|at::_|unsafeGet)\w+"
+    r"|(?<=\.)_[a-z]\w+(?=\(\w|\(\)[^.])"  # A method, unless it ends a sentence of a message.
+    r"|(?<=#include <)(?:torch/csrc|ATen/native|c10/core/impl)/[^>]+"
+)
 
 
 def ranks() -> dict[Path, int]:
@@ -26,13 +32,17 @@ def ranks() -> dict[Path, int]:
     }
 
 
-def includes() -> Iterator[tuple[Path, Path]]:
+def sources() -> Iterator[tuple[Path, str]]:
     for layer in LAYERS:
         for source in sorted((ROOT / layer).rglob("*")):
             if source.suffix in (".h", ".cpp", ".cuh"):
-                text = source.read_text(encoding="utf-8")
-                for included in re.findall(r'(?m)^#include ["<](.*)[">]', text):
-                    yield source.relative_to(ROOT), Path(included)
+                yield source.relative_to(ROOT), source.read_text(encoding="utf-8")
+
+
+def includes() -> Iterator[tuple[Path, Path]]:
+    for source, text in sources():
+        for included in re.findall(r'(?m)^#include ["<](.*)[">]', text):
+            yield source, Path(included)
 
 
 def problems() -> Iterator[str]:
@@ -40,6 +50,10 @@ def problems() -> Iterator[str]:
     yield from (
         f"{folder}/ is listed, but missing" for folder in rank if not (ROOT / folder).is_dir()
     )
+    for source, text in sources():
+        if source.parent != Path("plugin/compat"):
+            for name in PRIVATE.findall(text):
+                yield f"{source} uses {name}, which belongs in plugin/compat/"
     graph: defaultdict[Path, set[Path]] = defaultdict(set)
     for source, included in includes():
         if source.parent not in rank:
@@ -59,4 +73,4 @@ def problems() -> Iterator[str]:
 
 if __name__ == "__main__":
     if found := sorted(set(problems())):
-        sys.exit("\n".join(["The includes do not follow docs/architecture.md:", *found]))
+        sys.exit("\n".join(["The code does not follow docs/architecture.md:", *found]))

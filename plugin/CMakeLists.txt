@@ -11,6 +11,7 @@ endif()
 
 # Apart from the library too, so that its tests can call what the library does not export.
 add_library(keel_compat STATIC
+  compat/autograd.cpp
   compat/thread_local_state.cpp
   compat/torch_build.cpp)
 target_include_directories(keel_compat SYSTEM PUBLIC ${KEEL_TORCH_INCLUDES})
@@ -30,7 +31,6 @@ add_library(keel SHARED
   bindings/c_api/plan_cache.cpp
   bindings/c_api/registry.cpp
   bindings/c_api/replay.cpp
-  bindings/c_api/test_hooks.cpp
   bindings/public_api.cpp
   memory/cpu_allocator.cpp
   memory/install.cpp

@@ -83,9 +83,9 @@ if(KEEL_WITH_CUDA)
 endif()
 
 if(KEEL_PLUGIN)
-  # pytest lends this to the library, to run the signal operators' kernels without a GPU.
-  add_library(lent_emulator MODULE support/lent_emulator.cpp)
-  target_link_libraries(lent_emulator PRIVATE keel_emulator)
+  # pytest loads this after libkeel.so, to run the kernels without a GPU or on any size.
+  add_library(test_backends MODULE support/test_backends.cpp)
+  target_link_libraries(test_backends PRIVATE keel_emulator keel keel_compat)
 
   # These two link libkeel.so, as a user's program does.
   add_executable(public_api_tests plugin/public_api_test.cpp)

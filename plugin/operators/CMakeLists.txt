@@ -1,6 +1,5 @@
 # A folder includes only those that are listed before it.
 target_sources(keel PRIVATE
-  common/derivatives.cpp
   common/result_dtypes.cpp
   common/run_program.cpp
   common/torch_plan_cache.cpp

@@ -37,8 +37,6 @@ bool override_torch_fft(bool enabled) {
   return is_on.exchange(enabled);
 }
 
-void force_kernels(bool /*enabled*/) {}
-
 void implement_cuda(torch::Library& /*library*/) {}
 
 }  // namespace keel

@@ -1,6 +1,8 @@
 // What plugin/compat/ assumes of PyTorch's private parts, as far as that needs no GPU.
 // plugin/compat/README.md names the tests of the rest.
+#include <ATen/ATen.h>
 #include <ATen/ThreadLocalState.h>
+#include <ATen/autocast_mode.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/alignment.h>
 #include <gtest/gtest.h>
@@ -10,8 +12,12 @@
 #include <thread>
 
 #include "plugin/compat/allocator_config.h"
+#include "plugin/compat/aten_kernels.h"
+#include "plugin/compat/autograd.h"
 #include "plugin/compat/c10_internals.h"
 #include "plugin/compat/cuda_allocator.h"
+#include "plugin/compat/dispatch_state.h"
+#include "plugin/compat/tensor_internals.h"
 #include "plugin/compat/thread_local_state.h"
 #include "plugin/compat/torch_build.h"
 #include "plugin/compat/torch_errors.h"
@@ -122,6 +128,74 @@ TEST(Compat, AGatheredStackIsACapturedTraceback) {
   const std::shared_ptr<c10::GatheredContext> stack =
       torch::CapturedTraceback::gather(/*python=*/false, /*script=*/false, /*cpp=*/true);
   EXPECT_TRUE(format_traceback(stack).value_or("").starts_with("\n  "));
+}
+
+TEST(Compat, ARecordedNodeGetsTheGradientAndTheSavedTensors) {
+  const at::Tensor input = at::ones(2).requires_grad_();
+  const at::Tensor output = at::zeros(2);
+  const auto gradient = [](std::size_t, const at::Tensor& given, const Tensors& saved) {
+    return given * saved.at(0);
+  };
+  const at::Tensor factor = at::full(2, 3.0);
+  record_backward("Test", output, {input}, {factor}, {gradient, [] { return std::string(); }});
+  output.backward(at::full(2, 2.0), /*retain_graph=*/true);
+  EXPECT_TRUE(input.grad().equal(at::full(2, 6.0)));
+
+  bump_version(factor);
+  EXPECT_THROW(output.backward(at::ones(2)), c10::Error);
+}
+
+TEST(Compat, NothingIsRecordedBelowAutograd) {
+  const at::Tensor input = at::ones(2).requires_grad_();
+  const BelowAutograd below;
+  EXPECT_FALSE(input.mul(2).requires_grad());
+  EXPECT_FALSE(input.slice(0, 1).is_view());
+}
+
+TEST(Compat, OnlyAPlainTensorMayBypassTheDispatcher) {
+  const at::Tensor plain = at::ones(2, at::kComplexFloat);
+  EXPECT_TRUE(may_bypass_dispatcher(plain));
+  EXPECT_FALSE(is_subclass_like(plain));
+  EXPECT_TRUE(is_subclass_like(plain.to(at::kMeta)));
+  for (const at::Tensor& other :
+       {plain.conj(), at::_neg_view(plain), at::_efficientzerotensor(2)}) {
+    EXPECT_FALSE(may_bypass_dispatcher(other));
+  }
+  const c10::impl::IncludeDispatchKeyGuard tracing(c10::DispatchKey::Tracer);
+  EXPECT_FALSE(may_bypass_dispatcher(plain));
+}
+
+TEST(Compat, AutocastCanBeHeldOff) {
+  const at::Tensor matrix = at::ones({2, 2});
+  at::autocast::set_autocast_enabled(at::kCPU, true);
+  EXPECT_EQ(matrix.mm(matrix).scalar_type(), at::kBFloat16);
+  {
+    const WithoutAutocast as_typed;
+    EXPECT_EQ(matrix.mm(matrix).scalar_type(), at::kFloat);
+  }
+  at::autocast::set_autocast_enabled(at::kCPU, false);
+}
+
+TEST(Compat, ATensorSpansItsGapsButNotItsOffset) {
+  EXPECT_EQ(bytes_spanned(at::empty(10).slice(0, 2, 9, 3)), 7 * sizeof(float));
+}
+
+TEST(Compat, AnOutputIsResizedOnlyIfItsSizesDiffer) {
+  const at::Tensor out = at::empty(0);
+  EXPECT_TRUE(resize_output(out, {2, 3}));
+  EXPECT_FALSE(resize_output(out, {2, 3}));
+  EXPECT_EQ(out.numel(), 6);
+}
+
+TEST(Compat, AWrappedNumberDoesNotPromote) {
+  EXPECT_EQ(at::result_type(at::ones({}, at::kHalf), wrapped_number(0.1)), at::kHalf);
+}
+
+TEST(Compat, PyTorchsTransformsNumberTheirNormsAsKeelDoes) {
+  const auto first_bin = [](std::int64_t norm) {
+    return at::real(aten::_fft_r2c(at::ones(4), {0}, norm, /*onesided=*/true))[0].item<float>();
+  };
+  EXPECT_EQ(std::tuple(first_bin(0), first_bin(1), first_bin(2)), std::tuple(4, 2, 1));
 }
 
 }  // namespace

@@ -47,26 +47,30 @@ ON_A_GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("cuda", "kern
 
 
 @pytest.fixture
-def forced_kernels():
-    """Keel's kernels take even the small work that would go to cuFFT."""
-    from torch_keel._library import api
+def backends():
+    """The library of tests/support/test_backends.cpp."""
+    import torch_keel._library  # noqa: F401  (It must find this copy of libkeel.so loaded.)
 
-    api.force_kernels(True)
-    yield
-    api.force_kernels(False)
+    path = Path(__file__).resolve().parents[2] / "build/cmake/tests/libtest_backends.so"
+    if not path.exists():
+        pytest.skip(f"needs {path.name}, which `make test` builds")
+    return ctypes.CDLL(str(path))
 
 
 @pytest.fixture
-def emulated_kernels():
-    """The signal operators run Keel's kernels on CPU tensors, in the emulator."""
-    from torch_keel._library import api
-
-    path = Path(__file__).resolve().parents[2] / "build/cmake/tests/liblent_emulator.so"
-    if not path.exists():
-        pytest.skip("needs the emulator, which `make test` builds")
-    api.emulate_kernels(ctypes.cast(ctypes.CDLL(str(path)).emulate, ctypes.c_void_p).value)
+def forced_kernels(backends):
+    """Keel's kernels take even the small work that would go to cuFFT."""
+    backends.force_kernels(True)
     yield
-    api.emulate_kernels(0)
+    backends.force_kernels(False)
+
+
+@pytest.fixture
+def emulated_kernels(backends):
+    """The signal operators run Keel's kernels on CPU tensors, in the emulator."""
+    backends.emulate_kernels(True)
+    yield
+    backends.emulate_kernels(False)
 
 
 def device_for(request):

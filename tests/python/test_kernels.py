@@ -144,11 +144,11 @@ def test_a_column_that_spans_more_than_two_to_the_31_elements():
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_the_kernels_are_clean_under_compute_sanitizer(tool):
-    program = """
-import torch
-from torch_keel import _library, fft, signal
-_library.api.force_kernels(True)
+def test_the_kernels_are_clean_under_compute_sanitizer(tool, backends):
+    program = f"""
+import ctypes, torch
+from torch_keel import fft, signal
+ctypes.CDLL({backends._name!r}).force_kernels(True)
 data = torch.randn(3, 30, 101, device="cuda")
 fft.irfft(fft.rfft(data, n=400)), fft.ifft(data, centered=True), fft.fft(data, dim=1)
 fft.irfft2(fft.rfft2(data[..., :36])), fft.idct(fft.dct(data[..., :36]))

@@ -53,7 +53,8 @@ void run(const Launch& launch, std::size_t shared_bytes, ThreadOrder order) {
     const Kernel& kernel = built(program.key.kernels[i], shared_bytes);
     const std::string& entry = std::any_cast<const BlockKernelConfig&>(kernel.config).entry;
     if (!host_kernels.contains(entry)) {
-      throw Error("The emulator has no ", entry, ". Add it to host_kernels in ", __FILE__, '.');
+      throw Error("The emulator has no ", entry, ". Add it to host_kernels in ", __FILE__,
+                  ", and build test_backends again.");
     }
     KernelArguments::Bytes params = program.launches[i].bind(launch.buffers);
     const unsigned blocks = kernel.grid(params.data(), kSmallGpu);

@@ -37,7 +37,7 @@ const Registry& registry() {
   static const Registry* const instance = [] {
     auto* api = new Registry();
     for (const auto define : {define_package, define_devices, define_events, define_fft,
-                              define_memory, define_plan_cache, define_replay, define_test_hooks}) {
+                              define_memory, define_plan_cache, define_replay}) {
       define(*api);
     }
     return api;

@@ -73,7 +73,6 @@ void define_fft(Registry& api);
 void define_memory(Registry& api);
 void define_plan_cache(Registry& api);
 void define_replay(Registry& api);
-void define_test_hooks(Registry& api);
 
 /// @throws as ProcessState::services does.
 inline Services& services() { return ProcessState::instance().services(); }

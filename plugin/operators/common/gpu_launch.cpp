@@ -3,8 +3,6 @@
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
 
-#include <atomic>
-
 #include "ops/fft/planner.h"
 #include "plugin/compat/torch_errors.h"
 #include "plugin/compat/torch_streams.h"
@@ -13,8 +11,6 @@
 
 namespace keel {
 namespace {
-
-std::atomic<bool> kernels_are_forced = false;
 
 Stream current_stream() { return to_keel(c10::cuda::getCurrentCUDAStream()); }
 
@@ -45,7 +41,7 @@ KernelSite gpu_site(c10::Device gpu) {
   const char* const unsupported_reason = device.can_compile_kernels
                                              ? why_no_kernels(device.properties)
                                              : "PyTorch's NVRTC is older than this GPU";
-  return {unsupported_reason, device.properties, kernels_are_forced};
+  return {unsupported_reason, device.properties};
 }
 
 std::shared_ptr<SharedPlan> get_plan(const PlanKey& key) {
@@ -77,7 +73,5 @@ bool is_capturing(c10::Device gpu) {
   return ProcessState::instance().driver().is_capturing(
       to_keel(c10::cuda::getCurrentCUDAStream(gpu.index())));
 }
-
-void force_kernels(bool enabled) { kernels_are_forced = enabled; }
 
 }  // namespace keel

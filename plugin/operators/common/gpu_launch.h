@@ -25,7 +25,4 @@ void launch_on_gpu(const Program& program, const at::Tensor& input, const at::Te
 /// Whether the GPU's current stream is capturing a CUDA graph.
 bool is_capturing(c10::Device gpu);
 
-/// For tests: Keel's kernels take all that they can, however small.
-void force_kernels(bool enabled);
-
 }  // namespace keel

@@ -1,4 +1,4 @@
-// Where Keel's kernels run for a tensor: on its GPU or, in tests, in an emulator on the CPU.
+// What the operators know of the device that would run their kernels.
 #pragma once
 
 #include <ATen/core/Tensor.h>

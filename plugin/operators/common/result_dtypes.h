@@ -2,7 +2,6 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
-#include <c10/core/impl/LocalDispatchKeySet.h>
 
 #include "plugin/operators/common/dtypes_and_dims.h"
 
@@ -26,10 +25,5 @@ at::Tensor readable_as(const at::Tensor& input, at::ScalarType precision, bool c
 inline at::Tensor in_working_dtype(const at::Tensor& tensor) {
   return tensor.to(real_or_complex(working_dtype(tensor.scalar_type()), !tensor.is_complex()));
 }
-
-/// While it lives, autocast leaves the operators that this thread calls alone.
-struct WithoutAutocast {
-  c10::impl::ExcludeDispatchKeyGuard guard{c10::autocast_dispatch_keyset};
-};
 
 }  // namespace keel

@@ -1,6 +1,7 @@
-// What a fused operator calls to run its kernel, on a GPU or in the tests' emulator.
+// What an operator calls to run its kernel.
 #pragma once
 
+#include "ops/plan/planned.h"
 #include "ops/plan/program.h"
 #include "plugin/operators/common/kernel_site.h"
 
@@ -13,9 +14,18 @@ KernelSite kernel_site(const at::Tensor& tensor);
 void run_program(const Program& program, const at::Tensor& input, const at::Tensor& output,
                  const Buffers::Operands& operands = {});
 
-/// For tests: signal operators on CPU tensors call `emulator`, as if on an H100. Null ends that.
-using Emulator = void (*)(const Launch* launch, std::size_t shared_bytes);
-void emulate_kernels(Emulator emulator);
-bool is_emulated(const at::Tensor& tensor);
+/// Fills `output` by the program that `plan(site)` returns, or from `unfused()` if there is none.
+/// The operator must be linear, since an empty input gives zeros.
+template <typename Plan, typename Unfused>
+at::Tensor run_fused_or_unfused(const at::Tensor& input, const at::Tensor& output, const Plan& plan,
+                                const Unfused& unfused) {
+  if (input.numel() == 0 || output.numel() == 0) return output.zero_();
+  const KernelSite site = kernel_site(input);
+  const Planned<Program> program =
+      site.unsupported_reason != nullptr ? Unsupported{site.unsupported_reason} : plan(site);
+  if (!program) return output.copy_(unfused());
+  run_program(*program, input, output);
+  return output;
+}
 
 }  // namespace keel

@@ -1,14 +1,11 @@
 #include "plugin/operators/common/torch_plan_cache.h"
 
-#include <ATen/ops/_cufft_clear_plan_cache_native.h>
-#include <ATen/ops/_cufft_get_plan_cache_max_size_native.h>
-#include <ATen/ops/_cufft_get_plan_cache_size_native.h>
-#include <ATen/ops/_cufft_set_plan_cache_max_size_native.h>
 #include <torch/library.h>
 
 #include <array>
 #include <limits>
 
+#include "plugin/compat/aten_kernels.h"
 #include "plugin/state/process_state.h"
 
 namespace keel {
@@ -38,14 +35,14 @@ void adopt(at::DeviceIndex device, std::int64_t limit) {
 // Each of the four calls PyTorch's first, which checks the arguments.
 
 std::int64_t get_size(at::DeviceIndex device) {
-  const std::int64_t torch_size = at::native::_cufft_get_plan_cache_size(device);
+  const std::int64_t torch_size = compat::aten::_cufft_get_plan_cache_size(device);
   if (!*override_switch) return torch_size;
   adopt_torch_plan_limit(device);
   return plans(device).status().count;
 }
 
 std::int64_t get_max_size(at::DeviceIndex device) {
-  const std::int64_t torch_limit = at::native::_cufft_get_plan_cache_max_size(device);
+  const std::int64_t torch_limit = compat::aten::_cufft_get_plan_cache_max_size(device);
   if (!*override_switch) return torch_limit;
   adopt_torch_plan_limit(device);
   const std::int64_t limit = plans(device).status().count_limit;
@@ -53,12 +50,12 @@ std::int64_t get_max_size(at::DeviceIndex device) {
 }
 
 void set_max_size(at::DeviceIndex device, std::int64_t limit) {
-  at::native::_cufft_set_plan_cache_max_size(device, limit);
+  compat::aten::_cufft_set_plan_cache_max_size(device, limit);
   if (*override_switch) adopt(device, limit);
 }
 
 void clear(at::DeviceIndex device) {
-  at::native::_cufft_clear_plan_cache(device);
+  compat::aten::_cufft_clear_plan_cache(device);
   if (*override_switch) plans(device).clear();
 }
 
@@ -82,7 +79,7 @@ void adopt_torch_plan_limit(std::int64_t device) {
   if (!known.may_have_changed || !*override_switch) return;
   ProcessState::instance().check_cuda_is_usable();
   const auto index = static_cast<at::DeviceIndex>(device);
-  const std::int64_t limit = at::native::_cufft_get_plan_cache_max_size(index);
+  const std::int64_t limit = compat::aten::_cufft_get_plan_cache_max_size(index);
   if (limit != known.adopted) adopt(index, limit);
   known.may_have_changed = false;
 }

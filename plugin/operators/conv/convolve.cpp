@@ -51,10 +51,9 @@ Backward backward_of(const Convolve& call, const Operand& signal, const Operand&
 
 at::Tensor convolved_tangent(const Convolve& call, const at::Tensor& signal,
                              const at::Tensor& taps) {
-  const auto primal = [](const at::Tensor& tensor) { return tensor._fw_primal(kTangentLevel); };
   if (!has_tangent(taps)) return call(tangent_of(signal), taps);
-  at::Tensor from_taps = call(primal(signal), tangent_of(taps));
-  return has_tangent(signal) ? from_taps.add(call(tangent_of(signal), primal(taps))) : from_taps;
+  at::Tensor from_taps = call(primal_of(signal), tangent_of(taps));
+  return has_tangent(signal) ? from_taps.add(call(tangent_of(signal), primal_of(taps))) : from_taps;
 }
 
 /// An operand that is not learned may be a buffer, which DistributedDataParallel overwrites at each

@@ -4,6 +4,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
 
+#include "plugin/compat/dispatch_state.h"
 #include "plugin/operators/common/definitions.h"
 #include "plugin/operators/common/result_dtypes.h"
 #include "plugin/operators/common/symbolic_sizes.h"
@@ -56,7 +57,7 @@ at::Tensor fftconv(const at::Tensor& input, const at::Tensor& kernel, std::strin
   const at::ScalarType own = stored_precision(input);
   const at::ScalarType precision = is_complex && own == at::kBFloat16 ? at::kFloat : own;
   const std::int64_t dimensions = std::max(input.dim(), kernel.dim());
-  const WithoutAutocast as_typed;
+  const compat::WithoutAutocast as_typed;
   at::Tensor signal = with_dimensions(readable_as(input, precision, is_complex), dimensions);
   at::Tensor taps = with_dimensions(readable_as(kernel, precision, is_complex), dimensions);
 

@@ -21,15 +21,6 @@ at::Tensor allocate_cosines(const at::Tensor& input, const CosineTransform& call
   return call.allocate(input);
 }
 
-/// False if Keel's kernels do not take the call.
-bool run_kernel(const at::Tensor& input, const CosineTransform& call, const at::Tensor& output) {
-  const KernelSite site = kernel_site(input);
-  if (site.unsupported_reason != nullptr) return false;
-  const Planned<Program> program = plan_dct(call.problem(input, output), site.gpu, site.forced);
-  if (program) run_program(*program, input, output);
-  return static_cast<bool>(program);
-}
-
 /// `tensor` times scale * exp(-i pi rate (j + offset) / half period) along `dim`, with the edges'
 /// factor.
 at::Tensor phase_shifted(const at::Tensor& tensor, std::int64_t dim, const DctMatrix& matrix,
@@ -66,10 +57,11 @@ at::Tensor unfused_cosines(const at::Tensor& input, const CosineTransform& call)
 }
 
 at::Tensor compute_cosines(const at::Tensor& input, const CosineTransform& call) {
-  at::Tensor output = call.allocate(input);
-  if (input.numel() == 0 || output.numel() == 0) return output.zero_();
-  if (!run_kernel(input, call, output)) output.copy_(unfused_cosines(input, call));
-  return output;
+  const at::Tensor output = call.allocate(input);
+  const auto plan = [&](const KernelSite& site) {
+    return plan_dct(call.problem(input, output), site.gpu, site.forced);
+  };
+  return run_fused_or_unfused(input, output, plan, [&] { return unfused_cosines(input, call); });
 }
 
 /// Gives `Function` the signature of the schema.

@@ -11,15 +11,6 @@
 namespace keel {
 namespace {
 
-/// False if Keel's kernels do not take the call.
-bool run_dst_kernel(const at::Tensor& input, const SineTransform& call, const at::Tensor& output) {
-  const KernelSite site = kernel_site(input);
-  if (site.unsupported_reason != nullptr) return false;
-  const Planned<Program> program = plan_dst(call.dct.problem(input, output), site.gpu, site.forced);
-  if (program) run_program(*program, input, output);
-  return static_cast<bool>(program);
-}
-
 /// For the CPU, and for lines that no block holds. It pads and crops outside the reversal.
 at::Tensor unfused_sines(const at::Tensor& input, const SineTransform& call) {
   CosineTransform dct = call.dct;
@@ -42,10 +33,11 @@ at::Tensor allocate_sines(const at::Tensor& input, const SineTransform& call) {
 }
 
 at::Tensor compute_sines(const at::Tensor& input, const SineTransform& call) {
-  at::Tensor output = allocate_sines(input, call);
-  if (input.numel() == 0 || output.numel() == 0) return output.zero_();
-  if (!run_dst_kernel(input, call, output)) output.copy_(unfused_sines(input, call));
-  return output;
+  const at::Tensor output = allocate_sines(input, call);
+  const auto plan = [&](const KernelSite& site) {
+    return plan_dst(call.dct.problem(input, output), site.gpu, site.forced);
+  };
+  return run_fused_or_unfused(input, output, plan, [&] { return unfused_sines(input, call); });
 }
 
 /// Gives `Function` the signature of the schema, and checks what the kernel relies on.

@@ -1,10 +1,8 @@
 // keel::_transform on the CPU, through ATen, and its shape function.
-#include <ATen/ops/_fft_c2c.h>
-#include <ATen/ops/_fft_c2r.h>
-#include <ATen/ops/_fft_r2c.h>
 
 #include <iterator>
 
+#include "plugin/compat/aten_kernels.h"
 #include "plugin/operators/common/dtypes_and_dims.h"
 #include "plugin/operators/common/explanation.h"
 #include "plugin/operators/fft/schemas.h"
@@ -17,9 +15,9 @@ at::Tensor aten_engine(const at::Tensor& input, Kind kind, c10::IntArrayRef leng
                        std::size_t /*subplan*/) {
   constexpr std::int64_t kUnscaled = 0;
   const c10::DimVector dims = dimension_range(input.dim() - std::ssize(lengths), lengths.size());
-  if (kind == Kind::r2c) return at::_fft_r2c(input, dims, kUnscaled, /*onesided=*/true);
-  if (kind == Kind::c2r) return at::_fft_c2r(input, dims, kUnscaled, lengths.back());
-  return at::_fft_c2c(input, dims, kUnscaled, /*forward=*/!inverse);
+  if (kind == Kind::r2c) return compat::aten::_fft_r2c(input, dims, kUnscaled, /*onesided=*/true);
+  if (kind == Kind::c2r) return compat::aten::_fft_c2r(input, dims, kUnscaled, lengths.back());
+  return compat::aten::_fft_c2c(input, dims, kUnscaled, /*forward=*/!inverse);
 }
 
 at::Tensor transform_on_cpu(const at::Tensor& input, const Transform& transform) {

@@ -1,14 +1,15 @@
 // keel::_transform on a GPU, by the engine that the planner chooses.
-#include <ATen/EmptyTensor.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/empty.h>
 #include <c10/cuda/CUDAGuard.h>
 
 #include "ops/fft/cufft_planner.h"
 #include "ops/fft/planner.h"
+#include "plugin/compat/tensor_internals.h"
 #include "plugin/operators/common/dtypes_and_dims.h"
 #include "plugin/operators/common/explanation.h"
 #include "plugin/operators/common/gpu_launch.h"
+#include "plugin/operators/common/run_program.h"
 #include "plugin/operators/fft/gpu_transform.h"
 #include "plugin/operators/fft/out_argument.h"
 #include "plugin/operators/fft/schemas.h"
@@ -57,7 +58,7 @@ Problem problem_of(const at::Tensor& input, const Transform& transform, c10::Int
 
 Planned<Program> plan_transform(const at::Tensor& input, const Transform& transform,
                                 c10::IntArrayRef sizes, c10::IntArrayRef strides) {
-  const KernelSite site = gpu_site(input.device());
+  const KernelSite site = kernel_site(input);
   if (input.numel() == 0 || std::ranges::count(sizes, 0) > 0) {
     return Unsupported{"there is nothing to transform"};
   }
@@ -104,9 +105,7 @@ class Call {
 /// By address, since DLPack gives the same memory another storage.
 bool lie_apart(const at::Tensor& one, const at::Tensor& other) {
   const auto ends_before = [](const at::Tensor& low, const at::Tensor& high) {
-    const std::size_t bytes =
-        at::detail::computeStorageNbytes(low.sizes(), low.strides(), low.itemsize());
-    return reinterpret_cast<Address>(low.const_data_ptr()) + bytes <=
+    return reinterpret_cast<Address>(low.const_data_ptr()) + compat::bytes_spanned(low) <=
            reinterpret_cast<Address>(high.const_data_ptr());
   };
   return ends_before(one, other) || ends_before(other, one);

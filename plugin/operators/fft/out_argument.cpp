@@ -1,10 +1,9 @@
 #include "plugin/operators/fft/out_argument.h"
 
-#include <ATen/TensorSubclassLikeUtils.h>
-#include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/core/GradMode.h>
 
-#include "plugin/operators/common/derivatives.h"
+#include "plugin/compat/autograd.h"
+#include "plugin/compat/dispatch_state.h"
 #include "plugin/operators/common/explanation.h"
 #include "plugin/operators/fft/gpu_transform.h"
 
@@ -12,9 +11,7 @@ namespace keel {
 namespace {
 
 bool is_plain(const at::Tensor& tensor) {
-  return tensor.is_cuda() && !at::isTensorSubclassLike(tensor) && !tensor.is_conj() &&
-         !tensor.is_neg() && !tensor._is_zerotensor() && !has_tangent(tensor) &&
-         !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer);
+  return tensor.is_cuda() && compat::may_bypass_dispatcher(tensor) && !has_tangent(tensor);
 }
 
 }  // namespace
@@ -38,8 +35,8 @@ bool transform_straight_into(const at::Tensor& input, const Transform& transform
       out.dtype() != layout.options.dtype()) {
     return false;
   }
-  out.unsafeGetTensorImpl()->bump_version();
-  const at::AutoDispatchBelowADInplaceOrView untracked;
+  bump_version(out);
+  const BelowAutograd untracked;
   transform_on_gpu_into(input, transform, out);
   return true;
 }

@@ -1,7 +1,5 @@
 #include "plugin/operators/fft/staged_transform.h"
 
-#include <ATen/ScalarOps.h>
-#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/imag.h>
 #include <ATen/ops/mul.h>
@@ -11,6 +9,8 @@
 #include <algorithm>
 
 #include "ops/fft/cufft_planner.h"
+#include "plugin/compat/autograd.h"
+#include "plugin/compat/tensor_internals.h"
 #include "plugin/operators/common/dtypes_and_dims.h"
 
 namespace keel {
@@ -149,7 +149,7 @@ at::Tensor finish_output(const at::Tensor& result, const Staging& staging,
   if (scale != 1) {
     at::Tensor reals = as_reals(output);
     // With a plain number, mul_out would go through a temporary as large as the output.
-    at::mul_out(reals, as_reals(fits ? output : cropped), at::native::wrapped_scalar_tensor(scale));
+    at::mul_out(reals, as_reals(fits ? output : cropped), compat::wrapped_number(scale));
   } else if (!fits) {
     output.copy_(cropped);
   }
@@ -161,7 +161,7 @@ at::Tensor finish_output(const at::Tensor& result, const Staging& staging,
 at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
                             const OutputLayout& layout, MakeEngine make_engine) {
   // The result may be a view of a temporary, which autograd has no need to know.
-  const at::AutoDispatchBelowADInplaceOrView untracked;
+  const BelowAutograd untracked;
   if (input.numel() == 0 || std::ranges::count(layout.sizes, 0) > 0) {
     return layout.allocate().zero_();
   }

@@ -3,15 +3,13 @@
 #include "plugin/operators/override/override.h"
 
 #include <ATen/DeviceGuard.h>
-#include <ATen/native/Resize.h>
-#include <ATen/ops/_fft_c2c_native.h>
-#include <ATen/ops/_fft_c2r_native.h>
-#include <ATen/ops/_fft_r2c_native.h>
 #include <torch/library.h>
 
 #include <atomic>
 #include <mutex>
 
+#include "plugin/compat/aten_kernels.h"
+#include "plugin/compat/tensor_internals.h"
 #include "plugin/operators/common/dtypes_and_dims.h"
 #include "plugin/operators/common/result_dtypes.h"
 #include "plugin/operators/common/torch_plan_cache.h"
@@ -61,7 +59,7 @@ struct Request {
       return out;
     }
     const at::Tensor whole = transform_on_gpu(input, transform, layout);
-    if (at::native::resize_output(out, sizes) && transform.kind != Kind::r2c_twosided) {
+    if (compat::resize_output(out, sizes) && transform.kind != Kind::r2c_twosided) {
       out.as_strided_(sizes, whole.strides());
     }
     copy_into(whole, out);
@@ -87,20 +85,20 @@ Kind from_real(bool onesided) { return onesided ? Kind::r2c : Kind::r2c_twosided
 at::Tensor c2c(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm, bool forward) {
   const c10::DeviceGuard on_device(input.device());
   const auto request = request_for(input, Kind::c2c, dims, norm, !forward);
-  return request ? request->result() : at::native::_fft_c2c_cufft(input, dims, norm, forward);
+  return request ? request->result() : compat::aten::_fft_c2c_cufft(input, dims, norm, forward);
 }
 
 at::Tensor r2c(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm, bool onesided) {
   const c10::DeviceGuard on_device(input.device());
   const auto request = request_for(input, from_real(onesided), dims, norm, /*inverse=*/false);
-  return request ? request->result() : at::native::_fft_r2c_cufft(input, dims, norm, onesided);
+  return request ? request->result() : compat::aten::_fft_r2c_cufft(input, dims, norm, onesided);
 }
 
 at::Tensor c2r(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm,
                std::int64_t length) {
   const c10::DeviceGuard on_device(input.device());
   const auto request = request_for(input, Kind::c2r, dims, norm, /*inverse=*/true, length);
-  return request ? request->result() : at::native::_fft_c2r_cufft(input, dims, norm, length);
+  return request ? request->result() : compat::aten::_fft_c2r_cufft(input, dims, norm, length);
 }
 
 at::Tensor& c2c_out(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm, bool forward,
@@ -108,7 +106,7 @@ at::Tensor& c2c_out(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t
   const c10::DeviceGuard on_device(input.device());
   const auto request = request_for(input, Kind::c2c, dims, norm, !forward);
   if (request && out.device() == input.device()) return request->into(out);
-  return at::native::_fft_c2c_cufft_out(input, dims, norm, forward, out);
+  return compat::aten::_fft_c2c_cufft_out(input, dims, norm, forward, out);
 }
 
 at::Tensor& r2c_out(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm,
@@ -116,7 +114,7 @@ at::Tensor& r2c_out(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t
   const c10::DeviceGuard on_device(input.device());
   const auto request = request_for(input, from_real(onesided), dims, norm, /*inverse=*/false);
   if (request && out.device() == input.device()) return request->into(out);
-  return at::native::_fft_r2c_cufft_out(input, dims, norm, onesided, out);
+  return compat::aten::_fft_r2c_cufft_out(input, dims, norm, onesided, out);
 }
 
 at::Tensor& c2r_out(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t norm,
@@ -124,7 +122,7 @@ at::Tensor& c2r_out(const at::Tensor& input, c10::IntArrayRef dims, std::int64_t
   const c10::DeviceGuard on_device(input.device());
   const auto request = request_for(input, Kind::c2r, dims, norm, /*inverse=*/true, length);
   if (request && out.device() == input.device()) return request->into(out);
-  return at::native::_fft_c2r_cufft_out(input, dims, norm, length, out);
+  return compat::aten::_fft_c2r_cufft_out(input, dims, norm, length, out);
 }
 
 /// PyTorch warns that a kernel is being replaced, which is what the user has asked for.

@@ -2,11 +2,8 @@
 // a backend's key, export and the compilers would stop decomposing them.
 #include "plugin/operators/override/override_stft.h"
 
-#include <ATen/TensorSubclassLikeUtils.h>
-#include <ATen/ops/istft_native.h>
-#include <ATen/ops/stft_native.h>
-#include <c10/core/impl/TorchDispatchModeTLS.h>
-
+#include "plugin/compat/aten_kernels.h"
+#include "plugin/compat/dispatch_state.h"
 #include "plugin/operators/common/run_program.h"
 #include "plugin/operators/stft/stft.h"
 
@@ -15,30 +12,22 @@ namespace {
 
 const std::atomic<bool>* override_switch = nullptr;
 
-/// Other dispatch modes, such as a FLOP counter, must not change the path: checkpointing runs a
-/// function twice, perhaps only once under the mode, and needs it to save the same tensors.
-bool is_tracing() {
-  using Key = c10::impl::TorchDispatchModeKey;
-  using Modes = c10::impl::TorchDispatchModeTLS;
-  return Modes::get_mode(Key::FAKE) || Modes::get_mode(Key::PROXY) ||
-         Modes::get_mode(Key::FUNCTIONAL);
-}
-
 bool is_plain(const at::Tensor& tensor) {
   const at::ScalarType dtype = c10::toRealValueType(tensor.scalar_type());
-  return (tensor.key_set() & at::kTensorSubclassLike).empty() && !tensor.is_nested() &&
+  return !compat::is_subclass_like(tensor) && !tensor.is_nested() &&
          (dtype == at::kFloat || dtype == at::kDouble) && tensor.numel() > 0;
 }
 
 bool has_window(const Window& window) { return window && window->defined(); }
 
 /// Traced calls stay PyTorch's, so that no graph comes to need Keel. Their transforms still reach
-/// it.
+/// it. Other dispatch modes, such as a FLOP counter, must not change the path: checkpointing runs a
+/// function twice, perhaps only once under the mode, and needs it to save the same tensors.
 bool is_for_keel(const at::Tensor& input, const Window& window, std::int64_t min_dimensions) {
-  return *override_switch && !is_tracing() && is_plain(input) &&
+  return *override_switch && !compat::is_tracing() && is_plain(input) &&
          (!has_window(window) || is_plain(*window)) &&
          (input.dim() == min_dimensions || input.dim() == min_dimensions + 1) &&
-         (input.is_cuda() || is_emulated(input));
+         (input.is_cuda() || kernel_site(input).unsupported_reason == nullptr);
 }
 
 /// Arguments that Keel refuses go to PyTorch, which takes them or raises its own error.
@@ -59,8 +48,8 @@ at::Tensor stft(const at::Tensor& input, std::int64_t n_fft, Integer hop, Intege
                                           pad_mode, normalized, onesided, return_complex, aligned)
                             : std::nullopt;
   if (!prepared) {
-    return at::native::stft(input, n_fft, hop, width, window, center, pad_mode, normalized,
-                            onesided, return_complex, aligned);
+    return compat::aten::stft(input, n_fft, hop, width, window, center, pad_mode, normalized,
+                              onesided, return_complex, aligned);
   }
   if (!has_window(window)) {
     TORCH_WARN_ONCE(
@@ -84,8 +73,8 @@ at::Tensor istft(const at::Tensor& input, std::int64_t n_fft, Integer hop, Integ
                         onesided, length, return_complex, std::nullopt)
           : std::nullopt;
   if (!prepared) {
-    return at::native::istft(input, n_fft, hop, width, window, center, normalized, onesided, length,
-                             return_complex);
+    return compat::aten::istft(input, n_fft, hop, width, window, center, normalized, onesided,
+                               length, return_complex);
   }
   if (!has_window(window)) {
     TORCH_WARN_ONCE(

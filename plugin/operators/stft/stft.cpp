@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include "plugin/compat/dispatch_state.h"
 #include "plugin/operators/common/definitions.h"
 #include "plugin/operators/common/result_dtypes.h"
 #include "plugin/operators/stft/short_time.h"
@@ -127,7 +128,7 @@ at::Tensor spectrogram(const at::Tensor& input, std::int64_t n_fft, Integer hop_
   call.precision = working_dtype(call.precision);
   call.power = power;
   call.eps = eps;
-  const WithoutAutocast as_typed;
+  const compat::WithoutAutocast as_typed;
   const at::Tensor values = call(framed.input, framed.window);
   return filterbank ? through_filterbank(values, *filterbank) : transposed_result(values);
 }
@@ -161,7 +162,7 @@ auto as_operator(PreparedStft (*prepare)(Arguments...)) {
 }  // namespace
 
 at::Tensor PreparedStft::run() const {
-  const WithoutAutocast as_typed;
+  const compat::WithoutAutocast as_typed;
   at::Tensor result = call(input, window);
   if (call.mode == StftMode::analysis) result = transposed_result(result);
   return as_real ? at::view_as_real(result) : result;

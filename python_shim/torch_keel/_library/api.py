@@ -356,16 +356,3 @@ def replay_run(replay: Pointer, events: bytes) -> ReplayPeaks:
 @entry_point
 def replay_end(replay: Pointer) -> ReplayTotals:
     """Destroys the replay."""
-
-
-# test_hooks.cpp
-
-
-@entry_point
-def force_kernels(enabled: bool) -> None:
-    """Has Keel's kernels take even the small transforms that would go to cuFFT."""
-
-
-@entry_point
-def emulate_kernels(emulator: Pointer) -> None:
-    """Has the signal operators run their kernels on CPU tensors, through this C function."""

@@ -13,9 +13,6 @@ from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Sha
 from torch_keel import _compat
 from torch_keel.distributed._shards import Layout, as_dtensor, local_part, mesh_of, order_of
 
-# How many of the last dimensions each signal operator works along.
-_SIGNAL_DIMENSIONS = {"stft": 1, "istft": 2, "spectrogram": 1, "fftconv": 1}
-
 
 def transformed_dims(
     count: int, shape: Sequence[int] | None, dims: Sequence[int] | int | None
@@ -38,10 +35,10 @@ class _Batch:
     @staticmethod
     def of(name: str, given: Mapping[str, Any]) -> "_Batch":
         input = given["self"]
-        if name not in _SIGNAL_DIMENSIONS:
+        if "dim" in given:
             dims = transformed_dims(input.ndim, given.get("s"), given["dim"])
             return _Batch({d: n for d, n in enumerate(input.shape) if d not in dims}, {"self": 0})
-        last = _SIGNAL_DIMENSIONS[name]
+        last = 2 if name == "istft" else 1  # How many of the last dimensions it works along.
         leading = {key: given[key].shape[:-last] for key in ("self", "kernel") if key in given}
         shape = torch.broadcast_shapes(*leading.values())
         offsets = {key: len(shape) - len(sizes) for key, sizes in leading.items()}

@@ -1,4 +1,4 @@
-#include "plugin/operators/common/derivatives.h"
+#include "plugin/compat/autograd.h"
 
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/functions/utils.h>

@@ -1,0 +1,36 @@
+// What the dispatcher's keys and modes say about a tensor, or about the calling thread.
+#pragma once
+
+#include <ATen/TensorSubclassLikeUtils.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
+#include <c10/core/impl/TorchDispatchModeTLS.h>
+
+namespace keel::compat {
+
+/// A subclass, a wrapper of torch.func's, or a sparse or meta tensor.
+inline bool is_subclass_like(const at::Tensor& tensor) {
+  return !(tensor.key_set() & at::kTensorSubclassLike).empty();
+}
+
+/// Whether a kernel may use the tensor's memory as it is, with no subclass, lazy negation or
+/// conjugation, dispatch mode or torch.jit.trace that must see the call.
+inline bool may_bypass_dispatcher(const at::Tensor& tensor) {
+  return !at::isTensorSubclassLike(tensor) && !tensor.is_conj() && !tensor.is_neg() &&
+         !tensor._is_zerotensor() &&
+         !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer);
+}
+
+/// Whether torch.compile or torch.export is tracing this thread. Other dispatch modes do not count.
+inline bool is_tracing() {
+  using Key = c10::impl::TorchDispatchModeKey;
+  using Modes = c10::impl::TorchDispatchModeTLS;
+  return Modes::get_mode(Key::FAKE) || Modes::get_mode(Key::PROXY) ||
+         Modes::get_mode(Key::FUNCTIONAL);
+}
+
+/// While it lives, autocast leaves the operators that this thread calls alone.
+struct WithoutAutocast {
+  c10::impl::ExcludeDispatchKeyGuard guard{c10::autocast_dispatch_keyset};
+};
+
+}  // namespace keel::compat

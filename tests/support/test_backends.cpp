@@ -1,0 +1,75 @@
+// The KernelBackends that pytest puts in the place of the library's own, through ctypes.
+#include <optional>
+#include <vector>
+
+#include "plugin/operators/common/kernel_backend.h"
+#include "runtime/units.h"
+#include "tests/support/kernel_emulator.h"
+
+namespace keel {
+namespace {
+
+/// Is the library's backend while it lives, and passes every call on to the one that it replaced.
+class Wrapper : public KernelBackend {
+ public:
+  Wrapper() : inner_(exchange_kernel_backend(this)) {}
+  Wrapper(const Wrapper&) = delete;
+  Wrapper& operator=(const Wrapper&) = delete;
+  ~Wrapper() override { exchange_kernel_backend(inner_); }
+
+  KernelSite site(c10::Device device) const override { return inner_->site(device); }
+  void run(const Program& program, const at::Tensor& input, const at::Tensor& output,
+           const Buffers::Operands& operands) const override {
+    inner_->run(program, input, output, operands);
+  }
+
+ private:
+  const KernelBackend* inner_;
+};
+
+/// Keel's kernels take all that they can, however small.
+class Forced final : public Wrapper {
+  KernelSite site(c10::Device device) const override {
+    KernelSite forced = Wrapper::site(device);
+    forced.forced = true;
+    return forced;
+  }
+};
+
+/// The fused operators run their kernels on CPU tensors too, as if on an H100.
+class Emulated final : public Wrapper {
+  static constexpr DeviceProperties kGpu{.architecture = 90, .shared_memory_per_block = 227_KiB};
+
+  KernelSite site(c10::Device device) const override {
+    return device.is_cpu() ? KernelSite{.gpu = kGpu, .forced = true} : Wrapper::site(device);
+  }
+
+  void run(const Program& program, const at::Tensor& input, const at::Tensor& output,
+           const Buffers::Operands& operands) const override {
+    if (!input.is_cpu()) return Wrapper::run(program, input, output, operands);
+    std::vector<std::byte> workspace(program.workspace_size);
+    const Launch launch{
+        {input.const_data_ptr(), output.mutable_data_ptr(), workspace.data(), operands}, &program};
+    emulator::run(launch, kGpu.shared_memory_per_block, emulator::ThreadOrder::falling);
+  }
+};
+
+template <typename Backend>
+void use(bool enabled) {
+  static std::optional<Backend> backend;
+  backend.reset();
+  if (enabled) backend.emplace();
+}
+
+}  // namespace
+}  // namespace keel
+
+// If both are on, the later one must be switched off first.
+extern "C" {
+[[gnu::visibility("default")]] void force_kernels(bool enabled) {
+  keel::use<keel::Forced>(enabled);
+}
+[[gnu::visibility("default")]] void emulate_kernels(bool enabled) {
+  keel::use<keel::Emulated>(enabled);
+}
+}
