@@ -40,7 +40,7 @@ test: $(ENVIRONMENT)
 	cmake -S . -B build/cmake -DKEEL_TESTS=ON -DKEEL_BENCHMARKS=ON
 	cmake --build build/cmake --parallel $(JOBS)
 	ctest --test-dir build/cmake --output-on-failure --parallel $(JOBS) --progress
-	OMP_NUM_THREADS=1 $(RUN) -m pytest -n $(JOBS) --dist loadgroup -m "not exclusive" $(PYTEST_FLAGS) || $(NONE_SELECTED)
+	OMP_NUM_THREADS=1 $(RUN) -m pytest -n $(JOBS) --dist worksteal -m "not exclusive" $(PYTEST_FLAGS) || $(NONE_SELECTED)
 	OMP_NUM_THREADS=1 $(RUN) -m pytest -m exclusive $(PYTEST_FLAGS) || $(NONE_SELECTED)
 
 # The same, but a test that would skip fails.

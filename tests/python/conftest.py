@@ -6,6 +6,8 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from scenarios.c_library import compile_library
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -104,6 +106,13 @@ def kernel_site(request):
 @pytest.fixture(params=ON_A_GPU)
 def gpu(request):
     return device_for(request)
+
+
+@pytest.fixture(scope="session")
+def no_virtual_memory(tmp_path_factory):
+    """The variables of a process whose GPU seems to have none."""
+    shim = compile_library("no_virtual_memory", tmp_path_factory.mktemp("shim"))
+    return {"LD_PRELOAD": f"{shim} {os.environ.get('LD_PRELOAD', '')}".strip()}
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -84,6 +85,10 @@ def bytes_allocated_by(action):
     before = torch.cuda.memory_stats()["requested_bytes.all.allocated"]
     action()
     return torch.cuda.memory_stats()["requested_bytes.all.allocated"] - before
+
+
+def complaints(output):
+    return re.findall("^keel (?:warning|error).*", output, re.MULTILINE)
 
 
 def sanitizer(tool):

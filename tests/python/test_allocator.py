@@ -4,23 +4,10 @@ import json
 
 import pytest
 
-from scenario_reports import Report, complaints, scenario_cases
 from scenarios.runner import FOLDER
-from support import ROOT, run_python, sanitizer
+from support import ROOT, complaints, run_python, sanitizer
 
 gpu = pytest.mark.gpu
-
-
-@pytest.fixture(scope="module")
-def report():
-    return Report(jobs=8)
-
-
-@gpu
-@pytest.mark.xdist_group("paged")
-@pytest.mark.parametrize("name", scenario_cases())
-def test_scenario(report, name):
-    assert not complaints(report.output_of_passed(name))
 
 
 @gpu

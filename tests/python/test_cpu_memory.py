@@ -1,7 +1,6 @@
 """`cpu:true`, from the variable to the statistics. It needs no GPU."""
 
-from scenario_reports import complaints
-from support import run_python
+from support import complaints, run_python
 
 START = """
 import os, threading, pytest, torch

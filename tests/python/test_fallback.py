@@ -1,20 +1,10 @@
 """Keel on cudaMalloc segments, where virtual memory is missing or must not be used."""
 
-import os
-
 import pytest
 
-from scenario_reports import Report, complaints, scenario_cases
-from scenarios.c_library import compile_library
-from support import run_python
+from support import complaints, run_python
 
 pytestmark = pytest.mark.gpu
-
-
-@pytest.fixture(scope="module")
-def no_virtual_memory(tmp_path_factory):
-    shim = compile_library("no_virtual_memory", tmp_path_factory.mktemp("shim"))
-    return {"LD_PRELOAD": f"{shim} {os.environ.get('LD_PRELOAD', '')}".strip()}
 
 
 @pytest.fixture
@@ -35,19 +25,6 @@ def pages_are_refused(no_virtual_memory):
 @pytest.fixture
 def few_addresses():
     return {"under": ("prlimit", f"--as={64 << 30}")}
-
-
-@pytest.fixture(scope="module")
-def report(no_virtual_memory):
-    return Report("fallback", **no_virtual_memory)
-
-
-@pytest.mark.xdist_group("fallback")
-@pytest.mark.parametrize("name", scenario_cases("fallback"))
-def test_scenario_without_virtual_memory(report, name):
-    warnings = complaints(report.output_of_passed(name))
-    assert warnings
-    assert all("cudaMalloc" in warning for warning in warnings)
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from scenario_reports import complaints
-from support import ROOT, run_python
+from support import ROOT, complaints, run_python
 
 pytestmark = pytest.mark.gpu
 

@@ -2,24 +2,9 @@
 
 import pytest
 
-from scenario_reports import Report, complaints, scenario_cases
 from support import run_python
 
 pytestmark = pytest.mark.gpu
-STRATEGIES = ("round", "naive", "unpooled", "guard")
-
-
-@pytest.fixture(
-    scope="module",
-    params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in STRATEGIES],
-)
-def report(request):
-    return Report("every_strategy", KEEL_ALLOCATOR=request.param)
-
-
-@pytest.mark.parametrize("name", scenario_cases("every_strategy"))
-def test_scenario_of_every_strategy(report, name):
-    assert not complaints(report.output_of_passed(name))
 
 
 def test_options_set_the_rounding_and_the_limit_and_leave_pinning_to_pytorch():

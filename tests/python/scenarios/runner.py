@@ -136,11 +136,6 @@ def main():
     parser.add_argument(
         "--jobs", type=int, default=min(16, os.cpu_count()), help="how many at once"
     )
-    parser.add_argument(
-        "--alone",
-        action=argparse.BooleanOptionalAction,
-        help="only those that need the GPU to themselves, or only the others",
-    )
     options = parser.parse_args()
     names = set(options.names or TOPICS)
     if unknown := names.difference(*(s.labels for s in SCENARIOS.values())):
@@ -149,8 +144,6 @@ def main():
         parser.error("--jobs must be at least 1")
 
     chosen, start = [s for s in SCENARIOS.values() if s.labels & names], time.monotonic()
-    if options.alone is not None:
-        chosen = [s for s in chosen if s.alone == options.alone]
     failed = run_all([s for s in chosen if not s.alone], options.jobs)
     failed += run_all([s for s in chosen if s.alone], 1)
     print(f"{len(failed)} of {len(chosen)} failed in {time.monotonic() - start:.0f} s", *failed)
