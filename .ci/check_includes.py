@@ -14,10 +14,16 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 LAYERS = ("plugin", "ops", "allocator", "runtime")
 TORCH_FOLDERS = ("ATen", "c10", "caffe2", "torch")
+COMMENTS_AND_STRINGS = re.compile(r'//.*|(?<!#include )"(?:\\.|[^"\\\n])*"')
 PRIVATE = re.compile(
-    r"\b(?:(?:at|c10|torch)(?:::\w+)*::(?:native|detail|impl|autograd|dynamo)::|at::_|unsafeGet)\w+"
-    r"|(?<=\.)_[a-z]\w+(?=\(\w|\(\)[^.])"  # A method, unless it ends a sentence of a message.
-    r"|(?<=#include <)(?:torch/csrc|ATen/native|c10/core/impl)/[^>]+"
+    r"""
+    \b(?:at|c10|torch)(?:::\w+)*::(?:native|detail|impl|autograd|dynamo|CachingDeviceAllocator)::\w+
+    | (?:\.|->|\bat::)_[a-z]\w+(?=\()
+    | \b(?:unsafeGet|AutoDispatch|FuncTorch|TORCH_VERSION|KEEL_TORCH_SINCE)\w*
+    | \b(?:at|c10)::[\w:]*(?:SubclassLike|HostAllocator|PrimaryContext|Approximate|alloc_cpu)\w*
+    | (?:torch/csrc|ATen/native|c10/core/impl)/\S+\.h | \w+_native\.h
+    """,
+    re.VERBOSE,
 )
 
 
@@ -52,7 +58,7 @@ def problems() -> Iterator[str]:
     )
     for source, text in sources():
         if source.parent != Path("plugin/compat"):
-            for name in PRIVATE.findall(text):
+            for name in PRIVATE.findall(COMMENTS_AND_STRINGS.sub("", text)):
                 yield f"{source} uses {name}, which belongs in plugin/compat/"
     graph: defaultdict[Path, set[Path]] = defaultdict(set)
     for source, included in includes():

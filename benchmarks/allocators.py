@@ -108,15 +108,15 @@ class _Server:
     def run(self, measure: Callable[[], object]) -> Any:  # noqa: ANN401
         self._connection.send(measure)
         try:
-            answer = self._connection.recv()
+            result = self._connection.recv()
         except EOFError:
-            answer = Failure("The process crashed.")
+            result = Failure("The process crashed.")
         if not self._can_fork:
             print("An import started CUDA, so the imports must be repeated.", file=sys.stderr)
             self._process.join()
             self._start()
             self.wait_until_ready()
-        return answer
+        return result
 
 
 class Allocators:
@@ -136,10 +136,10 @@ class Allocators:
         """Measure under each allocator in turn. One that fails is reported and left out."""
         results = {}
         for name in filter(self._servers.__contains__, only):
-            answer = self._servers[name].run(measure)
-            if isinstance(answer, Failure):
+            result = self._servers[name].run(measure)
+            if isinstance(result, Failure):
                 self.failures += 1
-                print(f"FAILED under {name}: {answer.cause}", flush=True)
+                print(f"FAILED under {name}: {result.cause}", flush=True)
             else:
-                results[name] = answer
+                results[name] = result
         return results

@@ -13,7 +13,7 @@ from allocators import SETTINGS, Allocators
 from report import MIB, Targets, add_selection
 from workloads import synthetic
 
-HELD_PATTERNS = {
+RESERVED_PATTERNS = {
     "long-lived": synthetic.long_lived,
     "growing-tensor": synthetic.growing_tensor,
     "growing-kv-cache": synthetic.growing_kv_cache,
@@ -23,7 +23,7 @@ DRIVER_CALLS = ("num_device_alloc", "num_device_free", "segment.all.allocated", 
 MAPPING_GROWTH, HOST_GROWTH_MIB = 1.25, 8
 
 
-def peak_and_held(pattern: Callable[[], Iterator[None]]) -> tuple[int, int]:
+def peak_and_reserved(pattern: Callable[[], Iterator[None]]) -> tuple[int, int]:
     free_at_start, _ = torch.cuda.mem_get_info()
     min_free = min(torch.cuda.mem_get_info()[0] for _ in pattern())
     stats = torch.cuda.memory_stats()
@@ -51,7 +51,7 @@ def driver_calls_by_step() -> list[list[int]]:
 
 def check_footprint(allocators: Allocators, targets: Targets, row: str) -> None:
     print(f"\n{row:22}{'peak MiB':>9}{'footprint':>10}{'/ peak':>8}")
-    results = allocators.run(partial(peak_and_held, HELD_PATTERNS[row]))
+    results = allocators.run(partial(peak_and_reserved, RESERVED_PATTERNS[row]))
     for name, (peak, footprint) in results.items():
         print(f"  {name:20}{peak / MIB:9.0f}{footprint / MIB:10.0f}{footprint / peak:8.3f}")
     if "keel" in results:
@@ -100,7 +100,7 @@ def check_training(allocators: Allocators, targets: Targets) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_selection(parser, "--only", SETTINGS)
-    add_selection(parser, "--rows", [*HELD_PATTERNS, "requests", "training"])
+    add_selection(parser, "--rows", [*RESERVED_PATTERNS, "requests", "training"])
     arguments = parser.parse_args()
     allocators, targets = Allocators(arguments.only), Targets()
 

@@ -45,13 +45,13 @@ def measure(row: Row, rate: float, targets: Targets) -> None:
     if row.min_speed:
         speed = stock_time / time
         targets.check(f"speed at least {row.min_speed}", speed >= row.min_speed, f"{speed:.2f}")
-    for name, figure, most in (
+    for name, figure, limit in (
         ("time over the roofline", time / roofline, row.max_over_roofline),
         ("memory over the output", extra / output, row.max_outputs),
         ("memory over torch's", extra / stock_extra, 0.5 if row.backward else None),
     ):
-        if most:
-            targets.check(f"{name} at most {most}", figure <= most, f"{figure:.2f}")
+        if limit:
+            targets.check(f"{name} at most {limit}", figure <= limit, f"{figure:.2f}")
 
 
 def main() -> None:

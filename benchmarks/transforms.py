@@ -100,13 +100,13 @@ def show(result: Result) -> None:
     )
 
 
-def check_each(targets: Targets, target: str, figures: dict[str, float], most: float) -> None:
+def check_each(targets: Targets, target: str, figures: dict[str, float], limit: float) -> None:
     """Name the rows that miss, or else the one that comes closest."""
     if figures:
-        over = [name for name, figure in figures.items() if not figure <= most]
+        over = [name for name, figure in figures.items() if not figure <= limit]
         shown = over or [max(figures, key=figures.__getitem__)]
         found = ", ".join(f"{name} {figures[name]:.2f}" for name in shown)
-        targets.check(f"{target} at most {most:.3g}", not over, found)
+        targets.check(f"{target} at most {limit:.3g}", not over, found)
 
 
 def judge(results: list[Result], targets: Targets) -> None:
@@ -114,9 +114,9 @@ def judge(results: list[Result], targets: Targets) -> None:
     check_each(
         targets, "time over the faster peer's", {n: 1 / r.speed for n, r in by_name}, 1 / 0.95
     )
-    for most in sorted({r.row.max_over_roofline for r in results if r.row.max_over_roofline}):
-        ratios = {n: r.keel / r.roofline for n, r in by_name if r.row.max_over_roofline == most}
-        check_each(targets, "time over the roofline", ratios, most)
+    for limit in sorted({r.row.max_over_roofline for r in results if r.row.max_over_roofline}):
+        ratios = {n: r.keel / r.roofline for n, r in by_name if r.row.max_over_roofline == limit}
+        check_each(targets, "time over the roofline", ratios, limit)
     inverses = {n: r.inverse / r.keel for n, r in by_name if r.inverse}
     check_each(targets, "inverse over forward", inverses, 1.1)
     check_each(targets, "error over torch's", {n: r.error for n, r in by_name}, 2)
@@ -124,13 +124,13 @@ def judge(results: list[Result], targets: Targets) -> None:
     targets.check("one pass allocates only its output", lean)
     if len(results) < len(TABLE):
         return
-    for name, speeds, least in (
+    for name, speeds, minimum in (
         ("over the faster peer", [r.speed for r in results], 1.7),
         ("at awkward lengths", [r.speed for r in results if r.row in AWKWARD], 1.5),
         ("of the override over torch", [r.torch / r.override for r in results], 1.5),
     ):
         mean = geometric_mean(speeds)
-        targets.check(f"mean speed {name} at least {least}", mean >= least, f"{mean:.3f}")
+        targets.check(f"mean speed {name} at least {minimum}", mean >= minimum, f"{mean:.3f}")
 
 
 def main() -> None:

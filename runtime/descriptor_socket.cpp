@@ -19,8 +19,8 @@ namespace keel {
 namespace {
 
 /// A stopped client must not keep the server from others, or from exiting.
-constexpr timeval kServerPatience{10, 0};
-constexpr timeval kClientPatience{60, 0};
+constexpr timeval kServerTimeout{10, 0};
+constexpr timeval kClientTimeout{60, 0};
 
 /// The first character of a client's message.
 constexpr char kRequest = '?';
@@ -56,10 +56,10 @@ void attach(const char* what, Call call, const Descriptor& socket, const std::st
   });
 }
 
-void set_patience(const Descriptor& socket, timeval patience) {
+void set_timeout(const Descriptor& socket, timeval timeout) {
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
     checked("setsockopt", [&] {
-      return setsockopt(socket.number(), SOL_SOCKET, option, &patience, sizeof patience);
+      return setsockopt(socket.number(), SOL_SOCKET, option, &timeout, sizeof timeout);
     });
   }
 }
@@ -115,7 +115,7 @@ Message receive(const Descriptor& socket) {
 
 Descriptor connect_to(const std::string& server) {
   Descriptor socket = open_socket(0);
-  set_patience(socket, kClientPatience);
+  set_timeout(socket, kClientTimeout);
   attach("connect", connect, socket, server);
   require_same_user(socket);
   return socket;
@@ -195,7 +195,7 @@ bool DescriptorServer::accept_client() {
   if (!socket) return errno == EAGAIN || errno == ECONNABORTED || errno == EINTR;
   try {
     require_same_user(socket);
-    set_patience(socket, kServerPatience);
+    set_timeout(socket, kServerTimeout);
     const Client client{++clients_accepted_};
     watch(epoll_, socket, client);
     connections_[client].socket = close_on_fork_.keep(std::move(socket));

@@ -30,10 +30,10 @@ void Mailbox::close() {
   arrived_.notify_all();
 }
 
-bool Mailbox::wait_until_read(std::chrono::milliseconds patience) {
+bool Mailbox::wait_until_read(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
-  if (reader_ == std::this_thread::get_id()) patience = {};
-  return read_.wait_for(lock, patience,
+  if (reader_ == std::this_thread::get_id()) timeout = {};
+  return read_.wait_for(lock, timeout,
                         [this, last = posted_count_] { return read_count_ >= last; });
 }
 

@@ -28,9 +28,9 @@ class Mailbox {
   void close();
 
   /// Waits until the reader has dealt with all that is posted now, and says whether it has. The
-  /// caller may hold what the reader needs, so it gives up after `patience`, and the reader itself
+  /// caller may hold what the reader needs, so it gives up after `timeout`, and the reader itself
   /// at once.
-  bool wait_until_read(std::chrono::milliseconds patience);
+  bool wait_until_read(std::chrono::milliseconds timeout);
 
  private:
   std::mutex mutex_;

@@ -11,8 +11,8 @@ std::map<PoolId, Counters> PoolReservations::update(DeviceAllocator& allocator) 
     present.insert(pool.id());
     // Listing the segments is slow, and memory_allocated() comes here too.
     Entry& entry = entries_[pool.id()];
-    if (const std::size_t held = pool.reserved_bytes(); held != entry.held)
-      entry.set(held, pool.segments());
+    if (const std::size_t reserved = pool.reserved_bytes(); reserved != entry.reserved)
+      entry.set(reserved, pool.segments());
   });
   std::map<PoolId, Counters> reserved;
   for (auto& [pool, entry] : entries_) {
@@ -28,8 +28,8 @@ void PoolReservations::reset(DeviceAllocator& allocator, void (Counters::*what)(
   for (auto& [pool, entry] : entries_) (entry.bytes.*what)();
 }
 
-void PoolReservations::Entry::set(std::size_t now_held, const std::vector<Segment>& segments) {
-  held = now_held;
+void PoolReservations::Entry::set(std::size_t now_reserved, const std::vector<Segment>& segments) {
+  reserved = now_reserved;
   for (const SizeClass kind : {SizeClass::small, SizeClass::large}) {
     std::size_t now = 0;
     for (const Segment& segment : segments) {

@@ -21,10 +21,10 @@ class PoolReservations {
 
  private:
   struct Entry {
-    std::size_t held = 0;
+    std::size_t reserved = 0;
     Counters bytes;
 
-    void set(std::size_t now_held, const std::vector<Segment>& segments);
+    void set(std::size_t now_reserved, const std::vector<Segment>& segments);
   };
 
   void reset(DeviceAllocator& allocator, void (Counters::*what)());

@@ -44,7 +44,7 @@ SegmentCalls GuardPool::finish_frees() {
     const OwnedSegment& segment = segment_at(start);
     if (segment.addresses.size > kMaxKeptSize) {
       std::ranges::move(release_cached_at(start), std::back_inserter(calls));
-    } else if (context().fences.horizon(std::nullopt).admits(segment.fence)) {
+    } else if (context().fences.completed(std::nullopt).admits(segment.fence)) {
       calls.push_back(relocate(start, [this, start] { return memory_->move(start); }));
     }
   }

@@ -84,7 +84,7 @@ bool AliasTable::any_unused() const {
 }
 
 void AliasTable::trim(std::size_t keep) {
-  const StreamFences::Horizon passed = context_.fences.horizon(std::nullopt);
+  const StreamFences::Completed passed = context_.fences.completed(std::nullopt);
   std::vector<std::size_t> ready;
   for (std::size_t slot = 0; slot < aliases_.size(); ++slot) {
     const Alias& alias = aliases_[slot];

@@ -83,11 +83,11 @@ Address PagedHeap::allocate(std::size_t size, Arena& arena, std::size_t budget) 
 }
 
 PagedHeap::Options PagedHeap::find_options(std::size_t size, const Arena& arena) {
-  search_.find_reusable_pages(arena, fences_.horizon(arena.stream));
+  search_.find_reusable_pages(arena, fences_.completed(arena.stream));
   // A program with one stream has no fence to ask about, and makes no event call.
   if (search_.pending_count() > 0) {
     fences_.advance(search_.latest_pending());
-    search_.find_reusable_pages(arena, fences_.horizon(arena.stream));
+    search_.find_reusable_pages(arena, fences_.completed(arena.stream));
   }
   // A private arena keeps its pages at their own addresses, where its graphs expect them.
   if (arena.is_private()) return {search_.in_place(size, arena, pages_on_gpu_), std::nullopt};
@@ -196,9 +196,9 @@ void PagedHeap::free_aliased(Range block, Epoch epoch) {
 }
 
 std::size_t PagedHeap::idle_bytes(StreamIndex stream, bool reusable) const {
-  const StreamFences::Horizon horizon = fences_.horizon(stream);
+  const StreamFences::Completed completed = fences_.completed(stream);
   return page_size_ * std::ranges::count_if(table_.pages(), [&](const Page& page) {
-           return page.is_transferable() && horizon.admits(page.fence()) == reusable;
+           return page.is_transferable() && completed.admits(page.fence()) == reusable;
          });
 }
 
@@ -218,7 +218,7 @@ void PagedHeap::release_cached(PoolId pool, Cached which) {
     aliases_.trim(0);
     peak_need_ = 0;
   }
-  const StreamFences::Horizon passed = fences_.horizon(std::nullopt);
+  const StreamFences::Completed passed = fences_.completed(std::nullopt);
   for (std::size_t slot = 0; slot < table_.pages().size(); ++slot) {
     const Page& page = table_.pages()[slot];
     if (is_cached(page, pool, which) && page.aliases == 0 && passed.admits(page.fence()) &&

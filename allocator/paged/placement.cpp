@@ -22,8 +22,8 @@ std::optional<Placement> place_block(std::span<const Boundary> boundaries,
 
     const std::size_t count = end - first;
     const std::size_t empty = boundaries[end].empty_slots - boundaries[first].empty_slots;
-    const bool cramped = boundaries[std::min(end + headroom, last)].earliest_start > first;
-    const std::tuple cost(count - std::min(count, reusable_pages), empty, cramped, count);
+    const bool lacks_headroom = boundaries[std::min(end + headroom, last)].earliest_start > first;
+    const std::tuple cost(count - std::min(count, reusable_pages), empty, lacks_headroom, count);
     if (!best || cost < best_cost) {
       best = {first * page_size - lead, first, count, empty, {}, {}};
       best_cost = cost;

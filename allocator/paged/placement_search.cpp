@@ -12,7 +12,7 @@ constexpr std::size_t kRoomsPerPage = 64;
 }  // namespace
 
 void PlacementSearch::find_reusable_pages(const Arena& arena,
-                                          const StreamFences::Horizon& horizon) {
+                                          const StreamFences::Completed& completed) {
   const std::span<const PageTable::Page> pages = table_.pages();
   is_reusable_.assign(pages.size(), 0);
   reusable_count_ = pending_count_ = 0;
@@ -21,7 +21,7 @@ void PlacementSearch::find_reusable_pages(const Arena& arena,
     const PageTable::Page& page = pages[slot];
     if (!page.is_idle()) continue;
     if (page.arena != &arena && (arena.is_private() || !page.is_transferable())) continue;
-    is_reusable_[slot] = horizon.admits(page.fence()) ? 1 : 0;
+    is_reusable_[slot] = completed.admits(page.fence()) ? 1 : 0;
     ++(is_reusable_[slot] != 0 ? reusable_count_ : pending_count_);
     if (is_reusable_[slot] == 0) latest_pending_ = std::max(latest_pending_, page.last_use);
   }

@@ -21,7 +21,7 @@ class PlacementSearch {
       : table_(table), aliases_(aliases), page_size_(page_size) {}
 
   /// A reusable page is an idle one that the arena may take. A private arena has only its own.
-  void find_reusable_pages(const Arena& arena, const StreamFences::Horizon& horizon);
+  void find_reusable_pages(const Arena& arena, const StreamFences::Completed& completed);
   /// The idle pages that only a fence keeps from being reusable.
   std::size_t pending_count() const { return pending_count_; }
   /// The latest of those fences.

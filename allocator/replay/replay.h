@@ -25,7 +25,7 @@ class Replay {
  public:
   struct Peaks {
     std::size_t live = 0;  ///< As asked for.
-    std::size_t held = 0;
+    std::size_t reserved = 0;
   };
 
   Replay(Policy policy, std::size_t gpu_size);

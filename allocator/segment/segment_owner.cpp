@@ -18,11 +18,11 @@ SegmentOwner::~SegmentOwner() {
 std::size_t SegmentOwner::pending_bytes(StreamIndex stream) const {
   if (is_private()) return 0;
   std::size_t bytes = 0;
-  const StreamFences::Horizon horizon = context_.fences.horizon(stream);
+  const StreamFences::Completed completed = context_.fences.completed(stream);
   for (StreamIndex owner = 0; owner < unused_by_fence_.size(); ++owner) {
     const std::map<Epoch, std::size_t>& epochs = unused_by_fence_[owner];
     for (auto last = epochs.rbegin(); last != epochs.rend(); ++last) {
-      if (horizon.admits({owner, last->first})) break;
+      if (completed.admits({owner, last->first})) break;
       bytes += last->second;
     }
   }
@@ -89,9 +89,9 @@ SegmentOwner::OwnedSegment* SegmentOwner::take_from_other_stream(
   if (is_private() || suitable.empty()) return nullptr;
   const auto freed_at = [](const OwnedSegment* segment) { return segment->fence.epoch; };
   context_.fences.advance(freed_at(std::ranges::max(suitable, {}, freed_at)));
-  const StreamFences::Horizon horizon = context_.fences.horizon(stream);
+  const StreamFences::Completed completed = context_.fences.completed(stream);
   std::erase_if(suitable,
-                [&](const OwnedSegment* segment) { return !horizon.admits(segment->fence); });
+                [&](const OwnedSegment* segment) { return !completed.admits(segment->fence); });
   if (suitable.empty()) return nullptr;
 
   OwnedSegment* best = std::ranges::min(suitable, {}, [](OwnedSegment* segment) {
@@ -125,7 +125,7 @@ SegmentOwner::OwnedSegment& SegmentOwner::segment_at(Address address) {
 
 SegmentCalls SegmentOwner::release_unused(std::optional<Address> only) {
   if (context_.fences.may_be_capturing()) return {};
-  const StreamFences::Horizon passed = context_.fences.horizon(std::nullopt);
+  const StreamFences::Completed passed = context_.fences.completed(std::nullopt);
   std::vector<Address> unused;
   const auto consider = [&](const OwnedSegment& segment) {
     if (segment.used == 0 && passed.admits(segment.fence))

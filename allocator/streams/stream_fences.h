@@ -36,7 +36,7 @@ class StreamFences {
   static constexpr unsigned kIndexBits = 20;
 
   /// What one stream may use, as of the last `advance`.
-  struct Horizon {
+  struct Completed {
     bool admits(Fence fence) const { return fence.owner == stream || fence.epoch <= passed; }
 
     std::optional<StreamIndex> stream;
@@ -73,7 +73,9 @@ class StreamFences {
   std::optional<Pending> oldest_pending(Epoch latest) const;
 
   /// A stream's own earlier work comes first anyway. With no stream: what may be unmapped.
-  Horizon horizon(std::optional<StreamIndex> stream) const { return {stream, device_wide_.passed}; }
+  Completed completed(std::optional<StreamIndex> stream) const {
+    return {stream, device_wide_.passed};
+  }
   /// Whether one stream's work of that epoch has finished.
   bool has_reached(StreamIndex index, Epoch epoch) const {
     return epoch <= streams_[index].progress.passed || epoch <= device_wide_.passed;

@@ -60,18 +60,18 @@ BENCH_ENTRY bench_watch_replay(const Event* events, int64_t count, int64_t block
                                int64_t* min_free) {
   return error_of([&] {
     std::vector<c10::DataPtr> blocks(block_count);
-    int64_t least = free_bytes();
+    int64_t lowest = free_bytes();
     int64_t allocations = 0;
     replay({events, events + count}, blocks, [&](int64_t bytes) {
       const auto began = Clock::now();
       auto block = allocate(bytes);
       const bool slow = Clock::now() - began > kMayHaveGrown;
       if (++allocations % kAllocationsBetweenReadings == 0 || slow) {
-        least = std::min(least, free_bytes());
+        lowest = std::min(lowest, free_bytes());
       }
       return block;
     });
-    *min_free = std::min(least, free_bytes());
+    *min_free = std::min(lowest, free_bytes());
   });
 }
 

@@ -85,7 +85,7 @@ int PassShape::four_step_columns() const {
   return is_hermitian() ? static_cast<int>(aligned_row(columns / 2 + 1)) : columns;
 }
 
-/// It needs each bin once, between two FFTs of its own.
+/// A spectral functor needs each bin once, between two FFTs of its own.
 const char* PassShape::why_no_spectral_functor() const {
   if (!fusion.spectral) return nullptr;
   if (axes() != 1) return "a fused forward and inverse FFT has only one dimension";

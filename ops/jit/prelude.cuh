@@ -19,9 +19,11 @@
 /// Hides a variable's value from the optimiser, so that nothing computed from it is hoisted.
 #define KEEL_OPAQUE(variable) asm volatile("" : "+r"(variable))
 /// The same for a pointer to global memory.
-#define KEEL_OPAQUE_POINTER(pointer) \
-  asm("" : "+l"(pointer));           \
-  __builtin_assume(__isGlobal(pointer))
+#define KEEL_OPAQUE_POINTER(pointer)       \
+  do {                                     \
+    asm("" : "+l"(pointer));               \
+    __builtin_assume(__isGlobal(pointer)); \
+  } while (false)
 #define KEEL_ASSUME(condition) __builtin_assume(condition)
 /// `condition` is KEEL_CONSTEXPR.
 #define KEEL_STATIC_ASSERT(condition, message) static_assert(condition, message)

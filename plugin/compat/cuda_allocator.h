@@ -3,9 +3,11 @@
 
 #include <c10/core/StorageImpl.h>
 #include <c10/cuda/CUDACachingAllocator.h>
+#include <c10/cuda/CUDAFunctions.h>
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "plugin/compat/torch_versions.h"
@@ -44,6 +46,14 @@ inline void set_cuda_allocator(caching::CUDAAllocator& allocator) {
   caching::allocator.store(&allocator);
   // torch.accelerator and empty storages find the allocator here instead.
   c10::SetAllocator(c10::DeviceType::CUDA, &allocator);
+}
+
+/// These two create no context.
+inline bool has_primary_context(c10::DeviceIndex device) {
+  return c10::cuda::hasPrimaryContext(device);
+}
+inline std::optional<c10::DeviceIndex> device_with_primary_context() {
+  return c10::cuda::getDeviceIndexWithPrimaryContext();
 }
 
 /// Lets PyTorch free the blocks that it was keeping for other processes.

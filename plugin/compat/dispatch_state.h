@@ -7,6 +7,9 @@
 
 namespace keel::compat {
 
+/// vmap runs a kernel that is registered here, instead of looking for a batching rule.
+constexpr c10::DispatchKey kVmapDecomposition = c10::DispatchKey::FuncTorchBatchedDecomposition;
+
 /// A subclass, a wrapper of torch.func's, or a sparse or meta tensor.
 inline bool is_subclass_like(const at::Tensor& tensor) {
   return !(tensor.key_set() & at::kTensorSubclassLike).empty();

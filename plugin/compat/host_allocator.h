@@ -61,4 +61,12 @@ class HostAllocator : public at::HostAllocator {
 #endif
 };
 
+/// The one that serves `pin_memory`.
+inline at::HostAllocator& pinned_allocator() {
+  return *at::getHostAllocator(c10::DeviceType::CUDA);
+}
+inline void set_pinned_allocator(at::HostAllocator& allocator) {
+  at::setHostAllocator(c10::DeviceType::CUDA, &allocator);
+}
+
 }  // namespace keel::compat

@@ -12,6 +12,15 @@
 
 namespace keel::compat {
 
+using RecordLevel = c10::CachingDeviceAllocator::RecordContext;
+using Annotation = c10::CachingDeviceAllocator::AnnotationEntry;
+using ContextGatherer = c10::CachingDeviceAllocator::CreateContextFn;
+using DurationStat = c10::CachingAllocator::DurationStat;
+
+/// Records are stamped with a fast clock's readings, which a TimeConverter makes into Unix time.
+inline c10::approx_time_t approximate_time() { return c10::getApproximateTime(); }
+using TimeConverter = c10::ApproximateClockToUnixTimeConverter;
+
 c10::CachingAllocator::Stat to_torch(const Counters::Reading& reading);
 c10::CachingDeviceAllocator::DeviceStats to_torch(const Statistics& statistics);
 c10::CachingDeviceAllocator::SegmentInfo to_torch(DeviceId device,

@@ -7,6 +7,7 @@
 #include "allocator/ipc/block_exporter.h"
 #include "allocator/ipc/block_importer.h"
 #include "allocator/ipc/ipc_handle.h"
+#include "plugin/compat/cuda_allocator.h"
 #include "plugin/compat/torch_versions.h"
 #include "runtime/device_wide.h"
 
@@ -34,7 +35,7 @@ BlockExporter& exporter() {
 
 bool synchronize(DeviceId device) {
   // A peer that the program never used has no work, and must not get a context.
-  if (!c10::cuda::hasPrimaryContext(static_cast<c10::DeviceIndex>(device))) return true;
+  if (!compat::has_primary_context(static_cast<c10::DeviceIndex>(device))) return true;
   ProcessState& process = ProcessState::instance();
   return process.services().torch_cuda().unless_capturing(
       device, [&] { wait_for_all_streams(process.driver(), device); });

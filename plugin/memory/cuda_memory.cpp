@@ -17,7 +17,7 @@ void use_keel_allocator(bool enabled) {
 
 void use_pinned_pool(bool enabled) {
   PinnedAllocator& keel = PinnedAllocator::instance();
-  at::setHostAllocator(c10::DeviceType::CUDA, enabled ? &keel : &keel.native());
+  compat::set_pinned_allocator(enabled ? keel : keel.native());
 }
 
 void add_ipc_counter(Address block, const IpcCounter& counter) {

@@ -29,7 +29,7 @@ void HistoryRecorder::StackScope::gather(Gatherer gatherer) {
 void HistoryRecorder::StackScope::restore() { this_thread.stack = std::move(outer_); }
 
 History::Caller HistoryRecorder::describe_caller() {
-  History::Caller caller{c10::getApproximateTime(), nullptr, "N/A", ""};
+  History::Caller caller{compat::approximate_time(), nullptr, "N/A", ""};
   if (ThreadState::destroyed) return caller;
   caller.stack = this_thread.stack;
   if (!this_thread.compile_contexts.empty()) {

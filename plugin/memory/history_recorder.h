@@ -1,7 +1,5 @@
 #pragma once
 
-#include <c10/core/CachingDeviceAllocator.h>
-
 #include <atomic>
 #include <deque>
 #include <mutex>
@@ -9,15 +7,16 @@
 #include <vector>
 
 #include "allocator/observe/history.h"
+#include "plugin/compat/torch_records.h"
 
 namespace keel {
 
 /// PyTorch's side of the memory history: call stacks, each thread's labels, and annotations.
 class HistoryRecorder {
  public:
-  using Level = c10::CachingDeviceAllocator::RecordContext;
-  using Annotation = c10::CachingDeviceAllocator::AnnotationEntry;
-  using Gatherer = c10::CachingDeviceAllocator::CreateContextFn;
+  using Level = compat::RecordLevel;
+  using Annotation = compat::Annotation;
+  using Gatherer = compat::ContextGatherer;
 
   /// Gathers this thread's stack, if the level calls for it, before any lock is taken. Until the
   /// end of the scope, `describe_caller` returns that stack.

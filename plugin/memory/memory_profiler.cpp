@@ -33,7 +33,7 @@ void MemoryProfiler::attach_tracker(caching::AllocatorTraceTracker tracker) {
 void MemoryProfiler::record_annotation(
     const std::vector<std::pair<std::string, std::string>>& fields) {
   if (!recorder_.is_on()) return;
-  HistoryRecorder::Annotation annotation(c10::cuda::current_device(), c10::getApproximateTime());
+  HistoryRecorder::Annotation annotation(c10::cuda::current_device(), compat::approximate_time());
   for (const auto& [name, value] : fields) annotation.recordUserMetadata(name, value);
   recorder_.annotate(std::move(annotation));
 }

@@ -36,7 +36,7 @@ class MemoryProfiler {
  private:
   DeviceAllocators& allocators_;
   HistoryRecorder& recorder_;
-  c10::ApproximateClockToUnixTimeConverter clock_;
+  compat::TimeConverter clock_;
 };
 
 }  // namespace keel

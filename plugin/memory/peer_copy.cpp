@@ -1,9 +1,8 @@
 #include "plugin/memory/peer_copy.h"
 
-#include <ATen/core/CachingHostAllocator.h>
-
 #include <map>
 
+#include "plugin/compat/host_allocator.h"
 #include "plugin/compat/torch_errors.h"
 #include "plugin/compat/torch_streams.h"
 #include "plugin/state/process_state.h"
@@ -18,7 +17,7 @@ Staging make_staging(std::size_t size, Stream capturing, DeviceId other) {
   if (!streams.contains(other)) {
     streams[other] = ProcessState::instance().driver().create_stream(other);
   }
-  at::HostAllocator& pinned = *at::getHostAllocator(c10::DeviceType::CUDA);
+  auto& pinned = compat::pinned_allocator();
   const c10::DataPtr buffer = pinned.allocate(size);
   pinned.record_event(buffer.get(), buffer.get_context(), to_external_stream(capturing));
   return {reinterpret_cast<Address>(buffer.get()), streams[other]};

@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 #include <c10/cuda/CUDAFunctions.h>
 
+#include "plugin/compat/cuda_allocator.h"
 #include "plugin/compat/torch_errors.h"
 #include "plugin/compat/torch_records.h"
 #include "plugin/compat/torch_streams.h"
@@ -17,19 +18,19 @@ PinnedPool& pinned_pool() { return *ProcessState::instance().services().pinned; 
 /// Any device can reach the memory, so a thread that has chosen none must not open the first.
 DeviceId device_for_pinning() {
   at::globalContext().lazyInitDevice(c10::DeviceType::CUDA);
-  return c10::cuda::getDeviceIndexWithPrimaryContext().value_or(c10::cuda::current_device());
+  return compat::device_with_primary_context().value_or(c10::cuda::current_device());
 }
 
 /// A kernel can read pinned memory with no copy, in which case PyTorch records no event for it.
 void keep_for_graph_if_capturing(Address block) {
-  if (!c10::cuda::hasPrimaryContext(c10::cuda::current_device())) return;
+  if (!compat::has_primary_context(c10::cuda::current_device())) return;
   const Stream stream = to_keel(c10::cuda::getCurrentCUDAStream());
   if (stream.id != StreamId{} && ProcessState::instance().driver().is_capturing(stream)) {
     pinned_pool().record_stream(block, stream);
   }
 }
 
-c10::CachingAllocator::DurationStat to_duration_stat(const PinnedPool::Times& times) {
+compat::DurationStat to_duration_stat(const PinnedPool::Times& times) {
   return {times.total.count(), times.longest.count(), times.shortest.count(), times.count};
 }
 

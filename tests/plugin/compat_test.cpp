@@ -24,6 +24,7 @@
 #include "plugin/compat/torch_records.h"
 #include "plugin/compat/torch_streams.h"
 #include "plugin/compat/traceback.h"
+#include "plugin/operators/fft/transform.h"
 
 namespace keel::compat {
 namespace {
@@ -192,10 +193,12 @@ TEST(Compat, AWrappedNumberDoesNotPromote) {
 }
 
 TEST(Compat, PyTorchsTransformsNumberTheirNormsAsKeelDoes) {
-  const auto first_bin = [](std::int64_t norm) {
+  const auto first_bin = [](Scaling scaling) {
+    const auto norm = static_cast<std::int64_t>(scaling);
     return at::real(aten::_fft_r2c(at::ones(4), {0}, norm, /*onesided=*/true))[0].item<float>();
   };
-  EXPECT_EQ(std::tuple(first_bin(0), first_bin(1), first_bin(2)), std::tuple(4, 2, 1));
+  EXPECT_EQ(std::tuple(first_bin(Scaling::none), first_bin(Scaling::root_n), first_bin(Scaling::n)),
+            std::tuple(4, 2, 1));
 }
 
 }  // namespace

@@ -53,7 +53,7 @@ def test_the_cpu_example_needs_no_gpu():
 
 
 @pytest.mark.parametrize(
-    ("name", "most"),
+    ("name", "tolerance"),
     [
         ("whisper_log_mel", 1e-4),
         ("stft_loss", 1e-2),
@@ -61,9 +61,11 @@ def test_the_cpu_example_needs_no_gpu():
         ("fourier_layer", 1e-4),
     ],
 )
-def test_a_signal_example_matches_stock_pytorch(emulated_kernels, monkeypatch, capsys, name, most):
+def test_a_signal_example_matches_stock_pytorch(
+    emulated_kernels, monkeypatch, capsys, name, tolerance
+):
     monkeypatch.syspath_prepend(ROOT / "examples")
     runpy.run_path(ROOT / "examples" / f"{name}.py", run_name="__main__")
     lines = capsys.readouterr().out.splitlines()
     assert lines
-    assert all(float(line.split()[-1].rstrip(".")) < most for line in lines), lines
+    assert all(float(line.split()[-1].rstrip(".")) < tolerance for line in lines), lines

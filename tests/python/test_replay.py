@@ -61,7 +61,7 @@ def run(tmp_path, capsys):
     return run
 
 
-def held(figures):
+def reserved(figures):
     return {name: one["held_bytes"] // MIB for name, one in figures["strategies"].items()}
 
 
@@ -71,7 +71,7 @@ def test_the_command_gives_the_peak_and_what_each_strategy_would_hold(tmp_path):
     done = run_python("-m", "torch_keel", "replay", path, "--json", "--limit", "100M", check=False)
     figures = json.loads(done.stdout)
     assert (done.returncode, figures["peak_bytes"]) == (1, 128 * MIB)
-    assert held(figures) == {
+    assert reserved(figures) == {
         "paged": 128,
         "round": 192,
         "naive": 192,
@@ -86,7 +86,7 @@ def test_the_page_size_is_the_one_that_is_set(tmp_path):
     path = tmp_path / "job.pickle"
     path.write_bytes(pickle.dumps(snapshot([("alloc", 0, 5)])))
     done = run_python("-mtorch_keel", "replay", path, "--json", KEEL_ALLOC_CONF="page_size:4M")
-    assert held(json.loads(done.stdout))["paged"] == 8
+    assert reserved(json.loads(done.stdout))["paged"] == 8
 
 
 @pytest.mark.parametrize(("limit", "status"), [(" 128 mib", 0), ("0.125G", 0), ("127M", 1)])
@@ -99,8 +99,8 @@ def test_the_limit_decides_the_status(run, limit, status):
 def test_a_strategy_may_not_fit_where_the_peak_would(run):
     _, figures, _ = run(snapshot([("alloc", 0, 17)]), limit="20M")
     fitting = [name for name, one in figures["strategies"].items() if one["fits"]]
-    assert (fitting, held(figures)["paged"]) == (["paged", "naive", "unpooled", "guard"], 18)
-    assert held(figures)["round"] == 32
+    assert (fitting, reserved(figures)["paged"]) == (["paged", "naive", "unpooled", "guard"], 18)
+    assert reserved(figures)["round"] == 32
 
 
 @pytest.mark.parametrize("limit", ["40", "80%", "-1G", "", "lots", "1,5G"])
@@ -129,7 +129,7 @@ def test_frees_that_were_not_recorded_in_full_are_made(run):
     assert run(snapshot([*steps, ("free_completed", 0, 32)]))[1]["peak_bytes"] == 80 * MIB
 
 
-def test_what_the_recorded_allocator_held_is_traced_back_from_its_last_segments(run):
+def test_what_the_recorded_allocator_reserved_is_traced_back_from_its_last_segments(run):
     steps = [("segment_alloc", 1, 64), ("alloc", 1, 64), ("free", 1, 64), ("segment_free", 1, 64)]
     steps += [("segment_map", 2, 20), ("oom", 0, 9), ("snapshot", 0, 0)]
     _, figures, _ = run(snapshot(steps, segments=[segment(0), segment(2, size=20)]))
@@ -146,9 +146,9 @@ def test_a_recording_that_ran_out_of_memory_says_what_it_needed(run):
 def test_a_graphs_free_memory_is_not_lent_but_its_addresses_earlier_use_is_shared(run):
     use = [("alloc", 0, 64), ("free", 0, 64)]
     graph = [segment(0, segment_pool_id=(1, 0))]
-    assert held(run(snapshot([*use, ("alloc", 1, 64)], segments=graph))[1])["paged"] == 128
+    assert reserved(run(snapshot([*use, ("alloc", 1, 64)], segments=graph))[1])["paged"] == 128
     steps = [*use, ("alloc", 1, 64), ("free", 1, 64), ("segment_free", 0, 64), ("alloc", 0, 16)]
-    assert held(run(snapshot(steps, segments=graph))[1])["paged"] == 64 + 16
+    assert reserved(run(snapshot(steps, segments=graph))[1])["paged"] == 64 + 16
 
 
 def test_each_device_has_its_own_gpu(run):
@@ -158,7 +158,7 @@ def test_each_device_has_its_own_gpu(run):
         (0, 128),
         (2, 160),
     ]
-    assert (status, figures["peak_bytes"], held(figures)["paged"]) == (1, 160 * MIB, 160)
+    assert (status, figures["peak_bytes"], reserved(figures)["paged"]) == (1, 160 * MIB, 160)
 
 
 @pytest.mark.parametrize("name", ["memory.PNG", "memory.svg"])

@@ -18,8 +18,8 @@ def by_definition(data, power=2.0, eps=0.0, **options):
 
 @settings(max_examples=120)
 @given(framings(), st.sampled_from([(2.0, 0.0), (2.0, 0.5), (1.0, 0.1), (0.3, 0.1), (3.0, 0.0)]))
-def test_any_spectrogram_and_its_gradient_match_the_definition(site, framing, law):
-    options = framing.options | {"power": law[0], "eps": law[1]}
+def test_any_spectrogram_and_its_gradient_match_the_definition(site, framing, power):
+    options = framing.options | {"power": power[0], "eps": power[1]}
     assert_same_with_gradients(
         lambda x, window: signal.spectrogram(x, window=window, **options),
         lambda x, window: by_definition(x, window=window, **options),

@@ -1,4 +1,5 @@
 // The KernelBackends that pytest puts in the place of the library's own, through ctypes.
+#include <cstdlib>
 #include <optional>
 #include <vector>
 
@@ -15,7 +16,10 @@ class Wrapper : public KernelBackend {
   Wrapper() : inner_(exchange_kernel_backend(this)) {}
   Wrapper(const Wrapper&) = delete;
   Wrapper& operator=(const Wrapper&) = delete;
-  ~Wrapper() override { exchange_kernel_backend(inner_); }
+  ~Wrapper() override {
+    // A later Wrapper would be left with a pointer to this one.
+    if (exchange_kernel_backend(inner_) != this) std::abort();
+  }
 
   KernelSite site(c10::Device device) const override { return inner_->site(device); }
   void run(const Program& program, const at::Tensor& input, const at::Tensor& output,

@@ -5,6 +5,8 @@
 
 #include <string>
 
+#include "plugin/compat/dispatch_state.h"
+
 namespace keel {
 
 /// Defines a private operator, with its kernel for both devices, its shape and its derivatives.
@@ -25,8 +27,7 @@ template <typename Function>
 void define_composite(torch::Library& library, const std::string& name,
                       const std::string& signature, const Function& function) {
   library.def((name + signature).c_str(), {at::Tag::pt2_compliant_tag});
-  for (const auto key : {c10::DispatchKey::CompositeImplicitAutograd,
-                         c10::DispatchKey::FuncTorchBatchedDecomposition,
+  for (const auto key : {c10::DispatchKey::CompositeImplicitAutograd, compat::kVmapDecomposition,
                          c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA}) {
     library.impl(name.c_str(), key, Function(function));
   }

@@ -45,12 +45,12 @@ def _print_device(device: Report, has_limit: bool) -> None:
     if needed := device["needed_at_last_failure_bytes"]:
         print(f"  The job ran out of memory, at last when it needed {_size(needed)}. Requests that")
         print("  failed are not replayed, so if it ended there, it needs more than is shown.")
-    print(f"  {'':10}{'held':>14}{'/ peak':>9}{'mappings':>12}{'  fits' * has_limit}")
+    print(f"  {'':10}{'reserved':>14}{'/ peak':>9}{'mappings':>12}{'  fits' * has_limit}")
     if recorded := device["recorded_held_bytes"]:
         print(f"  {'recorded':10}{_size(recorded):>14} {recorded / peak:8.2f}")
     for name, one in device["strategies"].items():
-        held, verdict = one["held_bytes"], "  yes" if one["fits"] else "  no"
-        row = f"  {name:10}{_size(held):>14} {held / peak:8.2f}{one['page_maps']:12,}"
+        reserved, verdict = one["held_bytes"], "  yes" if one["fits"] else "  no"
+        row = f"  {name:10}{_size(reserved):>14} {reserved / peak:8.2f}{one['page_maps']:12,}"
         print(row + verdict * has_limit)
 
 

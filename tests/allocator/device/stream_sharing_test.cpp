@@ -114,9 +114,9 @@ TEST(StreamFencesTest, AnIdleDeviceIsSeenToPassALateEvent) {
   const auto never = [] { return false; };
   StreamFences fences(gpu, 0, never, never);
   const Fence freed{fences.watch({}), fences.epoch()};
-  EXPECT_FALSE(fences.horizon(std::nullopt).admits(freed));
+  EXPECT_FALSE(fences.completed(std::nullopt).admits(freed));
   fences.advance(freed.epoch);
-  EXPECT_TRUE(fences.horizon(std::nullopt).admits(freed));
+  EXPECT_TRUE(fences.completed(std::nullopt).admits(freed));
 }
 
 TEST_F(StreamSharingTest, BlockChangesStreamOnlyAfterItsWorkFinishes) {

@@ -11,9 +11,9 @@ class FragmentationTest : public AllocatorTest, public testing::WithParamInterfa
  protected:
   FragmentationTest() : AllocatorTest({1, {80_GiB, 2_MiB}}) {}
 
-  std::size_t between(std::size_t least, std::size_t most) {
+  std::size_t between(std::size_t low, std::size_t high) {
     return static_cast<std::size_t>(
-        std::exp2(std::uniform_real_distribution(std::log2(least), std::log2(most))(random)));
+        std::exp2(std::uniform_real_distribution(std::log2(low), std::log2(high))(random)));
   }
   void expect_held_within(double share, std::size_t and_also = 0) {
     const Statistics end = allocator.monitor().statistics();

@@ -121,17 +121,17 @@ TEST_F(PagedPoolTest, AliasesStayNearTheirCap) {
   std::vector<Range> live(8);
   for (Range& block : live) block = allocate(kPage);
   ASSERT_TRUE(gpu.allocate_segment(0, kGpu - 40 * kPage));
-  std::size_t most = 0;
+  std::size_t peak = 0;
   for (int i = 0; i < 5000; ++i) {
     Range& block = live[random() % live.size()];
     free(block);
     block = allocate(3 * kPage + random() % (3 * kPage / 2));
     launch(compute, block);
     if (i % 16 == 0) gpu.finish(compute);
-    most = std::max(most, gpu.mapping_count());
+    peak = std::max(peak, gpu.mapping_count());
   }
   EXPECT_GT(gpu.count(Call::unmap), 0);
-  EXPECT_LT(most, 1024 + 4 * kGpu / kPage);
+  EXPECT_LT(peak, 1024 + 4 * kGpu / kPage);
   EXPECT_EQ(gpu.count(Call::wait), 0);
 }
 

@@ -154,17 +154,23 @@ struct Generated {
   const std::string_view bytes(reinterpret_cast<const char*>(&mask), sizeof(mask));
   EXPECT_NE(compiler.compile(kernel.source, 90).find(bytes), std::string::npos);
 
+  const auto error_of = [&](const BlockConfig& config, const BlockKernel& parts) -> std::string {
+    try {
+      compiler.compile(make_block_kernel<FftParams>(config, parts).source, 90);
+      return "";
+    } catch (const DriverError& error) {
+      return error.what();
+    }
+  };
   const BlockConfig plain({.kind = Kind::r2c, .lengths = {64, 0}}, 99_KiB);
-  EXPECT_THROW(
-      compiler.compile(
-          make_block_kernel<FftParams>(plain, {"generated", functors, "Generated"}).source, 90),
-      DriverError);
-  const BlockKernel without_functor{"plain", R"(#include "ops/fft/device/kernel.cuh")",
-                                    "FftKernel"};
-  EXPECT_NO_THROW(
-      compiler.compile(make_block_kernel<FftParams>(plain, without_functor).source, 90));
-  EXPECT_THROW(compiler.compile(make_block_kernel<FftParams>(block, without_functor).source, 90),
-               DriverError);
+  const BlockConfig gathering(
+      {.kind = Kind::c2r, .lengths = {1024, 0}, .fusion = {.gathers = true}}, 99_KiB);
+  const BlockKernel strided{"plain", R"(#include "ops/fft/device/kernel.cuh")", "FftKernel"};
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "A spectral functor needs",
+                      error_of(plain, {"generated", functors, "Generated"}));
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "needs a spectral functor", error_of(block, strided));
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "needs a member `gather`",
+                      error_of(gathering, strided));
 }
 
 /// It is no FFT, and indexes an array of 256 bytes at run time, which puts that on the stack.
