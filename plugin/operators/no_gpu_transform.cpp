@@ -12,6 +12,8 @@ namespace {
 constexpr const char* kNoCuda =
     "Keel was built without CUDA, so it cannot transform a CUDA tensor.";
 
+std::atomic<bool> override_is_on = false;
+
 }  // namespace
 
 KernelSite gpu_site(c10::Device /*gpu*/) { C10_THROW_ERROR(Error, kNoCuda); }
@@ -32,10 +34,9 @@ std::size_t kernel_passes_on_gpu(const at::Tensor& /*input*/, const Transform& /
   C10_THROW_ERROR(Error, kNoCuda);
 }
 
-bool override_torch_fft(bool enabled) {
-  static std::atomic<bool> is_on = false;
-  return is_on.exchange(enabled);
-}
+bool override_torch_fft(bool enabled) { return override_is_on.exchange(enabled); }
+
+bool is_torch_fft_overridden() { return override_is_on; }
 
 void implement_cuda(torch::Library& /*library*/) {}
 

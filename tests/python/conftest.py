@@ -75,6 +75,20 @@ def emulated_kernels(backends):
     backends.emulate_kernels(False)
 
 
+@pytest.fixture
+def fusing(monkeypatch):
+    """The override is on, and torch.compile rewrites graphs of CPU tensors too."""
+    from torch_keel import fft
+    from torch_keel._compile import graph
+
+    monkeypatch.setattr(graph, "DEVICE_TYPES", {"cuda", "cpu"})
+    torch.compiler.reset()
+    # Inductor's vectorised C++ cannot take some bit casts.
+    with fft.override(), torch._inductor.config.patch({"cpp.simdlen": 1}):
+        yield
+    torch.compiler.reset()
+
+
 def device_for(request):
     if request.param == "emulated":
         request.getfixturevalue("emulated_kernels")

@@ -14,6 +14,8 @@ void define_fft(Registry& api) {
     return override_torch_fft(enabled);
   });
 
+  api.def("is_fft_overridden()", [] { return is_torch_fft_overridden(); });
+
   api.def("begin_explaining()", [] {
     if (explanations) throw InvalidArgument("fft.explain cannot explain a function that calls it.");
     explanations.emplace();

@@ -17,6 +17,8 @@ void define_package(Registry& api) {
   api.def("install(strategy)", [](const std::string& strategy) { install_allocator(strategy); });
   api.def("strategy()", []() -> std::string { return to_string(usable_process().strategy()); });
 
+  api.def("log_info(text)", [](const std::string& text) { usable_process().log().info(text); });
+
   api.def("describe_settings()", [] {
     const ProcessState& process = usable_process();
     return process.settings().describe(process.strategy());

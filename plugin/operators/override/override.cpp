@@ -158,4 +158,6 @@ bool override_torch_fft(bool enabled) {
   return is_on.exchange(enabled);
 }
 
+bool is_torch_fft_overridden() { return is_on; }
+
 }  // namespace keel

@@ -24,6 +24,10 @@ def strategy() -> str: ...
 
 
 @entry_point
+def log_info(text: str) -> None: ...
+
+
+@entry_point
 def describe_settings() -> str:
     """The settings in force, in a few lines for people to read."""
 
@@ -167,6 +171,10 @@ class ExplainedTransform(NamedTuple):
 @entry_point
 def override_fft(enabled: bool) -> bool:
     """Returns the previous setting."""
+
+
+@entry_point
+def is_fft_overridden() -> bool: ...
 
 
 @entry_point

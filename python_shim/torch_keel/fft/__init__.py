@@ -1,12 +1,13 @@
 """`torch.fft`, with the same signatures, and the DCT and the DST, by Keel's operators."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor
 from torch.fft import fftfreq, fftshift, ifftshift, rfftfreq
 
-from torch_keel._compile import torchscript
+from torch_keel._compile import hook, torchscript
 from torch_keel._library import api
 from torch_keel.fft import _transforms
 from torch_keel.fft._dct import dct, dctn, idct, idctn
@@ -52,6 +53,9 @@ torchscript.register_as_operators(
     fftn, ifftn, rfftn, irfftn, hfftn, ihfftn, dct, idct, dctn, idctn, dst, idst,
 )  # fmt: skip
 
+hook.install(api.is_fft_overridden())
+_switching = threading.Lock()
+
 
 class override:  # noqa: N801
     """Send `torch.fft` on GPUs through Keel, or give it back to PyTorch, for every thread.
@@ -62,7 +66,9 @@ class override:  # noqa: N801
     def __init__(self, enabled: bool = True) -> None:
         if enabled not in (False, True):
             raise TypeError(f"override takes True or False, but got {enabled!r}.")
-        self._was_on = api.override_fft(enabled)
+        with _switching:
+            self._was_on = api.override_fft(enabled)
+            hook.enabled = bool(enabled)
 
     def __enter__(self) -> None:
         pass

@@ -1,7 +1,8 @@
 """Every use that the package makes of PyTorch's private parts. tests/python/test_compat.py has
 a test for each.
 
-`_torch_keel_autoload` has one more, since it may not import the package.
+Those of the compilers are in `inductor`, which takes seconds to import. `_torch_keel_autoload` has
+one more, since it may not import the package.
 """
 
 import functools
@@ -13,6 +14,9 @@ from torch.jit._builtins import _register_builtin
 
 SUBCLASS_DISPATCH_KEY = "PythonTLSSnapshot"
 """A dispatch key above autograd that only tensor subclasses and dispatch modes have."""
+
+COMPILE_FX_MODULE = "torch._inductor.compile_fx"
+"""Its `compile_fx` is what `torch.compile` calls with each of Dynamo's graphs."""
 
 
 def register_torchscript_builtin(function: Callable[..., object], operator: str) -> None:

@@ -1,0 +1,168 @@
+"""What Keel's passes use of the private parts of Dynamo and Inductor."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch._dispatch.python import enable_python_dispatcher
+from torch._dynamo.guards import GuardBuilder, install_guard
+from torch._dynamo.source import AttrSource
+from torch._dynamo.symbolic_convert import InstructionTranslator
+from torch._inductor import config, custom_graph_pass, ir, lowering
+from torch._inductor.decomposition import select_decomp_table
+from torch._inductor.fx_passes import reinplace
+from torch._inductor.pattern_matcher import stable_topological_sort
+from torch._inductor.virtualized import V
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+
+GraphPass = custom_graph_pass.CustomGraphPass
+sort_topologically = stable_topological_sort
+_PASS_OPTION = "post_grad_custom_post_pass"
+
+
+class CompileCall:
+    """The arguments of one call of `compile_fx`."""
+
+    def __init__(
+        self, compile_fx: Callable[..., object], *arguments: object, **options: object
+    ) -> None:
+        self._compile_fx = compile_fx
+        self._arguments = inspect.signature(compile_fx).bind(*arguments, **options).arguments
+
+    def run(self) -> object:
+        return self._compile_fx(**self._arguments)
+
+    def option(self, name: str) -> Any:  # noqa: ANN401
+        return (self._arguments.get("config_patches") or {}).get(name, getattr(config, name))
+
+    def example_values(self) -> Iterator[object]:
+        """The values of the graph's nodes, and of its subgraphs', as Dynamo or export left them."""
+        for module in self._arguments["model_"].modules():
+            if isinstance(module, fx.GraphModule):
+                for node in module.graph.nodes:
+                    yield node.meta.get("example_value", node.meta.get("val"))
+
+    def generates_python(self) -> bool:
+        """False for AOTInductor and its kin, whose results have to run without Keel."""
+        return not (V.aot_compilation or self.option("cpp_wrapper") or self.option("fx_wrapper"))
+
+    def post_grad_passes(self) -> list[Any]:
+        passes = self.option(_PASS_OPTION)
+        if isinstance(passes, _Chain):
+            return passes.passes
+        return list(passes) if isinstance(passes, list | tuple) else [passes] * bool(passes)
+
+    def append_post_grad_pass(self, graph_pass: GraphPass) -> None:
+        """As an option of the call, it enters the cache keys, and reaches a backward graph that is
+        compiled later.
+        """
+        passes = [*self.post_grad_passes(), graph_pass]
+        takes_lists = hasattr(custom_graph_pass, "get_custom_graph_passes")
+        patches = self._arguments.get("config_patches") or {}
+        self._arguments["config_patches"] = patches | {
+            _PASS_OPTION: passes if takes_lists else _Chain(passes)
+        }
+
+    def skip_decomposition(self, operators: Sequence[object]) -> None:
+        """Unless the caller has given its own decompositions."""
+        if self._arguments.get("decompositions") is None:
+            table = select_decomp_table()
+            self._arguments["decompositions"] = {
+                op: table[op] for op in table if op not in operators
+            }
+
+
+class _Chain(GraphPass):
+    """Several passes, for a PyTorch that takes only one."""
+
+    def __init__(self, passes: list[Any]) -> None:
+        self.passes = passes
+
+    def __call__(self, graph: fx.Graph) -> None:
+        for graph_pass in self.passes:
+            graph_pass(graph)
+
+    def uuid(self) -> tuple[object, ...] | None:
+        """None turns caching off, as a pass with no identity does when it is alone."""
+        ids = tuple(each.uuid() if isinstance(each, GraphPass) else None for each in self.passes)
+        return ids if all(ids) else None
+
+
+def guard_on_global(module: str, name: str) -> None:
+    """Has Dynamo, if it is the caller, compile again when that boolean changes."""
+    try:
+        translator = InstructionTranslator.current_tx()
+    except AttributeError:
+        return
+    if translator is not None:
+        source = AttrSource(translator.import_source(module), name)
+        install_guard(source.make_guard(GuardBuilder.CONSTANT_MATCH))
+
+
+@contextlib.contextmanager
+def fake_tensors() -> Iterator[None]:
+    """In a pass: operators make the fake tensors that nodes hold."""
+    with V.fake_mode, enable_python_dispatcher():
+        yield
+
+
+def depends_on_data(tensor: Tensor) -> bool:
+    return bool(free_unbacked_symbols(tensor))
+
+
+def example_size(size: int | torch.SymInt) -> int:
+    """What a size that does not depend on data is in this call. It adds no guard."""
+    return size if isinstance(size, int) else int(size.node.hint)
+
+
+def written_operands(node: fx.Node) -> list[fx.Node]:
+    """Those that a node may write to, also after Inductor has made operators work in place."""
+    target = node.target
+    if (
+        isinstance(target, torch._ops.HigherOrderOperator)
+        or target in reinplace.inplaceable_foreach_ops
+    ):
+        return node.all_input_nodes
+    if (
+        target in reinplace.inplaceable_ops
+        or target in reinplace._SCATTER_OP_TO_VIEW
+        or target == torch.ops.aten.copy_.default
+    ):
+        return node.all_input_nodes[:1]
+    is_mutable = isinstance(target, torch._ops.OpOverload) and target._schema.is_mutable
+    return node.all_input_nodes if is_mutable else []
+
+
+def incoming_gradients(graph: fx.Graph) -> list[fx.Node]:
+    """Only a backward graph has any."""
+    return [node for node in graph.find_nodes(op="placeholder") if node.name.startswith("tangents")]
+
+
+@torch.library.custom_op("keel_inductor::with_dim_order", mutates_args=())
+def _copy_with_dim_order(tensor: Tensor, order: Sequence[int]) -> Tensor:
+    return _empty_with_dim_order(tensor, order).copy_(tensor)
+
+
+def _empty_with_dim_order(tensor: Tensor, order: Sequence[int]) -> Tensor:
+    return torch.empty_permuted(tensor.shape, list(order), dtype=tensor.dtype, device=tensor.device)
+
+
+_copy_with_dim_order.register_fake(_empty_with_dim_order)
+with_dim_order = torch.ops.keel_inductor.with_dim_order.default
+"""The tensor, stored densely with its dimensions in this order, from the outermost. It copies only
+a tensor that is already stored in another way.
+"""
+
+
+@lowering.register_lowering(with_dim_order, type_promotion_kind=None)
+def _lower_with_dim_order(tensor: Any, order: Sequence[int]) -> object:  # noqa: ANN401
+    strides = ir.FlexibleLayout.fill_ordered(tensor.get_size(), order[::-1])
+    if not tensor.get_dtype().is_complex:
+        return ir.ExternKernel.require_exact_strides(tensor, strides)
+    if ir.significant_strides_equal(strides, tensor.get_stride(), tensor.get_size()):
+        return tensor
+    # Inductor cannot generate a copy of complex values.
+    return lowering.fallback_handler(with_dim_order, add_to_fallback_set=False)(tensor, order)

@@ -1,0 +1,131 @@
+"""Reads and extends Inductor's post-grad graphs, whose nodes hold fake tensors."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+
+from torch_keel import _compat
+from torch_keel._compat import inductor
+
+aten = torch.ops.aten
+prims = torch.ops.prims
+
+DEVICE_TYPES = {"cuda"}
+"""Where graphs are rewritten."""
+
+ATEN_TRANSFORMS = (aten._fft_c2c.default, aten._fft_r2c.default, aten._fft_c2r.default)
+
+# These see the storage behind their input, and not only its values.
+_STORAGE_READERS = {
+    aten.as_strided.default,
+    aten.as_strided_.default,
+    aten.as_strided_scatter.default,
+    aten.resize.default,
+    aten.resize_as.default,
+    aten.sym_stride.int,
+    aten.sym_storage_offset.default,
+    aten.view.dtype,
+}
+
+
+def value(node: fx.Node) -> Tensor:
+    tensor: Tensor = node.meta["val"]
+    return tensor
+
+
+def is_tensor(argument: object) -> bool:
+    return isinstance(argument, fx.Node) and isinstance(argument.meta.get("val"), Tensor)
+
+
+def is_complex(argument: object) -> bool:
+    return isinstance(argument, fx.Node) and is_tensor(argument) and value(argument).is_complex()
+
+
+def is_rewritable(node: fx.Node) -> bool:
+    """A strided tensor on a GPU, with elements, whose sizes do not depend on data."""
+    return (
+        is_tensor(node)
+        and value(node).device.type in DEVICE_TYPES
+        and value(node).layout == torch.strided
+        and not inductor.depends_on_data(value(node))
+        and all(inductor.example_size(size) > 0 for size in value(node).shape)
+    )
+
+
+def is_view(node: fx.Node) -> bool:
+    """A `reshape` counts, since Inductor has made it from a `view`."""
+    if node.target is operator.getitem:
+        return is_view(node.all_input_nodes[0])
+    return bool(getattr(node.target, "is_view", False) and node.all_input_nodes)
+
+
+def base(node: fx.Node) -> fx.Node:
+    """The node whose memory it is."""
+    while is_view(node):
+        node = node.all_input_nodes[0]
+    return node
+
+
+def dim_order(node: fx.Node) -> list[int]:
+    """Its dimensions, from the outermost in memory."""
+    strides = [inductor.example_size(stride) for stride in value(node).stride()]
+    return sorted(range(len(strides)), key=lambda dim: -strides[dim])
+
+
+def is_dense(node: fx.Node) -> bool:
+    """Whether its elements neither overlap nor leave gaps."""
+    elements = 1
+    for dim in reversed(dim_order(node)):
+        size = inductor.example_size(value(node).size(dim))
+        if size > 1 and inductor.example_size(value(node).stride(dim)) != elements:
+            return False
+        elements *= size
+    return True
+
+
+def exposed_bases(graph: fx.Graph) -> set[fx.Node]:
+    """Those whose layout and aliasing the program can see. Nothing depends on a real gradient's."""
+    outputs = graph.output_node().all_input_nodes
+    if inductor.incoming_gradients(graph):
+        outputs = [node for node in outputs if is_complex(node)]
+    read = [node.all_input_nodes[0] for node in graph.nodes if node.target in _STORAGE_READERS]
+    return set(map(base, [*outputs, *read]))
+
+
+def constrained_bases(graph: fx.Graph) -> set[fx.Node]:
+    """Those too that must keep the layout that was traced. Inductor insists on it for another
+    library's operator, and PyTorch's transforms mispredict their strides for some layouts.
+    """
+    known = (None, "aten", "prims", "keel", "keel_inductor")
+    users = [n for n in graph.nodes if namespace(n) not in known or n.target in ATEN_TRANSFORMS]
+    return exposed_bases(graph) | {base(each) for node in users for each in node.all_input_nodes}
+
+
+def namespace(node: fx.Node) -> str | None:
+    return getattr(node.target, "namespace", None)
+
+
+def arguments(node: fx.Node) -> dict[str, Any]:
+    """An operator's arguments by their names in its schema, with the defaults."""
+    names = _compat.argument_defaults(node.target)
+    return names | dict(zip(names, node.args, strict=False)) | dict(node.kwargs)
+
+
+def emit(graph: fx.Graph, target: Callable[..., Any], *args: Any, **kwargs: Any) -> fx.Node:  # noqa: ANN401
+    """Adds a call at the graph's insertion point, with its fake result."""
+    node = graph.call_function(target, args, kwargs)
+    fake_args, fake_kwargs = fx.map_arg((args, kwargs), value)
+    node.meta["val"] = target(*fake_args, **fake_kwargs)
+    return node
+
+
+def replace(old: fx.Node, new: fx.Node) -> None:
+    """Has the users of `old` use `new`, apart from `new` itself."""
+    old.replace_all_uses_with(new, delete_user_cb=lambda user: user is not new)
+
+
+def with_layout_of(old: fx.Node, new: fx.Node) -> fx.Node:
+    return emit(old.graph, inductor.with_dim_order, new, dim_order(old))

@@ -1,0 +1,42 @@
+"""Mends the graphs with complex values on which Inductor would fail."""
+
+from torch import fx
+
+from torch_keel._compat import inductor
+from torch_keel._compile import graph
+from torch_keel._compile.graph import aten
+
+
+def _replace_by_number(node: fx.Node, number: complex) -> None:
+    for user in list(node.users):
+        user.args = fx.map_arg(user.args, lambda each: number if each is node else each)
+
+
+def fold_conjugated_numbers(fx_graph: fx.Graph) -> None:
+    """The gradient of a product with a complex number conjugates it as if it were a tensor."""
+    for node in fx_graph.find_nodes(op="call_function", target=aten._conj.default):
+        if isinstance(node.args[0], complex):
+            _replace_by_number(node, node.args[0].conjugate())
+
+
+def resolve_conjugated_gradients(fx_graph: fx.Graph) -> None:
+    """A gradient may arrive with its conjugate bit set, and could then not be viewed as real."""
+    for gradient in filter(graph.is_complex, inductor.incoming_gradients(fx_graph)):
+        first = next(node for node in fx_graph.nodes if node.op != "placeholder")
+        with fx_graph.inserting_before(first):
+            graph.replace(gradient, graph.emit(fx_graph, aten.resolve_conj.default, gradient))
+
+
+def pin_layouts(fx_graph: fx.Graph) -> None:
+    """The layout of a complex result follows those that Inductor chooses for real operands. Where
+    it then needs the layout of eager mode, it would fail to generate the copy.
+    """
+    constrained = graph.constrained_bases(fx_graph)
+    for node in fx_graph.nodes:
+        if graph.namespace(node) == "keel":
+            constrained.update(map(graph.base, node.all_input_nodes))
+    for node in [node for node in fx_graph.nodes if node in constrained]:
+        is_result = graph.namespace(node) in ("aten", "prims") and graph.is_complex(node)
+        if is_result and graph.is_rewritable(node) and graph.is_dense(node):
+            with fx_graph.inserting_after(node):
+                graph.replace(node, graph.with_layout_of(node, node))

@@ -1,0 +1,232 @@
+"""Moves the padding, casts and cropping around a transform into Keel's operator."""
+
+import enum
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import fx
+
+from torch_keel._compile import complex_rules, graph
+from torch_keel._compile.graph import aten, emit, prims, value
+from torch_keel._compile.report import Report
+
+
+class Kind(enum.IntEnum):
+    """As in ops/common/kind.h."""
+
+    C2C = 0
+    R2C_TWOSIDED = 1
+    C2R_TWOSIDED = 2
+    R2C = 3
+    C2R = 4
+
+
+class Scaling(enum.IntEnum):
+    """What a result is divided by. The number is also that power of the length's square root."""
+
+    NONE = 0
+    ROOT_N = 1
+    N = 2
+
+
+@dataclass(eq=False)
+class Transform:
+    """The arguments of `keel::_transform` that compute `result` from `source`."""
+
+    source: fx.Node
+    result: fx.Node
+    dims: list[int]
+    lengths: list[int]
+    kind: Kind
+    inverse: bool
+    scaling: Scaling
+    swapped_weights: bool = False
+    absorbed: list[str] = field(default_factory=list)
+
+    def is_along_last(self) -> bool:
+        return self.dims == [value(self.source).dim() - 1]
+
+    def input_size(self, dim: int) -> int:
+        return value(self.source).size(dim)
+
+    def output_size(self, dim: int) -> int:
+        return value(self.result).size(dim)
+
+
+def _has_static_sizes(node: fx.Node, dims: list[int]) -> bool:
+    return graph.is_rewritable(node) and all(isinstance(value(node).size(d), int) for d in dims)
+
+
+def _describe(node: fx.Node) -> Transform | None:
+    given = graph.arguments(node)
+    source, dims = given["self"], list(given["dim"])
+    if not dims or not all(isinstance(dim, int) and dim >= 0 for dim in dims):
+        return None
+    if not (_has_static_sizes(node, dims) and _has_static_sizes(source, dims)):
+        return None
+    if value(source).dtype.to_real() not in (torch.float32, torch.float64):
+        return None
+    lengths = [value(source).size(dim) for dim in dims]
+    if node.target == aten._fft_c2c.default:
+        kind, inverse = Kind.C2C, not given["forward"]
+    elif node.target == aten._fft_r2c.default:
+        kind, inverse = Kind.R2C if given["onesided"] else Kind.R2C_TWOSIDED, False
+    elif lengths[-1] <= value(node).size(dims[-1]) // 2 + 1:
+        kind, inverse, lengths[-1] = Kind.C2R, True, value(node).size(dims[-1])
+    else:
+        return None
+    return Transform(source, node, dims, lengths, kind, inverse, Scaling(given["normalization"]))
+
+
+def _is_zeros(node: fx.Node) -> bool:
+    return node.target == aten.full.default and graph.arguments(node)["fill_value"] == 0
+
+
+def _starts_at_zero(given: dict[str, Any]) -> bool:
+    return given["start"] in (0, None) and given["step"] == 1
+
+
+def _differ_only_in(one: fx.Node, other: fx.Node, dims: list[int]) -> bool:
+    """Whether the two differ only in sizes along `dims`, which are static."""
+    if not (_has_static_sizes(one, dims) and _has_static_sizes(other, dims)):
+        return False
+    pairs = enumerate(zip(value(one).shape, value(other).shape, strict=True))
+    return all(dim in dims or str(size) == str(same) for dim, (size, same) in pairs)
+
+
+def _is_corner(corner: fx.Node, whole: fx.Node, dims: list[int]) -> bool:
+    return _differ_only_in(corner, whole, dims) and all(
+        value(corner).size(dim) <= value(whole).size(dim) for dim in dims
+    )
+
+
+def _moves_only_ends(pad: list[object]) -> bool:
+    return all(before == 0 for before in pad[::2])
+
+
+def _unpadded(node: fx.Node) -> fx.Node | None:
+    """The tensor that `node` has at the start of each dimension, if the rest is zeros."""
+    inner: fx.Node | None = None
+    if node.target == aten.constant_pad_nd.default:
+        given = graph.arguments(node)
+        if given["value"] == 0 and _moves_only_ends(given["pad"]):
+            inner = given["self"]
+    elif node.target == aten.slice_scatter.default:
+        given = graph.arguments(node)
+        if _is_zeros(given["self"]) and _starts_at_zero(given):
+            inner = given["src"]
+    elif node.target == aten.copy.default:
+        inner = graph.arguments(node)["src"]
+        if str(value(node).shape) != str(value(inner).shape):
+            return None
+    return inner if inner is not None and value(inner).dtype == value(node).dtype else None
+
+
+def _absorb_load(transform: Transform) -> bool:
+    node = transform.source
+    if len(node.users) > 1:
+        return False
+    if (inner := _unpadded(node)) and _is_corner(inner, node, transform.dims):
+        transform.absorbed.append("padding")
+    elif node.target == prims.convert_element_type.default:
+        inner = node.all_input_nodes[0]
+        cast = value(inner).dtype, value(node).dtype
+        if transform.kind == Kind.C2C and cast[0] == cast[1].to_real():
+            transform.kind = Kind.R2C_TWOSIDED
+        elif cast not in ((torch.float16, torch.float32), (torch.bfloat16, torch.float32)):
+            return False
+        transform.absorbed.append("a cast")
+    else:
+        return False
+    transform.source = inner
+    return True
+
+
+def only_user(node: fx.Node) -> fx.Node | None:
+    return next(iter(node.users)) if len(node.users) == 1 else None
+
+
+def _crops(node: fx.Node) -> bool:
+    if node.target == aten.slice.Tensor:
+        return _starts_at_zero(graph.arguments(node))
+    is_pad = node.target == aten.constant_pad_nd.default
+    return is_pad and _moves_only_ends(graph.arguments(node)["pad"])
+
+
+def _absorb_store(transform: Transform, exposed: set[fx.Node]) -> bool:
+    node = transform.result
+    if (user := only_user(node)) is None or (graph.is_view(user) and graph.base(user) in exposed):
+        return False
+    if _crops(user) and _is_corner(user, node, transform.dims):
+        transform.absorbed.append("cropping")
+    elif transform.kind == Kind.C2C and (part := only_user(user)):
+        if not complex_rules.selects_a_part(part) or graph.arguments(part)["index"] % 2:
+            return False
+        transform.kind, user = Kind.C2R_TWOSIDED, part
+        transform.absorbed.append("the real part")
+    else:
+        return False
+    transform.result = user
+    return True
+
+
+def _halve(transform: Transform) -> None:
+    """The real part of a transform of one side of a spectrum is a C2R that counts each bin once.
+    That is the form that PyTorch gives to the gradient of `rfft`.
+    """
+    dim, length = transform.dims[-1], transform.lengths[-1]
+    if transform.kind == Kind.C2R_TWOSIDED and transform.input_size(dim) <= length // 2 + 1:
+        transform.kind, transform.swapped_weights = Kind.C2R, True
+
+
+def find_transforms(fx_graph: fx.Graph) -> list[Transform]:
+    """In the graph's order, each with all that it can absorb. No node is absorbed twice."""
+    exposed = graph.exposed_bases(fx_graph)
+    found = [_describe(node) for node in fx_graph.nodes if node.target in graph.ATEN_TRANSFORMS]
+    transforms = [transform for transform in found if transform is not None]
+    for transform in transforms:
+        while _absorb_store(transform, exposed):
+            pass
+    results = {transform.result for transform in transforms}
+    for transform in transforms:
+        while transform.source not in results and _absorb_load(transform):
+            pass
+        _halve(transform)
+    return transforms
+
+
+def substitute(old: fx.Node, new: fx.Node, transforms: list[Transform]) -> None:
+    """Replaces a node by the result of one of Keel's operators, whose layout may be another."""
+    if graph.base(old) in graph.constrained_bases(old.graph):
+        new = graph.with_layout_of(old, new)
+    graph.replace(old, new)
+    for transform in transforms:
+        if transform.source is old:
+            transform.source = new
+    new.graph.eliminate_dead_code()
+
+
+def _emit(transform: Transform) -> fx.Node:
+    return emit(
+        transform.result.graph, torch.ops.keel._transform.default, transform.source, transform.dims,
+        transform.lengths, [transform.output_size(dim) for dim in transform.dims],
+        int(transform.kind), transform.inverse, int(transform.scaling), transform.swapped_weights,
+        False, value(transform.result).dtype.to_real(),
+    )  # fmt: skip
+
+
+def fuse_loads_and_stores(transforms: list[Transform], report: Report) -> None:
+    """Keel's operator also takes a transform that absorbs nothing, since it keeps its input's
+    layout and its fake kernel has the true strides. Only PyTorch's layout would cost it a copy.
+    """
+    # From the last, so that each knows whether the ones after it still need its layout.
+    for each in reversed(transforms):
+        old = each.result
+        with old.graph.inserting_before(old):
+            new = _emit(each)
+            needs_copy = graph.dim_order(new) != graph.dim_order(old)
+            if each.absorbed or not (needs_copy and old in graph.constrained_bases(old.graph)):
+                substitute(old, new, transforms)
+        if each.absorbed:
+            report.fused(" and ".join(dict.fromkeys(each.absorbed)), "a transform")

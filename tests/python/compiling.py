@@ -1,0 +1,41 @@
+"""Compiles with Inductor's passes, and then interprets the graph, which needs no C++ or Triton."""
+
+import torch
+from torch._functorch.aot_autograd import make_boxed_func
+from torch._inductor import compile_fx
+from torch._inductor.fx_passes.post_grad import post_grad_passes
+from torch._inductor.virtualized import V
+
+
+class Interpreter:
+    """A backend for torch.compile, which keeps each graph as the passes left it."""
+
+    def __init__(self):
+        self.graphs = []
+
+    def __call__(self, module, inputs):
+        with torch._inductor.config.patch(force_disable_caches=True):
+            return compile_fx.compile_fx(module, inputs, inner_compile=self._finish)
+
+    def _finish(self, module, inputs, is_inference=False, **_):
+        compile_fx.view_to_reshape(module)
+        with torch.no_grad(), V.set_fake_mode(compile_fx.fake_tensor_prop(module, inputs)):
+            post_grad_passes(module, is_inference)
+        self.graphs.append(module.graph)
+        return make_boxed_func(module.forward)
+
+    def operators(self):
+        """The names of those that take or give complex values, apart from views."""
+        return [
+            str(node.target)
+            for graph in self.graphs
+            for node in graph.nodes
+            if isinstance(node.target, torch._ops.OpOverload) and not node.target.is_view
+            if node.target.namespace == "keel"
+            or any(map(is_complex, (node, *node.all_input_nodes)))
+            if node.target.namespace != "keel_inductor"
+        ]
+
+
+def is_complex(node):
+    return isinstance(value := node.meta.get("val"), torch.Tensor) and value.is_complex()

@@ -1,0 +1,263 @@
+"""Seeded random programs around transforms, and a check of their compiled form.
+
+python tests/python/random_programs.py FIRST_SEED SECONDS [DEVICE]
+"""
+
+import math
+import random
+import sys
+import time
+import warnings
+from dataclasses import dataclass
+from itertools import chain
+
+import torch
+
+import torch_keel
+
+# {z} and {w} are complex, {x} and {y} real, and {a} and {b} either. {d} and {e} are dimensions of
+# the first operand, {n} and {k} sizes, and {norm} a transform's norm.
+POINTWISE = """
+{a} * {b}; {z} * {w}; {z} + {a}; {a} - {z}; {z} * {x}; torch.add({z}, {w}, alpha=2 - 1j); -{z}
+{z} / ({w}.abs() + 1); {a} / ({w} + 9); {z} / 3; (2 - 1j) / ({z} + 9j); {z} * 0.5j; 1j * {x}
+2 - {z}; {z}.conj(); {z}.conj() * {w}; {z}.conj_physical(); {z}.resolve_conj(); {z}.real; {z}.imag
+{z}.abs(); {z}.conj().imag * 2; {z} ** 2; {z}.square().real; torch.exp(1j * {x}); torch.exp({z} / 9)
+{z}.sgn(); torch.polar({x}.abs() + 1, {x} * 2); torch.complex({x}, {x}.cos()); ({z} + 9).angle()
+({z} + 9).sqrt(); torch.where({x} > 0.1, {z}, {w}); torch.where({x} > 0.1, {z}, 0)
+{z} * ({x} > 0.1); {x}.tanh(); {x}.to({z}.dtype); {z}.to(torch.complex128); {z} * {z}.size(-1)
+{z} / {z}.size(0) ** 0.5; {z} * torch.arange({z}.size(-1), device={z}.device)
+{z} * torch.tensor(1.5); {z} + {w}.sum()
+"""
+MOVEMENT = """
+{a}.transpose({d}, {e}); {a}.flip({d}); {a}.roll({k}, {d}); fft.fftshift({a})
+fft.ifftshift({a}, {d}); {a}[..., :{k}]; {a}[..., 1:]; {a}[::2]; {a}.select({d}, 0)
+{a}.unsqueeze({d}); {a}.flatten(); {a}.clone(); {a}.contiguous(); {a}[:1].expand({a}.shape)
+{a}.unfold(-1, 3, 2); {a}.repeat(2, 1, 1); {a}.diagonal(); F.pad({a}, (0, {k}))
+F.pad({a}, ({k}, 1), value=2); F.pad({a}, (0, -1, 0, 2)); torch.cat([{a}, {b}], {d})
+torch.stack([{z}, {z}.conj()], -1); {a}.sum({d}, keepdim=True); {z}.mean({d}); {a}.chunk(2, {d})[1]
+torch.view_as_real({z}.resolve_conj()); torch.view_as_complex(torch.stack([{x}, -{x}], -1))
+{z} @ {w}.mT; {z}.cumsum({d}); {z}.clone().as_strided((2, 2), (1, 2)); {z}[..., [0, 2, 0]]
+"""
+TRANSFORMS = """
+fft.fft({a}, dim={d}, norm={norm}); fft.ifft({a}, n={n}, dim={d}, norm={norm}); fft.fft2({a})
+fft.rfft({x}, n={n}, dim={d}, norm={norm}); fft.irfft({z}, n={n}, dim={d}, norm={norm})
+fft.rfft({x}); fft.rfftn({x}, s=({n}, {k}), norm={norm}); fft.irfft2({z}, s=({k}, {n}), norm={norm})
+fft.hfft({z}); fft.ifft2({z}, s=({n}, {n})).real * 2; fft.ifft({z}, n={n}).imag + 1
+fft.fft({z}, n={n})[..., :{k}] * 2; fft.ihfft({x}, n={n}); fft.irfft({z})[..., :{k}].sin()
+keel.fft({a}, n={n}); keel.irfft({z}, dim={d})
+fft.irfft(fft.rfft({x}, 24) * fft.rfft({y}, 24), 24)[..., :{n}] + 1
+fft.irfft(fft.rfft({x}, {n}, norm={norm}) * fft.rfft({y}, {n}), {n})
+fft.ifft(fft.fft({z}, 27) * fft.fft({w}, 27), norm={norm})
+torch.stft({x}.flatten(), 8, 3, window={x}.flatten()[:8].cos(), return_complex=True).abs() ** 2
+torch.stft({x}.flatten(), 6, 2, center=False, normalized=True, return_complex=True)
+"""
+WRITES = """
+written({z}, lambda t: t.mul_({a})); written({z}, lambda t: t[..., :2].copy_({w}[..., -2:]))
+written({z}, lambda t: t.imag.zero_()); written({z}, lambda t: t.select({d}, 0).add_(1j))
+written(torch.zeros_like({z}), lambda t: t[..., :{k}].copy_({z}[..., :{k}]))
+written({z}, lambda t: t.index_put_((torch.tensor([1, 0], device=t.device),), t[:2] * 2))
+"""
+FAMILIES = [
+    [text.strip() for line in family.strip().splitlines() for text in line.split(";")]
+    for family in (POINTWISE, POINTWISE, MOVEMENT, TRANSFORMS, TRANSFORMS, WRITES)
+]
+
+
+def written(tensor, write):
+    tensor = tensor.clone()
+    write(tensor)
+    return tensor
+
+
+NAMES = {"torch": torch, "fft": torch.fft, "F": torch.nn.functional, "keel": torch_keel.fft}
+NAMES["written"] = written
+
+
+@dataclass
+class Program:
+    """A function of the tensors v0 to v3, on the CPU and in double precision."""
+
+    seed: int
+    source: str
+    inputs: list
+    is_single: bool
+    trains: bool
+    dynamic: bool
+
+    def function(self):
+        names = NAMES | {"__name__": __name__}
+        exec(compile(self.source, f"<program {self.seed}>", "exec"), names)
+        return names["program"]
+
+    def run(self, function, device, is_single):
+        """The results, the gradients and the inputs afterwards."""
+        inputs = [laid_out(tensor, device, is_single) for tensor in self.inputs]
+        leaves = [tensor.requires_grad_() for tensor in inputs[:3] if self.trains]
+        results = list(function(*inputs))
+        learned = [result for result in results if result.requires_grad]
+        # A conjugated gradient reaches the backward graph with its bit set.
+        weights = [(result.detach() + 1).clone().conj() for result in learned]
+        gradients = (
+            torch.autograd.grad(learned, leaves, weights, allow_unused=True) if learned else []
+        )
+        return results, [gradient for gradient in gradients if gradient is not None], inputs
+
+    def __str__(self):
+        inputs = [(t.dtype, tuple(t.shape), t.stride(), t.storage_offset()) for t in self.inputs]
+        return f"{vars(self) | {'source': '', 'inputs': inputs}}\n{self.source}"
+
+
+def laid_out(tensor, device, is_single):
+    """A copy with the same strides, offset and conjugate bit."""
+    dtype = {torch.float64: torch.float32, torch.complex128: torch.complex64}[tensor.dtype]
+    plain = tensor.conj() if tensor.is_conj() else tensor
+    memory = plain.as_strided((plain.untyped_storage().nbytes() // plain.itemsize,), (1,), 0)
+    memory = memory.to(device, dtype if is_single else tensor.dtype, copy=True)
+    copy = memory.as_strided(plain.shape, plain.stride(), plain.storage_offset())
+    return (copy.conj() if tensor.is_conj() else copy).detach()
+
+
+def random_input(dice, shape, dtype):
+    generator = torch.Generator().manual_seed(dice.getrandbits(31))
+    shape = [size if dice.random() < 0.85 else 1 for size in shape]
+    order = dice.sample(range(3), 3) if dice.random() < 0.3 else [0, 1, 2]
+    gap, offset = (dice.choice([0, 0, 0, 1]) for _ in range(2))
+    stored = [shape[dim] + gap for dim in order]
+    memory = torch.randn(offset + math.prod(stored), dtype=dtype, generator=generator)
+    tensor = memory[offset:].view(stored).movedim((0, 1, 2), order)[tuple(map(slice, shape))]
+    return tensor.conj() if dice.random() < 0.15 else tensor
+
+
+def random_expression(dice, values):
+    def recent(accepts):
+        names = [name for name, tensor in values.items() if accepts(tensor)]
+        return names[-1 - min(int(dice.expovariate(0.7)), len(names) - 1)]
+
+    kinds = {"zw": torch.is_complex, "xy": torch.is_floating_point, "ab": torch.is_tensor}
+    fields = {letter: recent(accepts) for letters, accepts in kinds.items() for letter in letters}
+    fields |= {letter: dice.randint(-3, -1) for letter in "de"}
+    fields |= {"n": dice.randint(4, 20), "k": dice.randint(2, 7)}
+    fields["norm"] = repr(dice.choice([None, None, "ortho", "forward"]))
+    return dice.choice(dice.choice(FAMILIES)).format(**fields)
+
+
+def generate(seed):
+    dice = random.Random(seed)
+    shape = [dice.choice([2, 3, 4, 5, 7, 8, 9]) for _ in range(3)]
+    dtypes = [torch.complex128, torch.float64] * 2
+    inputs = [random_input(dice, shape, dtype) for dtype in reversed(dtypes)]
+    values, lines = {f"v{i}": tensor for i, tensor in enumerate(inputs)}, []
+    steps = dice.randint(3, 12)
+    while len(lines) < steps:
+        expression = random_expression(dice, values)
+        try:
+            result = eval(expression, NAMES | values)
+        except (RuntimeError, IndexError):
+            continue
+        if 0 < result.numel() < 5000 and 1e-3 < result.abs().max() < 1e3:
+            lines.append(f"v{len(values)} = {expression}")
+            values[f"v{len(values)}"] = result
+    computed = list(values)[4:]
+    unused = [name for name in computed if sum(f"{name}" in line for line in lines) == 1]
+    results = dict.fromkeys([*unused, dice.choice(computed)])
+    trains = dice.random() < 0.5
+    if not trains and dice.random() < 0.2:
+        lines.append(dice.choice(["v3.mul_(2j)", "v2.add_(1)", "v3[0] = v3[-1] + 1"]))
+    body = "".join(f"    {line}\n" for line in [*lines, f"return [{', '.join(results)}]"])
+    source = f"def program(v0, v1, v2, v3):\n{body}"
+    return Program(seed, source, inputs, dice.random() < 0.75, trains, dice.random() < 0.25)
+
+
+def error(got, want):
+    assert (got.shape, got.is_complex()) == (want.shape, want.is_complex())
+    return ((got.detach().cpu() - want.detach()).abs().max() / want.abs().max().clamp_min(1)).item()
+
+
+def layout(results, inputs):
+    """Each result's dtype and strides, and the first tensor that has its memory."""
+    memory = [tensor.untyped_storage().data_ptr() for tensor in (*inputs, *results)]
+    return [
+        (
+            t.dtype,
+            [step for step, size in zip(t.stride(), t.shape, strict=True) if size > 1],
+            memory.index(t.untyped_storage().data_ptr()),
+        )
+        for t in results
+    ]
+
+
+class WrongResultError(Exception):
+    pass
+
+
+def check(program, device, backend="inductor"):
+    """False for a program that is ill-conditioned, or that PyTorch's compiler gets wrong too."""
+
+    def compiled(override):
+        torch.compiler.reset()
+        with torch_keel.fft.override(override):
+            function = torch.compile(program.function(), dynamic=program.dynamic, backend=backend)
+            return program.run(function, device, program.is_single)
+
+    def compare(got):
+        for mine, right, limit in zip(chain(*got), exact, limits, strict=True):
+            if not error(mine, right) <= limit:
+                raise WrongResultError(f"The error is {error(mine, right)}, and may be {limit}.")
+
+    try:
+        exact = [*chain(*program.run(program.function(), "cpu", is_single=False))]
+        with torch_keel.fft.override():
+            eager = program.run(program.function(), device, program.is_single)
+        floor = 2e-5 if program.is_single else 1e-12
+        limits = [floor + 8 * error(*pair) for pair in zip(chain(*eager), exact, strict=True)]
+    except RuntimeError:
+        return False
+    if not all(limit < 100 * floor for limit in limits):
+        return False
+    try:
+        fused = compiled(override=True)
+        compare(fused)
+    except Exception as failure:
+        try:
+            compare(compiled(override=False))
+        except Exception as other:
+            # That PyTorch raises an error is no excuse for a wrong result.
+            if isinstance(other, WrongResultError) or not isinstance(failure, WrongResultError):
+                print(f"PyTorch fails on program {program.seed} too: {failure!r:.300}")
+                return False
+        raise
+    if backend == "inductor" and layout(fused[0], fused[2]) != layout(eager[0], eager[2]):
+        try:
+            stock = compiled(override=False)
+        except Exception:
+            return False
+        for mine, *others in zip(
+            *(layout(run[0], run[2]) for run in (fused, eager, stock)), strict=True
+        ):
+            assert mine in others, (mine, others)
+    return True
+
+
+def main(first_seed, seconds, device="cuda"):
+    import traceback
+
+    from torch_keel._compile import graph
+
+    graph.DEVICE_TYPES.add(device)
+    torch._inductor.config.cpp.simdlen = 1  # The vectorised C++ cannot take some bit casts.
+    warnings.simplefilter("ignore")
+    deadline, seed, verdicts = time.monotonic() + float(seconds), int(first_seed), []
+    while time.monotonic() < deadline:
+        program = generate(seed)
+        try:
+            verdicts.append("passed" if check(program, device) else "skipped")
+        except Exception:
+            verdicts.append("failed")
+            print(program, traceback.format_exc()[-1500:], sep="", flush=True)
+        seed += 1
+    print({verdict: verdicts.count(verdict) for verdict in ("passed", "skipped", "failed")})
+    return "failed" in verdicts
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

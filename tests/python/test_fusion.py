@@ -1,0 +1,167 @@
+"""What torch.compile makes of spectral code under the override."""
+
+import math
+
+import pytest
+import torch
+from torch import fft
+from torch.nn.functional import pad
+
+import random_programs
+from compiling import Interpreter
+from support import assert_same_with_gradients
+
+pytestmark = pytest.mark.usefixtures("fusing")
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+TRANSFORM, CONVOLVE = "keel._transform.default", "keel._convolve.default"
+
+
+def real(*shape, device="cpu"):
+    return torch.randn(shape, device=device)
+
+
+def complex_(*shape, device="cpu"):
+    return torch.randn(shape, dtype=torch.complex64, device=device)
+
+
+def interpreted(function, *inputs):
+    """The backend, once the function has given eager mode's results and gradients through it."""
+    backend = Interpreter()
+    compiled = torch.compile(function, backend=backend, fullgraph=True)
+    if any(tensor.requires_grad for tensor in inputs):
+        assert_same_with_gradients(compiled, function, *inputs)
+    else:
+        torch.testing.assert_close(compiled(*inputs), function(*inputs), atol=1e-4, rtol=1e-4)
+    return backend
+
+
+def transforms(backend):
+    """The kind, the input's sizes and the result's of each of Keel's transforms."""
+    nodes = [n for graph in backend.graphs for n in graph.nodes if str(n.target) == TRANSFORM]
+    return [(n.args[4], n.args[0].meta["val"].shape, n.meta["val"].shape) for n in nodes]
+
+
+def test_only_the_transforms_are_left_of_a_centred_filter_and_its_gradient():
+    def propagate(phase, transfer):
+        spectrum = fft.fftshift(fft.fft2(pad(torch.exp(1j * phase), (2, 2, 1, 1)))) * transfer
+        return fft.ifft2(fft.ifftshift(spectrum)).conj().sum(0).abs()
+
+    backend = interpreted(propagate, real(3, 6, 5).requires_grad_(), complex_(8, 9))
+    assert backend.operators() == [TRANSFORM] * 4
+
+
+def test_padding_cropping_and_the_real_part_go_into_the_transforms():
+    def ramp_filter(x, ramp):
+        return fft.ifft(fft.fft(pad(x, (0, 9))) * ramp).real[..., :7] * 2
+
+    assert transforms(interpreted(ramp_filter, real(3, 7), real(16))) == [
+        (1, (3, 7), (3, 16)),
+        (2, (3, 16), (3, 7)),
+    ]
+
+
+@pytest.mark.parametrize("length", [12, 13])
+def test_the_gradient_of_a_real_transform_is_a_real_transform(length):
+    backend = interpreted(lambda x: fft.rfft2(x, s=(4, length)), real(2, 4, 9).requires_grad_())
+    assert transforms(backend)[-1] == (4, (2, 4, 7), (2, 4, 9))
+
+
+def convolution(length, forward=fft.rfft, inverse=fft.irfft, norms=(None, None)):
+    def convolve(x, taps):
+        spectrum = forward(x, length, norm=norms[0]) * forward(taps, length)
+        return inverse(spectrum, length, norm=norms[1])
+
+    return convolve
+
+
+@pytest.mark.parametrize(
+    ("function", "make", "is_fused"),
+    [
+        (convolution(29), real, True),
+        (convolution(40), real, True),
+        (convolution(29, norms=("ortho", "ortho")), real, True),
+        (convolution(29, fft.fft, fft.ifft), complex_, True),
+        pytest.param(convolution(28), real, False, id="wraps around"),
+        pytest.param(convolution(29, norms=("ortho", None)), real, False, id="is scaled"),
+        pytest.param(convolution(29, fft.ifft, fft.ifft), complex_, False, id="is reversed"),
+        pytest.param(convolution(29, fft.fft, fft.fft), complex_, False, id="is not undone"),
+    ],
+)
+def test_a_linear_convolution_is_one_operator(emulated_kernels, function, make, is_fused):
+    operators = interpreted(function, make(2, 3, 21), make(3, 9)).operators()
+    assert operators == ([CONVOLVE] if is_fused else [TRANSFORM] * 3)
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+@pytest.mark.parametrize(
+    ("then", "operator"),
+    [(lambda z: z.abs() ** 2, "spectrogram"), (torch.abs, "stft"), (torch.clone, "stft")],
+)
+def test_a_short_time_transform_is_one_operator(emulated_kernels, normalized, then, operator):
+    def analyse(x, window):
+        return then(torch.stft(x, 16, 5, 12, window, normalized=normalized, return_complex=True))
+
+    assert interpreted(analyse, real(2, 90), real(12)).operators() == [f"keel.{operator}.default"]
+
+
+def test_a_graph_that_writes_to_a_complex_input_keeps_its_operators():
+    def update(z):
+        doubled = z * 2j
+        z.add_(1)
+        return doubled
+
+    backend, z = Interpreter(), complex_(5)
+    before = z.clone()
+    torch.testing.assert_close(torch.compile(update, backend=backend)(z), before * 2j)
+    torch.testing.assert_close(z, before + 1)
+    assert "aten.mul.Tensor" in backend.operators()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_random_program_keeps_its_results(emulated_kernels, seed):
+    program = random_programs.generate(seed)
+    print(program)
+    assert random_programs.check(program, "cpu", Interpreter())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("seed", [301, 302, 303])
+def test_a_random_program_keeps_its_results_and_strides_in_generated_kernels(device, seed):
+    program = random_programs.generate(seed)
+    print(program)
+    assert random_programs.check(program, device)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
+def test_zeros_infinities_and_extreme_values_come_out_as_in_eager_mode(device, dtype):
+    def edges(z, x):
+        return z.abs(), z.conj().angle(), (z * -1).angle(), z / z.flip(0), z / 0j, (x + 0j).exp()
+
+    large, small = torch.finfo(dtype).max / 8, torch.finfo(dtype).tiny * 64
+    pairs = [(large, large), (small, small), (-1, 0), (2, 0), (0, 0), (small, 0), (large, 0)]
+    z = torch.tensor([complex(*pair) for pair in pairs], dtype=dtype, device=device)
+    x = torch.tensor([1000, -1000, -math.inf], dtype=dtype.to_real(), device=device)
+    for got, want in zip(torch.compile(edges)(z, x), edges(z, x), strict=True):
+        got, want = (torch.view_as_real(t) if t.is_complex() else t for t in (got, want))
+        torch.testing.assert_close(got, want, atol=0, rtol=1e-5, equal_nan=True)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_gradient_of_a_product_with_a_complex_number_compiles(device):
+    def field(phase):
+        return torch.exp(1j * phase)
+
+    assert_same_with_gradients(torch.compile(field), field, real(9, device=device).requires_grad_())
+
+
+@pytest.mark.gpu
+def test_fused_graphs_replay_in_cuda_graphs_with_any_batch():
+    def filtered(x, weight):
+        return fft.irfft(fft.rfft(x, 64) * weight.conj(), 64)[..., :50].tanh()
+
+    compiled = torch.compile(filtered, mode="reduce-overhead")
+    weight = complex_(33, device="cuda").requires_grad_()
+    for batch in (4, 4, 4, 6, 6, 6, 9):
+        x = real(batch, 50, device="cuda").requires_grad_()
+        assert_same_with_gradients(compiled, filtered, x, weight)
