@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 import random_programs
 from compiling import Interpreter
-from support import assert_same_with_gradients
+from support import assert_same_with_gradients, run_python
 
 pytestmark = pytest.mark.usefixtures("fusing")
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -136,12 +136,13 @@ def test_a_random_program_keeps_its_results_and_strides_in_generated_kernels(dev
 @pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
 def test_zeros_infinities_and_extreme_values_come_out_as_in_eager_mode(device, dtype):
     def edges(z, x):
-        return z.abs(), z.conj().angle(), (z * -1).angle(), z / z.flip(0), z / 0j, (x + 0j).exp()
+        return z.abs(), z.conj().angle(), (z * -1).angle(), z / z.flip(0), z / 0j, x.exp()
 
     large, small = torch.finfo(dtype).max / 8, torch.finfo(dtype).tiny * 64
     pairs = [(large, large), (small, small), (-1, 0), (2, 0), (0, 0), (small, 0), (large, 0)]
     z = torch.tensor([complex(*pair) for pair in pairs], dtype=dtype, device=device)
-    x = torch.tensor([1000, -1000, -math.inf], dtype=dtype.to_real(), device=device)
+    exponents = [1000, -1000, -math.inf, math.log(torch.finfo(dtype).max) + 0.25 + 1j]
+    x = torch.tensor(exponents, dtype=dtype, device=device)
     for got, want in zip(torch.compile(edges)(z, x), edges(z, x), strict=True):
         got, want = (torch.view_as_real(t) if t.is_complex() else t for t in (got, want))
         torch.testing.assert_close(got, want, atol=0, rtol=1e-5, equal_nan=True)
@@ -153,6 +154,44 @@ def test_the_gradient_of_a_product_with_a_complex_number_compiles(device):
         return torch.exp(1j * phase)
 
     assert_same_with_gradients(torch.compile(field), field, real(9, device=device).requires_grad_())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_sum_with_zeros_has_memory_of_its_own(device):
+    z = complex_(4, device=device)
+    result = torch.compile(lambda z: torch.zeros_like(z) + z)(z)
+    assert torch.equal(result, z)
+    assert result.data_ptr() != z.data_ptr()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_gradients_may_be_lazily_negated_or_conjugated(device):
+    def gradient(wrap):
+        z = torch.full((), 3 + 4j, device=device, requires_grad=True)
+        size, swapped = wrap(lambda z: (z.abs(), torch.complex(z.imag, z.real).flip(0)))(z)
+        results = [torch.complex(size.detach(), size).conj(), swapped.conj()]
+        return torch.autograd.grad(results, z, [torch.full_like(z, 2 + 1j)] * 2)
+
+    torch.testing.assert_close(gradient(torch.compile), gradient(lambda function: function))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_every_pattern_compiles_in_a_program_that_imports_keel_first(device):
+    program = f"""
+import torch, torch_keel
+from torch_keel._compile import graph
+graph.DEVICE_TYPES.add("cpu")
+def patterns(x, window):
+    frames = [torch.stft(x, 16, hop, window=window, return_complex=True) for hop in (4, 5)]
+    product = torch.fft.rfft(x, 128) * torch.fft.rfft(window, 128)
+    return frames[0], frames[1].abs() ** 2, torch.fft.irfft(product)
+inputs = torch.randn(3, 100, device="{device}"), torch.randn(16, device="{device}")
+got = torch.compile(patterns)(*inputs)
+torch.testing.assert_close(got, patterns(*inputs), atol=1e-3, rtol=1e-4)
+"""
+    variables = {"KEEL_FFT": "1", "KEEL_LOG": "info", "TORCHINDUCTOR_FORCE_DISABLE_CACHES": "1"}
+    log = run_python("-c", program, **variables).stderr
+    assert all(f"into {fused}" in log for fused in ("an STFT", "a spectrogram", "a convolution"))
 
 
 @pytest.mark.gpu

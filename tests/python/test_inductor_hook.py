@@ -27,6 +27,7 @@ import sys, torch
 {first}
 import torch_keel
 torch_keel.fft.override()
+torch.ops.keel_inductor.with_dim_order  # A saved graph may call it.
 print("torch._inductor" in sys.modules, "torch_keel._compile.passes" in sys.modules)
 from torch._inductor.compile_fx import compile_fx
 print(compile_fx.__code__.co_name)

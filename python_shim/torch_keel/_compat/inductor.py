@@ -18,6 +18,8 @@ from torch._inductor.pattern_matcher import stable_topological_sort
 from torch._inductor.virtualized import V
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
+from torch_keel._compile.operators import with_dim_order
+
 GraphPass = custom_graph_pass.CustomGraphPass
 sort_topologically = stable_topological_sort
 _PASS_OPTION = "post_grad_custom_post_pass"
@@ -66,13 +68,10 @@ class CompileCall:
             _PASS_OPTION: passes if takes_lists else _Chain(passes)
         }
 
-    def skip_decomposition(self, operators: Sequence[object]) -> None:
+    def set_decomposition(self, operator: object, decomposition: Callable[..., object]) -> None:
         """Unless the caller has given its own decompositions."""
         if self._arguments.get("decompositions") is None:
-            table = select_decomp_table()
-            self._arguments["decompositions"] = {
-                op: table[op] for op in table if op not in operators
-            }
+            self._arguments["decompositions"] = {**select_decomp_table(), operator: decomposition}
 
 
 class _Chain(GraphPass):
@@ -141,20 +140,13 @@ def incoming_gradients(graph: fx.Graph) -> list[fx.Node]:
     return [node for node in graph.find_nodes(op="placeholder") if node.name.startswith("tangents")]
 
 
-@torch.library.custom_op("keel_inductor::with_dim_order", mutates_args=())
-def _copy_with_dim_order(tensor: Tensor, order: Sequence[int]) -> Tensor:
-    return _empty_with_dim_order(tensor, order).copy_(tensor)
-
-
-def _empty_with_dim_order(tensor: Tensor, order: Sequence[int]) -> Tensor:
-    return torch.empty_permuted(tensor.shape, list(order), dtype=tensor.dtype, device=tensor.device)
-
-
-_copy_with_dim_order.register_fake(_empty_with_dim_order)
-with_dim_order = torch.ops.keel_inductor.with_dim_order.default
-"""The tensor, stored densely with its dimensions in this order, from the outermost. It copies only
-a tensor that is already stored in another way.
-"""
+# Inductor expects these to have been decomposed by the time that Keel's pass adds them.
+for _operator in (
+    torch.ops.keel.stft.default,
+    torch.ops.keel.spectrogram.default,
+    torch.ops.aten.resolve_neg.default,
+):
+    lowering.make_fallback(_operator, warn=False, override_decomp=True)
 
 
 @lowering.register_lowering(with_dim_order, type_promotion_kind=None)

@@ -4,12 +4,14 @@ The formulas are those of PyTorch's kernels. A zero part is multiplied like any 
 the signs of zeros that `angle` depends on, and costs nothing beside the memory traffic.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import fx
 
-from torch_keel._compile.graph import aten, emit
+from torch_keel._compile.graph import aten, emit, value
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,15 @@ class Complex:
         return Complex(self.re, -self.im)
 
     def exp(self) -> "Complex":
-        result = polar(self.re.apply(aten.exp.default), self.im)
+        # A magnitude that overflows can have parts that do not, so it is applied as two roots.
+        is_large = self.re.apply(
+            aten.gt.Scalar, math.log(torch.finfo(value(self.re.node).dtype).max) - 1
+        )
+        factor = is_large.choose(self.re.apply(aten.mul.Tensor, 0.5), self.re).apply(
+            aten.exp.default
+        )
+        once = polar(factor, self.im)
+        result = Complex(*(is_large.choose(part * factor, part) for part in (once.re, once.im)))
         # On the real axis, an overflow must not make the imaginary part NaN.
         return Complex(result.re, self.im.is_zero().choose(self.im, result.im))
 

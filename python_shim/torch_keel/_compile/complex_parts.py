@@ -12,6 +12,7 @@ from torch_keel._compat import inductor
 from torch_keel._compile import complex_rules, graph
 from torch_keel._compile.complex_math import Complex, Real
 from torch_keel._compile.graph import aten, emit, prims, value
+from torch_keel._compile.operators import with_dim_order
 from torch_keel._compile.report import Report
 
 _DTYPES = (torch.complex64, torch.complex128)
@@ -53,11 +54,11 @@ def _pack(node: fx.Node, parts: Complex) -> tuple[fx.Node, Complex]:
         wide = bits.apply(prims.convert_element_type.default, torch.int64)
         low = wide.re.apply(aten.bitwise_and.Scalar, 2**32 - 1)
         high = wide.im.apply(aten.bitwise_left_shift.Tensor_Scalar, 32)
-        words = low.apply(aten.bitwise_or.Tensor, high).apply(inductor.with_dim_order, order)
+        words = low.apply(aten.bitwise_or.Tensor, high).apply(with_dim_order, order)
         return words.apply(aten.view.dtype, torch.complex64).node, _unpack_words(words)
     columns = parts.apply(aten.unsqueeze.default, -1)
     joined = Real(emit(node.graph, aten.cat.default, [columns.re.node, columns.im.node], -1))
-    pairs = joined.apply(inductor.with_dim_order, [*order, len(order)])
+    pairs = joined.apply(with_dim_order, [*order, len(order)])
     packed = pairs.apply(aten.view.dtype, torch.complex128).apply(aten.squeeze.dim, -1)
     return packed.node, _unpack_pairs(pairs)
 
@@ -88,13 +89,15 @@ class _Plan:
             return False
         return (
             (not value(node).is_complex() or value(node).dtype in _DTYPES)
-            and all(map(self._can_read, operands))
+            and all(self._can_read(operand, node) for operand in operands)
             and complex_rules.has_rule(node)
         )
 
-    def _can_read(self, operand: fx.Node) -> bool:
+    def _can_read(self, operand: fx.Node, user: fx.Node) -> bool:
+        if isinstance(operand.meta.get("val"), torch.SymFloat):
+            return value(user).dtype == torch.complex64  # Triton may compute it in float32.
         if not graph.is_tensor(operand):
-            return isinstance(operand.meta.get("val"), torch.SymInt | torch.SymFloat)
+            return isinstance(operand.meta.get("val"), torch.SymInt)
         if operand in self.rewritten:
             return True
         if not graph.is_rewritable(operand) or value(operand).is_neg():
@@ -109,9 +112,7 @@ class _Plan:
         gives_real_values = not graph.is_complex(node) and node.target != aten.view_as_real.default
         if gives_real_values or not any(map(self.stays, node.users)):
             return
-        only_moves_it = (
-            node.target == inductor.with_dim_order and node.args[0] not in self.rewritten
-        )
+        only_moves_it = node.target == with_dim_order and node.args[0] not in self.rewritten
         if graph.is_view(node) or not graph.is_dense(node) or only_moves_it:
             self.kept.add(node)
         else:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from torch import fx
 
-from torch_keel._compat import inductor
 from torch_keel._compile import graph
 from torch_keel._compile.complex_math import Complex, Real, polar
 from torch_keel._compile.graph import aten, emit, prims, value
+from torch_keel._compile.operators import with_dim_order
 
 
 class Call:
@@ -45,7 +45,8 @@ class Call:
 
 
 def _scaled_other(call: Call) -> Complex:
-    return call["other"] if call.given["alpha"] == 1 else call["alpha"] * call["other"]
+    alpha, other = call.given["alpha"], call["other"]
+    return other if alpha == 1 else -other if alpha == -1 else call["alpha"] * other
 
 
 def _on_each_part(call: Call) -> Complex:
@@ -122,7 +123,7 @@ RULES: dict[object, Callable[[Call], Complex | Real]] = {
     **dict.fromkeys((aten.mul.Tensor, aten.mul.Scalar), lambda c: c["self"] * c["other"]),
     **dict.fromkeys((aten.div.Tensor, aten.div.Scalar), lambda c: c["self"] / c["other"]),
     **dict.fromkeys((aten._conj.default, aten._conj_physical.default), lambda c: c["self"].conj()),
-    **dict.fromkeys((aten.clone.default, inductor.with_dim_order), Call.parts),
+    **dict.fromkeys((aten.clone.default, with_dim_order), Call.parts),
     **dict.fromkeys((aten.slice_scatter.default, aten.select_scatter.default), _scatter),
     aten.neg.default: lambda c: -c["self"],
     aten.reciprocal.default: lambda c: c.promote(1) / c["self"],
@@ -165,6 +166,8 @@ def has_rule(node: fx.Node) -> bool:
         return graph.is_complex(node) or value(node).is_floating_point()
     if node.target == aten.copy.default:
         return graph.is_complex(node)
+    if node.target == prims.rev.default:
+        return value(node).dim() > 0  # Inductor fails on a real one with no dimension.
     if node.target in _ON_EACH_PART:
         return given.get("dtype") is None
     return not any(isinstance(given.get(name), fx.Node) for name in ("fill_value", "value"))

@@ -9,6 +9,7 @@ from torch import Tensor, fx
 
 from torch_keel import _compat
 from torch_keel._compat import inductor
+from torch_keel._compile.operators import with_dim_order
 
 aten = torch.ops.aten
 prims = torch.ops.prims
@@ -128,4 +129,4 @@ def replace(old: fx.Node, new: fx.Node) -> None:
 
 
 def with_layout_of(old: fx.Node, new: fx.Node) -> fx.Node:
-    return emit(old.graph, inductor.with_dim_order, new, dim_order(old))
+    return emit(old.graph, with_dim_order, new, dim_order(old))

@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from torch_keel import _compat
+from torch_keel._compile import operators  # noqa: F401  (It registers them.)
 
 enabled = False
 """Whether the override is on. Compiled functions check this at each call."""

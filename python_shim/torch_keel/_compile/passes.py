@@ -37,7 +37,7 @@ class SpectralFusion(inductor.GraphPass):
         inductor.sort_topologically(fx_graph)
         with inductor.fake_tensors():
             repairs.fold_conjugated_numbers(fx_graph)
-            repairs.resolve_conjugated_gradients(fx_graph)
+            repairs.resolve_gradients(fx_graph)
             found = transforms.find_transforms(fx_graph)
             convolutions.fuse_convolutions(found, report)
             short_time.fuse_short_time_transforms(found, report)
@@ -61,6 +61,15 @@ def _is_complex_on_a_gpu(example: object) -> bool:
     )
 
 
+def _decompose_add(one: Tensor, other: Tensor | complex, *, alpha: complex = 1) -> object:
+    """Inductor's own form of a complex sum hides it behind views and two copies. As a plain `add`,
+    a sum with zeros would be replaced by the other operand, and then alias it.
+    """
+    if alpha == 1 and all(isinstance(each, Tensor) and each.is_complex() for each in (one, other)):
+        return aten.sub.Tensor(one, other, alpha=-1)
+    return NotImplemented
+
+
 def compile_graph(
     compile_fx: Callable[..., object], *arguments: object, **options: object
 ) -> object:
@@ -74,6 +83,5 @@ def compile_graph(
         inductor.guard_on_global(hook.__name__, "enabled")
         if hook.enabled:
             call.append_post_grad_pass(SpectralFusion())
-            # Inductor's own form of a complex sum hides it behind views and two copies.
-            call.skip_decomposition([aten.add.Tensor, aten.add.Scalar])
+            call.set_decomposition(aten.add.Tensor, _decompose_add)
     return call.run()

@@ -19,12 +19,20 @@ def fold_conjugated_numbers(fx_graph: fx.Graph) -> None:
             _replace_by_number(node, node.args[0].conjugate())
 
 
-def resolve_conjugated_gradients(fx_graph: fx.Graph) -> None:
-    """A gradient may arrive with its conjugate bit set, and could then not be viewed as real."""
-    for gradient in filter(graph.is_complex, inductor.incoming_gradients(fx_graph)):
-        first = next(node for node in fx_graph.nodes if node.op != "placeholder")
+def resolve_gradients(fx_graph: fx.Graph) -> None:
+    """A gradient may arrive with its conjugate or its negative bit set, which a generated kernel
+    would not see. A negated one is an imaginary part, so it has been copied unless it is one value.
+    """
+    first = next(node for node in fx_graph.nodes if node.op != "placeholder")
+    for gradient in filter(graph.is_rewritable, inductor.incoming_gradients(fx_graph)):
+        if graph.is_complex(gradient):
+            resolve = aten.resolve_conj.default
+        elif inductor.example_size(graph.value(gradient).numel()) == 1:
+            resolve = aten.resolve_neg.default
+        else:
+            continue
         with fx_graph.inserting_before(first):
-            graph.replace(gradient, graph.emit(fx_graph, aten.resolve_conj.default, gradient))
+            graph.replace(gradient, graph.emit(fx_graph, resolve, gradient))
 
 
 def pin_layouts(fx_graph: fx.Graph) -> None:
