@@ -1,7 +1,5 @@
 """Runs the scenarios, under each allocator that they hold for."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 import torch
 
@@ -23,35 +21,30 @@ CASES = [
 
 
 @pytest.fixture(scope="module")
-def results(request, no_virtual_memory):
-    """The verdict and the output of each case that pytest has selected."""
-    selected = [i.callspec.params for i in request.session.items if i.path == request.path]
+def reports(request, no_virtual_memory):
+    """For each allocator, the standard error and the report of its selected scenarios.
 
-    def run(allocator, alone):
+    The allocators go in turn. The driver creates one context at a time, so nothing is gained by
+    more processes than one runner starts, and their scenarios would time out.
+    """
+    selected = [i.callspec.params for i in request.session.items if i.path == request.path]
+    torch.cuda.empty_cache()
+    reports = {}
+    for allocator in dict.fromkeys(case["allocator"] for case in selected):
         names = [case["name"] for case in selected if case["allocator"] == allocator]
-        names = [name for name in names if SCENARIOS[name].alone == alone]
-        if not names:
-            return {}
         variables = {"KEEL_ALLOCATOR": allocator}
         if allocator == "fallback":
             variables = {"KEEL_ALLOCATOR": "paged"} | no_virtual_memory
-        # The driver creates one context at a time, so more processes would only wait for it.
-        jobs = 8 if allocator == "paged" else 2
-        done = run_python(FOLDER, *names, f"--jobs={jobs}", check=False, **variables)
-        report = read_report(done.stdout)
-        verdicts = {name: report.get(name, ("not run", "")) for name in names}
-        return {(allocator, n): (v, done.stderr + output) for n, (v, output) in verdicts.items()}
-
-    torch.cuda.empty_cache()
-    with ThreadPoolExecutor(len(LABELS)) as threads:
-        parts = list(threads.map(lambda allocator: run(allocator, alone=False), LABELS))
-    parts += [run(allocator, alone=True) for allocator in LABELS]
-    return {case: result for part in parts for case, result in part.items()}
+        done = run_python(FOLDER, *names, check=False, **variables)
+        reports[allocator] = done.stderr, read_report(done.stdout)
+    return reports
 
 
 @pytest.mark.parametrize(("allocator", "name"), CASES)
-def test_scenario(results, allocator, name):
-    verdict, output = results[allocator, name]
+def test_scenario(reports, allocator, name):
+    errors, report = reports[allocator]
+    verdict, printed = report.get(name, ("not run", ""))
+    output = errors + printed
     if verdict == "skipped":
         pytest.skip(output)
     if verdict != "passed":
