@@ -136,7 +136,7 @@ def test_a_random_program_keeps_its_results_and_strides_in_generated_kernels(dev
 @pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
 def test_zeros_infinities_and_extreme_values_come_out_as_in_eager_mode(device, dtype):
     def edges(z, x):
-        return z.abs(), z.conj().angle(), (z * -1).angle(), z / z.flip(0), z / 0j, x.exp()
+        return z.abs(), z.conj().angle(), (z * -1).angle(), z / z.flip(0), z / (z - z), x.exp()
 
     large, small = torch.finfo(dtype).max / 8, torch.finfo(dtype).tiny * 64
     pairs = [(large, large), (small, small), (-1, 0), (2, 0), (0, 0), (small, 0), (large, 0)]
@@ -192,6 +192,14 @@ torch.testing.assert_close(got, patterns(*inputs), atol=1e-3, rtol=1e-4)
     variables = {"KEEL_FFT": "1", "KEEL_LOG": "info", "TORCHINDUCTOR_FORCE_DISABLE_CACHES": "1"}
     log = run_python("-c", program, **variables).stderr
     assert all(f"into {fused}" in log for fused in ("an STFT", "a spectrogram", "a convolution"))
+
+
+def test_no_conjugate_bit_leaves_a_graph_that_a_cuda_graph_may_replay():
+    inputs = [complex_(5).requires_grad_() for _ in range(2)]
+    with torch._inductor.config.patch({"triton.cudagraphs": True}):
+        backend = interpreted(lambda z, w: (fft.fft(z) * w.conj() * z).conj(), *inputs)
+    outputs = [node for graph in backend.graphs for node in graph.output_node().all_input_nodes]
+    assert not any(node.meta["val"].is_conj() for node in outputs)
 
 
 @pytest.mark.gpu

@@ -135,6 +135,15 @@ def written_operands(node: fx.Node) -> list[fx.Node]:
     return node.all_input_nodes if is_mutable else []
 
 
+def uses_cuda_graphs() -> bool:
+    return bool(config.triton.cudagraphs)
+
+
+def is_saved_for_backward(graph: fx.Graph, output_index: int) -> bool:
+    visible = graph.output_node().meta.get("user_visible_output_idxs")
+    return bool(config.keep_output_stride and visible is not None and output_index not in visible)
+
+
 def incoming_gradients(graph: fx.Graph) -> list[fx.Node]:
     """Only a backward graph has any."""
     return [node for node in graph.find_nodes(op="placeholder") if node.name.startswith("tangents")]

@@ -38,6 +38,8 @@ class SpectralFusion(inductor.GraphPass):
         with inductor.fake_tensors():
             repairs.fold_conjugated_numbers(fx_graph)
             repairs.resolve_gradients(fx_graph)
+            if inductor.uses_cuda_graphs():
+                repairs.resolve_conjugated_outputs(fx_graph)
             found = transforms.find_transforms(fx_graph)
             convolutions.fuse_convolutions(found, report)
             short_time.fuse_short_time_transforms(found, report)

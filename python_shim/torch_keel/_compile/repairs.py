@@ -1,5 +1,7 @@
 """Mends the graphs with complex values on which Inductor would fail."""
 
+from typing import Any
+
 from torch import fx
 
 from torch_keel._compat import inductor
@@ -33,6 +35,30 @@ def resolve_gradients(fx_graph: fx.Graph) -> None:
             continue
         with fx_graph.inserting_before(first):
             graph.replace(gradient, graph.emit(fx_graph, resolve, gradient))
+
+
+def _is_conjugated_view(node: fx.Node) -> bool:
+    """Also if the bit was traced as clear, since a CUDA graph gets its inputs with theirs clear."""
+    while node.target != aten._conj.default and graph.is_view(node):
+        node = node.all_input_nodes[0]
+    return node.target == aten._conj.default or graph.value(node).is_conj()
+
+
+def resolve_conjugated_outputs(fx_graph: fx.Graph) -> None:
+    """The replay of a CUDA graph rebuilds its outputs without their conjugate bits."""
+    output = fx_graph.output_node()
+    results: list[Any] = list(output.args[0])  # type: ignore[arg-type]
+    for index, result in enumerate(results):
+        if not (graph.is_complex(result) and _is_conjugated_view(result)):
+            continue
+        # A view of an input that the program gets is made again from that input.
+        is_remade = graph.base(result).op == "placeholder" and not (
+            inductor.incoming_gradients(fx_graph) or inductor.is_saved_for_backward(fx_graph, index)
+        )
+        if not is_remade:
+            with fx_graph.inserting_before(output):
+                results[index] = graph.emit(fx_graph, aten.clone.default, result)
+    output.args = (tuple(results),)
 
 
 def pin_layouts(fx_graph: fx.Graph) -> None:
