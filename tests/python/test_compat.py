@@ -26,6 +26,7 @@ def not_scriptable(x):
     raise NotImplementedError
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
 @pytest.mark.filterwarnings("ignore:`torch.jit")
 def test_torchscript_calls_the_operator_in_place_of_a_registered_function():
     _compat.register_torchscript_builtin(not_scriptable, "aten::neg")

@@ -50,6 +50,16 @@ def test_only_the_transforms_are_left_of_a_centred_filter_and_its_gradient():
     assert backend.operators() == [TRANSFORM] * 4
 
 
+def test_a_complex_sum_needs_no_copies():
+    assert interpreted(lambda z, w: z + w, complex_(4), complex_(3, 4)).operators() == []
+    (graph,) = interpreted(lambda z, w: (z + w).abs(), complex_(4), complex_(4)).graphs
+    assert not any(
+        node.meta["val"].is_complex()
+        for node in graph.nodes
+        if node.target == torch.ops.aten.view.dtype
+    )
+
+
 def test_padding_cropping_and_the_real_part_go_into_the_transforms():
     def ramp_filter(x, ramp):
         return fft.ifft(fft.fft(pad(x, (0, 9))) * ramp).real[..., :7] * 2

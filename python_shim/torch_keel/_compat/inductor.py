@@ -11,8 +11,7 @@ from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.guards import GuardBuilder, install_guard
 from torch._dynamo.source import AttrSource
 from torch._dynamo.symbolic_convert import InstructionTranslator
-from torch._inductor import config, custom_graph_pass, ir, lowering
-from torch._inductor.decomposition import select_decomp_table
+from torch._inductor import config, custom_graph_pass, decomposition, ir, lowering
 from torch._inductor.fx_passes import reinplace
 from torch._inductor.pattern_matcher import stable_topological_sort
 from torch._inductor.virtualized import V
@@ -52,10 +51,7 @@ class CompileCall:
         return not (V.aot_compilation or self.option("cpp_wrapper") or self.option("fx_wrapper"))
 
     def post_grad_passes(self) -> list[Any]:
-        passes = self.option(_PASS_OPTION)
-        if isinstance(passes, _Chain):
-            return passes.passes
-        return list(passes) if isinstance(passes, list | tuple) else [passes] * bool(passes)
+        return _as_list(self.option(_PASS_OPTION))
 
     def append_post_grad_pass(self, graph_pass: GraphPass) -> None:
         """As an option of the call, it enters the cache keys, and reaches a backward graph that is
@@ -68,10 +64,25 @@ class CompileCall:
             _PASS_OPTION: passes if takes_lists else _Chain(passes)
         }
 
-    def set_decomposition(self, operator: object, decomposition: Callable[..., object]) -> None:
-        """Unless the caller has given its own decompositions."""
-        if self._arguments.get("decompositions") is None:
-            self._arguments["decompositions"] = {**select_decomp_table(), operator: decomposition}
+
+def decompose_with_pass(kind: type, operator: Any, function: Callable[..., object]) -> None:  # noqa: ANN401
+    """Replaces Inductor's decomposition, in the compilations that have a pass of this kind. A table
+    given to `compile_fx` would turn off the graph cache of PyTorch 2.16.
+    """
+    usual = decomposition.decompositions[operator]
+
+    def decompose(*arguments: object, **options: object) -> object:
+        has_pass = any(isinstance(each, kind) for each in _as_list(getattr(config, _PASS_OPTION)))
+        return (function if has_pass else usual)(*arguments, **options)
+
+    decomposition.decompositions[operator] = decompose
+    decomposition.fast_random_decomps.cache_clear()
+
+
+def _as_list(passes: Any) -> list[Any]:  # noqa: ANN401
+    if isinstance(passes, _Chain):
+        return passes.passes
+    return list(passes) if isinstance(passes, list | tuple) else [passes] * bool(passes)
 
 
 class _Chain(GraphPass):

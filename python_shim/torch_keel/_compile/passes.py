@@ -72,6 +72,9 @@ def _decompose_add(one: Tensor, other: Tensor | complex, *, alpha: complex = 1) 
     return NotImplemented
 
 
+inductor.decompose_with_pass(SpectralFusion, aten.add.Tensor, _decompose_add)
+
+
 def compile_graph(
     compile_fx: Callable[..., object], *arguments: object, **options: object
 ) -> object:
@@ -85,5 +88,4 @@ def compile_graph(
         inductor.guard_on_global(hook.__name__, "enabled")
         if hook.enabled:
             call.append_post_grad_pass(SpectralFusion())
-            call.set_decomposition(aten.add.Tensor, _decompose_add)
     return call.run()
