@@ -190,7 +190,7 @@ def test_every_pattern_compiles_in_a_program_that_imports_keel_first(device):
     program = f"""
 import torch, torch_keel
 from torch_keel._compile import graph
-graph.DEVICE_TYPES.add("cpu")
+graph.DEVICE_TYPES.add("{device}")
 def patterns(x, window):
     frames = [torch.stft(x, 16, hop, window=window, return_complex=True) for hop in (4, 5)]
     product = torch.fft.rfft(x, 128) * torch.fft.rfft(window, 128)

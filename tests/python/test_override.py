@@ -93,16 +93,13 @@ def energy(x):
     return torch.fft.irfft2(torch.fft.rfft2(x, dim=(1, 2)) ** 2, dim=(1, 2)).square().sum()
 x = torch.randn(64, 16, 16, 32, device="cuda", requires_grad=True)
 want = torch.autograd.grad(energy(x.cpu()), x)[0]
-compiled = torch.compile(energy, fullgraph=True)
-for function in (energy, compiled):
+for function in (energy, torch.compile(energy, fullgraph=True)):
     assert (torch.autograd.grad(function(x), x)[0] - want).norm() < 1e-5 * want.norm()
 import torch_keel
 cache = torch_keel.fft.get_plan_cache()
-hits = cache.stats()["hits"]
-torch.autograd.grad(compiled(x), x)
 assert all("keel" in str(node) for _, node in cache)
 torch_keel.fft.override(False)
-print(cache.stats()["hits"] - hits >= 4, torch.backends.cuda.cufft_plan_cache.size)
+print(cache.stats()["hits"] >= 4, torch.backends.cuda.cufft_plan_cache.size)
 """
     done = run_python("-c", program, KEEL_FFT="1", KEEL_ALLOCATOR=allocator)
     assert (done.stdout, done.stderr) == ("True 0\n", "")

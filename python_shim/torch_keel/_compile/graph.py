@@ -14,8 +14,8 @@ from torch_keel._compile.operators import with_dim_order
 aten = torch.ops.aten
 prims = torch.ops.prims
 
-DEVICE_TYPES = {"cuda"}
-"""Where graphs are rewritten."""
+DEVICE_TYPES: set[str] = set()
+"""Where graphs are rewritten. Only the tests add any: see docs/architecture.md."""
 
 ATEN_TRANSFORMS = (aten._fft_c2c.default, aten._fft_r2c.default, aten._fft_c2r.default)
 
