@@ -6,6 +6,8 @@ from torch._inductor import compile_fx
 from torch._inductor.fx_passes.post_grad import post_grad_passes
 from torch._inductor.virtualized import V
 
+from torch_keel._compile.graph import is_complex
+
 
 class Interpreter:
     """A backend for torch.compile, which keeps each graph as the passes left it."""
@@ -35,7 +37,3 @@ class Interpreter:
             or any(map(is_complex, (node, *node.all_input_nodes)))
             if node.target.namespace != "keel_inductor"
         ]
-
-
-def is_complex(node):
-    return isinstance(value := node.meta.get("val"), torch.Tensor) and value.is_complex()

@@ -24,8 +24,8 @@ CASES = [
 def reports(request, no_virtual_memory):
     """For each allocator, the standard error and the report of its selected scenarios.
 
-    The allocators go in turn. The driver creates one context at a time, so nothing is gained by
-    more processes than one runner starts, and their scenarios would time out.
+    The allocators go in turn. More processes than one runner starts finish no sooner, and their
+    scenarios can time out.
     """
     selected = [i.callspec.params for i in request.session.items if i.path == request.path]
     torch.cuda.empty_cache()

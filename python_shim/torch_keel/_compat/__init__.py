@@ -1,8 +1,8 @@
 """Every use that the package makes of PyTorch's private parts. tests/python/test_compat.py has
 a test for each.
 
-Those of the compilers are in `inductor`, which takes seconds to import. `_torch_keel_autoload` has
-one more, since it may not import the package.
+Those of the compilers are in `inductor`, which takes seconds to import. test_inductor_hook.py and
+test_fusion.py cover them. `_torch_keel_autoload` has one more, since it may not import the package.
 """
 
 import functools

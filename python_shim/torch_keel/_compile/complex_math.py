@@ -109,5 +109,10 @@ class Complex:
         return Complex(result.re, self.im.is_zero().choose(self.im, result.im))
 
 
+def from_pairs(pairs: Real) -> Complex:
+    """From a tensor whose last dimension holds the two parts."""
+    return Complex(pairs.apply(aten.select.int, -1, 0), pairs.apply(aten.select.int, -1, 1))
+
+
 def polar(magnitude: Real, angle: Real) -> Complex:
     return Complex(*(magnitude * angle.apply(f) for f in (aten.cos.default, aten.sin.default)))

@@ -10,7 +10,7 @@ from torch import fx
 
 from torch_keel._compat import inductor
 from torch_keel._compile import complex_rules, graph
-from torch_keel._compile.complex_math import Complex, Real
+from torch_keel._compile.complex_math import Complex, Real, from_pairs
 from torch_keel._compile.graph import aten, emit, prims, value
 from torch_keel._compile.operators import with_dim_order
 from torch_keel._compile.report import Report
@@ -39,11 +39,7 @@ def _unpack(node: fx.Node) -> Complex:
     tensor = Real(node).apply(aten.resolve_conj.default) if _may_be_conjugated(node) else Real(node)
     if value(node).dtype == torch.complex64:
         return _unpack_words(tensor.apply(aten.view.dtype, torch.int64))
-    return _unpack_pairs(tensor.apply(aten.view_as_real.default))
-
-
-def _unpack_pairs(pairs: Real) -> Complex:
-    return Complex(pairs.apply(aten.select.int, -1, 0), pairs.apply(aten.select.int, -1, 1))
+    return from_pairs(tensor.apply(aten.view_as_real.default))
 
 
 def _pack(node: fx.Node, parts: Complex) -> tuple[fx.Node, Complex]:
@@ -60,7 +56,7 @@ def _pack(node: fx.Node, parts: Complex) -> tuple[fx.Node, Complex]:
     joined = Real(emit(node.graph, aten.cat.default, [columns.re.node, columns.im.node], -1))
     pairs = joined.apply(with_dim_order, [*order, len(order)])
     packed = pairs.apply(aten.view.dtype, torch.complex128).apply(aten.squeeze.dim, -1)
-    return packed.node, _unpack_pairs(pairs)
+    return packed.node, from_pairs(pairs)
 
 
 class _Plan:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from torch import fx
 
 from torch_keel._compile import graph
-from torch_keel._compile.complex_math import Complex, Real, polar
+from torch_keel._compile.complex_math import Complex, Real, from_pairs, polar
 from torch_keel._compile.graph import aten, emit, prims, value
 from torch_keel._compile.operators import with_dim_order
 
@@ -103,11 +103,6 @@ def _select(call: Call) -> Complex | Real:
     return call.parts().im if call.given["index"] % 2 else call.parts().re
 
 
-def _view_as_complex(call: Call) -> Complex:
-    pairs = Real(call.given["self"])
-    return Complex(pairs.apply(aten.select.int, -1, 0), pairs.apply(aten.select.int, -1, 1))
-
-
 _ON_EACH_PART = (
     aten.alias.default, aten.diagonal.default, aten.expand.default, aten.permute.default,
     aten.reshape.default, aten.slice.Tensor, aten.squeeze.default, aten.squeeze.dim,
@@ -139,7 +134,7 @@ RULES: dict[object, Callable[[Call], Complex | Real]] = {
     aten.constant_pad_nd.default: _pad,
     aten.cat.default: _cat,
     prims.convert_element_type.default: _convert,
-    aten.view_as_complex.default: _view_as_complex,
+    aten.view_as_complex.default: lambda c: from_pairs(Real(c.given["self"])),
     # `real` and `imag` are a `select` of a `view_as_real`, which stands for its input.
     aten.view_as_real.default: Call.parts,
     aten.select.int: _select,
