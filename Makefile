@@ -53,8 +53,8 @@ bench: build
 	cmake -S . -B build/cmake -DKEEL_BENCHMARKS=ON
 	cmake --build build/cmake --parallel $(JOBS)
 	@failed=; run() { echo; echo "== $$*"; $(RUN) "$$@" || failed="$$failed $$1"; }; \
-	  for name in transforms transform_calls signal_operators signal_models call_cost patterns \
-	              models host_memory callbacks sleep spill guard replay_speed; do \
+	  for name in transforms transform_calls signal_operators signal_models programs call_cost \
+	              patterns models host_memory callbacks sleep spill guard replay_speed; do \
 	    run benchmarks/$$name.py; \
 	  done; \
 	  $(if $(TRACES),run benchmarks/replay.py "$(TRACES)";) \

@@ -24,7 +24,9 @@ add_library(keel_ops STATIC
   stft/planner.cpp
   conv/planner.cpp
   dct/planner.cpp
-  dst/planner.cpp)
+  dst/planner.cpp
+  generated/kernel_spec.cpp
+  generated/planner.cpp)
 target_link_libraries(keel_ops PUBLIC keel_allocator)
 
 if(KEEL_WITH_CUDA)

@@ -59,8 +59,13 @@ keel_add_tests(allocator "keel_allocator;keel_test_gpus"
   allocator/sleep/sleep_test.cpp
   allocator/storage/launch_contexts_test.cpp
   allocator/storage/storage_test.cpp)
-add_library(keel_emulator STATIC support/emulated_block.cpp support/kernel_emulator.cpp)
-target_link_libraries(keel_emulator PUBLIC keel_ops)
+add_library(keel_emulator STATIC
+  support/emulated_block.cpp
+  support/generated_functions.cpp
+  support/kernel_emulator.cpp)
+target_link_libraries(keel_emulator PUBLIC keel_ops ${CMAKE_DL_LIBS})
+set_source_files_properties(support/generated_functions.cpp PROPERTIES COMPILE_DEFINITIONS
+  "KEEL_HOST_COMPILER=\"${CMAKE_CXX_COMPILER}\";KEEL_SOURCE_ROOT=\"${PROJECT_SOURCE_DIR}\"")
 keel_add_tests(ops keel_emulator
   ops/cache/plan_cache_test.cpp
   ops/common/divisor_test.cpp

@@ -26,12 +26,12 @@ struct DctLine {
     if (dct.type == 3) {
       if (2 * point > dct.fft_length) return {};
       const Complex<Real> bin{get(point), -get(dct.fft_length - point)};
-      return bin * conjugate(phases[point]);
+      return bin * conjugate(phase(point));
     }
     if (dct.packed) return {get(index_of(2 * point)), get(index_of(2 * point + 1))};
     if (point >= dct.fft_length) return {};
     const Real value = get(index_of(point));
-    return dct.type == 4 ? phases[point] * value : Complex<Real>{value, 0};
+    return dct.type == 4 ? phase(point) * value : Complex<Real>{value, 0};
   }
 
   KEEL_INLINE void write(unsigned point, Complex<Real> value) const {
@@ -42,17 +42,19 @@ struct DctLine {
     } else if (dct.type == 3) {
       if (point < dct.fft_length) set(index_of(point), value.re);
     } else if (dct.type == 4) {
-      if (point < dct.fft_length) set(point, (value * phases[dct.fft_length + point]).re);
+      if (point < dct.fft_length) set(point, (value * phase(dct.fft_length + point)).re);
     } else if (dct.type == 1) {
       set(point, value.re);
     } else if (2 * point <= dct.fft_length) {
-      const Complex<Real> rotated = value * phases[point];
+      const Complex<Real> rotated = value * phase(point);
       set(point, rotated.re);
       if (2 * point < dct.fft_length) set(dct.fft_length - point, -rotated.im);
     }
   }
 
  private:
+  KEEL_INLINE Complex<Real> phase(unsigned index) const { return load_read_only(phases + index); }
+
   /// The index of the value that is the FFT's sample number `sample`.
   KEEL_INLINE static unsigned index_of(unsigned sample) {
     KEEL_CONSTEXPR DctConstants dct = Config::constants;

@@ -105,6 +105,12 @@ Access access_to(std::span<const Dimension> dimensions, int axes, Precision prec
   return {precision, static_cast<Innermost>(index), spacing(*closest) == 1, centered};
 }
 
+unsigned nyquist_bin(const PassShape& shape) {
+  const int real_length = shape.lengths.at(shape.real_axis()) *
+                          (shape.is_hermitian() ? shape.four_step.other_length : 1);
+  return real_length % 2 == 0 ? real_length / 2 : 0;
+}
+
 std::optional<FftParams> make_params(const PassShape& shape, std::span<Dimension> dimensions,
                                      BatchOrder order, StridedTensor* operand) {
   const std::span axes = dimensions.first(shape.axes());
@@ -123,9 +129,7 @@ std::optional<FftParams> make_params(const PassShape& shape, std::span<Dimension
       !address_batch(merge(batch), may_reorder, params, *operand)) {
     return std::nullopt;
   }
-  const int real_length = shape.lengths.at(shape.real_axis()) *
-                          (shape.is_hermitian() ? shape.four_step.other_length : 1);
-  params.nyquist_bin = real_length % 2 == 0 ? real_length / 2 : 0;
+  params.nyquist_bin = nyquist_bin(shape);
   params.dense_input_bytes = dense_input_bytes(params, shape);
   return params;
 }

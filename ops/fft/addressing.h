@@ -20,6 +20,9 @@ std::int64_t output_spacing(const Dimension& dimension);
 Access access_to(std::span<const Dimension> dimensions, int axes, Precision precision,
                  bool centered, std::int64_t (*spacing)(const Dimension&));
 
+/// As in FftParams.
+unsigned nyquist_bin(const PassShape& shape);
+
 enum class BatchOrder {
   best,      ///< Whichever coalesces best.
   as_given,  ///< Innermost first, for functors that read a meaning into an FFT's index.

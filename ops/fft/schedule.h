@@ -31,6 +31,10 @@ struct Schedule {
   bool works_in_place = true;
 };
 
+/// Planes that lie side by side must fill a sector between them, and lines half of one, or copying
+/// them is faster. Only Bluestein's algorithm gains enough to waste more.
+int min_ffts_per_block(const PassShape& shape);
+
 /// This runs at every call, so it leaves all searching to BlockConfig.
 Planned<Schedule> schedule_passes(const Problem& problem, std::size_t shared_bytes);
 

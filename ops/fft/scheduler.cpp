@@ -12,13 +12,6 @@ namespace {
 
 using Dimensions = std::vector<Dimension>;
 
-/// Planes that lie side by side must fill a sector between them, and lines half of one, or copying
-/// them is faster. Only Bluestein's algorithm gains enough to waste more.
-int min_ffts_per_block(const PassShape& shape) {
-  if (!shape.is_batch_innermost() || shape.algorithm(0) == Algorithm::bluestein) return 1;
-  return kSectorBytes / (shape.axes() == 2 ? 4 : 2 * complex_size(shape.precision()));
-}
-
 class Scheduler {
  public:
   Scheduler(const Problem& problem, std::size_t shared_bytes)
@@ -154,6 +147,11 @@ class Scheduler {
 };
 
 }  // namespace
+
+int min_ffts_per_block(const PassShape& shape) {
+  if (!shape.is_batch_innermost() || shape.algorithm(0) == Algorithm::bluestein) return 1;
+  return kSectorBytes / (shape.axes() == 2 ? 4 : 2 * complex_size(shape.precision()));
+}
 
 Planned<Schedule> schedule_passes(const Problem& problem, std::size_t shared_bytes) {
   Scheduler scheduler(problem, shared_bytes);

@@ -44,6 +44,48 @@ KEEL_INLINE Value load_in_order(const Value* from) {
   return value;
 }
 
+/// Reads memory that the kernel never writes, or gives zero bits unless `exists`. It has no branch
+/// and no side effect, so the compiler may move it past stores and merge two that are alike.
+template <typename Value>
+KEEL_INLINE Value load_read_only(const Value* from, bool exists = true) {
+#define KEEL_LOAD_IF(load, condition) \
+  "{.reg .pred p; setp.ne.b32 p, " condition ", 0; @p " load ";}"
+  unsigned words[4] = {};
+  const int flag = exists;
+  if constexpr (sizeof(Value) == 16) {
+    asm(KEEL_LOAD_IF("ld.global.nc.v4.b32 {%0, %1, %2, %3}, [%4]", "%5")
+        : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
+        : "l"(from), "r"(flag));
+  } else if constexpr (sizeof(Value) == 8) {
+    asm(KEEL_LOAD_IF("ld.global.nc.v2.b32 {%0, %1}, [%2]", "%3")
+        : "+r"(words[0]), "+r"(words[1])
+        : "l"(from), "r"(flag));
+  } else {
+    asm(KEEL_LOAD_IF("ld.global.nc.u%3 %0, [%1]", "%2")
+        : "+r"(words[0])
+        : "l"(from), "r"(flag), "n"(8 * sizeof(Value)));
+  }
+#undef KEEL_LOAD_IF
+  Value value;
+  memcpy(&value, words, sizeof(Value));
+  return value;
+}
+
+// For float these are within 2 ulp, as Triton's are. The exact forms have branches, which would
+// keep the loads that follow from being issued early.
+
+KEEL_INLINE float quotient(float a, float b) {
+  asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+KEEL_INLINE double quotient(double a, double b) { return a / b; }
+
+KEEL_INLINE float square_root(float a) {
+  asm("sqrt.approx.f32 %0, %0;" : "+f"(a));
+  return a;
+}
+KEEL_INLINE double square_root(double a) { return sqrt(a); }
+
 // The storage types, under the names that `to_string(Precision)` gives.
 
 using float32 = float;

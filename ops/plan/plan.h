@@ -35,7 +35,7 @@ std::string to_string(const PlanKey& key);
 
 /// The device memory of one call.
 struct Buffers {
-  static constexpr std::size_t kMaxOperands = 8;
+  static constexpr std::size_t kMaxOperands = 10;
   /// An operator's further tensors, in the order that its planner documents.
   using Operands = std::array<const void*, kMaxOperands>;
 

@@ -7,6 +7,7 @@ target_sources(keel PRIVATE
   fft/fft.cpp
   fft/out_argument.cpp
   fft/output_layout.cpp
+  fft/roll.cpp
   fft/schemas.cpp
   fft/staged_transform.cpp
   fft/transform.cpp
@@ -22,6 +23,7 @@ target_sources(keel PRIVATE
   dct/dct.cpp
   dst/dst.cpp
   dst/sine_transform.cpp
+  generated/generated_fft.cpp
   registration.cpp)
 
 if(KEEL_WITH_CUDA)
@@ -29,6 +31,7 @@ if(KEEL_WITH_CUDA)
     common/gpu_launch.cpp
     fft/cuda_transform.cpp
     override/override.cpp
+    override/override_composites.cpp
     override/override_stft.cpp
     override/torch_order.cpp)
 else()

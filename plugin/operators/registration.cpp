@@ -7,6 +7,7 @@
 #include "plugin/operators/dct/dct.h"
 #include "plugin/operators/dst/dst.h"
 #include "plugin/operators/fft/schemas.h"
+#include "plugin/operators/generated/generated_fft.h"
 #include "plugin/operators/stft/stft.h"
 #include "runtime/errors.h"
 
@@ -24,6 +25,7 @@ void register_operators() {
   define_conv_operators(library);
   define_dct_operators(library);
   define_dst_operators(library);
+  define_generated_operators(library);
 }
 
 }  // namespace keel

@@ -6,6 +6,7 @@ from torch._inductor import compile_fx
 from torch._inductor.fx_passes.post_grad import post_grad_passes
 from torch._inductor.virtualized import V
 
+from support import assert_same_with_gradients
 from torch_keel._compile.graph import is_complex
 
 
@@ -37,3 +38,14 @@ class Interpreter:
             or any(map(is_complex, (node, *node.all_input_nodes)))
             if node.target.namespace != "keel_inductor"
         ]
+
+
+def interpreted(function, *inputs):
+    """The backend, once the function has given eager mode's results and gradients through it."""
+    backend = Interpreter()
+    compiled = torch.compile(function, backend=backend, fullgraph=True)
+    if any(tensor.requires_grad for tensor in inputs):
+        assert_same_with_gradients(compiled, function, *inputs)
+    else:
+        torch.testing.assert_close(compiled(*inputs), function(*inputs), atol=1e-4, rtol=1e-4)
+    return backend

@@ -1,12 +1,12 @@
 import ctypes
 import os
-from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
 from scenarios.c_library import compile_library
+from support import BACKENDS
 
 settings.register_profile(
     "seeded",
@@ -53,10 +53,9 @@ def backends():
     """The library of tests/support/test_backends.cpp."""
     import torch_keel._library  # noqa: F401  (It must find this copy of libkeel.so loaded.)
 
-    path = Path(__file__).resolve().parents[2] / "build/cmake/tests/libtest_backends.so"
-    if not path.exists():
-        pytest.skip(f"needs {path.name}, which `make test` builds")
-    return ctypes.CDLL(str(path))
+    if not BACKENDS.exists():
+        pytest.skip(f"needs {BACKENDS.name}, which `make test` builds")
+    return ctypes.CDLL(str(BACKENDS))
 
 
 @pytest.fixture

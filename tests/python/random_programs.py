@@ -3,6 +3,8 @@
 python tests/python/random_programs.py FIRST_SEED SECONDS [DEVICE]
 """
 
+import contextlib
+import ctypes
 import math
 import random
 import sys
@@ -14,6 +16,7 @@ from itertools import chain
 import torch
 
 import torch_keel
+from support import BACKENDS
 
 # {z} and {w} are complex, {x} and {y} real, and {a} and {b} either. {d} and {e} are dimensions of
 # the first operand, {n} and {k} sizes, and {norm} a transform's norm.
@@ -51,6 +54,23 @@ fft.ifft(fft.fft({z}, 27) * fft.fft({w}, 27), norm={norm})
 torch.stft({x}.flatten(), 8, 3, window={x}.flatten()[:8].cos(), return_complex=True).abs() ** 2
 torch.stft({x}.flatten(), 6, 2, center=False, normalized=True, return_complex=True)
 """
+# {Z} and {X} are a value, perhaps under one more operator. {m} is a size with a large prime factor.
+CHAINS = """
+fft.ifft(fft.fft({Z}, dim={d}) * {w}, dim={d}, norm={norm}); fft.fft(fft.ifft({Z}) * {X}.cos())
+fft.irfft(fft.rfft({X}, 2 * {k}, {d}, {norm}) * 2j, 2 * {k}, {d})[..., :{n}] * 3
+fft.irfft(fft.rfft({X}, 12)[..., :{k}] * ({w}[..., :1] + 1), 12, norm={norm}).roll({k}, -1)
+fft.ifft(fft.fft({X}, {n}) * torch.arange({n}, device={x}.device), norm={norm}).real[..., 1:] + 1
+fft.fft(fft.ifft(F.pad({X}, (2, {k}))) ** 2).real.flip(-1); fft.hfft(fft.rfft({X}, 8).conj() * 2)
+fft.ifftn(fft.ifftshift(fft.fftshift(fft.fftn({Z})) * {w}))[..., 1:, 1:].abs()
+fft.irfftn(fft.rfftn({X}, norm={norm}) * 1j)[:, 1:] * 2
+fft.fftn(F.pad({X}, (1, 2, {k}, 0))).angle().cos()
+fft.ifft2(fft.fft2(F.pad({Z}, (2, 1, 1, {k})), s=({m}, 12)) * 0.5j)[..., 2:{n}, 1:{k}] + 1
+fft.irfft2(fft.rfft2({X}, s=({k}, {m})) / 3, s=({k}, {m})).tanh(); fft.rfft2({X} * {y}).abs() ** 2
+fft.fftshift(fft.rfft({X}.flatten(-2).unfold(-1, 6, 2) * 2), -2).flatten() * 2
+fft.irfft({Z} / ({w}.abs() + 1), 2 * {k}).transpose({d}, {e}).clamp(-1, 1).sigmoid()
+torch.istft(torch.stft({X}.flatten(), 8, 3, return_complex=True) * 2j, 8, 3)
+{Z}.reshape(-1, 1, {z}.size(-1)) @ {w}.reshape(-1, {z}.size(-1), 1); {z}.real * {z}.imag.relu()
+"""
 WRITES = """
 written({z}, lambda t: t.mul_({a})); written({z}, lambda t: t[..., :2].copy_({w}[..., -2:]))
 written({z}, lambda t: t.imag.zero_()); written({z}, lambda t: t.select({d}, 0).add_(1j))
@@ -59,7 +79,7 @@ written({z}, lambda t: t.index_put_((torch.tensor([1, 0], device=t.device),), t[
 """
 FAMILIES = [
     [text.strip() for line in family.strip().splitlines() for text in line.split(";")]
-    for family in (POINTWISE, POINTWISE, MOVEMENT, TRANSFORMS, TRANSFORMS, WRITES)
+    for family in (POINTWISE, POINTWISE, MOVEMENT, TRANSFORMS, CHAINS, CHAINS, WRITES)
 ]
 
 
@@ -138,12 +158,16 @@ def random_expression(dice, values):
     fields |= {letter: dice.randint(-3, -1) for letter in "de"}
     fields |= {"n": dice.randint(4, 20), "k": dice.randint(2, 7)}
     fields["norm"] = repr(dice.choice([None, None, "ortho", "forward"]))
+    fields["m"] = dice.choice([37, 74])
+    for letter in "zx":
+        wrapper = dice.choice([*FAMILIES[0], *FAMILIES[2]]) if dice.random() < 0.6 else "{a}"
+        fields[letter.upper()] = f"({wrapper.format(**fields | {'a': fields[letter]})})"
     return dice.choice(dice.choice(FAMILIES)).format(**fields)
 
 
 def generate(seed):
     dice = random.Random(seed)
-    shape = [dice.choice([2, 3, 4, 5, 7, 8, 9]) for _ in range(3)]
+    shape = [dice.choice([2, 3, 4, 4, 5, 6, 7, 8, 8, 9]) for _ in range(3)]
     dtypes = [torch.complex128, torch.float64] * 2
     inputs = [random_input(dice, shape, dtype) for dtype in reversed(dtypes)]
     values, lines = {f"v{i}": tensor for i, tensor in enumerate(inputs)}, []
@@ -190,12 +214,12 @@ class WrongResultError(Exception):
     pass
 
 
-def check(program, device, backend="inductor"):
+def check(program, device, backend="inductor", kernels=contextlib.nullcontext):
     """False for a program that is ill-conditioned, or that PyTorch's compiler gets wrong too."""
 
     def compiled(override):
         torch.compiler.reset()
-        with torch_keel.fft.override(override):
+        with torch_keel.fft.override(override), kernels():
             function = torch.compile(program.function(), dynamic=program.dynamic, backend=backend)
             return program.run(function, device, program.is_single)
 
@@ -244,13 +268,26 @@ def main(first_seed, seconds, device="cuda"):
     from torch_keel._compile import graph
 
     graph.DEVICE_TYPES.add(device)
+    backends = ctypes.CDLL(str(BACKENDS))
+    switch = backends.force_kernels if device == "cuda" else backends.emulate_kernels
+
+    @contextlib.contextmanager
+    def with_kernels():
+        switch(True)
+        try:
+            yield
+        finally:
+            switch(False)
+
     torch._inductor.config.cpp.simdlen = 1  # The vectorised C++ cannot take some bit casts.
     warnings.simplefilter("ignore")
     deadline, seed, verdicts = time.monotonic() + float(seconds), int(first_seed), []
     while time.monotonic() < deadline:
         program = generate(seed)
+        # These programs are too small to get Keel's kernels otherwise.
+        kernels = with_kernels if seed % 4 else contextlib.nullcontext
         try:
-            verdicts.append("passed" if check(program, device) else "skipped")
+            verdicts.append("passed" if check(program, device, kernels=kernels) else "skipped")
         except Exception:
             verdicts.append("failed")
             print(program, traceback.format_exc()[-1500:], sep="", flush=True)

@@ -11,6 +11,7 @@ import torch
 import torch_keel
 
 ROOT = Path(__file__).resolve().parents[2]
+BACKENDS = ROOT / "build/cmake/tests/libtest_backends.so"
 FAMILIES = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
 TRANSFORMS = tuple(family + suffix for suffix in ("", "2", "n") for family in FAMILIES)
 

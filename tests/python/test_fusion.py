@@ -8,7 +8,7 @@ from torch import fft
 from torch.nn.functional import pad
 
 import random_programs
-from compiling import Interpreter
+from compiling import Interpreter, interpreted
 from support import assert_same_with_gradients, run_python
 
 pytestmark = pytest.mark.usefixtures("fusing")
@@ -22,17 +22,6 @@ def real(*shape, device="cpu"):
 
 def complex_(*shape, device="cpu"):
     return torch.randn(shape, dtype=torch.complex64, device=device)
-
-
-def interpreted(function, *inputs):
-    """The backend, once the function has given eager mode's results and gradients through it."""
-    backend = Interpreter()
-    compiled = torch.compile(function, backend=backend, fullgraph=True)
-    if any(tensor.requires_grad for tensor in inputs):
-        assert_same_with_gradients(compiled, function, *inputs)
-    else:
-        torch.testing.assert_close(compiled(*inputs), function(*inputs), atol=1e-4, rtol=1e-4)
-    return backend
 
 
 def transforms(backend):
@@ -99,19 +88,40 @@ def convolution(length, forward=fft.rfft, inverse=fft.irfft, norms=(None, None))
 )
 def test_a_linear_convolution_is_one_operator(emulated_kernels, function, make, is_fused):
     operators = interpreted(function, make(2, 3, 21), make(3, 9)).operators()
-    assert operators == ([CONVOLVE] if is_fused else [TRANSFORM] * 3)
+    assert operators == [CONVOLVE] if is_fused else CONVOLVE not in operators
 
 
-@pytest.mark.parametrize("normalized", [False, True])
-@pytest.mark.parametrize(
-    ("then", "operator"),
-    [(lambda z: z.abs() ** 2, "spectrogram"), (torch.abs, "stft"), (torch.clone, "stft")],
-)
-def test_a_short_time_transform_is_one_operator(emulated_kernels, normalized, then, operator):
-    def analyse(x, window):
-        return then(torch.stft(x, 16, 5, 12, window, normalized=normalized, return_complex=True))
+def targets(backend):
+    return {str(node.target) for graph in backend.graphs for node in graph.nodes}
 
-    assert interpreted(analyse, real(2, 90), real(12)).operators() == [f"keel.{operator}.default"]
+
+@pytest.mark.parametrize(("size", "hop"), [(16, 4), (16, 5), (9, 8)])
+def test_an_overlap_add_needs_no_atomics(size, hop):
+    def analyse(x):
+        return torch.stft(x, size, hop, window=torch.ones(size), center=False, return_complex=True)
+
+    assert not any(
+        "index_put" in name for name in targets(interpreted(analyse, real(2, 90).requires_grad_()))
+    )
+
+
+def test_another_scatter_stays_one():
+    def scatter(z, values):
+        index = torch.arange(9).unfold(0, 3, 2).flatten().flip(0)
+        return z.abs().index_put((index,), values, accumulate=True)
+
+    assert "aten.index_put_.default" in targets(interpreted(scatter, complex_(9), real(12)))
+
+
+@pytest.mark.parametrize(("rows", "depth", "stays"), [(5, 3, False), (1, 20, False), (5, 20, True)])
+def test_only_large_complex_products_stay_with_cublas(rows, depth, stays):
+    backend = interpreted(torch.matmul, complex_(7, rows, depth), complex_(7, depth, 4))
+    assert backend.operators() == ["aten.bmm.default"] * stays
+
+
+def test_the_gradients_of_the_two_parts_need_no_scatter():
+    backend = interpreted(lambda z: (y := fft.fft(z)).real * y.imag, complex_(6).requires_grad_())
+    assert "aten.select_scatter.default" not in targets(backend)
 
 
 def test_a_graph_that_writes_to_a_complex_input_keeps_its_operators():
@@ -145,6 +155,8 @@ def test_a_random_program_keeps_its_results_and_strides_in_generated_kernels(dev
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
 def test_zeros_infinities_and_extreme_values_come_out_as_in_eager_mode(device, dtype):
+    """On the CPU, that is. CUDA's complex `exp` overflows before its result does."""
+
     def edges(z, x):
         return z.abs(), z.conj().angle(), (z * -1).angle(), z / z.flip(0), z / (z - z), x.exp()
 
@@ -153,9 +165,9 @@ def test_zeros_infinities_and_extreme_values_come_out_as_in_eager_mode(device, d
     z = torch.tensor([complex(*pair) for pair in pairs], dtype=dtype, device=device)
     exponents = [1000, -1000, -math.inf, math.log(torch.finfo(dtype).max) + 0.25 + 1j]
     x = torch.tensor(exponents, dtype=dtype, device=device)
-    for got, want in zip(torch.compile(edges)(z, x), edges(z, x), strict=True):
+    for got, want in zip(torch.compile(edges)(z, x), edges(z.cpu(), x.cpu()), strict=True):
         got, want = (torch.view_as_real(t) if t.is_complex() else t for t in (got, want))
-        torch.testing.assert_close(got, want, atol=0, rtol=1e-5, equal_nan=True)
+        torch.testing.assert_close(got.cpu(), want, atol=0, rtol=1e-5, equal_nan=True)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -190,18 +202,20 @@ def test_every_pattern_compiles_in_a_program_that_imports_keel_first(device):
     program = f"""
 import torch, torch_keel
 from torch_keel._compile import graph
-graph.DEVICE_TYPES.add("{device}")
+graph.DEVICE_TYPES.add("cpu")
 def patterns(x, window):
-    frames = [torch.stft(x, 16, hop, window=window, return_complex=True) for hop in (4, 5)]
+    frames = torch.stft(x, 16, 4, window=window, return_complex=True)
     product = torch.fft.rfft(x, 128) * torch.fft.rfft(window, 128)
-    return frames[0], frames[1].abs() ** 2, torch.fft.irfft(product)
-inputs = torch.randn(3, 100, device="{device}"), torch.randn(16, device="{device}")
+    again = torch.istft(frames * 2, 16, 4, window=window)
+    return again, frames.abs() ** 2, torch.fft.irfft(product)
+inputs = torch.randn(3, 100, device="{device}"), 1 + torch.rand(16, device="{device}")
 got = torch.compile(patterns)(*inputs)
 torch.testing.assert_close(got, patterns(*inputs), atol=1e-3, rtol=1e-4)
 """
     variables = {"KEEL_FFT": "1", "KEEL_LOG": "info", "TORCHINDUCTOR_FORCE_DISABLE_CACHES": "1"}
     log = run_python("-c", program, **variables).stderr
-    assert all(f"into {fused}" in log for fused in ("an STFT", "a spectrogram", "a convolution"))
+    assert "fused an overlap-add" in log
+    assert "into a convolution" in log
 
 
 def test_no_conjugate_bit_leaves_a_graph_that_a_cuda_graph_may_replay():

@@ -126,5 +126,5 @@ torch.compile(function)(torch.ones(9), torch.ones(8, dtype=torch.complex64)[::2]
         "-c", program, KEEL_FFT="1", KEEL_LOG="info", TORCHINDUCTOR_FORCE_DISABLE_CACHES="1"
     ).stderr
     assert "torch.compile: fused padding into a transform\n" in log
-    assert "torch.compile: fused aten.abs.default into generated kernels\n" in log
+    assert "torch.compile: fused aten.abs.default into Inductor's kernels\n" in log
     assert "torch.compile: left aten.mul.Tensor, because" in log

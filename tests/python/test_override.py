@@ -33,15 +33,21 @@ def test_values_are_right_and_strides_are_torchs(gpu, family, source):
     with fft.override():
         got = transform(data, **options)
         got_out = transform(data, **options, out=stock.new_empty(0))
+        learned = transform(data.detach().requires_grad_(), **options)
     assert_close_to(got, reference(family + "n", data, **options))
-    assert (got.stride(), got.dtype, got.is_conj()) == (
-        stock.stride(),
-        stock.dtype,
-        stock.is_conj(),
-    )
+    assert torch.equal(learned, got)
+    layouts = [(each.stride(), each.dtype, each.is_conj()) for each in (got, learned, stock)]
+    assert layouts[0] == layouts[1] == layouts[2]
     assert got.untyped_storage().nbytes() == got.nbytes
     # PyTorch's own ihfftn leaves an empty out empty, over one dimension.
-    assert torch.equal(got_out, got if stock_out.numel() else stock_out)
+    if stock_out.numel() == 0:
+        assert torch.equal(got_out, stock_out)
+    else:
+        assert_close_to(got_out, reference(family + "n", data, **options))
+        # With `out`, PyTorch first copies to pad or to widen, and another kernel may then run.
+        padded = [n > data.size(dim) for dim, n in zip(options["dim"], options["s"], strict=True)]
+        widens = family in ("fft", "ifft") and not data.is_complex()
+        assert torch.equal(got_out, got) or any(padded) or widens
     assert got_out.is_contiguous() == stock_out.is_contiguous()
 
 
@@ -93,13 +99,16 @@ def energy(x):
     return torch.fft.irfft2(torch.fft.rfft2(x, dim=(1, 2)) ** 2, dim=(1, 2)).square().sum()
 x = torch.randn(64, 16, 16, 32, device="cuda", requires_grad=True)
 want = torch.autograd.grad(energy(x.cpu()), x)[0]
-for function in (energy, torch.compile(energy, fullgraph=True)):
+compiled = torch.compile(energy, fullgraph=True)
+for function in (energy, compiled):
     assert (torch.autograd.grad(function(x), x)[0] - want).norm() < 1e-5 * want.norm()
 import torch_keel
 cache = torch_keel.fft.get_plan_cache()
+hits = cache.stats()["hits"]
+torch.autograd.grad(compiled(x), x)
 assert all("keel" in str(node) for _, node in cache)
 torch_keel.fft.override(False)
-print(cache.stats()["hits"] >= 4, torch.backends.cuda.cufft_plan_cache.size)
+print(cache.stats()["hits"] - hits >= 4, torch.backends.cuda.cufft_plan_cache.size)
 """
     done = run_python("-c", program, KEEL_FFT="1", KEEL_ALLOCATOR=allocator)
     assert (done.stdout, done.stderr) == ("True 0\n", "")
@@ -108,12 +117,10 @@ print(cache.stats()["hits"] >= 4, torch.backends.cuda.cufft_plan_cache.size)
 @pytest.mark.parametrize("onesided", [True, False])
 @pytest.mark.parametrize("shape", [(3, 30), (64, 4096)])
 def test_bfloat16_gives_complex64(gpu, onesided, shape):
-    """Before PyTorch 2.14, torch.fft refuses bfloat16 before it comes to this operator."""
     data = torch.randn(shape, device=gpu).bfloat16()
     with fft.override():
-        results = [torch._fft_r2c(data, [1], 0, onesided)]
-        if torch.__version__ >= "2.14":
-            results.append((torch.fft.rfft if onesided else torch.fft.fft)(data))
+        function = torch.fft.rfft if onesided else torch.fft.fft
+        results = [torch._fft_r2c(data, [1], 0, onesided), function(data)]
     for got in results:
         assert got.dtype == torch.complex64
         assert relative_error(got, reference("rfft" if onesided else "fft", data)) < 1e-6

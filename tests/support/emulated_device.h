@@ -146,6 +146,11 @@ Value load_in_order(const Value* from) {
   return *from;
 }
 
+template <typename Value>
+Value load_read_only(const Value* from) {
+  return *from;
+}
+
 template <typename Real>
 Real rsqrt(Real value) {
   return 1 / sqrt(value);

@@ -3,15 +3,18 @@
 #include <map>
 #include <mutex>
 
+#include "ops/generated/kernel_spec.h"
 #include "runtime/errors.h"
 #include "runtime/units.h"
 #include "tests/support/emulated_device.h"
+#include "tests/support/generated_functions.h"
 
 // Device code, which needs the definitions above.
 #include "ops/conv/kernel.cuh"
 #include "ops/dct/kernel.cuh"
 #include "ops/dst/kernel.cuh"
 #include "ops/fft/device/kernel.cuh"
+#include "ops/generated/kernel.cuh"
 #include "ops/stft/kernel.cuh"
 
 namespace keel::emulator {
@@ -21,6 +24,33 @@ namespace {
 /// block prefetches for the next.
 constexpr GpuCapacity kSmallGpu{.resident_blocks = 4, .l2_cache = 50_MiB};
 
+/// The GeneratedAccess of the launch that is being run.
+template <typename Real>
+struct CompiledAccess {
+  static inline const AccessTable<Real>* table = nullptr;
+
+  static auto load(auto... arguments) { return table->load(arguments...); }
+  static auto load_pair(auto... arguments) { return table->load_pair(arguments...); }
+  static auto spectral(auto... arguments) { return table->spectral(arguments...); }
+  static void store(const TensorArgument* tensors, Coordinates at, Complex<Real> value) {
+    table->store(tensors, at, value);
+  }
+  static void store_pair(auto... arguments) { table->store_pair(arguments...); }
+};
+
+template <typename Config>
+using GeneratedFft = GeneratedKernel<Config, CompiledAccess<typename Config::Real>>;
+
+void run_generated(const Kernel& kernel, const void* params, unsigned blocks, ThreadOrder order) {
+  const auto& config = std::any_cast<const BlockKernelConfig&>(kernel.config);
+  const auto run_as = [&]<typename Real>(Real /*any*/) {
+    CompiledAccess<Real>::table = static_cast<const AccessTable<Real>*>(
+        compiled_access_table(std::any_cast<const GeneratedSource&>(config.constants).functions));
+    run_typed<GeneratedFft, GeneratedSource, Real, Real, Real>(kernel, params, blocks, order);
+  };
+  config.block.shape.precision() == Precision::float64 ? run_as(0.0) : run_as(0.0F);
+}
+
 /// By `BlockKernel::entry`. A new operator adds its line here.
 std::map<std::string, HostKernel> host_kernels{
     {"FftKernel", host_kernel<FftKernel>},
@@ -28,6 +58,7 @@ std::map<std::string, HostKernel> host_kernels{
     {"ConvKernel", host_kernel<ConvKernel, ConvConstants>},
     {"DctKernel", host_kernel<DctKernel, DctConstants>},
     {"DstKernel", host_kernel<DstKernel, DctConstants>},
+    {"GeneratedFft", run_generated},
 };
 
 std::mutex emulator_mutex;

@@ -1,5 +1,6 @@
 // The KernelBackends that pytest puts in the place of the library's own, through ctypes.
 #include <cstdlib>
+#include <fstream>
 #include <optional>
 #include <vector>
 
@@ -58,6 +59,17 @@ class Emulated final : public Wrapper {
   }
 };
 
+/// Writes each kernel's source to the working directory, before the backend beneath runs it.
+class Dumping final : public Wrapper {
+  void run(const Program& program, const at::Tensor& input, const at::Tensor& output,
+           const Buffers::Operands& operands) const override {
+    for (const KernelSpec& kernel : program.key.kernels) {
+      std::ofstream(kernel.name() + ".cu") << kernel.build(227_KiB).source.text;
+    }
+    Wrapper::run(program, input, output, operands);
+  }
+};
+
 template <typename Backend>
 void use(bool enabled) {
   static std::optional<Backend> backend;
@@ -68,12 +80,15 @@ void use(bool enabled) {
 }  // namespace
 }  // namespace keel
 
-// If both are on, the later one must be switched off first.
+// If several are on, the latest must be switched off first.
 extern "C" {
 [[gnu::visibility("default")]] void force_kernels(bool enabled) {
   keel::use<keel::Forced>(enabled);
 }
 [[gnu::visibility("default")]] void emulate_kernels(bool enabled) {
   keel::use<keel::Emulated>(enabled);
+}
+[[gnu::visibility("default")]] void dump_kernels(bool enabled) {
+  keel::use<keel::Dumping>(enabled);
 }
 }

@@ -228,8 +228,11 @@ struct StageRunner {
   }
 
   KEEL_INLINE ConjugatePair<Real> as_pair(unsigned k, Value* pair) const {
-    KEEL_CONSTEXPR unsigned twiddles = Current::stage.twiddles;
-    return {scales, tables[twiddles + k], k == 0, pair[0], pair[1]};
+    KEEL_CONSTEXPR Stage stage = Current::stage;
+    const Value* const twiddle = tables + stage.twiddles + k;
+    // Once a kernel preloads twiddles, the compiler no longer infers that the tables are read-only.
+    const bool is_inferred = stage.in_loop || stage.is_spectral();
+    return {scales, is_inferred ? *twiddle : load_read_only(twiddle), k == 0, pair[0], pair[1]};
   }
 
   /// Ends a forward FFT, maps each bin, and starts the inverse FFT by conjugating.

@@ -33,9 +33,7 @@ const KernelBackend* exchange_kernel_backend(const KernelBackend* backend) {
   return current_backend().exchange(backend);
 }
 
-KernelSite kernel_site(const at::Tensor& tensor) {
-  return current_backend().load()->site(tensor.device());
-}
+KernelSite kernel_site(c10::Device device) { return current_backend().load()->site(device); }
 
 void run_program(const Program& program, const at::Tensor& input, const at::Tensor& output,
                  const Buffers::Operands& operands) {

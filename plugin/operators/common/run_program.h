@@ -7,7 +7,8 @@
 
 namespace keel {
 
-KernelSite kernel_site(const at::Tensor& tensor);
+KernelSite kernel_site(c10::Device device);
+inline KernelSite kernel_site(const at::Tensor& tensor) { return kernel_site(tensor.device()); }
 
 /// Runs a fused operator's program, and records it for `fft.explain`. This is below the dispatcher:
 /// the tensors are plain ones, at one site.

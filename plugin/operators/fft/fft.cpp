@@ -49,10 +49,8 @@ void complete(Transform& transform, const Fft& fft, const at::Tensor& input, Nor
   transform.precision = result_precision(input);
 }
 
-/// `transform` has its dims and lengths.
 at::Tensor apply(const Fft& fft, at::Tensor input, Transform transform, const FftOptions& options) {
   ProcessState::instance().check_usable();
-  complete(transform, fft, input, options.norm);
   if (options.out != nullptr) check_out(fft.name, input, *options.out, writes_real(fft.kind));
   if (transform.dims.empty()) {
     TORCH_CHECK(!is_onesided(fft.kind), fft.name, " must transform at least one axis");
@@ -72,20 +70,6 @@ at::Tensor apply(const Fft& fft, at::Tensor input, Transform transform, const Ff
     return *options.out;
   }
   return deliver(transform(input), options.out);
-}
-
-/// Its dimensions and lengths, where -1 stands for the input's own.
-Transform over_dims(const Fft& fft, const at::Tensor& input, at::OptionalSymIntArrayRef shape,
-                    at::OptionalIntArrayRef dims) {
-  Transform transform;
-  transform.dims = chosen_dims(input, shape, dims);
-  for (std::size_t i = 0; i < transform.dims.size(); ++i) {
-    const bool is_onesided_input = fft.kind == Kind::c2r && i + 1 == transform.dims.size();
-    transform.lengths.push_back(shape && !known_equal((*shape)[i], -1)
-                                    ? (*shape)[i]
-                                    : default_length(input, transform.dims[i], is_onesided_input));
-  }
-  return transform;
 }
 
 }  // namespace
@@ -118,26 +102,46 @@ c10::DimVector chosen_dims(const at::Tensor& input, at::OptionalSymIntArrayRef s
   return dimension_range(input.dim() - count, count);
 }
 
-at::Tensor fft_1d(const Fft& fft, const at::Tensor& input, std::optional<c10::SymInt> n,
-                  std::int64_t dim, const FftOptions& options) {
-  TORCH_CHECK_TYPE(input.defined(), fft.name, " expects a tensor, but got None");
+Transform describe(const Fft& fft, const at::Tensor& input, std::optional<c10::SymInt> n,
+                   std::int64_t dim, Norm norm) {
   Transform transform;
   dim = c10::maybe_wrap_dim(dim, input.dim(), /*wrap_scalar=*/false);
   transform.dims = {dim};
   transform.lengths = {n ? std::move(*n) : default_length(input, dim, fft.kind == Kind::c2r)};
-  return apply(fft, input, std::move(transform), options);
+  complete(transform, fft, input, norm);
+  return transform;
+}
+
+Transform describe(const Fft& fft, const at::Tensor& input, at::OptionalSymIntArrayRef shape,
+                   at::OptionalIntArrayRef dims, Norm norm) {
+  Transform transform;
+  transform.dims = chosen_dims(input, shape, dims);
+  for (std::size_t i = 0; i < transform.dims.size(); ++i) {
+    const bool is_onesided_input = fft.kind == Kind::c2r && i + 1 == transform.dims.size();
+    // A length of -1 stands for the input's own.
+    transform.lengths.push_back(shape && !known_equal((*shape)[i], -1)
+                                    ? (*shape)[i]
+                                    : default_length(input, transform.dims[i], is_onesided_input));
+  }
+  complete(transform, fft, input, norm);
+  return transform;
+}
+
+at::Tensor fft_1d(const Fft& fft, const at::Tensor& input, std::optional<c10::SymInt> n,
+                  std::int64_t dim, const FftOptions& options) {
+  TORCH_CHECK_TYPE(input.defined(), fft.name, " expects a tensor, but got None");
+  return apply(fft, input, describe(fft, input, std::move(n), dim, options.norm), options);
 }
 
 at::Tensor fft_nd(const Fft& fft, const at::Tensor& input, at::OptionalSymIntArrayRef shape,
                   at::OptionalIntArrayRef dims, const FftOptions& options) {
   TORCH_CHECK_TYPE(input.defined(), fft.name, " expects a tensor, but got None");
-  return apply(fft, input, over_dims(fft, input, shape, dims), options);
+  return apply(fft, input, describe(fft, input, shape, dims, options.norm), options);
 }
 
 std::int64_t kernel_passes(const Fft& fft, const at::Tensor& input, c10::IntArrayRef lengths,
                            c10::IntArrayRef dims) {
-  Transform transform = over_dims(fft, input, c10::fromIntArrayRefSlow(lengths), dims);
-  complete(transform, fft, input, std::nullopt);
+  Transform transform = describe(fft, input, c10::fromIntArrayRefSlow(lengths), dims, std::nullopt);
   if (!input.is_cuda()) return 0;
   const at::Tensor read = readable(transform.fit(input), transform);
   transform.check(read);

@@ -31,6 +31,12 @@ Scaling scaling_for(Norm norm, bool inverse);
 c10::DimVector chosen_dims(const at::Tensor& input, at::OptionalSymIntArrayRef shape,
                            at::OptionalIntArrayRef dims);
 
+/// The transform that a call asks for, before it is fitted to the input.
+Transform describe(const Fft& fft, const at::Tensor& input, std::optional<c10::SymInt> n,
+                   std::int64_t dim, Norm norm);
+Transform describe(const Fft& fft, const at::Tensor& input, at::OptionalSymIntArrayRef shape,
+                   at::OptionalIntArrayRef dims, Norm norm);
+
 at::Tensor fft_1d(const Fft& fft, const at::Tensor& input, std::optional<c10::SymInt> n,
                   std::int64_t dim, const FftOptions& options);
 

@@ -37,11 +37,7 @@ c10::DimVector memory_order(const at::Tensor& tensor) {
 }  // namespace
 
 OutputLayout::OutputLayout(const at::Tensor& input, const Transform& transform)
-    : OutputLayout(input, transform, memory_order(input)) {}
-
-OutputLayout::OutputLayout(const at::Tensor& input, const Transform& transform,
-                           c10::DimVector order_in_memory)
-    : order(std::move(order_in_memory)),
+    : order(transform.order.empty() ? memory_order(input) : transform.order),
       sizes(input.sym_sizes().begin(), input.sym_sizes().end()),
       strides(input.dim()) {
   for (std::size_t i = 0; i < transform.dims.size(); ++i) {

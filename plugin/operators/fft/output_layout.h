@@ -7,9 +7,7 @@ namespace keel {
 /// The shape of a transform's result. It is dense. Every device and the shape function use this, so
 /// that they cannot disagree.
 struct OutputLayout {
-  /// With its dimensions in memory in the same order as the input's.
   OutputLayout(const at::Tensor& input, const Transform& transform);
-  OutputLayout(const at::Tensor& input, const Transform& transform, c10::DimVector order_in_memory);
 
   at::Tensor allocate() const;
 

@@ -8,6 +8,7 @@
 #include "plugin/operators/common/derivatives.h"
 #include "plugin/operators/common/dtypes_and_dims.h"
 #include "plugin/operators/fft/fft.h"
+#include "plugin/operators/fft/roll.h"
 #include "plugin/operators/fft/transform.h"
 
 namespace keel {
@@ -85,6 +86,7 @@ void define_fft_operators(torch::Library& library) {
   library.impl("_transform", c10::DispatchKey::Autograd,
                TORCH_FN(transform_kernel<with_linear_derivatives<Transform>>));
   define_kernel_passes(library);
+  define_roll(library);
 }
 
 }  // namespace keel

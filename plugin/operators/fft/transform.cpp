@@ -52,6 +52,8 @@ void Transform::check(const at::Tensor& input) const {
   TORCH_CHECK(
       !dims.empty() && lengths.size() == dims.size() && output_lengths.size() == dims.size(),
       kMisused);
+  TORCH_CHECK(order.empty() || std::ranges::is_permutation(order, dimension_range(0, input.dim())),
+              kMisused);
   for (std::size_t i = 0; i < dims.size(); ++i) {
     TORCH_CHECK(dims[i] >= 0 && dims[i] < input.dim() && std::ranges::count(dims, dims[i]) == 1,
                 kMisused);
@@ -72,13 +74,14 @@ Transform Transform::adjoint(const at::Tensor& input) const {
   adjoint.inverse = !inverse;
   adjoint.swapped_weights = !swapped_weights;
   adjoint.precision = c10::toRealValueType(input.scalar_type());
+  adjoint.order = dimension_range(0, order.size());
   return adjoint;
 }
 
 std::string Transform::identity() const {
   return identity_of(c10::IntArrayRef(dims), c10::SymIntArrayRef(lengths),
                      c10::SymIntArrayRef(output_lengths), kind, inverse, scaling, swapped_weights,
-                     centered, precision);
+                     centered, precision, c10::IntArrayRef(order));
 }
 
 at::Tensor Transform::operator()(const at::Tensor& input) const {
@@ -87,9 +90,10 @@ at::Tensor Transform::operator()(const at::Tensor& input) const {
           .findSchemaOrThrow("keel::_transform", "")
           .typed<at::Tensor(const at::Tensor&, c10::IntArrayRef, c10::SymIntArrayRef,
                             c10::SymIntArrayRef, std::int64_t, bool, std::int64_t, bool, bool,
-                            at::ScalarType)>();
+                            at::ScalarType, c10::IntArrayRef)>();
   return handle.call(input, dims, lengths, output_lengths, static_cast<std::int64_t>(kind), inverse,
-                     static_cast<std::int64_t>(scaling), swapped_weights, centered, precision);
+                     static_cast<std::int64_t>(scaling), swapped_weights, centered, precision,
+                     order);
 }
 
 }  // namespace keel

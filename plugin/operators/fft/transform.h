@@ -33,6 +33,9 @@ struct Transform {
   /// Point 0 of each dimension is in its middle, before and after. Only for whole, two-sided ones.
   bool centered = false;
   at::ScalarType precision = at::kFloat;  ///< The real dtype of the result.
+  /// The result's dimensions in memory, from the outermost. If this is empty they follow the
+  /// input's. Otherwise the adjoint's result is contiguous.
+  c10::DimVector order{};
 
   /// The size of the `i`th dimension before cropping the output, and after padding the input.
   c10::SymInt whole_output_length(std::size_t i) const;
@@ -58,14 +61,15 @@ struct Transform {
 constexpr const char* kTransformSchema =
     "_transform(Tensor self, int[] dims, SymInt[] lengths, SymInt[] output_lengths, int kind, "
     "bool inverse, int scaling, bool swapped_weights, bool centered, "
-    "ScalarType precision) -> Tensor";
+    "ScalarType precision, int[] order=[]) -> Tensor";
 
 /// Gives `Function` the signature of that schema.
 template <at::Tensor (*Function)(const at::Tensor&, const Transform&)>
 at::Tensor transform_kernel(const at::Tensor& input, c10::IntArrayRef dims,
                             c10::SymIntArrayRef lengths, c10::SymIntArrayRef output_lengths,
                             std::int64_t kind, bool inverse, std::int64_t scaling,
-                            bool swapped_weights, bool centered, at::ScalarType precision) {
+                            bool swapped_weights, bool centered, at::ScalarType precision,
+                            c10::IntArrayRef order) {
   const Transform transform{{dims.begin(), dims.end()},
                             {lengths.begin(), lengths.end()},
                             {output_lengths.begin(), output_lengths.end()},
@@ -74,7 +78,8 @@ at::Tensor transform_kernel(const at::Tensor& input, c10::IntArrayRef dims,
                             static_cast<Scaling>(scaling),
                             swapped_weights,
                             centered,
-                            precision};
+                            precision,
+                            {order.begin(), order.end()}};
   transform.check(input);
   return Function(input, transform);
 }

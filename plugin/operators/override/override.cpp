@@ -5,7 +5,6 @@
 #include <ATen/DeviceGuard.h>
 #include <torch/library.h>
 
-#include <atomic>
 #include <mutex>
 
 #include "plugin/compat/aten_kernels.h"
@@ -15,15 +14,13 @@
 #include "plugin/operators/common/torch_plan_cache.h"
 #include "plugin/operators/fft/gpu_transform.h"
 #include "plugin/operators/fft/out_argument.h"
+#include "plugin/operators/override/diversion.h"
+#include "plugin/operators/override/override_composites.h"
 #include "plugin/operators/override/override_stft.h"
 #include "plugin/operators/override/torch_order.h"
 
 namespace keel {
 namespace {
-
-/// The dispatcher's tables may not change under a running call, so the kernels are registered once,
-/// and while this is false they hand each call to PyTorch's own.
-std::atomic<bool> is_on = false;
 
 struct Request {
   Request(const at::Tensor& given, Kind kind, c10::IntArrayRef dims, std::int64_t normalization,
@@ -43,16 +40,16 @@ struct Request {
     if (real_length && !dims.empty()) transform.lengths.back() = *real_length;
     input = transform.fit(given);
     transform.check(input);
+    transform.order = torch_order(input, transform);
   }
 
   at::Tensor result() const {
-    return transform_on_gpu(input, transform,
-                            OutputLayout(input, transform, torch_order(input, transform)));
+    return transform_on_gpu(input, transform, OutputLayout(input, transform));
   }
 
   /// `out` is on the input's device.
   at::Tensor& into(at::Tensor& out) const {
-    const OutputLayout layout(input, transform, torch_order(input, transform));
+    const OutputLayout layout(input, transform);
     const c10::IntArrayRef sizes = c10::asIntArrayRefUnchecked(layout.sizes);
     if (out.sizes() == sizes && out.dtype() == layout.options.dtype()) {
       transform_on_gpu_into(input, transform, out);
@@ -74,7 +71,7 @@ struct Request {
 /// PyTorch then computes the result, or raises its own error.
 template <typename... Arguments>
 std::optional<Request> request_for(const at::Tensor& input, const Arguments&... arguments) try {
-  if (!is_on || is_complex_bfloat16(input)) return std::nullopt;
+  if (!override_is_on || is_complex_bfloat16(input)) return std::nullopt;
   return Request(input, arguments...);
 } catch (const c10::Error&) {
   return std::nullopt;
@@ -143,8 +140,9 @@ void register_kernels() {
   library->impl("_fft_c2r.out", TORCH_FN(c2r_out));
   static auto* const composites =
       new torch::Library(torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__);
-  override_stft(*composites, is_on);
-  override_plan_cache(*composites, is_on);
+  override_fft_composites(*composites);
+  override_stft(*composites);
+  override_plan_cache(*composites, override_is_on);
 }
 
 }  // namespace
@@ -155,9 +153,9 @@ bool override_torch_fft(bool enabled) {
     std::call_once(registered, register_kernels);
     expect_torch_plan_limits();
   }
-  return is_on.exchange(enabled);
+  return override_is_on.exchange(enabled);
 }
 
-bool is_torch_fft_overridden() { return is_on; }
+bool is_torch_fft_overridden() { return override_is_on; }
 
 }  // namespace keel

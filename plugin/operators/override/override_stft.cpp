@@ -1,16 +1,12 @@
-// torch.stft and torch.istft must stay CompositeImplicitAutograd and nothing else. With a kernel at
-// a backend's key, export and the compilers would stop decomposing them.
 #include "plugin/operators/override/override_stft.h"
 
 #include "plugin/compat/aten_kernels.h"
 #include "plugin/compat/dispatch_state.h"
-#include "plugin/operators/common/run_program.h"
+#include "plugin/operators/override/diversion.h"
 #include "plugin/operators/stft/stft.h"
 
 namespace keel {
 namespace {
-
-const std::atomic<bool>* override_switch = nullptr;
 
 bool is_plain(const at::Tensor& tensor) {
   const at::ScalarType dtype = c10::toRealValueType(tensor.scalar_type());
@@ -20,22 +16,9 @@ bool is_plain(const at::Tensor& tensor) {
 
 bool has_window(const Window& window) { return window && window->defined(); }
 
-/// Traced calls stay PyTorch's, so that no graph comes to need Keel. Their transforms still reach
-/// it. Other dispatch modes, such as a FLOP counter, must not change the path: checkpointing runs a
-/// function twice, perhaps only once under the mode, and needs it to save the same tensors.
 bool is_for_keel(const at::Tensor& input, const Window& window, std::int64_t min_dimensions) {
-  return *override_switch && !compat::is_tracing() && is_plain(input) &&
-         (!has_window(window) || is_plain(*window)) &&
-         (input.dim() == min_dimensions || input.dim() == min_dimensions + 1) &&
-         (input.is_cuda() || kernel_site(input).unsupported_reason == nullptr);
-}
-
-/// Arguments that Keel refuses go to PyTorch, which takes them or raises its own error.
-template <typename Prepare, typename... Arguments>
-std::optional<PreparedStft> if_accepted(Prepare prepare, const Arguments&... arguments) try {
-  return prepare(arguments...);
-} catch (const c10::Error&) {
-  return std::nullopt;
+  return may_divert(input) && is_plain(input) && (!has_window(window) || is_plain(*window)) &&
+         (input.dim() == min_dimensions || input.dim() == min_dimensions + 1);
 }
 
 // The warnings begin as PyTorch's do, because programs filter them by their first words.
@@ -92,8 +75,7 @@ at::Tensor istft(const at::Tensor& input, std::int64_t n_fft, Integer hop, Integ
 
 }  // namespace
 
-void override_stft(torch::Library& aten, const std::atomic<bool>& is_on) {
-  override_switch = &is_on;
+void override_stft(torch::Library& aten) {
   // The overload without `center`, which torch.stft calls after it has padded, calls this one.
   aten.impl("stft.center", c10::DispatchKey::CompositeImplicitAutograd, TORCH_FN(stft));
   aten.impl("istft", c10::DispatchKey::CompositeImplicitAutograd, TORCH_FN(istft));

@@ -12,7 +12,7 @@ namespace {
 /// expanded or has one element, so this uses the same algorithms, which are not the stable ones.
 class Layout {
  public:
-  explicit Layout(const at::Tensor& input) : sizes_(input.sizes()), strides_(input.strides()) {}
+  Layout(c10::IntArrayRef sizes, c10::IntArrayRef strides) : sizes_(sizes), strides_(strides) {}
 
   const c10::DimVector& order() const { return order_; }
   void resize(std::int64_t dim, std::int64_t size) { sizes_[dim] = size; }
@@ -68,29 +68,33 @@ class Layout {
 
 }  // namespace
 
-c10::DimVector torch_order(const at::Tensor& input, const Transform& transform) {
-  const c10::IntArrayRef dims = transform.dims;
+c10::DimVector torch_order(c10::IntArrayRef sizes, c10::IntArrayRef strides, c10::IntArrayRef dims,
+                           Kind kind, bool is_aligned) {
   const c10::IntArrayRef complex_dims = dims.slice(0, dims.size() - 1);
   const bool in_one_call =
       dims.size() == 1 || (dims.size() <= kMaxCufftDimensions && (dims[0] != 0 || dims[1] != 1));
-  Layout layout(input);
-  if (transform.kind == Kind::c2c) {
+  Layout layout(sizes, strides);
+  if (kind == Kind::c2c) {
     layout.call_for_all(dims);
-  } else if (transform.kind == Kind::c2r) {
+  } else if (kind == Kind::c2r) {
     in_one_call ? layout.copy_contiguous() : layout.call_for_all(complex_dims);
     layout.call_once(in_one_call ? dims : dims.back());
   } else {
-    if (reinterpret_cast<std::uintptr_t>(input.const_data_ptr()) % (2 * input.itemsize()) != 0) {
-      layout.copy_with_innermost(dims.back());
-    }
-    const std::int64_t length = input.size(dims.back());
+    if (!is_aligned) layout.copy_with_innermost(dims.back());
+    const std::int64_t length = sizes[dims.back()];
     layout.resize(dims.back(), length / 2 + 1);
     layout.call_once(in_one_call ? dims : dims.back());
     if (!in_one_call) layout.call_for_all(complex_dims);
-    const bool grows = transform.kind == Kind::r2c_twosided && length / 2 + 1 < length;
+    const bool grows = kind == Kind::r2c_twosided && length / 2 + 1 < length;
     if (!in_one_call && grows) layout.copy_contiguous();
   }
   return layout.order();
+}
+
+c10::DimVector torch_order(const at::Tensor& input, const Transform& transform) {
+  const auto address = reinterpret_cast<std::uintptr_t>(input.const_data_ptr());
+  return torch_order(input.sizes(), input.strides(), transform.dims, transform.kind,
+                     address % (2 * input.itemsize()) == 0);
 }
 
 }  // namespace keel

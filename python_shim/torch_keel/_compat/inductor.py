@@ -11,10 +11,12 @@ from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.guards import GuardBuilder, install_guard
 from torch._dynamo.source import AttrSource
 from torch._dynamo.symbolic_convert import InstructionTranslator
+from torch._higher_order_ops.triton_kernel_wrap import triton_kernel_wrapper_mutation
 from torch._inductor import config, custom_graph_pass, decomposition, ir, lowering
 from torch._inductor.fx_passes import reinplace
 from torch._inductor.pattern_matcher import stable_topological_sort
 from torch._inductor.virtualized import V
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from torch_keel._compile.operators import with_dim_order
@@ -119,6 +121,13 @@ def fake_tensors() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def real_tensors() -> Iterator[None]:
+    """Inside `fake_tensors`: operators compute again."""
+    with unset_fake_temporarily():
+        yield
+
+
 def depends_on_data(tensor: Tensor) -> bool:
     return bool(free_unbacked_symbols(tensor))
 
@@ -146,6 +155,35 @@ def written_operands(node: fx.Node) -> list[fx.Node]:
     return node.all_input_nodes if is_mutable else []
 
 
+def mutates_before_its_end(graph: fx.Graph) -> bool:
+    """Whether the order of its nodes matters beyond their arguments. The copies that update a
+    functional graph's inputs come last.
+    """
+    nodes = [node for node in graph.nodes if node.op == "call_function"]
+    while nodes and nodes[-1].target == torch.ops.aten.copy_.default:
+        nodes.pop()
+    return any(
+        node.target is triton_kernel_wrapper_mutation
+        or (isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable)
+        for node in nodes
+    )
+
+
+def generates_code_for(node: fx.Node) -> bool:
+    """False if it calls a library, whose inputs have to be in memory."""
+    aten = torch.ops.aten
+    libraries = (aten.mm, aten.bmm, aten.addmm, aten.baddbmm, aten.convolution)
+    return (
+        node.target in lowering.lowerings
+        and node.target not in lowering.fallbacks
+        and getattr(node.target, "overloadpacket", None) not in (None, *libraries)
+    )
+
+
+def takes_any_layout(node: fx.Node) -> bool:
+    return torch.Tag.flexible_layout in getattr(node.target, "tags", ())
+
+
 def uses_cuda_graphs() -> bool:
     return bool(config.triton.cudagraphs)
 
@@ -160,13 +198,8 @@ def incoming_gradients(graph: fx.Graph) -> list[fx.Node]:
     return [node for node in graph.find_nodes(op="placeholder") if node.name.startswith("tangents")]
 
 
-# Inductor expects these to have been decomposed by the time that Keel's pass adds them.
-for _operator in (
-    torch.ops.keel.stft.default,
-    torch.ops.keel.spectrogram.default,
-    torch.ops.aten.resolve_neg.default,
-):
-    lowering.make_fallback(_operator, warn=False, override_decomp=True)
+# Inductor expects this to have been decomposed by the time that Keel's pass adds it.
+lowering.make_fallback(torch.ops.aten.resolve_neg.default, warn=False, override_decomp=True)
 
 
 @lowering.register_lowering(with_dim_order, type_promotion_kind=None)

@@ -5,6 +5,8 @@ into memory again only where an operator without a rule, or the graph's caller, 
 never packed. It stays a view of its packed base, so that what aliased before still does.
 """
 
+import operator
+
 import torch
 from torch import fx
 
@@ -24,6 +26,8 @@ def _may_be_conjugated(node: fx.Node) -> bool:
     """
     if node.target == aten.resolve_conj.default:
         return False
+    if node.target is operator.getitem:
+        return graph.namespace(node.all_input_nodes[0]) != "keel"
     is_builtin = graph.namespace(node) in ("aten", "keel", "keel_inductor")
     return not is_builtin or graph.is_view(node) or value(node).is_conj()
 
@@ -36,6 +40,8 @@ def _unpack_words(words: Real) -> Complex:
 
 
 def _unpack(node: fx.Node) -> Complex:
+    if value(node).is_conj():  # Then resolving its conjugate copies nothing.
+        return _unpack(Real(node).apply(aten._conj.default).node).conj()
     tensor = Real(node).apply(aten.resolve_conj.default) if _may_be_conjugated(node) else Real(node)
     if value(node).dtype == torch.complex64:
         return _unpack_words(tensor.apply(aten.view.dtype, torch.int64))
@@ -126,7 +132,7 @@ def _writes_complex_memory(fx_graph: fx.Graph, plan: _Plan) -> bool:
     )
 
 
-def _rewrite(fx_graph: fx.Graph, plan: _Plan) -> None:
+def _rewrite(fx_graph: fx.Graph, plan: _Plan) -> int:
     known: dict[fx.Node, Complex] = {}
 
     def parts_of(node: fx.Node) -> Complex:
@@ -149,18 +155,20 @@ def _rewrite(fx_graph: fx.Graph, plan: _Plan) -> None:
                 known[node] = result
     for node, replacement in replacements.items():
         graph.replace(node, replacement)
+    return len(replacements)
 
 
-def split_into_parts(fx_graph: fx.Graph, report: Report) -> None:
+def split_into_parts(fx_graph: fx.Graph, report: Report) -> int:
+    """Returns the number of results that Inductor's kernels now compute from complex values."""
     plan = _Plan(fx_graph)
     if _writes_complex_memory(fx_graph, plan):
         report.left("every complex operator", "the graph writes to a complex tensor in place")
-        return
+        return 0
     for node in fx_graph.nodes:
         if graph.is_view(node) or graph.namespace(node) not in ("aten", "prims"):
             continue
         if not plan.stays(node):
-            report.fused(str(node.target), "generated kernels")
+            report.fused(str(node.target), "Inductor's kernels")
         elif node.target in complex_rules.RULES and graph.is_complex(node):
             report.left(str(node.target), "of its arguments' dtype, device or layout")
-    _rewrite(fx_graph, plan)
+    return _rewrite(fx_graph, plan)

@@ -3,6 +3,7 @@
 import torch
 from torch import fx
 
+from torch_keel._compile import graph
 from torch_keel._compile.graph import aten, emit, value
 from torch_keel._compile.report import Report
 from torch_keel._compile.transforms import Kind, Scaling, Transform, only_user, substitute
@@ -57,7 +58,10 @@ def fuse_convolutions(transforms: list[Transform], report: Report) -> None:
             count, precision = inverse.output_size(-1), value(old).dtype.to_real()
             convolve = torch.ops.keel._convolve.default
             result = emit(old.graph, convolve, signal, taps, 0, count, False, precision)
+            if graph.base(old) in graph.constrained_bases(old.graph):
+                result = graph.with_layout_of(old, result)
             substitute(old, result, transforms)
+        old.graph.eliminate_dead_code()
         for fused in (inverse, *operands):
             transforms.remove(fused)
         report.fused("three transforms and a product", "a convolution")

@@ -1,7 +1,7 @@
 """Reads and extends Inductor's post-grad graphs, whose nodes hold fake tensors."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
@@ -14,8 +14,8 @@ from torch_keel._compile.operators import with_dim_order
 aten = torch.ops.aten
 prims = torch.ops.prims
 
-DEVICE_TYPES: set[str] = set()
-"""Where graphs are rewritten. Only the tests add any: see docs/architecture.md."""
+DEVICE_TYPES = {"cuda"}
+"""Where graphs are rewritten."""
 
 ATEN_TRANSFORMS = (aten._fft_c2c.default, aten._fft_r2c.default, aten._fft_c2r.default)
 
@@ -29,6 +29,7 @@ _STORAGE_READERS = {
     aten.sym_stride.int,
     aten.sym_storage_offset.default,
     aten.view.dtype,
+    aten.view_as_complex.default,
 }
 
 
@@ -54,6 +55,19 @@ def is_rewritable(node: fx.Node) -> bool:
         and not inductor.depends_on_data(value(node))
         and all(inductor.example_size(size) > 0 for size in value(node).shape)
     )
+
+
+def is_one(size: int | torch.SymInt) -> bool:
+    """Unlike `==`, this and the two below add no guard."""
+    return isinstance(size, int) and size == 1
+
+
+def same_size(one: int | torch.SymInt, other: int | torch.SymInt) -> bool:
+    return str(one) == str(other)
+
+
+def same_sizes(one: torch.Size, other: torch.Size) -> bool:
+    return list(map(str, one)) == list(map(str, other))
 
 
 def is_view(node: fx.Node) -> bool:
@@ -88,21 +102,32 @@ def is_dense(node: fx.Node) -> bool:
 
 
 def exposed_bases(graph: fx.Graph) -> set[fx.Node]:
-    """Those whose layout and aliasing the program can see. Nothing depends on a real gradient's."""
-    outputs = graph.output_node().all_input_nodes
+    """Those whose layout and aliasing the program can see. Nothing depends on a real gradient's,
+    and a backward graph is compiled for whatever layout a saved slice has.
+    """
+    results: Any = graph.output_node().args[0]
+    outputs = [
+        node
+        for index, node in enumerate(results)
+        if is_tensor(node)
+        and not (node.target == aten.slice.Tensor and inductor.is_saved_for_backward(graph, index))
+    ]
     if inductor.incoming_gradients(graph):
         outputs = [node for node in outputs if is_complex(node)]
     read = [node.all_input_nodes[0] for node in graph.nodes if node.target in _STORAGE_READERS]
     return set(map(base, [*outputs, *read]))
 
 
-def constrained_bases(graph: fx.Graph) -> set[fx.Node]:
+def constrained_bases(graph: fx.Graph, ignored: Collection[object] = ()) -> set[fx.Node]:
     """Those too that must keep the layout that was traced. Inductor insists on it for another
     library's operator, and PyTorch's transforms mispredict their strides for some layouts.
+    The users in `ignored` are about to go.
     """
     known = (None, "aten", "prims", "keel", "keel_inductor")
     users = [n for n in graph.nodes if namespace(n) not in known or n.target in ATEN_TRANSFORMS]
-    return exposed_bases(graph) | {base(each) for node in users for each in node.all_input_nodes}
+    return exposed_bases(graph) | {
+        base(each) for node in set(users).difference(ignored) for each in node.all_input_nodes
+    }
 
 
 def namespace(node: fx.Node) -> str | None:

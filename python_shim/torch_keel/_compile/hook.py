@@ -3,19 +3,43 @@
 Importing Inductor takes seconds, so nothing here does that.
 """
 
+import contextlib
 import functools
 import importlib
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
 from torch_keel import _compat
 from torch_keel._compile import operators  # noqa: F401  (It registers them.)
+from torch_keel._compile.report import Report
+
+_collecting = threading.RLock()
 
 enabled = False
 """Whether the override is on. Compiled functions check this at each call."""
+explaining = False
+"""Whether `fft.explain` is running. They check this too, and compile a copy for it."""
+explained: list[list[Report]] = []
+"""For each call of such a copy, the reports of its forward graph and its backward graph."""
+
+
+@contextlib.contextmanager
+def collecting_reports() -> Iterator[list[Report]]:
+    """The list is filled at the end, with those of the graphs that ran."""
+    global explaining
+    reports: list[Report] = []
+    with _collecting:
+        explaining = enabled
+        try:
+            yield reports
+        finally:
+            explaining = False
+            reports += dict.fromkeys(report for each in explained for report in each)
+            explained.clear()
 
 
 def _wrap_compile_fx(module: ModuleType) -> None:

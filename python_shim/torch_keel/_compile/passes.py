@@ -4,6 +4,7 @@ import functools
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor, fx
 
@@ -15,9 +16,10 @@ from torch_keel._compile import (
     graph,
     hook,
     repairs,
-    short_time,
+    rewrites,
     transforms,
 )
+from torch_keel._compile.codegen import fusion
 from torch_keel._compile.graph import aten
 from torch_keel._compile.report import Report
 from torch_keel._library import api
@@ -25,33 +27,55 @@ from torch_keel._library import api
 
 @functools.cache
 def _source_digest() -> str:
-    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(inductor.__file__)]
+    sources = [*sorted(Path(__file__).parent.rglob("*.py")), Path(inductor.__file__)]
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
 
 
+def _count_passes(fx_graph: fx.Graph) -> int:
+    """One for each call that touches complex memory, and for each dimension of a transform."""
+    count = 0
+    for node in fx_graph.nodes:
+        if node.target in (*graph.ATEN_TRANSFORMS, transforms.TRANSFORM):
+            count += len(node.args[1])
+        elif graph.namespace(node) in ("aten", "prims", "keel") and not graph.is_view(node):
+            is_keels = graph.namespace(node) == "keel"
+            count += is_keels or any(map(graph.is_complex, (node, *node.all_input_nodes)))
+    return count
+
+
 class SpectralFusion(inductor.GraphPass):
+    """With a list for its reports, it turns the caches off, so that it is sure to run."""
+
+    def __init__(self, reports: list[Report] | None = None) -> None:
+        self._reports = reports
+
     def __call__(self, fx_graph: fx.Graph) -> None:
         if not any(graph.is_complex(node) for node in fx_graph.nodes):
             return
-        report = Report()
+        report, passes_before = Report(), _count_passes(fx_graph)
         inductor.sort_topologically(fx_graph)
         with inductor.fake_tensors():
             repairs.fold_conjugated_numbers(fx_graph)
             repairs.resolve_gradients(fx_graph)
             if inductor.uses_cuda_graphs():
                 repairs.resolve_conjugated_outputs(fx_graph)
+            rewrites.rewrite_for_fusion(fx_graph, report)
             found = transforms.find_transforms(fx_graph)
             convolutions.fuse_convolutions(found, report)
-            short_time.fuse_short_time_transforms(found, report)
-            transforms.fuse_loads_and_stores(found, report)
-            fx_graph.eliminate_dead_code()
+            transforms.replace_transforms(fx_graph, found, report)
+            fusion.fuse_transforms(fx_graph, report)
             repairs.pin_layouts(fx_graph)
-            complex_parts.split_into_parts(fx_graph, report)
+            results = complex_parts.split_into_parts(fx_graph, report)
             fx_graph.eliminate_dead_code()
+        report.passes(passes_before, _count_passes(fx_graph) + results)
+        if self._reports is not None:
+            self._reports.append(report)
         for line in report.lines():
             api.log_info(f"torch.compile: {line}")
 
-    def uuid(self) -> str:
+    def uuid(self) -> str | None:
+        if self._reports is not None:
+            return None
         return f"keel {torch_keel.__version__} {_source_digest()}"
 
 
@@ -75,6 +99,19 @@ def _decompose_add(one: Tensor, other: Tensor | complex, *, alpha: complex = 1) 
 inductor.decompose_with_pass(SpectralFusion, aten.add.Tensor, _decompose_add)
 
 
+def _compile_for_explain(call: inductor.CompileCall) -> Callable[..., object]:
+    reports: list[Report] = []
+    call.append_post_grad_pass(SpectralFusion(reports))
+    compiled: Any = call.run()
+
+    @functools.wraps(compiled)
+    def run(*arguments: object) -> object:
+        hook.explained.append(reports)
+        return compiled(*arguments)
+
+    return run
+
+
 def compile_graph(
     compile_fx: Callable[..., object], *arguments: object, **options: object
 ) -> object:
@@ -84,8 +121,12 @@ def compile_graph(
     has_the_pass = any(isinstance(each, SpectralFusion) for each in call.post_grad_passes())
     if has_the_pass or not call.generates_python():
         return call.run()
-    if any(map(_is_complex_on_a_gpu, call.example_values())):
-        inductor.guard_on_global(hook.__name__, "enabled")
-        if hook.enabled:
-            call.append_post_grad_pass(SpectralFusion())
+    if not any(map(_is_complex_on_a_gpu, call.example_values())):
+        return call.run()
+    for name in ("enabled", "explaining"):
+        inductor.guard_on_global(hook.__name__, name)
+    if hook.explaining:
+        return _compile_for_explain(call)
+    if hook.enabled:
+        call.append_post_grad_pass(SpectralFusion())
     return call.run()

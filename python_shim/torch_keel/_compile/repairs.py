@@ -67,7 +67,7 @@ def pin_layouts(fx_graph: fx.Graph) -> None:
     """
     constrained = graph.constrained_bases(fx_graph)
     for node in fx_graph.nodes:
-        if graph.namespace(node) == "keel":
+        if graph.namespace(node) == "keel" and not inductor.takes_any_layout(node):
             constrained.update(map(graph.base, node.all_input_nodes))
     for node in [node for node in fx_graph.nodes if node in constrained]:
         is_result = graph.namespace(node) in ("aten", "prims") and graph.is_complex(node)

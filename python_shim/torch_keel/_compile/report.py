@@ -1,6 +1,7 @@
 """What the passes did to one graph."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 
 class Report:
@@ -9,6 +10,16 @@ class Report:
 
     def fused(self, what: str, into: str) -> None:
         self._lines[f"fused {what} into {into}"] += 1
+
+    def fused_kernel(self, operators: Iterable[object], transforms: int) -> None:
+        names = dict.fromkeys(str(operator).split(".")[1] for operator in operators)
+        what = "a transform" if transforms == 1 else "two transforms"
+        if names or transforms > 1:
+            self.fused(f"{what} with {', '.join(names)}" if names else what, "one kernel")
+
+    def passes(self, before: int, after: int) -> None:
+        subject = "passes over memory for transforms and complex operators"
+        self._lines[f"{subject}: about {before} before, and {after} after"] += 1
 
     def left(self, what: str, reason: str) -> None:
         self._lines[f"left {what}, because {reason}"] += 1

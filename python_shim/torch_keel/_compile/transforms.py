@@ -1,4 +1,4 @@
-"""Moves the padding, casts and cropping around a transform into Keel's operator."""
+"""Replaces PyTorch's transforms, with the padding, casts and cropping around them, by Keel's."""
 
 import enum
 from dataclasses import dataclass, field
@@ -10,6 +10,8 @@ from torch import fx
 from torch_keel._compile import complex_rules, graph
 from torch_keel._compile.graph import aten, emit, prims, value
 from torch_keel._compile.report import Report
+
+TRANSFORM = torch.ops.keel._transform.default
 
 
 class Kind(enum.IntEnum):
@@ -42,7 +44,33 @@ class Transform:
     inverse: bool
     scaling: Scaling
     swapped_weights: bool = False
+    traced: fx.Node | None = None
+    """PyTorch's operator that it replaces."""
     absorbed: list[str] = field(default_factory=list)
+
+    @staticmethod
+    def of(node: fx.Node) -> "Transform | None":
+        """That of a call of the operator, if it has static lengths and is not centred."""
+        if node.target != TRANSFORM or len(node.all_input_nodes) > 1:
+            return None
+        source, dims, lengths, _, kind, inverse, scaling, swapped, centered, precision, _ = (
+            graph.arguments(node).values()
+        )
+        if centered or precision.itemsize == 2 or not _has_static_sizes(source, dims):
+            return None
+        return Transform(
+            source, node, list(dims), list(lengths), Kind(kind), inverse, Scaling(scaling), swapped
+        )
+
+    def emit(self, output_sizes: list[int], order: list[int]) -> fx.Node:
+        return emit(
+            self.source.graph, TRANSFORM, self.source, self.dims, self.lengths, output_sizes,
+            int(self.kind), self.inverse, int(self.scaling), self.swapped_weights, False,
+            value(self.result).dtype.to_real(), order,
+        )  # fmt: skip
+
+    def length(self, dim: int) -> int:
+        return self.lengths[self.dims.index(dim)]
 
     def is_along_last(self) -> bool:
         return self.dims == [value(self.source).dim() - 1]
@@ -76,10 +104,13 @@ def _describe(node: fx.Node) -> Transform | None:
         kind, inverse, lengths[-1] = Kind.C2R, True, value(node).size(dims[-1])
     else:
         return None
-    return Transform(source, node, dims, lengths, kind, inverse, Scaling(given["normalization"]))
+    scaling = Scaling(given["normalization"])
+    return Transform(source, node, dims, lengths, kind, inverse, scaling, traced=node)
 
 
-def _is_zeros(node: fx.Node) -> bool:
+def is_zeros(node: fx.Node | complex) -> bool:
+    if not isinstance(node, fx.Node):
+        return node == 0
     return node.target == aten.full.default and graph.arguments(node)["fill_value"] == 0
 
 
@@ -92,13 +123,20 @@ def _differ_only_in(one: fx.Node, other: fx.Node, dims: list[int]) -> bool:
     if not (_has_static_sizes(one, dims) and _has_static_sizes(other, dims)):
         return False
     pairs = enumerate(zip(value(one).shape, value(other).shape, strict=True))
-    return all(dim in dims or str(size) == str(same) for dim, (size, same) in pairs)
+    return all(dim in dims or graph.same_size(size, same) for dim, (size, same) in pairs)
+
+
+def lies_in(part: fx.Node, whole: fx.Node, dims: list[int], starts: list[int]) -> bool:
+    """Whether it fits at that place, and is smaller only along `dims`."""
+    return (
+        _differ_only_in(part, whole, dims)
+        and value(part).dtype == value(whole).dtype
+        and all(0 <= starts[dim] <= value(whole).size(dim) - value(part).size(dim) for dim in dims)
+    )
 
 
 def _is_corner(corner: fx.Node, whole: fx.Node, dims: list[int]) -> bool:
-    return _differ_only_in(corner, whole, dims) and all(
-        value(corner).size(dim) <= value(whole).size(dim) for dim in dims
-    )
+    return lies_in(corner, whole, dims, [0] * value(whole).dim())
 
 
 def _moves_only_ends(pad: list[object]) -> bool:
@@ -114,11 +152,11 @@ def _unpadded(node: fx.Node) -> fx.Node | None:
             inner = given["self"]
     elif node.target == aten.slice_scatter.default:
         given = graph.arguments(node)
-        if _is_zeros(given["self"]) and _starts_at_zero(given):
+        if is_zeros(given["self"]) and _starts_at_zero(given):
             inner = given["src"]
     elif node.target == aten.copy.default:
         inner = graph.arguments(node)["src"]
-        if str(value(node).shape) != str(value(inner).shape):
+        if not graph.same_sizes(value(node).shape, value(inner).shape):
             return None
     return inner if inner is not None and value(inner).dtype == value(node).dtype else None
 
@@ -197,36 +235,22 @@ def find_transforms(fx_graph: fx.Graph) -> list[Transform]:
 
 
 def substitute(old: fx.Node, new: fx.Node, transforms: list[Transform]) -> None:
-    """Replaces a node by the result of one of Keel's operators, whose layout may be another."""
-    if graph.base(old) in graph.constrained_bases(old.graph):
-        new = graph.with_layout_of(old, new)
     graph.replace(old, new)
     for transform in transforms:
         if transform.source is old:
             transform.source = new
-    new.graph.eliminate_dead_code()
 
 
-def _emit(transform: Transform) -> fx.Node:
-    return emit(
-        transform.result.graph, torch.ops.keel._transform.default, transform.source, transform.dims,
-        transform.lengths, [transform.output_size(dim) for dim in transform.dims],
-        int(transform.kind), transform.inverse, int(transform.scaling), transform.swapped_weights,
-        False, value(transform.result).dtype.to_real(),
-    )  # fmt: skip
-
-
-def fuse_loads_and_stores(transforms: list[Transform], report: Report) -> None:
-    """Keel's operator also takes a transform that absorbs nothing, since it keeps its input's
-    layout and its fake kernel has the true strides. Only PyTorch's layout would cost it a copy.
+def replace_transforms(fx_graph: fx.Graph, transforms: list[Transform], report: Report) -> None:
+    """Keel's operator also takes a transform that absorbs nothing, since it can keep its input's
+    layout and its fake kernel has the true strides.
     """
-    # From the last, so that each knows whether the ones after it still need its layout.
-    for each in reversed(transforms):
+    constrained = graph.constrained_bases(fx_graph, ignored=[each.traced for each in transforms])
+    for each in transforms:
         old = each.result
-        with old.graph.inserting_before(old):
-            new = _emit(each)
-            needs_copy = graph.dim_order(new) != graph.dim_order(old)
-            if each.absorbed or not (needs_copy and old in graph.constrained_bases(old.graph)):
-                substitute(old, new, transforms)
+        with fx_graph.inserting_before(old):
+            order = graph.dim_order(old) if graph.base(old) in constrained else []
+            substitute(old, each.emit([each.output_size(d) for d in each.dims], order), transforms)
         if each.absorbed:
             report.fused(" and ".join(dict.fromkeys(each.absorbed)), "a transform")
+    fx_graph.eliminate_dead_code()

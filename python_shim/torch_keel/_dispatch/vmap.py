@@ -17,10 +17,10 @@ _MappedDims = Sequence[int | None]
 def _transform(
     _info: object, mapped_dims: Sequence[int], input: Tensor, dims: Sequence[int], *rest: object
 ) -> tuple[Tensor, int]:
-    """The mapped dimension is one more of the batch, wherever it is."""
+    """The mapped dimension is one more of the batch, wherever it is. Any `order` is dropped."""
     mapped = mapped_dims[0]
     moved = [dim + (dim >= mapped) for dim in dims]
-    return torch.ops.keel._transform.default(input, moved, *rest), mapped
+    return torch.ops.keel._transform.default(input, moved, *rest[:8]), mapped
 
 
 def _cosine(

@@ -84,20 +84,24 @@ class Explanation:
     engine: str  # "keel", "cufft" or "aten", or several joined by "and"
     passes: int
     reason: str
+    fusion: tuple[str, ...] = ()  # What torch.compile fused and left, graph by graph.
 
     def __str__(self) -> str:
         passes = "1 pass" if self.passes == 1 else f"{self.passes} passes"
-        return f"{self.engine}, in {passes} over memory, because {self.reason}"
+        summary = f"{self.engine}, in {passes} over memory, because {self.reason}"
+        return "\n  ".join((summary, *self.fusion))
 
 
 def explain(fn: Callable[..., object], x: Tensor, **kwargs: object) -> Explanation:
     """Which engine `fn(x, **kwargs)` gets, in how many passes, and why.
 
-    `fn` runs as it would otherwise, with all its effects. Its result is dropped.
+    `fn` runs as it would otherwise, with all its effects. Its result is dropped. Functions under
+    `torch.compile` are compiled once more for this, and `fusion` then tells what became of them.
     """
     api.begin_explaining()
     try:
-        fn(x, **kwargs)
+        with hook.collecting_reports() as reports:
+            fn(x, **kwargs)
     finally:
         transforms = api.end_explaining()
     if not transforms:
@@ -109,4 +113,5 @@ def explain(fn: Callable[..., object], x: Tensor, **kwargs: object) -> Explanati
         " and ".join(dict.fromkeys(each.engine for each in transforms)),
         sum(each.passes for each in transforms),
         "; then ".join(dict.fromkeys(each.reason for each in transforms)),
+        tuple(line for report in reports for line in report.lines()),
     )

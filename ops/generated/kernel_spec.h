@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ops/fft/pass_shape.h"
+#include "ops/generated/params.cuh"
+#include "ops/jit/kernel.h"
+
+namespace keel {
+
+/// The bodies of the three functions that GeneratedAccess describes. Their parameters are called
+/// `memory`, `at`, `value` and `then`, and their tensors `Operand0`, `Result0` and so on.
+struct FunctionBodies {
+  std::string load;
+  std::string spectral;  ///< Empty unless there are two transforms.
+  std::string store;
+
+  bool operator==(const FunctionBodies&) const = default;
+};
+
+/// What a kernel is compiled to know of one tensor. See GlobalTensor.
+struct TensorType {
+  const char* element = nullptr;  ///< A string literal, such as "Complex<float32>".
+  bool is_conjugated = false;
+  bool needs_wide_offsets = false;
+  int paired_dimension = -1;
+  std::vector<std::int64_t> strides{};  ///< -1 for each that is given at the launch.
+
+  bool operator==(const TensorType&) const = default;
+};
+
+/// `BlockKernel::constants` of a generated kernel.
+struct GeneratedSource : GeneratedConstants {
+  std::string functions;  ///< Source text that defines `keel::Access`, a GeneratedAccess.
+};
+
+/// Identifies a generated kernel. See KernelSpec.
+struct GeneratedKernelSpec {
+  using Params = GeneratedParams;
+
+  std::string name() const;
+  Kernel build(std::size_t shared_bytes) const;
+  bool operator==(const GeneratedKernelSpec&) const = default;
+
+  PassShape shape;
+  int batch_rank = 0;
+  bool mirrors = false;
+  FunctionBodies bodies{};
+  std::vector<TensorType> operands{};
+  std::vector<TensorType> results{};
+};
+
+}  // namespace keel

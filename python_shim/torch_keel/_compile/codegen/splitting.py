@@ -1,0 +1,134 @@
+"""Splits a transform that no block holds into its passes, so that each can be fused."""
+
+from dataclasses import replace
+
+from torch import fx
+
+from torch_keel._compile import graph
+from torch_keel._compile.codegen import movement
+from torch_keel._compile.codegen.indices import coordinates
+from torch_keel._compile.codegen.kernel import Pass
+from torch_keel._compile.graph import aten, emit, value
+from torch_keel._compile.transforms import Kind, Transform, is_zeros, lies_in, only_user
+
+_READS_REAL = (Kind.R2C, Kind.R2C_TWOSIDED)
+_WRITES_REAL = (Kind.C2R, Kind.C2R_TWOSIDED)
+_PADDING = (aten.constant_pad_nd.default, aten.slice_scatter.default)
+_CROPPING = (aten.constant_pad_nd.default, aten.slice.Tensor)
+
+
+def complex_dims(transform: Transform) -> list[int]:
+    """Those that can be transformed in any order, from the innermost."""
+    dims = transform.dims[:-1] if transform.kind in (Kind.R2C, Kind.C2R) else transform.dims
+    return sorted(dims, key=Pass.of(transform).input_order.index)
+
+
+def _offsets(piece: movement.Piece, dims: list[int]) -> list[int] | None:
+    """What a piece adds to each index, if that is all it does, and only along `dims`."""
+    offsets = [index.offset for index in piece.indices]
+    shifted = tuple(i + n for i, n in zip(coordinates(len(offsets)), offsets, strict=True))
+    is_along = all(dim in dims or not offset for dim, offset in enumerate(offsets))
+    return offsets if shifted == piece.indices and is_along else None
+
+
+def _unpadded(transform: Transform) -> tuple[fx.Node, list[int]]:
+    """Its source without the zeros around it, and how many come first along each dimension."""
+    node, rank = transform.source, value(transform.source).dim()
+    zeros = [0] * rank
+    while only_user(node) and node.target in _PADDING:
+        inner, outer = movement.sources(node, coordinates(rank)) or (None, None)
+        if not (inner and outer and isinstance(inner.source, fx.Node) and is_zeros(outer.source)):
+            break
+        offsets = _offsets(inner, transform.dims)
+        if offsets is None or not lies_in(
+            inner.source, node, transform.dims, [-n for n in offsets]
+        ):
+            break
+        node, zeros = inner.source, [total - n for total, n in zip(zeros, offsets, strict=True)]
+    return node, zeros
+
+
+def _crops(transform: Transform, constrained: set[fx.Node]) -> tuple[fx.Node, list[int]]:
+    """The last of the crops of its result, and where that starts along each dimension."""
+    node, rank = transform.result, value(transform.result).dim()
+    starts = [0] * rank
+    while (user := only_user(node)) and user.target in _CROPPING:
+        piece = movement.destination(user, coordinates(rank))
+        offsets = piece and _offsets(piece, transform.dims)
+        if not offsets or (graph.is_view(user) and graph.base(user) in constrained):
+            break
+        if not lies_in(user, node, transform.dims, [-n for n in offsets]):
+            break
+        node, starts = user, [total - n for total, n in zip(starts, offsets, strict=True)]
+    return node, starts
+
+
+class _Splitter:
+    """Pads just before the pass along a dimension and crops just after it, so that no pass
+    transforms a line of zeros or one that is not needed.
+    """
+
+    def __init__(self, whole: Transform, constrained: set[fx.Node]) -> None:
+        self._whole = whole
+        self.source, self._zeros = _unpadded(whole)
+        self.last, self._starts = _crops(whole, constrained)
+
+    def add(self, dims: list[int], *, is_first: bool, is_last: bool) -> Transform:
+        whole, source, fx_graph = self._whole, self.source, self.source.graph
+        dims = [dim for dim in whole.dims if dim in dims]
+        zeros = [count if dim in dims else 0 for dim, count in enumerate(self._zeros)]
+        if any(zeros):
+            pad = [amount for before in reversed(zeros) for amount in (before, 0)]
+            source = emit(fx_graph, aten.constant_pad_nd.default, source, pad, 0)
+        has_reals = is_first if whole.kind in _READS_REAL else is_last
+        part = replace(
+            whole,
+            source=source,
+            dims=dims,
+            lengths=[whole.length(dim) for dim in dims],
+            kind=whole.kind if has_reals else Kind.C2C,
+        )
+        order = graph.dim_order(whole.result) if is_last else []
+        ends = [self._starts[dim] + value(self.last).size(dim) for dim in dims]
+        return replace(part, result=part.emit(ends, order))
+
+    def accept(self, part: Transform) -> None:
+        self.source = part.result
+        for dim in part.dims:
+            if start := self._starts[dim]:
+                self.source = emit(self.source.graph, aten.slice.Tensor, self.source, dim, start)
+
+
+def split(
+    whole: Transform, constrained: set[fx.Node], first: int | None, last: int | None
+) -> list[fx.Node]:
+    """The passes that replace it, or none if one of them could not be generated.
+
+    `first` and `last`, if given, are the dimensions of those passes, which then take lines.
+    """
+    order = complex_dims(whole)
+    real = [dim for dim in whole.dims if dim not in order]
+    order = [*order[::-1], *real] if whole.kind in _WRITES_REAL else [*real, *order]
+    order.sort(key=lambda dim: (dim == last) - (dim == first))
+    splitter, parts, left = _Splitter(whole, constrained), list[fx.Node](), order
+    with whole.result.graph.inserting_before(whole.result):
+        while left:
+            # As in the planner, the pairs are counted from the end with the real values.
+            may_pair = len(left) > 1 and not {first, last} & set(left[:2])
+            may_pair &= whole.kind not in _WRITES_REAL or len(left) % 2 == 0
+            for count in (2, 1) if may_pair else (1,):
+                part = splitter.add(left[:count], is_first=not parts, is_last=count == len(left))
+                if not Pass.of(part).why_not_generated():
+                    break
+            else:
+                whole.result.graph.eliminate_dead_code()
+                return []
+            splitter.accept(part)
+            parts.append(part.result)
+            left = left[count:]
+        result = splitter.source
+        if splitter.last is not whole.result and splitter.last in constrained:
+            result = graph.with_layout_of(splitter.last, result)
+    graph.replace(splitter.last, result)
+    whole.result.graph.eliminate_dead_code()
+    return parts

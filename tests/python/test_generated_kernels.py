@@ -1,0 +1,283 @@
+"""The kernels that torch.compile generates around transforms, in the emulator and on a GPU."""
+
+import ctypes
+import math
+
+import pytest
+import torch
+from torch import fft
+from torch.nn.functional import pad
+
+import torch_keel
+from compiling import Interpreter, interpreted
+from support import ROOT
+
+pytestmark = pytest.mark.usefixtures("fusing")
+GENERATED = "keel._generated_fft.default"
+
+
+def make(device, *shapes):
+    """A shape that ends in `complex` is that of a complex tensor."""
+    return [
+        torch.randn(shape[:-1], dtype=torch.complex64, device=device)
+        if shape[-1] is complex
+        else torch.randn(shape, device=device)
+        for shape in shapes
+    ]
+
+
+def kernels(backend):
+    return [n for graph in backend.graphs for n in graph.nodes if str(n.target) == GENERATED]
+
+
+def assert_is_only_kernels(backend, count):
+    """Not even a real operator is left."""
+    nodes = [node for graph in backend.graphs for node in graph.nodes]
+    operators = [n.target for n in nodes if isinstance(n.target, torch._ops.OpOverload)]
+    computing = [str(each) for each in operators if not each.is_view and "sym_" not in str(each)]
+    assert computing == [GENERATED] * count
+
+
+def centred(transform, z):
+    return fft.fftshift(transform(fft.ifftshift(z, (-2, -1)), norm="ortho"), (-2, -1))
+
+
+def frames(x, window):
+    return torch.stft(x, 16, 6, 12, window, center=False, return_complex=True)
+
+
+PROGRAMS = {
+    "a filter of real values": (
+        lambda x, h: fft.ifft(fft.fft(pad(x, (0, 9))) * h).real[..., :7] * 2,
+        [(3, 7), (16, complex)],
+        1,
+    ),
+    "the same at an odd length": (
+        lambda x, h: fft.ifft(fft.fft(x) * h, norm="forward").real,
+        [(3, 15), (15,)],
+        1,
+    ),
+    "a gated circular convolution": (
+        lambda x, h, gate: (fft.irfft(fft.rfft(x, 32) * h)[..., 2:14] + x) * gate,
+        [(2, 5, 12), (5, 17, complex), (2, 5, 12)],
+        1,
+    ),
+    "low modes along a middle dimension": (
+        lambda x, w: fft.irfft(fft.rfft(x, dim=1)[:, :4] * w, 24, dim=1).relu(),
+        [(2, 24, 9), (4, 9, complex)],
+        1,
+    ),
+    "an inverse transform and then a forward one": (
+        lambda z, v: fft.fft(fft.ifft(z, norm="ortho") * torch.exp(1j * v)) / (2 + 1j),
+        [(5, 20, complex), (5, 20)],
+        1,
+    ),
+    "a spectrum that is also returned": (
+        lambda x: torch.broadcast_tensors(
+            fft.irfft((z := fft.rfft(x)).sgn()).flip(0), z[:, :1].clone()
+        )[0],
+        [(4, 18)],
+        1,
+    ),
+    "a length with a large prime factor": (
+        lambda z, w: fft.ifft(fft.fft(z * w) * w).abs(),
+        [(3, 37, complex), (37, complex)],
+        2,
+    ),
+    "a spectrogram": (lambda x, w: (frames(x, w).abs() ** 2 + 1).log(), [(2, 90), (12,)], 1),
+    "planes": (
+        lambda z, maps: centred(fft.ifft2, centred(fft.fft2, z * maps) * 2) * maps.conj(),
+        [(2, 1, 6, 9, complex), (2, 3, 6, 9, complex)],
+        2,
+    ),
+    "planes that no block holds": (
+        lambda z, mask: centred(fft.ifft2, centred(fft.fft2, z) * (mask > 0)).real * 2,
+        [(2, 37, 10, complex), (10,)],
+        3,
+    ),
+    "a real volume": (
+        lambda x, k: fft.irfftn(fft.rfftn(x - 1) * k * 1j).tanh(),
+        [(6, 5, 8), (6, 1, 1)],
+        3,
+    ),
+    "joined and shifted rows": (
+        lambda x, y: fft.rfft(torch.cat([x, y.flip(-1)], -1).roll(4, -1)).roll(1, -1),
+        [(3, 6), (3, 10)],
+        1,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_program_is_only_its_transforms_kernels(kernel_site, name):
+    function, shapes, count = PROGRAMS[name]
+    assert_is_only_kernels(interpreted(function, *make(kernel_site, *shapes)), count)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_gradients_are_right(kernel_site, name):
+    function, shapes, _ = PROGRAMS[name]
+    inputs = make(kernel_site, *shapes)
+    inputs[0].requires_grad_()
+    assert kernels(interpreted(function, *inputs))
+
+
+def test_the_gradient_of_a_filter_is_one_kernel_too(kernel_site):
+    x, h = make(kernel_site, (3, 12), (13, complex))
+    backend = interpreted(
+        lambda x, h: fft.irfft(fft.rfft(x, 24) * h)[:, :12] * 3, x.requires_grad_(), h
+    )
+    assert_is_only_kernels(backend, 2)
+
+
+def test_no_pass_transforms_lines_of_padding_or_lines_that_are_cropped(kernel_site):
+    def propagate(field, transfer):
+        spectrum = fft.fft2(pad(field, (4, 4, 10, 10))) * transfer
+        return fft.ifft2(spectrum)[10:-10, 4:-4].abs()
+
+    field, transfer = make(kernel_site, (17, 8, complex), (37, 16, complex))
+    backend = interpreted(propagate, field.requires_grad_(), transfer)
+    assert [(*node.args[3], *node.args[4]) for node in kernels(backend)] == [
+        (37, 8),
+        (16, 37),
+        (37, 8),
+    ] * 2
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("offset", [0, 1])
+def test_16_bit_values_round_as_in_eager_mode_at_any_alignment(kernel_site, dtype, offset):
+    def gated(x, gate):
+        return fft.irfft(fft.rfft((x * gate).float())).to(dtype) * gate
+
+    x, gate = (
+        torch.randn(offset + 48, device=kernel_site).to(dtype)[offset:].view(3, 16) for _ in "xg"
+    )
+    backend = Interpreter()
+    # The round trip's error is far below a step of 16 bits.
+    assert torch.equal(torch.compile(gated, backend=backend)(x, gate), x * gate * gate)
+    assert_is_only_kernels(backend, 1)
+
+
+def test_one_graph_serves_every_batch_and_any_conjugate_bit(kernel_site):
+    def function(z, h):
+        return fft.ifft(fft.fft(z.roll(3, -1)) * h).abs()
+
+    backend = Interpreter()
+    compiled = torch.compile(function, backend=backend)
+    for batch in (3, 7, 40):
+        z, h = make(kernel_site, (2, batch, 12, complex), (12, complex))
+        torch._dynamo.mark_dynamic(z, 1)
+        torch.testing.assert_close(compiled(z, h.conj()), function(z, h.conj()))
+    assert len(backend.graphs) == len(kernels(backend)) == 1
+
+
+def test_a_value_of_another_thread_is_read_from_memory(kernel_site):
+    def analytic(x):
+        spectrum = fft.fft(x)
+        return fft.ifft(spectrum * spectrum.flip(-1) + spectrum[:, :1])
+
+    assert len(interpreted(analytic, *make(kernel_site, (3, 8))).operators()) == 2
+
+
+def test_more_operands_than_a_kernel_takes_are_left_to_inductor(kernel_site):
+    def mixed(*terms):
+        return math.prod(terms[12:], start=fft.irfft(fft.rfft(sum(terms[:12])) * 2))
+
+    assert len(kernels(interpreted(mixed, *make(kernel_site, *[(3, 8)] * 24)))) == 1
+
+
+def test_a_small_transform_stays_a_plain_one(gpu, request):
+    backend = interpreted(lambda z: fft.fft(z * 2), *make(gpu, (3, 8, complex)))
+    assert len(kernels(backend)) == ("forced_kernels" in request.fixturenames)
+
+
+def test_explain_tells_what_was_fused_without_disturbing_the_function(kernel_site):
+    backend = Interpreter()
+    compiled = torch.compile(lambda x: fft.irfft(fft.rfft(x) * 2j).exp(), backend=backend)
+    (x,) = make(kernel_site, (3, 8))
+    want = compiled(x)
+    for _ in range(3):
+        explanation = torch_keel.fft.explain(compiled, x)
+        assert explanation.passes == 1
+        assert explanation.fusion == (
+            "fused two transforms with mul, exp into one kernel",
+            "passes over memory for transforms and complex operators: about 3 before, and 1 after",
+        )
+        assert torch.equal(compiled(x), want)
+    assert len(backend.graphs) == 2
+
+
+REAL_FUNCTIONS = [
+    lambda x: (x.sin() + x.cos()) * x.sign(),
+    lambda x: x.exp().log1p() - x.abs().sqrt() + x.erf(),
+    lambda x: (x * x + 1).rsqrt().log() + x.sigmoid().clamp(0.3, 0.6) + 2 / (x.tanh() + 3),
+    lambda x: torch.where(x >= 0.2, torch.polar(x, x).imag, torch.complex(x, 1 - x).angle()),
+]
+COMPLEX_FUNCTIONS = [
+    lambda z: z.exp() - z.conj() ** 2,
+    lambda z: (z + 1) / (z - 9) + z / z.abs(),
+    lambda z: torch.add(z.sgn(), z.to(torch.complex128), alpha=1j).to(z.dtype),
+]
+
+
+def each_function(x):
+    results = [fft.irfft(fft.rfft(function(x + i))) for i, function in enumerate(REAL_FUNCTIONS)]
+    return torch.stack(
+        results
+        + [fft.fft(f(torch.complex(x, x + i))).real for i, f in enumerate(COMPLEX_FUNCTIONS)]
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_each_operator_has_its_formula(kernel_site, dtype):
+    backend = interpreted(each_function, torch.randn(3, 8, dtype=dtype, device=kernel_site))
+    assert len(kernels(backend)) == len(REAL_FUNCTIONS + COMPLEX_FUNCTIONS)
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
+def test_zeros_and_extreme_values_come_out_as_in_eager_mode(kernel_site, dtype):
+    def edges(z):
+        z = fft.fft(z, 2)[:, :1]  # Its first value, exactly.
+        return z.abs(), (z * -1).angle(), z / (z - z), z.sgn()
+
+    large, small = torch.finfo(dtype).max / 8, torch.finfo(dtype).tiny * 64
+    pairs = [(large, large), (small, small), (-1, 0), (2, 0), (0, 0), (small, 0), (large, 0)]
+    z = torch.tensor([[complex(*pair)] for pair in pairs], dtype=dtype, device=kernel_site)
+    for i, want in enumerate(edges(z)):
+        torch.compiler.reset()
+        backend = Interpreter()
+        got = torch.compile(lambda z, i=i: edges(z)[i], backend=backend)(z)
+        got, want = (torch.view_as_real(t) if t.is_complex() else t for t in (got, want))
+        torch.testing.assert_close(got, want, atol=0, rtol=1e-5, equal_nan=True)
+        assert kernels(backend)
+
+
+@pytest.mark.skipif(not torch_keel.status()["cuda"], reason="needs NVRTC")
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64])
+def test_nvrtc_compiles_each_formula(emulated_kernels, backends, tmp_path, monkeypatch, dtype):
+    def function(x):
+        return each_function(x.to(torch.promote_types(dtype, torch.float32))).to(dtype)
+
+    monkeypatch.chdir(tmp_path)
+    backends.dump_kernels(True)
+    try:
+        torch.compile(function, backend=Interpreter())(torch.randn(3, 8, dtype=dtype))
+    finally:
+        backends.dump_kernels(False)
+    sources = list(tmp_path.glob("generated_*.cu"))
+    assert len(sources) == len(REAL_FUNCTIONS + COMPLEX_FUNCTIONS)
+    nvrtc = ctypes.CDLL(f"libnvrtc.so.{torch.version.cuda.split('.')[0]}")
+    options = [
+        "--std=c++20",
+        "-default-device",
+        "-arch=sm_90",
+        f"-I{ROOT}",
+        "-include=ops/jit/prelude.cuh",
+    ]
+    words = (ctypes.c_char_p * len(options))(*map(str.encode, options))
+    for source in sources:
+        program = ctypes.c_void_p()
+        nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.read_bytes(), None, 0, None, None)
+        assert nvrtc.nvrtcCompileProgram(program, len(words), words) == 0, source
+        nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
