@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gpu_timing import peak_extra_bytes, require_gpu
-from report import MIB, Targets
+from report import MIB, Targets, add_selection
 from torch_keel import fft
 from workloads.spectral_programs import PROGRAMS, Data, Step
 
@@ -88,7 +88,7 @@ def measure(name: str, ways: dict[str, Way], targets: Targets) -> tuple[float, f
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", nargs="+", choices=PROGRAMS, default=list(PROGRAMS))
+    add_selection(parser, "--rows", PROGRAMS)
     names = parser.parse_args().rows
     targets = Targets()
     require_gpu()

@@ -1,5 +1,8 @@
 """Spectral programs as they are usually written. None of them knows of Keel."""
 
+# The functions of torch.fft have no type annotations.
+# mypy: disable-error-code="no-any-return"
+
 import math
 from collections.abc import Callable
 from typing import Any

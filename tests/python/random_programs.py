@@ -68,6 +68,11 @@ fft.ifft2(fft.fft2(F.pad({Z}, (2, 1, 1, {k})), s=({m}, 12)) * 0.5j)[..., 2:{n}, 
 fft.irfft2(fft.rfft2({X}, s=({k}, {m})) / 3, s=({k}, {m})).tanh(); fft.rfft2({X} * {y}).abs() ** 2
 fft.fftshift(fft.rfft({X}.flatten(-2).unfold(-1, 6, 2) * 2), -2).flatten() * 2
 fft.irfft({Z} / ({w}.abs() + 1), 2 * {k}).transpose({d}, {e}).clamp(-1, 1).sigmoid()
+torch.stack([(t := fft.fft({Z})).real, t.imag], {d}) * 2
+torch.cat([(t := fft.irfft({Z})), t[..., :2]], -1)
+fft.ifft(torch.view_as_complex(torch.view_as_real(fft.fft({Z}).contiguous()).tanh()))
+(t := fft.rfft2({X}, s=(9, 24)))[..., :2, :3] * t[..., -2:, 1:4]; fft.fft({Z}).select({d}, 1).exp()
+fft.irfft2(written({z}.new_zeros(2, 9, 13), lambda t: t[:, -2:, 1:3].copy_({z}[:2, :2, :2]))) * 9
 torch.istft(torch.stft({X}.flatten(), 8, 3, return_complex=True) * 2j, 8, 3)
 {Z}.reshape(-1, 1, {z}.size(-1)) @ {w}.reshape(-1, {z}.size(-1), 1); {z}.real * {z}.imag.relu()
 """

@@ -91,6 +91,19 @@ def test_a_linear_convolution_is_one_operator(emulated_kernels, function, make, 
     assert operators == [CONVOLVE] if is_fused else CONVOLVE not in operators
 
 
+def test_one_convolution_serves_all_lengths(emulated_kernels):
+    def convolve(x, taps):
+        length = x.size(-1) + taps.size(-1) - 1
+        return fft.irfft(fft.rfft(x, length) * fft.rfft(taps, length), length)
+
+    backend = Interpreter()
+    compiled = torch.compile(convolve, backend=backend, dynamic=True)
+    for samples, taps in ((21, 9), (40, 6), (33, 12)):
+        inputs = real(3, samples), real(3, taps)
+        torch.testing.assert_close(compiled(*inputs), convolve(*inputs), atol=1e-4, rtol=1e-4)
+    assert backend.operators() == [CONVOLVE]
+
+
 def targets(backend):
     return {str(node.target) for graph in backend.graphs for node in graph.nodes}
 

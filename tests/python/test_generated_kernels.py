@@ -100,6 +100,21 @@ PROGRAMS = {
         [(6, 5, 8), (6, 1, 1)],
         3,
     ),
+    "parts as channels": (
+        lambda x: torch.stack([(z := fft.rfft2(x)).real, z.imag], 1).flatten(0, 1).relu(),
+        [(2, 6, 8)],
+        1,
+    ),
+    "a mask on pairs": (
+        lambda x, m: fft.irfft(torch.view_as_complex(torch.view_as_real(fft.rfft(x)) * m)),
+        [(3, 12), (7, 2)],
+        1,
+    ),
+    "the lags around zero": (
+        lambda z: torch.cat([(x := fft.irfft(z))[:, -4:], x[:, :5]], 1),
+        [(3, 13, complex)],
+        1,
+    ),
     "joined and shifted rows": (
         lambda x, y: fft.rfft(torch.cat([x, y.flip(-1)], -1).roll(4, -1)).roll(1, -1),
         [(3, 6), (3, 10)],
@@ -142,6 +157,20 @@ def test_no_pass_transforms_lines_of_padding_or_lines_that_are_cropped(kernel_si
         (16, 37),
         (37, 8),
     ] * 2
+
+
+def test_a_layer_that_keeps_low_modes_transforms_only_their_columns(kernel_site):
+    def layer(x, weights):
+        spectrum = fft.rfft2(x)
+        mixed = torch.zeros_like(spectrum)
+        for rows, weight in zip((slice(3), slice(-3, None)), weights, strict=True):
+            mixed[..., rows, :3] = torch.einsum("bixy,ioxy->boxy", spectrum[..., rows, :3], weight)
+        return fft.irfft2(mixed)
+
+    x, weights = make(kernel_site, (2, 9, 12, 32), (2, 9, 9, 3, 3, complex))
+    backend = interpreted(layer, x.requires_grad_(), weights)
+    columns = [math.prod(node.args[4]) for node in kernels(backend) if node.args[3] == [12]]
+    assert columns[:3] == [2 * 9 * 3] * 3
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

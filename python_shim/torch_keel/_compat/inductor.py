@@ -17,7 +17,7 @@ from torch._inductor.fx_passes import reinplace
 from torch._inductor.pattern_matcher import stable_topological_sort
 from torch._inductor.virtualized import V
 from torch._subclasses.fake_tensor import unset_fake_temporarily
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
 
 from torch_keel._compile.operators import with_dim_order
 
@@ -130,6 +130,16 @@ def real_tensors() -> Iterator[None]:
 
 def depends_on_data(tensor: Tensor) -> bool:
     return bool(free_unbacked_symbols(tensor))
+
+
+def is_known(condition: bool | torch.SymBool) -> bool:
+    """Whether it holds in every call. It adds no guard."""
+    return statically_known_true(condition)
+
+
+def expression(size: torch.SymInt) -> Any:  # noqa: ANN401
+    """In SymPy."""
+    return size.node.expr
 
 
 def example_size(size: int | torch.SymInt) -> int:

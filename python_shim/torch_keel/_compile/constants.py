@@ -9,6 +9,7 @@ from torch import Tensor, fx
 from torch_keel._compat import inductor
 from torch_keel._compile import graph
 from torch_keel._compile.graph import prims, value
+from torch_keel._compile.sizes import same_size
 
 _MAX_LENGTH = 2**26
 _shifts = weakref.WeakKeyDictionary[fx.Node, int | None]()
@@ -49,7 +50,7 @@ def _roll_shift(index: fx.Node) -> int | None:
 
 def roll_shift(index: fx.Node, size: int) -> int | None:
     """The shift, if the index is `(arange(size) + shift) % size`."""
-    if not graph.same_size(value(index).numel(), size):
+    if not same_size(value(index).numel(), size):
         return None
     if index not in _shifts:
         _shifts[index] = _roll_shift(index)

@@ -6,6 +6,7 @@ from torch import fx
 from torch_keel._compile import graph
 from torch_keel._compile.graph import aten, emit, value
 from torch_keel._compile.report import Report
+from torch_keel._compile.sizes import at_most, same_size, same_sizes
 from torch_keel._compile.transforms import Kind, Scaling, Transform, only_user, substitute
 
 _FORWARD_KINDS = {Kind.C2R: Kind.R2C, Kind.C2C: Kind.C2C}
@@ -24,15 +25,15 @@ def _operands(inverse: Transform, by_result: dict[fx.Node, Transform]) -> list[T
     matches = all(
         each.kind == _FORWARD_KINDS.get(inverse.kind)
         and not each.inverse
-        and each.lengths == inverse.lengths
+        and same_sizes(each.lengths, inverse.lengths)
         and each.is_along_last()
-        and each.output_size(-1) == bins
+        and same_size(each.output_size(-1), bins)
         and only_user(each.result) is product
         and value(each.result).dtype == value(product).dtype
         for each in operands
     )
     is_unscaled = sum(each.scaling for each in (inverse, *operands)) == Scaling.N
-    wraps_around = sum(each.input_size(-1) for each in operands) - 1 > length
+    wraps_around = not at_most(sum(each.input_size(-1) for each in operands) - 1, length)
     return (
         operands
         if matches and inverse.is_along_last() and is_unscaled and not wraps_around

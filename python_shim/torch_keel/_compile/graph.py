@@ -9,6 +9,7 @@ from torch import Tensor, fx
 
 from torch_keel import _compat
 from torch_keel._compat import inductor
+from torch_keel._compile import sizes
 from torch_keel._compile.operators import with_dim_order
 
 aten = torch.ops.aten
@@ -57,17 +58,8 @@ def is_rewritable(node: fx.Node) -> bool:
     )
 
 
-def is_one(size: int | torch.SymInt) -> bool:
-    """Unlike `==`, this and the two below add no guard."""
-    return isinstance(size, int) and size == 1
-
-
-def same_size(one: int | torch.SymInt, other: int | torch.SymInt) -> bool:
-    return str(one) == str(other)
-
-
-def same_sizes(one: torch.Size, other: torch.Size) -> bool:
-    return list(map(str, one)) == list(map(str, other))
+def size_in_bytes(node: fx.Node) -> int:
+    return inductor.example_size(value(node).numel()) * value(node).itemsize
 
 
 def is_view(node: fx.Node) -> bool:
@@ -101,16 +93,23 @@ def is_dense(node: fx.Node) -> bool:
     return True
 
 
+def _is_static_slice(node: fx.Node) -> bool:
+    if not (is_view(node) and is_tensor(whole := base(node))):
+        return False
+    layouts = (*value(node).shape, *value(node).stride(), *value(whole).shape)
+    return sizes.are_static(layouts) and size_in_bytes(node) < size_in_bytes(whole)
+
+
 def exposed_bases(graph: fx.Graph) -> set[fx.Node]:
     """Those whose layout and aliasing the program can see. Nothing depends on a real gradient's,
-    and a backward graph is compiled for whatever layout a saved slice has.
+    and a backward graph is compiled for whatever layout a saved slice has, if its sizes are static.
     """
     results: Any = graph.output_node().args[0]
     outputs = [
         node
         for index, node in enumerate(results)
         if is_tensor(node)
-        and not (node.target == aten.slice.Tensor and inductor.is_saved_for_backward(graph, index))
+        and not (_is_static_slice(node) and inductor.is_saved_for_backward(graph, index))
     ]
     if inductor.incoming_gradients(graph):
         outputs = [node for node in outputs if is_complex(node)]
@@ -140,8 +139,15 @@ def arguments(node: fx.Node) -> dict[str, Any]:
     return names | dict(zip(names, node.args, strict=False)) | dict(node.kwargs)
 
 
+def _with_size_nodes(graph: fx.Graph, argument: object) -> object:
+    if isinstance(argument, list):
+        return [_with_size_nodes(graph, each) for each in argument]
+    return sizes.as_argument(graph, argument) if isinstance(argument, torch.SymInt) else argument
+
+
 def emit(graph: fx.Graph, target: Callable[..., Any], *args: Any, **kwargs: Any) -> fx.Node:  # noqa: ANN401
-    """Adds a call at the graph's insertion point, with its fake result."""
+    """Adds a call at the graph's insertion point, with its fake result. Sizes may be dynamic."""
+    args = tuple(_with_size_nodes(graph, argument) for argument in args)
     node = graph.call_function(target, args, kwargs)
     fake_args, fake_kwargs = fx.map_arg((args, kwargs), value)
     node.meta["val"] = target(*fake_args, **fake_kwargs)

@@ -10,6 +10,7 @@ from torch_keel._compile import constants, graph
 from torch_keel._compile.complex_math import Real
 from torch_keel._compile.graph import aten, emit, value
 from torch_keel._compile.report import Report
+from torch_keel._compile.sizes import is_one, same_sizes
 
 _MAX_OVERLAP = 16
 """The frames that an overlap-add may read for each sample."""
@@ -58,7 +59,7 @@ def _small_products(node: fx.Node) -> fx.Node | None:
     left, right = map(Real, graph.arguments(node).values())
     _, rows, depth = value(left.node).shape
     is_short = isinstance(depth, int) and depth < _MIN_MATMUL_DEPTH
-    has_a_vector = graph.is_one(rows) or graph.is_one(value(node).size(-1))
+    has_a_vector = is_one(rows) or is_one(value(node).size(-1))
     is_complex = value(node).dtype in (torch.complex64, torch.complex128)
     if not (
         (is_short or has_a_vector)
@@ -75,7 +76,7 @@ def _scattered_part(pairs: fx.Node) -> int | None:
     if pairs.target != aten.select_scatter.default:
         return None
     _, source, dim, index = graph.arguments(pairs).values()
-    is_whole = graph.same_sizes(value(source).shape, value(pairs).shape[:-1])
+    is_whole = same_sizes(value(source).shape, value(pairs).shape[:-1])
     is_last = dim in (-1, value(pairs).dim() - 1) and value(source).dtype == value(pairs).dtype
     return index % 2 if is_whole and is_last and isinstance(index, int) else None
 

@@ -10,6 +10,7 @@ from torch import fx
 from torch_keel._compile import complex_rules, graph
 from torch_keel._compile.graph import aten, emit, prims, value
 from torch_keel._compile.report import Report
+from torch_keel._compile.sizes import at_most, can_compute, same_size, same_sizes
 
 TRANSFORM = torch.ops.keel._transform.default
 
@@ -40,6 +41,7 @@ class Transform:
     result: fx.Node
     dims: list[int]
     lengths: list[int]
+    """They may be dynamic, and so may any size."""
     kind: Kind
     inverse: bool
     scaling: Scaling
@@ -86,12 +88,16 @@ def _has_static_sizes(node: fx.Node, dims: list[int]) -> bool:
     return graph.is_rewritable(node) and all(isinstance(value(node).size(d), int) for d in dims)
 
 
+def _has_known_sizes(node: fx.Node) -> bool:
+    return graph.is_rewritable(node) and can_compute(node.graph, value(node).shape)
+
+
 def _describe(node: fx.Node) -> Transform | None:
     given = graph.arguments(node)
     source, dims = given["self"], list(given["dim"])
     if not dims or not all(isinstance(dim, int) and dim >= 0 for dim in dims):
         return None
-    if not (_has_static_sizes(node, dims) and _has_static_sizes(source, dims)):
+    if not (_has_known_sizes(node) and _has_known_sizes(source)):
         return None
     if value(source).dtype.to_real() not in (torch.float32, torch.float64):
         return None
@@ -100,7 +106,7 @@ def _describe(node: fx.Node) -> Transform | None:
         kind, inverse = Kind.C2C, not given["forward"]
     elif node.target == aten._fft_r2c.default:
         kind, inverse = Kind.R2C if given["onesided"] else Kind.R2C_TWOSIDED, False
-    elif lengths[-1] <= value(node).size(dims[-1]) // 2 + 1:
+    elif at_most(lengths[-1], value(node).size(dims[-1]) // 2 + 1):
         kind, inverse, lengths[-1] = Kind.C2R, True, value(node).size(dims[-1])
     else:
         return None
@@ -119,11 +125,11 @@ def _starts_at_zero(given: dict[str, Any]) -> bool:
 
 
 def _differ_only_in(one: fx.Node, other: fx.Node, dims: list[int]) -> bool:
-    """Whether the two differ only in sizes along `dims`, which are static."""
-    if not (_has_static_sizes(one, dims) and _has_static_sizes(other, dims)):
+    """Whether the two differ only in sizes along `dims`."""
+    if not (_has_known_sizes(one) and _has_known_sizes(other)):
         return False
     pairs = enumerate(zip(value(one).shape, value(other).shape, strict=True))
-    return all(dim in dims or graph.same_size(size, same) for dim, (size, same) in pairs)
+    return all(dim in dims or same_size(size, same) for dim, (size, same) in pairs)
 
 
 def lies_in(part: fx.Node, whole: fx.Node, dims: list[int], starts: list[int]) -> bool:
@@ -131,12 +137,17 @@ def lies_in(part: fx.Node, whole: fx.Node, dims: list[int], starts: list[int]) -
     return (
         _differ_only_in(part, whole, dims)
         and value(part).dtype == value(whole).dtype
-        and all(0 <= starts[dim] <= value(whole).size(dim) - value(part).size(dim) for dim in dims)
+        and all(
+            starts[d] >= 0 and at_most(starts[d] + value(part).size(d), value(whole).size(d))
+            for d in dims
+        )
     )
 
 
 def _is_corner(corner: fx.Node, whole: fx.Node, dims: list[int]) -> bool:
-    return lies_in(corner, whole, dims, [0] * value(whole).dim())
+    """Sizes that are static stay so, since a kernel can be generated only for those."""
+    is_inside = lies_in(corner, whole, dims, [0] * value(whole).dim())
+    return is_inside and _has_static_sizes(corner, dims) >= _has_static_sizes(whole, dims)
 
 
 def _moves_only_ends(pad: list[object]) -> bool:
@@ -156,7 +167,7 @@ def _unpadded(node: fx.Node) -> fx.Node | None:
             inner = given["src"]
     elif node.target == aten.copy.default:
         inner = graph.arguments(node)["src"]
-        if not graph.same_sizes(value(node).shape, value(inner).shape):
+        if not same_sizes(value(node).shape, value(inner).shape):
             return None
     return inner if inner is not None and value(inner).dtype == value(node).dtype else None
 
@@ -214,7 +225,7 @@ def _halve(transform: Transform) -> None:
     That is the form that PyTorch gives to the gradient of `rfft`.
     """
     dim, length = transform.dims[-1], transform.lengths[-1]
-    if transform.kind == Kind.C2R_TWOSIDED and transform.input_size(dim) <= length // 2 + 1:
+    if transform.kind == Kind.C2R_TWOSIDED and at_most(transform.input_size(dim), length // 2 + 1):
         transform.kind, transform.swapped_weights = Kind.C2R, True
 
 

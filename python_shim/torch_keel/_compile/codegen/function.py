@@ -11,9 +11,9 @@ from torch import fx
 from torch_keel._compat import inductor
 from torch_keel._compile import graph
 from torch_keel._compile.codegen import movement, pointwise
-from torch_keel._compile.codegen.indices import Bound, Indices, broadcast, coordinates
+from torch_keel._compile.codegen.indices import Bound, Index, Indices, broadcast, coordinates
 from torch_keel._compile.codegen.pointwise import TYPES
-from torch_keel._compile.graph import value
+from torch_keel._compile.graph import aten, value
 
 MAX_RANK = 6
 """As in ops/generated/params.cuh."""
@@ -51,6 +51,10 @@ def operands(node: fx.Node) -> list[fx.Node] | None:
         return None
     if formula := pointwise.formula(node):
         sources = [operand for operand, _ in formula.operands]
+    elif node.target == aten.view_as_real.default:
+        sources = [node.all_input_nodes[0]]
+    elif node.target == aten.view_as_complex.default and operands(graph.base(node)) is not None:
+        sources = [node.all_input_nodes[0]]  # Stored pairs are better read as complex values.
     elif pieces := movement.sources(node, coordinates(value(node).dim())):
         sources = [piece.source for piece in pieces]
     else:
@@ -123,7 +127,7 @@ class Function:
         """The expression of a Write of that element."""
         self._tensors.results[element.node] = element.indices
         exists, *indices = self._access(element.indices, element.mask)
-        function = f"Result{len(self._tensors.results) - 1}::write"
+        function = f"Result{list(self._tensors.results).index(element.node)}::write"
         return _call(function, f"at.writes && {exists}", self.evaluate(element), *indices)
 
     def masked(self, element: Element, dtype: torch.dtype) -> str:
@@ -171,12 +175,19 @@ class Function:
         if formula := pointwise.formula(node):
             texts = (self._operand(each, indices, mask, dtype) for each, dtype in formula.operands)
             return formula.text.format(*texts)
-        pieces = movement.sources(node, indices) or []
-        *choices, text = (
-            self._operand(piece.source, piece.indices, mask | {*piece.bounds}, value(node).dtype)
-            for piece in pieces
+        source, dtype = node.all_input_nodes[0], value(node).dtype
+        if node.target == aten.view_as_real.default:
+            pair = self.evaluate(Element(source, indices[:-1], mask))
+            return f"{indices[-1]} == 0 ? {pair}.re : {pair}.im"
+        if node.target == aten.view_as_complex.default:
+            parts = (Element(source, (*indices, Index(offset=part)), mask) for part in (0, 1))
+            return f"{TYPES[dtype]}{{{', '.join(map(self.evaluate, parts))}}}"
+        # The last goes first, since what it computes under the widest mask can serve the others.
+        pieces = (movement.sources(node, indices) or [])[::-1]
+        text, *choices = (
+            self._operand(p.source, p.indices, mask | {*p.bounds}, dtype) for p in pieces
         )
-        for piece, choice in zip(pieces, choices, strict=False):
+        for piece, choice in zip(pieces[1:], choices, strict=True):
             text = f"{self.condition(piece.bounds)} ? {choice} : {text}"
         return text
 

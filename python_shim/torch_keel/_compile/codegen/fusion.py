@@ -8,11 +8,14 @@ from torch import fx
 
 from torch_keel._compat import inductor
 from torch_keel._compile import graph
-from torch_keel._compile.codegen import regions, splitting
+from torch_keel._compile.codegen import producers, pruning, splitting
+from torch_keel._compile.codegen.block_pass import Pass
+from torch_keel._compile.codegen.consumers import Chain
 from torch_keel._compile.codegen.function import Tensors, is_accessible
-from torch_keel._compile.codegen.kernel import Kernel, Pass, TooLargeError, element_of
+from torch_keel._compile.codegen.kernel import Kernel, TooLargeError, element_of
 from torch_keel._compile.graph import value
 from torch_keel._compile.report import Report
+from torch_keel._compile.sizes import same_size
 from torch_keel._compile.transforms import TRANSFORM, Kind, Transform
 
 _MAY_FOLLOW = {
@@ -28,8 +31,8 @@ def _described(node: fx.Node) -> Transform | None:
     return transform if is_usable else None
 
 
-def _chain(transform: Transform, upstream: fx.Node | None = None) -> regions.Chain:
-    return regions.Chain(element_of(transform, transform.result), upstream)
+def _chain(transform: Transform, upstream: fx.Node | None = None) -> Chain:
+    return Chain(element_of(transform, transform.result), upstream)
 
 
 def _follows(first: Transform, second: Transform) -> bool:
@@ -42,13 +45,13 @@ def _follows(first: Transform, second: Transform) -> bool:
         == sorted(zip(second.dims, second.lengths, strict=True))
         and (first.kind != Kind.R2C or first.dims[-1] == second.dims[-1])
         and value(first.result).dtype == value(second.source).dtype
-        and all(graph.same_size(ours[dim], theirs[dim]) for dim in batch)
+        and all(same_size(ours[dim], theirs[dim]) for dim in batch)
     )
 
 
-def _partner(first: Transform, chain: regions.Chain) -> Transform | None:
+def _partner(first: Transform, chain: Chain) -> Transform | None:
     """A transform whose source a thread can compute from its own bin of the first's spectrum."""
-    for node in filter(chain.keeps_its_place, chain.elements):
+    for node in chain.nodes_in_place():
         for user in node.users:
             if (second := _described(user)) and _follows(first, second):
                 return second
@@ -56,8 +59,8 @@ def _partner(first: Transform, chain: regions.Chain) -> Transform | None:
 
 
 def _has_work_around(transform: Transform, constrained: set[fx.Node]) -> bool:
-    store = next(_chain(transform).stores(constrained))
-    return not all(map(graph.is_view, (*regions.loads(transform)[0], *store[1:])))
+    store = _chain(transform).stores(constrained)[0]
+    return not all(map(graph.is_view, (*producers.loads(transform)[0], *store[1:])))
 
 
 def _split_all(fx_graph: fx.Graph) -> set[fx.Node]:
@@ -68,14 +71,16 @@ def _split_all(fx_graph: fx.Graph) -> set[fx.Node]:
         whole = _described(node)
         if whole is None or len(whole.dims) == 1:
             continue
-        if len(whole.dims) == 2 and not Pass.of(whole).why_not_generated():
-            continue
         constrained, first = graph.constrained_bases(fx_graph), first_dims.get(node)
+        whole = _described(pruning.prune(whole, constrained)) or whole
+        is_pruned = pruning.is_pruned(whole)
+        if len(whole.dims) == 2 and not (is_pruned or Pass.of(whole).why_not_generated()):
+            continue
         shared = [dim for dim in splitting.complex_dims(whole) if dim != first]
         partner = _partner(whole, _chain(whole)) if shared else None
         if partner:
             first_dims.setdefault(partner.result, shared[0])
-        if partner or first is not None or _has_work_around(whole, constrained):
+        if partner or first is not None or is_pruned or _has_work_around(whole, constrained):
             last = first_dims[partner.result] if partner else None
             passes.update(splitting.split(whole, constrained, first, last))
     return passes
@@ -88,11 +93,11 @@ def _copy(kernel: Kernel) -> Kernel:
     return other
 
 
-def _starts(first: Transform, chain: regions.Chain, constrained: set[fx.Node]) -> Iterator[Kernel]:
+def _starts(first: Transform, chain: Chain, constrained: set[fx.Node]) -> Iterator[Kernel]:
     """Kernels with all but their store, from the one that fuses the most."""
     second = _partner(first, chain) if len(first.dims) == 1 else None
     for transforms in ([first, second], [first]) if second else ([first],):
-        loads = regions.loads(first)
+        loads = producers.loads(first)
         for inlined in loads:
             kernel = Kernel(transforms, constrained)
             with contextlib.suppress(TooLargeError):
@@ -123,8 +128,8 @@ def _fuse(first: Transform, is_a_pass: bool, report: Report) -> None:
         if not (kernel.fused or is_a_pass or len(kernel.transforms) == 2):
             break
         reason = kernel.as_pass().why_not_generated()
-        if not (reason or kernel.has_its_sizes()):
-            reason = "no tensor that it would read has one of its dynamic sizes"
+        if not (reason or (kernel.tensors.operands and kernel.has_its_sizes())):
+            reason = "the graph's inputs do not give its values or its sizes"
         if not reason:
             report.fused_kernel((n.target for n in sorted(kernel.fused)), len(kernel.transforms))
             kernel.emit()

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from torch import SymInt
 
-from torch_keel._compile.graph import is_one, same_size
+from torch_keel._compile.sizes import is_one, same_size
 
 
 @dataclass(frozen=True)

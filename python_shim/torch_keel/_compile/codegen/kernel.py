@@ -2,7 +2,6 @@
 
 import math
 import operator
-from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import torch
@@ -10,11 +9,13 @@ from torch import fx
 
 from torch_keel._compat import inductor
 from torch_keel._compile import graph
-from torch_keel._compile.codegen import regions
+from torch_keel._compile.codegen import consumers
+from torch_keel._compile.codegen.block_pass import Pass, order_of_access
 from torch_keel._compile.codegen.function import Element, Function, Tensors
 from torch_keel._compile.codegen.indices import Bound, Indices, coordinates
-from torch_keel._compile.graph import aten, emit, value
+from torch_keel._compile.graph import emit, value
 from torch_keel._compile.operators import with_dim_order
+from torch_keel._compile.sizes import are_static, can_compute, is_one
 from torch_keel._compile.transforms import TRANSFORM, Kind, Transform
 
 _MAX_TENSORS = 10
@@ -24,8 +25,6 @@ _MAX_COST = 100
 """Instructions for each value in one function. Past that, a pass over memory is cheaper."""
 _ALIGNED_VALUES = 8
 _CACHED_BYTES = 8 * 2**20
-_BATCH = 2
-"""`Innermost::batch` of ops/fft/pass_shape.h. The axes are 0 and 1."""
 
 
 def element_of(transform: Transform, node: fx.Node) -> Element:
@@ -33,83 +32,6 @@ def element_of(transform: Transform, node: fx.Node) -> Element:
     indices = coordinates(value(node).dim())
     bounds = (Bound(indices[dim], 0, value(node).size(dim)) for dim in transform.dims)
     return Element(node, indices, frozenset(bounds))
-
-
-def _order_of_access(accesses: dict[fx.Node, Indices], rank: int) -> list[int]:
-    """The transform's dimensions, from the innermost in the largest of the tensors."""
-    by_size = sorted(accesses, key=regions.size_in_bytes, reverse=True)
-    dims = [
-        each
-        for node in by_size
-        for dim in reversed(graph.dim_order(node))
-        if inductor.example_size(value(node).stride(dim))
-        and not graph.is_one(value(node).size(dim))
-        for each in accesses[node][dim].dims
-    ]
-    return list(dict.fromkeys([*dims, *reversed(range(rank))]))
-
-
-@dataclass
-class Pass:
-    """One transform along a line or a plane, or two along the same line."""
-
-    transforms: list[Transform]
-    input_order: list[int]
-    """The dimensions, from the one along which neighbouring threads should read."""
-    output_order: list[int]
-    shared_dims: Collection[int] = ()
-    """Transforms that differ only in these read the same values, and should run together."""
-
-    @staticmethod
-    def of(*transforms: Transform) -> "Pass":
-        """As if its load and its store moved nothing."""
-        first, last = transforms[0].source, transforms[-1].result
-        rank = value(first).dim()
-        orders = (_order_of_access({node: coordinates(rank)}, rank) for node in (first, last))
-        return Pass(list(transforms), next(orders), next(orders))
-
-    def axes(self) -> list[int]:
-        """Real values are read along the first, and written along the last."""
-        first = self.transforms[0]
-        if first.kind in (Kind.R2C, Kind.C2R):
-            return first.dims[:: -1 if first.kind == Kind.R2C else 1]
-        order = sorted(first.dims, key=self.input_order.index)
-        return order[::-1] if first.kind == Kind.C2R_TWOSIDED else order
-
-    def batch_dims(self) -> list[int]:
-        first = self.transforms[0]
-        order = self.output_order if self.input_order[0] in first.dims else self.input_order
-        dims = [d for d in order if d not in first.dims and not graph.is_one(first.input_size(d))]
-        return sorted(dims, key=lambda dim: (dim != order[0], dim not in self.shared_dims))
-
-    def arguments(self, batch: object) -> tuple[object, ...]:
-        """Those that `_why_not_generated` and `_generated_fft` have in common."""
-        first, axes = self.transforms[0], self.axes()
-        fields = [(t.kind, t.inverse, t.scaling, t.swapped_weights) for t in self.transforms]
-        innermost = self.input_order[0], self.output_order[0]
-        return (
-            [int(each) for transform in fields for each in transform],
-            [first.length(dim) for dim in axes],
-            batch,
-            value(first.result).dtype.to_real(),
-            [axes.index(dim) if dim in axes else _BATCH for dim in innermost],
-        )
-
-    def why_not_generated(self) -> str:
-        first = self.transforms[0]
-        batch = [inductor.example_size(first.input_size(dim)) for dim in self.batch_dims()]
-        with inductor.real_tensors():
-            device = value(first.source).device
-            return str(torch.ops.keel._why_not_generated(device, *self.arguments(batch)))
-
-    def body(self, lines: list[str], real_dim: int | None) -> str:
-        """With the definitions of the coordinates."""
-        places = {dim: f"at.batch[{i}]" for i, dim in enumerate(self.batch_dims())}
-        places |= {dim: f"at.axis[{i}]" for i, dim in enumerate(self.axes())}
-        names = [] if real_dim is None else [f"even = {places[real_dim]}"]
-        places |= {} if real_dim is None else {real_dim: "even + at.odd"}
-        names += (f"i{dim} = {places.get(dim, 0)}" for dim in range(len(self.input_order)))
-        return "\n".join(f"    {line}" for line in (f"const int {', '.join(names)};", *lines))
 
 
 class TooLargeError(Exception):
@@ -135,7 +57,7 @@ class Kernel:
         """Inductor computes the other producers, and stores them in the order that they read."""
         first, origins = self.transforms[0], Tensors()
         Function(origins, producers).evaluate(element_of(first, first.source))
-        self.input_order = _order_of_access(origins.operands, value(first.source).dim())
+        self.input_order = order_of_access(origins.operands, value(first.source).dim())
         function = Function(self.tensors, inlined, self._real_dim(0))
         result = function.masked(element_of(first, first.source), self._complex_dtype())
         self.relaid = {
@@ -147,18 +69,24 @@ class Kernel:
         if len(self.tensors.operands) > _MAX_LOADED_TENSORS:
             raise TooLargeError
 
-    def spectral(self, chain: regions.Chain) -> None:
+    def spectral(self, chain: consumers.Chain) -> None:
         second = self.transforms[1]
         region = chain.leading_to(second.source)
         function = chain.function(self.tensors, region)
-        stored = regions.results(region, self.constrained, consumer=second.result)
-        lines = [f"{function.write(chain.elements[node])}.commit();" for node in stored]
-        result = function.masked(chain.elements[second.source], self._complex_dtype())
+        stored = consumers.results(region, self.constrained, consumer=second.result)
+        lines = [
+            f"{function.write(each)}.commit();" for node in stored for each in chain.elements(node)
+        ]
+        result = function.masked(chain.elements(second.source)[0], self._complex_dtype())
         self._finish(1, function, [*lines, f"return {result};"], region[1:])
 
-    def store(self, chain: regions.Chain, region: list[fx.Node]) -> None:
+    def store(self, chain: consumers.Chain, region: list[fx.Node]) -> None:
         function = chain.function(self.tensors, region, self._real_dim(2))
-        elements = [chain.elements[node] for node in regions.results(region, self.constrained)]
+        elements = [
+            each
+            for node in consumers.results(region, self.constrained)
+            for each in chain.elements(node)
+        ]
         self.stored = {element.node: element.indices for element in elements}
         writes = ", ".join(map(function.write, elements))
         self._finish(2, function, [f"then({writes});"], region[1:])
@@ -187,10 +115,14 @@ class Kernel:
         return sorted(range(len(ranks)), key=lambda d: (min(ranks[d], default=math.inf), -d))
 
     def _layout(self, node: fx.Node) -> list[int]:
-        """A result's dimensions from the innermost. If it is free to, it follows the input."""
-        if node in self.constrained:
+        """A result's dimensions from the innermost. They stay as they were traced, unless that
+        takes a transposition which nothing needs.
+        """
+        indices = self.tensors.results[node]
+        innermost = order_of_access({node: indices}, len(self.input_order))[0]
+        if node in self.constrained or innermost == self.input_order[0]:
             return graph.dim_order(node)[::-1]
-        return self._in_input_order(self.tensors.results[node])
+        return self._in_input_order(indices)
 
     def _laid_out(self, operand: fx.Node) -> fx.Node:
         """The kernel takes any layout, but its threads are arranged for one."""
@@ -208,54 +140,32 @@ class Kernel:
         """Those along which an operand that L2 would not keep is broadcast."""
         dims = set(range(len(self.input_order)))
         large = (
-            i for n, i in self.tensors.operands.items() if regions.size_in_bytes(n) > _CACHED_BYTES
+            i for n, i in self.tensors.operands.items() if graph.size_in_bytes(n) > _CACHED_BYTES
         )
         return {dim for indices in large for dim in dims.difference(*(i.dims for i in indices))}
 
     def as_pass(self) -> Pass:
-        largest = max(self.stored, key=regions.size_in_bytes)
-        written = [
-            dim for dim in self._layout(largest) if not graph.is_one(value(largest).size(dim))
-        ]
+        largest = max(self.stored, key=graph.size_in_bytes)
+        written = [dim for dim in self._layout(largest) if not is_one(value(largest).size(dim))]
         dims = (each for dim in written for each in self.stored[largest][dim].dims)
         output_order = list(dict.fromkeys((*dims, *self.input_order)))
         return Pass(self.transforms, self.input_order, output_order, self._shared_dims())
 
     def has_its_sizes(self) -> bool:
-        """Whether each dynamic size that it needs is a size of one of its operands."""
         nodes = (self.transforms[0].source, *self.tensors.results)
         sizes = [size for node in nodes for size in value(node).shape]
-        return bool(self.tensors.operands) and all(
-            isinstance(size, int) or self._find_size(size) for size in sizes
-        )
+        return can_compute(nodes[0].graph, sizes)
 
-    def _find_size(self, size: torch.SymInt) -> tuple[fx.Node, int] | None:
-        found = (
-            (node, dim)
-            for node in self.tensors.operands
-            for dim, own in enumerate(value(node).shape)
-            if graph.same_size(own, size)
-        )
-        return next(found, None)
-
-    def _size(self, size: int | torch.SymInt) -> int | fx.Node:
-        if isinstance(size, int) or (found := self._find_size(size)) is None:
-            return int(size)
-        return emit(found[0].graph, aten.sym_size.int, *found)
-
-    def _strides(self, node: fx.Node, sizes: list[int | fx.Node]) -> list[int | fx.Node]:
+    def _strides(self, node: fx.Node) -> list[int]:
         """Between two passes, each long row starts a sector."""
+        sizes = value(node).shape
         pads = node not in self.constrained and all(u.target == TRANSFORM for u in node.users)
-        strides: list[int | fx.Node] = [1] * len(sizes)
-        stride: int | fx.Node = 1
+        strides, stride = [1] * len(sizes), 1
         for dim in self._layout(node):
             strides[dim], size = stride, sizes[dim]
-            if not (isinstance(stride, int) and isinstance(size, int)):
-                stride = emit(node.graph, operator.mul, stride, size)
-            elif pads and stride == 1 and size >= 4 * _ALIGNED_VALUES:
-                stride = size + -size % _ALIGNED_VALUES
-            else:
-                stride *= size
+            if pads and is_one(stride) and isinstance(size, int) and size >= 4 * _ALIGNED_VALUES:
+                size += -size % _ALIGNED_VALUES
+            stride = stride * size
         return strides
 
     def emit(self) -> None:
@@ -264,16 +174,14 @@ class Kernel:
         results = list(self.tensors.results)
         layouts = [(*value(node).shape, *value(node).stride()) for node in (*inputs, *results)]
         with fx_graph.inserting_before(self.transforms[-1].result):
-            batch = [self._size(first.input_size(dim)) for dim in whole.batch_dims()]
-            sizes = [list(map(self._size, value(node).shape)) for node in results]
             call = emit(
                 fx_graph, torch.ops.keel._generated_fft.default, list(map(self._laid_out, inputs)),
                 [whole.body(x, self._real_dim(i)) if x else "" for i, x in enumerate(self.bodies)],
-                *whole.arguments(batch),
-                all(isinstance(number, int) for layout in layouts for number in layout),
-                [size for each in sizes for size in each],
-                [x for pair in zip(results, sizes, strict=True) for x in self._strides(*pair)],
-                list(map(len, sizes)),
+                *whole.arguments([first.input_size(dim) for dim in whole.batch_dims()]),
+                are_static(number for layout in layouts for number in layout),
+                [size for node in results for size in value(node).shape],
+                [stride for node in results for stride in self._strides(node)],
+                [value(node).dim() for node in results],
                 [str(value(node).dtype).removeprefix("torch.") for node in results],
             )  # fmt: skip
             items = [emit(fx_graph, operator.getitem, call, i) for i in range(len(results))]

@@ -8,6 +8,7 @@ from torch import fx
 from torch_keel._compile import constants, graph
 from torch_keel._compile.codegen.indices import Bound, Index, Indices, reshaped, with_index
 from torch_keel._compile.graph import aten, prims, value
+from torch_keel._compile.sizes import same_size
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,12 @@ class _Select(_Operator):
             return None
         return [Piece(self.input, (*indices[:dim], Index(offset=index), *indices[dim:]))]
 
+    def destination(self, indices: Indices) -> Piece | None:
+        dim, index = self._dim(), self._start("index")
+        if index is None:
+            return None
+        return Piece(self.node, with_index(indices, dim), (Bound(indices[dim], index, index + 1),))
+
 
 class _Unfold(_Operator):
     def sources(self, indices: Indices) -> list[Piece] | None:
@@ -144,7 +151,7 @@ class _Pad(_Operator):
         if self.sources(indices) is None or max(pad, default=0) > 0:
             return None
         for dim, before in zip(reversed(range(len(indices))), pad[::2], strict=False):
-            if not graph.same_size(self.sizes[dim], self.input_sizes[dim]):
+            if not same_size(self.sizes[dim], self.input_sizes[dim]):
                 bounds.append(Bound(indices[dim], -before, self.sizes[dim] - before))
                 indices = with_index(indices, dim, indices[dim] + before)
         return Piece(self.node, indices, tuple(bounds))
@@ -170,6 +177,14 @@ class _Cat(_Operator):
             pieces.append(Piece(tensor, with_index(indices, dim, indices[dim] + -start), (bound,)))
             start = bound.end
         return pieces
+
+    def destinations(self, source: fx.Node, indices: Indices) -> list[Piece] | None:
+        dim, pieces = self.given["dim"] % len(indices), self.sources(indices)
+        return pieces and [
+            Piece(self.node, with_index(indices, dim, indices[dim] + piece.bounds[0].start))
+            for piece in pieces
+            if piece.source is source
+        ]
 
 
 _RESHAPES = (
@@ -197,6 +212,10 @@ def sources(node: fx.Node, indices: Indices) -> list[Piece] | None:
     return _OPERATORS[node.target](node).sources(indices) if node.target in _OPERATORS else None
 
 
-def destination(node: fx.Node, indices: Indices) -> Piece | None:
-    """Of one element of its first input."""
-    return _OPERATORS[node.target](node).destination(indices) if node.target in _OPERATORS else None
+def destinations(node: fx.Node, source: fx.Node, indices: Indices) -> list[Piece] | None:
+    """Of one element of an input. None unless each element of the result has one such source."""
+    operator = _OPERATORS[node.target](node) if node.target in _OPERATORS else None
+    if isinstance(operator, _Cat):
+        return operator.destinations(source, indices)
+    piece = operator.destination(indices) if operator and source is operator.input else None
+    return [piece] if piece else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import fx
 
-from torch_keel._compile import complex_rules, graph
+from torch_keel._compile import graph
 from torch_keel._compile.graph import aten, prims, value
 from torch_keel._compile.operators import with_dim_order
 
@@ -187,15 +187,6 @@ def _where(node: fx.Node) -> Formula:
     return Formula("{0} ? {1} : {2}", ((condition, torch.bool), *chosen), 2)
 
 
-def _part(node: fx.Node) -> Formula | None:
-    if not complex_rules.selects_a_part(node):
-        return None
-    z = node.all_input_nodes[0].all_input_nodes[0]
-    return Formula(
-        "{0}.im" if graph.arguments(node)["index"] % 2 else "{0}.re", ((z, value(z).dtype),), 0
-    )
-
-
 def _both(name: str) -> tuple[object, object]:
     return getattr(aten, name).Tensor, getattr(aten, name).Scalar
 
@@ -241,7 +232,6 @@ _RULES: dict[object, Rule] = {
     aten.sgn.default: _of_complex("unit_phasor({0})", 26),
     aten.polar.default: _from_reals("from_polar({0}, {1})", 45),
     aten.complex.default: _from_reals("TYPE{{{0}, {1}}}", 0),
-    aten.select.int: _part,
 }
 
 

@@ -1,13 +1,14 @@
 """Splits a transform that no block holds into its passes, so that each can be fused."""
 
+import operator
 from dataclasses import replace
 
 from torch import fx
 
 from torch_keel._compile import graph
-from torch_keel._compile.codegen import movement
+from torch_keel._compile.codegen import movement, pruning
+from torch_keel._compile.codegen.block_pass import Pass
 from torch_keel._compile.codegen.indices import coordinates
-from torch_keel._compile.codegen.kernel import Pass
 from torch_keel._compile.graph import aten, emit, value
 from torch_keel._compile.transforms import Kind, Transform, is_zeros, lies_in, only_user
 
@@ -53,8 +54,8 @@ def _crops(transform: Transform, constrained: set[fx.Node]) -> tuple[fx.Node, li
     node, rank = transform.result, value(transform.result).dim()
     starts = [0] * rank
     while (user := only_user(node)) and user.target in _CROPPING:
-        piece = movement.destination(user, coordinates(rank))
-        offsets = piece and _offsets(piece, transform.dims)
+        pieces = movement.destinations(user, node, coordinates(rank))
+        offsets = _offsets(pieces[0], transform.dims) if pieces else None
         if not offsets or (graph.is_view(user) and graph.base(user) in constrained):
             break
         if not lies_in(user, node, transform.dims, [-n for n in offsets]):
@@ -99,6 +100,12 @@ class _Splitter:
                 self.source = emit(self.source.graph, aten.slice.Tensor, self.source, dim, start)
 
 
+def _is_minor(part: Transform, whole: Transform) -> bool:
+    """Whether it moves so little that it need not be generated."""
+    moved = [max(map(graph.size_in_bytes, (each.source, each.result))) for each in (part, whole)]
+    return len(part.dims) == 1 and 3 * moved[0] <= moved[1]
+
+
 def split(
     whole: Transform, constrained: set[fx.Node], first: int | None, last: int | None
 ) -> list[fx.Node]:
@@ -108,17 +115,21 @@ def split(
     """
     order = complex_dims(whole)
     real = [dim for dim in whole.dims if dim not in order]
-    order = [*order[::-1], *real] if whole.kind in _WRITES_REAL else [*real, *order]
+    order = order[:: -1 if whole.kind in _WRITES_REAL else 1]
+    is_pruned = pruning.is_pruned(whole)
+    if is_pruned:  # Cropping comes early, and padding late.
+        order.sort(key=lambda dim: operator.sub(*pruning.kept_fractions(whole, dim)[::-1]))
+    order = [*order, *real] if whole.kind in _WRITES_REAL else [*real, *order]
     order.sort(key=lambda dim: (dim == last) - (dim == first))
     splitter, parts, left = _Splitter(whole, constrained), list[fx.Node](), order
     with whole.result.graph.inserting_before(whole.result):
         while left:
             # As in the planner, the pairs are counted from the end with the real values.
-            may_pair = len(left) > 1 and not {first, last} & set(left[:2])
+            may_pair = len(left) > 1 and not is_pruned and not {first, last} & set(left[:2])
             may_pair &= whole.kind not in _WRITES_REAL or len(left) % 2 == 0
             for count in (2, 1) if may_pair else (1,):
                 part = splitter.add(left[:count], is_first=not parts, is_last=count == len(left))
-                if not Pass.of(part).why_not_generated():
+                if not Pass.of(part).why_not_generated() or _is_minor(part, whole):
                     break
             else:
                 whole.result.graph.eliminate_dead_code()

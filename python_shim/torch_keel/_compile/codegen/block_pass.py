@@ -1,0 +1,93 @@
+"""One launch's transforms, and how its threads are arranged over the dimensions."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import torch
+from torch import fx
+
+from torch_keel._compat import inductor
+from torch_keel._compile import graph
+from torch_keel._compile.codegen.indices import Indices, coordinates
+from torch_keel._compile.graph import value
+from torch_keel._compile.sizes import is_one
+from torch_keel._compile.transforms import Kind, Transform
+
+_BATCH = 2
+"""`Innermost::batch` of ops/fft/pass_shape.h. The axes are 0 and 1."""
+
+
+def order_of_access(accesses: dict[fx.Node, Indices], rank: int) -> list[int]:
+    """The transform's dimensions, from the innermost in the largest of the tensors."""
+    by_size = sorted(accesses, key=graph.size_in_bytes, reverse=True)
+    dims = [
+        each
+        for node in by_size
+        for dim in reversed(graph.dim_order(node))
+        if inductor.example_size(value(node).stride(dim)) and not is_one(value(node).size(dim))
+        for each in accesses[node][dim].dims
+    ]
+    return list(dict.fromkeys([*dims, *reversed(range(rank))]))
+
+
+@dataclass
+class Pass:
+    """One transform along a line or a plane, or two along the same line."""
+
+    transforms: list[Transform]
+    input_order: list[int]
+    """The dimensions, from the one along which neighbouring threads should read."""
+    output_order: list[int]
+    shared_dims: Collection[int] = ()
+    """Transforms that differ only in these read the same values, and should run together."""
+
+    @staticmethod
+    def of(*transforms: Transform) -> "Pass":
+        """As if its load and its store moved nothing."""
+        first, last = transforms[0].source, transforms[-1].result
+        rank = value(first).dim()
+        orders = (order_of_access({node: coordinates(rank)}, rank) for node in (first, last))
+        return Pass(list(transforms), next(orders), next(orders))
+
+    def axes(self) -> list[int]:
+        """Real values are read along the first, and written along the last."""
+        first = self.transforms[0]
+        if first.kind in (Kind.R2C, Kind.C2R):
+            return first.dims[:: -1 if first.kind == Kind.R2C else 1]
+        order = sorted(first.dims, key=self.input_order.index)
+        return order[::-1] if first.kind == Kind.C2R_TWOSIDED else order
+
+    def batch_dims(self) -> list[int]:
+        first = self.transforms[0]
+        order = self.output_order if self.input_order[0] in first.dims else self.input_order
+        dims = [d for d in order if d not in first.dims and not is_one(first.input_size(d))]
+        return sorted(dims, key=lambda dim: (dim != order[0], dim not in self.shared_dims))
+
+    def arguments(self, batch: object) -> tuple[object, ...]:
+        """Those that `_why_not_generated` and `_generated_fft` have in common."""
+        first, axes = self.transforms[0], self.axes()
+        fields = [(t.kind, t.inverse, t.scaling, t.swapped_weights) for t in self.transforms]
+        innermost = self.input_order[0], self.output_order[0]
+        return (
+            [int(each) for transform in fields for each in transform],
+            [first.length(dim) for dim in axes],
+            batch,
+            value(first.result).dtype.to_real(),
+            [axes.index(dim) if dim in axes else _BATCH for dim in innermost],
+        )
+
+    def why_not_generated(self) -> str:
+        first = self.transforms[0]
+        batch = [inductor.example_size(first.input_size(dim)) for dim in self.batch_dims()]
+        with inductor.real_tensors():
+            device = value(first.source).device
+            return str(torch.ops.keel._why_not_generated(device, *self.arguments(batch)))
+
+    def body(self, lines: list[str], real_dim: int | None) -> str:
+        """With the definitions of the coordinates."""
+        places = {dim: f"at.batch[{i}]" for i, dim in enumerate(self.batch_dims())}
+        places |= {dim: f"at.axis[{i}]" for i, dim in enumerate(self.axes())}
+        names = [] if real_dim is None else [f"even = {places[real_dim]}"]
+        places |= {} if real_dim is None else {real_dim: "even + at.odd"}
+        names += (f"i{dim} = {places.get(dim, 0)}" for dim in range(len(self.input_order)))
+        return "\n".join(f"    {line}" for line in (f"const int {', '.join(names)};", *lines))

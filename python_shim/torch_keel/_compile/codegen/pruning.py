@@ -1,0 +1,122 @@
+"""Shrinks a transform to the start of its result that is used, and of its input that is not zero.
+
+A layer that keeps only the low modes then transforms few lines along its other dimensions.
+"""
+
+from torch import fx
+
+from torch_keel._compile import graph
+from torch_keel._compile.codegen import movement, pointwise
+from torch_keel._compile.codegen.function import operands
+from torch_keel._compile.codegen.indices import broadcast, coordinates
+from torch_keel._compile.codegen.producers import MAX_NODES
+from torch_keel._compile.graph import aten, emit, value
+from torch_keel._compile.transforms import Kind, Transform, is_zeros
+
+_GAIN = 3
+"""How far a dimension must shrink. From there, two passes beat one over whole planes."""
+
+
+def _shift(piece: movement.Piece, rank: int, dim: int) -> int | None:
+    """What the piece adds to the index along `dim`, if it does nothing else with that."""
+    if len(piece.indices) != rank or sum(dim in index.dims for index in piece.indices) != 1:
+        return None
+    index = piece.indices[dim]
+    return index.offset if index == coordinates(rank)[dim] + index.offset else None
+
+
+def _sources(node: fx.Node, *, keeping_zeros: bool) -> list[movement.Piece] | None:
+    """The elements that one of its own depends on, if it is pointwise or only moves values."""
+    if operands(node) is None:
+        return None
+    own = coordinates(value(node).dim())
+    if (formula := pointwise.formula(node)) is None:
+        return movement.sources(node, own)
+    if keeping_zeros and formula.text not in ("{0}", "{0} + {1}", "{0} - {1}"):
+        return None
+    return [
+        movement.Piece(x, broadcast(own, value(x).shape) if isinstance(x, fx.Node) else ())
+        for x, _ in formula.operands
+    ]
+
+
+def _end_of_use(result: fx.Node, dim: int) -> int:
+    rank, ends = value(result).dim(), dict[fx.Node, int]()
+
+    def end_of(node: fx.Node, depth: int) -> int:
+        size, end = value(node).size(dim), 0
+        for user in node.users:
+            pieces = [p for p in _sources(user, keeping_zeros=False) or () if p.source is node]
+            shifts = [_shift(piece, rank, dim) for piece in pieces]
+            if not shifts or None in shifts or value(user).dim() != rank or depth == MAX_NODES:
+                return size
+            if user not in ends:
+                ends[user] = end_of(user, depth + 1)
+            end = max(end, *(ends[user] + shift for shift in shifts if shift is not None))
+        return min(end, size)
+
+    return end_of(result, 0)
+
+
+def _end_of_values(source: fx.Node, dim: int) -> int:
+    rank, ends = value(source).dim(), dict[fx.Node, int]()
+
+    def end_of(node: fx.Node, depth: int) -> int:
+        size, end = value(node).size(dim), 0
+        for piece in _sources(node, keeping_zeros=True) or [movement.Piece(1)]:
+            if is_zeros(piece.source):
+                continue
+            shift = _shift(piece, rank, dim)
+            if shift is None or not isinstance(piece.source, fx.Node) or depth == MAX_NODES:
+                return size
+            if piece.source not in ends:
+                ends[piece.source] = end_of(piece.source, depth + 1)
+            end = max(end, ends[piece.source] - shift)
+        return min(end, size)
+
+    return end_of(source, 0)
+
+
+def _whole_size(transform: Transform, dim: int, halved_by: Kind) -> int:
+    is_halved = transform.kind == halved_by and dim == transform.dims[-1]
+    return transform.length(dim) // 2 + 1 if is_halved else transform.length(dim)
+
+
+def kept_fractions(transform: Transform, dim: int) -> tuple[float, float]:
+    """Of its whole input along a dimension, and of its whole result."""
+    return (
+        transform.input_size(dim) / _whole_size(transform, dim, Kind.C2R),
+        transform.output_size(dim) / _whole_size(transform, dim, Kind.R2C),
+    )
+
+
+def is_pruned(transform: Transform) -> bool:
+    """Whether one of its passes would have far fewer lines than another."""
+    *others, last = (kept_fractions(transform, dim) for dim in transform.dims)
+    if transform.kind == Kind.R2C:
+        fractions = [last[1], *(given for given, _ in others)]
+    elif transform.kind == Kind.C2R:
+        fractions = [last[0], *(taken for _, taken in others)]
+    else:
+        fractions = [fraction for pair in (*others, last) for fraction in pair]
+    return _GAIN * min(fractions) <= 1
+
+
+def prune(transform: Transform, constrained: set[fx.Node]) -> fx.Node:
+    """Returns the node that now has the transform."""
+    old, source, fx_graph = transform.result, transform.source, transform.result.graph
+    sizes = [transform.output_size(dim) for dim in transform.dims]
+    pad = [0] * 2 * value(old).dim()
+    with fx_graph.inserting_before(old):
+        for i, dim in enumerate(transform.dims):
+            if 0 < _GAIN * (end := _end_of_values(source, dim)) <= transform.input_size(dim):
+                transform.source = emit(fx_graph, aten.slice.Tensor, transform.source, dim, 0, end)
+            if old not in constrained and 0 < _GAIN * (end := _end_of_use(old, dim)) <= sizes[i]:
+                pad[-1 - 2 * dim], sizes[i] = sizes[i] - end, end
+        if not any(pad):
+            old.replace_input_with(source, transform.source)
+            return old
+        new = transform.emit(sizes, [])
+        graph.replace(old, emit(fx_graph, aten.constant_pad_nd.default, new, pad, 0))
+    fx_graph.erase_node(old)
+    return new

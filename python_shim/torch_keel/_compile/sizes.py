@@ -1,0 +1,92 @@
+"""Sizes that may be dynamic. Nothing here adds a guard."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import SymInt, fx
+
+from torch_keel._compat import inductor
+
+Size = int | SymInt
+
+_OPERATORS: dict[str, Callable[[Any, Any], Size]] = {
+    "Add": operator.add,
+    "Mul": operator.mul,
+    "Pow": operator.pow,
+    "FloorDiv": operator.floordiv,
+    "CleanDiv": operator.floordiv,
+    "Mod": operator.mod,
+    "PythonMod": operator.mod,
+    "Max": torch.sym_max,
+    "Min": torch.sym_min,
+}
+
+
+def is_one(size: Size) -> bool:
+    return isinstance(size, int) and size == 1
+
+
+def are_static(sizes: Iterable[Size]) -> bool:
+    return all(isinstance(size, int) for size in sizes)
+
+
+def same_size(one: Size, other: Size) -> bool:
+    return str(one) == str(other)
+
+
+def same_sizes(one: Sequence[Size], other: Sequence[Size]) -> bool:
+    return list(map(str, one)) == list(map(str, other))
+
+
+def at_most(one: Size, other: Size) -> bool:
+    """In every call that the graph serves."""
+    return inductor.is_known(one <= other)
+
+
+def _find_input(graph: fx.Graph, expression: object) -> tuple[fx.Node, int | None] | None:
+    """An input that is this size, or one that has it along a dimension."""
+    for node in graph.find_nodes(op="placeholder"):
+        example = node.meta.get("val")
+        sizes = (
+            dict(enumerate(example.shape)) if isinstance(example, torch.Tensor) else {None: example}
+        )
+        for dim, size in sizes.items():
+            if isinstance(size, SymInt) and inductor.expression(size) == expression:
+                return node, dim
+    return None
+
+
+def _can_compute(graph: fx.Graph, expression: Any) -> bool:  # noqa: ANN401
+    if expression.is_Integer or _find_input(graph, expression):
+        return True
+    is_known = type(expression).__name__ in _OPERATORS and expression.is_integer
+    return bool(is_known) and all(_can_compute(graph, each) for each in expression.args)
+
+
+def can_compute(graph: fx.Graph, sizes: Iterable[Size]) -> bool:
+    """Whether `as_argument` takes them."""
+    return all(isinstance(n, int) or _can_compute(graph, inductor.expression(n)) for n in sizes)
+
+
+def _call(graph: fx.Graph, target: Callable[..., Size], *arguments: int | fx.Node) -> fx.Node:
+    node = graph.call_function(target, arguments)
+    node.meta["val"] = target(*fx.map_arg(arguments, lambda each: each.meta["val"]))
+    return node
+
+
+def _compute(graph: fx.Graph, expression: Any) -> int | fx.Node:  # noqa: ANN401
+    if expression.is_Integer:
+        return int(expression)
+    if found := _find_input(graph, expression):
+        node, dim = found
+        return node if dim is None else _call(graph, torch.ops.aten.sym_size.int, node, dim)
+    call = functools.partial(_call, graph, _OPERATORS[type(expression).__name__])
+    return functools.reduce(call, [_compute(graph, each) for each in expression.args])
+
+
+def as_argument(graph: fx.Graph, size: SymInt) -> int | fx.Node:
+    """It is computed from the graph's inputs, so that it keeps no other tensor alive."""
+    return _compute(graph, inductor.expression(size))
