@@ -83,6 +83,45 @@ def stock_dct(data: Tensor) -> Tensor:
     return (spectrum * torch.polar(torch.full_like(angles, 2), angles)).real
 
 
+def image_row(shape: Sequence[int], size: Sequence[int]) -> Row:
+    """PyTorch's side is given lengths at which cuFFT is fast."""
+    lengths = [-(-(n + k) // 32) * 32 for n, k in zip(shape[1:], size, strict=True)]
+    middle = [slice((k - 1) // 2, (k - 1) // 2 + n) for n, k in zip(shape[1:], size, strict=True)]
+
+    def stock(data: Tensor, kernel: Tensor) -> Tensor:
+        product = torch.fft.rfftn(data, lengths) * torch.fft.rfftn(kernel, lengths)
+        full: Tensor = torch.fft.irfftn(product, lengths)
+        return full[(..., *middle)]
+
+    return Row(
+        f"fftconv {' x '.join(map(str, shape))} by {size[0]}",
+        lambda: [torch.randn(each, device="cuda") for each in (shape, size)],
+        stock,
+        lambda data, kernel: signal.fftconv(data, kernel, "same", len(size)),
+        min_speed=1,
+    )
+
+
+def spectral_row(batch: int, width: int, side: int, modes: int) -> Row:
+    def operands() -> Sequence[Tensor]:
+        weight = torch.randn(width, width, 2 * modes, modes, dtype=torch.cfloat, device="cuda")
+        weight[..., 0] = 0  # Otherwise cuFFT's inverse would be undefined.
+        return torch.randn(batch, width, side, side, device="cuda"), weight.requires_grad_()
+
+    def stock(data: Tensor, weight: Tensor) -> Tensor:
+        spectrum = torch.fft.rfft2(data)
+        mixed = torch.zeros_like(spectrum)
+        for rows, part in zip((slice(-modes, None), slice(modes)), weight.chunk(2, 2), strict=True):
+            mixed[..., rows, :modes] = torch.einsum(
+                "bixy,ioxy->boxy", spectrum[..., rows, :modes], part
+            )
+        result: Tensor = torch.fft.irfft2(mixed)
+        return result
+
+    name = f"spectral_conv {batch} x {width} x {side} x {side} + backward"
+    return Row(name, operands, stock, lambda *given: signal.spectral_conv(*given), 5, backward=True)
+
+
 TABLE = [
     *short_time_rows(64, 480_000, 400, 160),
     *short_time_rows(64, 220_500, 1024, 256),
@@ -104,4 +143,7 @@ TABLE = [
         max_outputs=1,
         max_over_roofline=1.3,
     ),
+    image_row((64, 1024, 1024), (33, 33)),
+    image_row((4, 200, 200, 200), (15, 15, 15)),
+    spectral_row(32, 32, 128, 16),
 ]

@@ -19,6 +19,7 @@ target_sources(keel PRIVATE
   conv/compute_convolution.cpp
   conv/convolve.cpp
   conv/fftconv.cpp
+  conv/spectral_conv.cpp
   dct/cosine_transform.cpp
   dct/dct.cpp
   dst/dst.cpp

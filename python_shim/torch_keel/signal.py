@@ -6,7 +6,7 @@ from torch import Tensor
 from torch_keel import _dispatch  # noqa: F401  (It registers torch.ops.keel, with its rules.)
 from torch_keel._compile import torchscript
 
-__all__ = ["fftconv", "istft", "spectrogram", "stft"]
+__all__ = ["fftconv", "fftcorr", "istft", "spectral_conv", "spectrogram", "stft"]
 
 
 def stft(
@@ -81,14 +81,38 @@ def spectrogram(
     return values
 
 
-def fftconv(x: Tensor, kernel: Tensor, mode: str = "full") -> Tensor:
-    """The convolution along the last dimension, in the type of `x`. The others broadcast.
+def fftconv(x: Tensor, kernel: Tensor, mode: str = "full", ndim: int = 1) -> Tensor:
+    """The convolution along the last `ndim` dimensions, in the type of `x`. The others broadcast.
 
     "full", "same" and "valid" are as in `scipy.signal.fftconvolve`. "causal" is the start of
     "full", as long as `x`, and "circular" takes `x` as one period.
     """
-    result: Tensor = torch.ops.keel.fftconv.default(x, kernel, mode)
+    result: Tensor = torch.ops.keel.fftconv.default(x, kernel, mode, ndim)
     return result
 
 
-torchscript.register_as_operators(stft, istft, spectrogram, fftconv)
+def fftcorr(x: Tensor, kernel: Tensor, mode: str = "full", ndim: int = 1) -> Tensor:
+    """The cross-correlation along the last `ndim` dimensions, as `scipy.signal.correlate` has it.
+
+    It is `fftconv` with the kernel reversed and conjugated, in mode "full", "same" or "valid".
+    """
+    result: Tensor = torch.ops.keel.fftcorr.default(x, kernel, mode, ndim)
+    return result
+
+
+def spectral_conv(x: Tensor, weight: Tensor) -> Tensor:
+    """The layer of a Fourier neural operator: it mixes the channels of the lowest modes.
+
+    Args:
+        x: Real values of shape (batch, in, *grid).
+        weight: Of shape (in, out, *modes). Its last dimension has the frequencies from 0, and each
+            other with m modes has those from `-(m // 2)`, as after `fftshift`.
+
+    Returns:
+        Values of shape (batch, out, *grid), in the precision of `x`.
+    """
+    result: Tensor = torch.ops.keel.spectral_conv.default(x, weight)
+    return result
+
+
+torchscript.register_as_operators(stft, istft, spectrogram, fftconv, fftcorr, spectral_conv)

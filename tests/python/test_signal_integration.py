@@ -25,6 +25,13 @@ OPERATORS = {
     "causal": lambda x, w: signal.fftconv(x, w, "causal"),
     "circular": lambda x, w: signal.fftconv(x, w, "circular"),
     "complex": lambda x, w: signal.fftconv(x * (1 + 2j), w.roll(1) + 1j * w, "same").real,
+    "planes": lambda x, w: signal.fftcorr(
+        torch.stack([x, x.flip(-1), x * x], -2), w.view(2, 4), "same", 2
+    ),
+    "spectral": lambda x, w: signal.spectral_conv(
+        torch.stack([x, x.flip(-1), x * x], -2).reshape(-1, 1, 3, x.size(-1)),
+        (w * (1 + 1j)).view(1, 2, 2, 2),
+    ).reshape(*x.shape[:-1], -1),
     "dct": lambda x, w: fft.dct(x * w.sum(), norm="ortho"),
     "dst": lambda x, w: fft.dst(x * w.sum(), norm="ortho"),
 }

@@ -17,7 +17,8 @@ _KEY = _compat.SUBCLASS_DISPATCH_KEY
 _FAMILIES = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
 _NAMES = (
     *(family + suffix for family in _FAMILIES for suffix in ("", "2", "n")),
-    *("dct", "idct", "dctn", "idctn", "dst", "idst", "stft", "istft", "spectrogram", "fftconv"),
+    *("dct", "idct", "dctn", "idctn", "dst", "idst", "stft", "istft", "spectrogram"),
+    *("fftconv", "fftcorr", "spectral_conv"),
 )
 _registrations = torch.library.Library("keel", "IMPL")
 

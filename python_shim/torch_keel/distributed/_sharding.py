@@ -38,7 +38,10 @@ class _Batch:
         if "dim" in given:
             dims = transformed_dims(input.ndim, given.get("s"), given["dim"])
             return _Batch({d: n for d, n in enumerate(input.shape) if d not in dims}, {"self": 0})
-        last = 2 if name == "istft" else 1  # How many of the last dimensions it works along.
+        if name == "spectral_conv":
+            return _Batch({0: input.size(0)}, {"self": 0})
+        # How many of the last dimensions it works along.
+        last = 2 if name == "istft" else given.get("ndim", 1)
         leading = {key: given[key].shape[:-last] for key in ("self", "kernel") if key in given}
         shape = torch.broadcast_shapes(*leading.values())
         offsets = {key: len(shape) - len(sizes) for key, sizes in leading.items()}

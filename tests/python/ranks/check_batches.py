@@ -107,6 +107,15 @@ def test_a_convolution_broadcasts(mesh, shapes, given, expected):
     assert_learns(mesh, signal.fftconv, [torch.randn(s) for s in shapes], given, expected)
 
 
+@pytest.mark.parametrize(
+    ("function", "other"),
+    [(partial(signal.fftcorr, ndim=2), (3, 2, 2)), (signal.spectral_conv, (3, 2, 4, 3))],
+)
+def test_images_stay_sharded_along_their_batch(mesh, function, other):
+    tensors = [torch.randn(5, 3, 6, 8), torch.randn(other)]
+    assert_learns(mesh, function, tensors, [Shard(0), Replicate()], Shard(0))
+
+
 def test_a_replicated_kernel_is_cut_to_the_ranks_channels(mesh):
     kernel = torch.randn(mesh.size(), 4)
     whole = torch.randn(2, mesh.size(), 9)

@@ -1,0 +1,66 @@
+"""The layer of a Fourier neural operator, against its usual form."""
+
+import pytest
+import torch
+from torch import fft
+
+from support import assert_same_with_gradients, exact
+from torch_keel import signal
+
+
+def usual(x, weight):
+    """With the low modes in the middle of a shifted spectrum."""
+    dims, grid, modes = tuple(range(2, x.dim())), x.shape[2:], weight.shape[2:]
+    starts = [length // 2 - count // 2 for length, count in zip(grid, modes, strict=True)][:-1]
+    kept = (
+        ...,
+        *(slice(start, start + count) for start, count in zip([*starts, 0], modes, strict=True)),
+    )
+    spectrum = fft.rfftn(x, dim=dims)
+    for dim in dims[:-1]:
+        spectrum = fft.fftshift(spectrum, dim)
+    mixed = spectrum.new_zeros(len(x), weight.size(1), *spectrum.shape[2:])
+    mixed[kept] = torch.einsum("bi...,io...->bo...", spectrum[kept], weight)
+    for dim in dims[:-1]:
+        mixed = fft.ifftshift(mixed, dim)
+    return fft.irfftn(mixed, grid, dims)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(
+    ("grid", "modes"),
+    [
+        ((32,), (5,)),
+        ((16, 12), (6, 4)),
+        ((9, 7), (5, 4)),
+        ((8, 8), (8, 5)),
+        ((6, 7, 10), (3, 4, 2)),
+    ],
+)
+def test_values_and_gradients_are_those_of_the_usual_layer(device, dtype, grid, modes):
+    x = torch.randn(2, 3, *grid, dtype=dtype, device=device, requires_grad=True)
+    weight = torch.randn(3, 4, *modes, dtype=dtype.to_complex(), device=device, requires_grad=True)
+    assert_same_with_gradients(signal.spectral_conv, usual, x, weight)
+    assert signal.spectral_conv(x, weight).is_contiguous()
+
+
+def test_16_bit_values_stay_so(device):
+    x = torch.randn(2, 3, 8, 8, device=device).bfloat16()
+    weight = torch.randn(3, 2, 4, 3, dtype=torch.complex64, device=device)
+    torch.testing.assert_close(
+        signal.spectral_conv(x, weight).cpu(), usual(exact(x), exact(weight)).bfloat16()
+    )
+
+
+@pytest.mark.parametrize(
+    ("x", "weight", "message"),
+    [
+        (torch.ones(2, 3, 8, dtype=torch.complex64), (3, 3, 2), "expects a real input"),
+        (torch.ones(2, 3, 8), (4, 3, 2), r"\(batch, in, \*grid\).*\[2, 3, 8\]"),
+        (torch.ones(2, 3, 8, 8), (3, 3, 2), r"\(batch, in, \*grid\)"),
+        (torch.ones(2, 3, 8, 8), (3, 3, 8, 6), "dimension 3 of the grid has room for 1 to 5 modes"),
+    ],
+)
+def test_bad_arguments_are_named(x, weight, message):
+    with pytest.raises(RuntimeError, match=message):
+        signal.spectral_conv(x, torch.ones(weight, dtype=torch.complex64))
