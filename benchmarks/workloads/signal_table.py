@@ -91,7 +91,7 @@ def image_row(shape: Sequence[int], size: Sequence[int]) -> Row:
     def stock(data: Tensor, kernel: Tensor) -> Tensor:
         product = torch.fft.rfftn(data, lengths) * torch.fft.rfftn(kernel, lengths)
         full: Tensor = torch.fft.irfftn(product, lengths)
-        return full[(..., *middle)]
+        return full[(slice(None), *middle)]
 
     return Row(
         f"fftconv {' x '.join(map(str, shape))} by {size[0]}",

@@ -143,7 +143,7 @@ Planned<Program> plan_generated(GeneratedProblem problem, const DeviceProperties
                              std::move(problem.bodies)};
 
   GeneratedParams params{};
-  const std::optional<Batch> batch = batch_of(pass, problem.results.front());
+  const std::optional<Batch> batch = batch_of(pass, problem.results.back());
   if (!batch) return Unsupported{"its batch is too large for Keel's kernels"};
   params.fft.batch = *batch;
   params.fft.nyquist_bin = nyquist_bin(kernel.shape);

@@ -47,7 +47,7 @@ struct GeneratedProblem {
   GeneratedPass pass;
   FunctionBodies bodies;
   std::vector<GeneratedTensor> operands;
-  std::vector<GeneratedTensor> results;  ///< The first is the largest.
+  std::vector<GeneratedTensor> results;  ///< The last is one that the store writes.
   /// Compiles a kernel for just these strides. Otherwise it knows only which are 0 or 1.
   bool has_static_strides = false;
 };

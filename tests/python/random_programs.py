@@ -10,7 +10,7 @@ import random
 import sys
 import time
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import torch
@@ -40,6 +40,7 @@ F.pad({a}, ({k}, 1), value=2); F.pad({a}, (0, -1, 0, 2)); torch.cat([{a}, {b}], 
 torch.stack([{z}, {z}.conj()], -1); {a}.sum({d}, keepdim=True); {z}.mean({d}); {a}.chunk(2, {d})[1]
 torch.view_as_real({z}.resolve_conj()); torch.view_as_complex(torch.stack([{x}, -{x}], -1))
 {z} @ {w}.mT; {z}.cumsum({d}); {z}.clone().as_strided((2, 2), (1, 2)); {z}[..., [0, 2, 0]]
+{a}[:{b}.size(0) // 2]; {a}[..., :{b}.size(-1) - 1] * 2; {z}.conj()[..., 1:].imag.cumsum(0)
 """
 TRANSFORMS = """
 fft.fft({a}, dim={d}, norm={norm}); fft.ifft({a}, n={n}, dim={d}, norm={norm}); fft.fft2({a})
@@ -126,6 +127,16 @@ class Program:
             torch.autograd.grad(learned, leaves, weights, allow_unused=True) if learned else []
         )
         return results, [gradient for gradient in gradients if gradient is not None], inputs
+
+    def with_larger_inputs(self):
+        """Run first, it has the next call compiled with dynamic sizes. None if it fails."""
+        dim = self.seed % 3
+        inputs = [torch.cat([t, t], dim) if t.size(dim) > 1 else t for t in self.inputs]
+        larger = replace(self, inputs=inputs)
+        with contextlib.suppress(RuntimeError, IndexError):
+            larger.run(larger.function(), "cpu", is_single=False)
+            return larger
+        return None
 
     def __str__(self):
         inputs = [(t.dtype, tuple(t.shape), t.stride(), t.storage_offset()) for t in self.inputs]
@@ -222,10 +233,14 @@ class WrongResultError(Exception):
 def check(program, device, backend="inductor", kernels=contextlib.nullcontext):
     """False for a program that is ill-conditioned, or that PyTorch's compiler gets wrong too."""
 
+    larger = program.with_larger_inputs() if program.seed % 5 == 0 else None
+
     def compiled(override):
         torch.compiler.reset()
         with torch_keel.fft.override(override), kernels():
             function = torch.compile(program.function(), dynamic=program.dynamic, backend=backend)
+            if larger:
+                larger.run(function, device, program.is_single)
             return program.run(function, device, program.is_single)
 
     def compare(got):

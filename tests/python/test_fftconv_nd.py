@@ -35,7 +35,9 @@ def test_the_modes_are_scipys(site, mode, dtype, shape, size):
 @pytest.mark.parametrize(("shape", "size"), SHAPES)
 def test_causal_and_circular_hold_along_each_dimension(site, shape, size):
     x, kernel = (torch.randn(each, device=site) for each in (shape, size))
-    full = torch.tensor(scipy.signal.convolve(exact(x).numpy(), exact(kernel).numpy(), method="fft"))
+    full = torch.tensor(
+        scipy.signal.convolve(exact(x).numpy(), exact(kernel).numpy(), method="fft")
+    )
     assert_close_to(signal.fftconv(x, kernel, "causal", len(shape)), full[tuple(map(slice, shape))])
     places = torch.meshgrid(
         *(torch.arange(n) % m for n, m in zip(full.shape, shape, strict=True)), indexing="ij"

@@ -132,6 +132,15 @@ def test_only_large_complex_products_stay_with_cublas(rows, depth, stays):
     assert backend.operators() == ["aten.bmm.default"] * stays
 
 
+def test_a_product_that_cannot_be_fused_is_not_expanded():
+    def accumulate(total, matrix, vectors):
+        total.neg_()
+        return matrix @ vectors
+
+    backend = interpreted(accumulate, complex_(2), complex_(1, 9, 9), complex_(5, 9, 1))
+    assert "aten.mul.Tensor" not in backend.operators()
+
+
 def test_the_gradients_of_the_two_parts_need_no_scatter():
     backend = interpreted(lambda z: (y := fft.fft(z)).real * y.imag, complex_(6).requires_grad_())
     assert "aten.select_scatter.default" not in targets(backend)
@@ -157,12 +166,11 @@ def test_a_random_program_keeps_its_results(emulated_kernels, seed):
     assert random_programs.check(program, "cpu", Interpreter())
 
 
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("seed", [301, 302, 303])
-def test_a_random_program_keeps_its_results_and_strides_in_generated_kernels(device, seed):
+@pytest.mark.parametrize("seed", [301, 303, 304])
+def test_a_random_program_keeps_its_results_and_strides_in_generated_kernels(kernel_site, seed):
     program = random_programs.generate(seed)
     print(program)
-    assert random_programs.check(program, device)
+    assert random_programs.check(program, kernel_site)
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -201,6 +201,47 @@ def test_one_graph_serves_every_batch_and_any_conjugate_bit(kernel_site):
     assert len(backend.graphs) == len(kernels(backend)) == 1
 
 
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (lambda z, h: fft.fft(z * h[: len(h) // 2]), [[(4, 8), (8, 8)], [(4, 8), (3, 8)]]),
+        (lambda z, h: z * fft.fft(h)[: len(h) // 2], [[(4, 8), (8, 8)], [(4, 8), (3, 8)]]),
+        (
+            lambda z, w: fft.fftn(z * 2)[:, :2, : len(w)] * w,
+            [[(2, 9, 12), (2,)], [(2, 9, 12), (3,)]],
+        ),
+    ],
+)
+def test_a_dynamic_size_may_broadcast_or_count_the_modes(kernel_site, function, shapes):
+    compiled = torch.compile(function)
+    for each in shapes:
+        inputs = make(kernel_site, *((*shape, complex) for shape in each))
+        torch.testing.assert_close(compiled(*inputs), function(*inputs), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda z: (fft.fft2(z) * 2)[:2, :2].as_strided((9, 12), (12, 1)) + 1,
+        lambda z: torch.stack([(t := fft.fft(z)).real, t]).abs(),
+        lambda z: torch.cat([(t := fft.irfft(z)) > 0, t], -1) / z.real[0, 0],
+        lambda z: (t := fft.fft(z * 2).conj()[:, 1:4]).cumsum(0) + t.imag.cumsum(0),
+        lambda z: fft.fft(z).abs() ** (2 + 0j),
+    ],
+)
+def test_storage_promotion_and_lazy_conjugates_keep_their_meaning(kernel_site, function):
+    interpreted(function, *make(kernel_site, (9, 12, complex)))
+
+
+def test_a_load_does_not_grow_with_each_shift_of_a_shared_value(kernel_site):
+    def prefix_sums(x):
+        for i in range(24):
+            x = (x + x.roll(2**i, -1)) / 2
+        return fft.rfft(x)
+
+    assert len(interpreted(prefix_sums, *make(kernel_site, (2, 1009))).operators()) == 1
+
+
 def test_a_value_of_another_thread_is_read_from_memory(kernel_site):
     def analytic(x):
         spectrum = fft.fft(x)

@@ -8,6 +8,7 @@ from torch_keel._compile import graph
 from torch_keel._compile.complex_math import Complex, Real, from_pairs, polar
 from torch_keel._compile.graph import aten, emit, prims, value
 from torch_keel._compile.operators import with_dim_order
+from torch_keel._compile.sizes import is_one
 
 
 class Call:
@@ -93,6 +94,18 @@ def _complex(call: Call) -> Complex:
     return Complex(re, im).apply(aten.expand_as.default, shape)
 
 
+def _matrix_product(call: Call) -> Complex:
+    left, right = call["self"], call["mat2"]
+    products = left.apply(aten.unsqueeze.default, -1) * right.apply(aten.unsqueeze.default, 1)
+    return products.apply(aten.sum.dim_IntList, [2])
+
+
+def is_short_and_has_a_vector(product: fx.Node) -> tuple[bool, bool]:
+    """Of a `bmm`: whether Inductor would unroll its sums, and whether a factor is a vector."""
+    depth = value(product.all_input_nodes[0]).size(-1)
+    return isinstance(depth, int) and depth < 8, any(map(is_one, value(product).shape[1:]))
+
+
 def _convert(call: Call) -> Complex | Real:
     return call["a"] if graph.is_complex(call.node) else call.converted(call.parts().re)
 
@@ -128,6 +141,7 @@ RULES: dict[object, Callable[[Call], Complex | Real]] = {
     aten.angle.default: lambda c: c["self"].angle(),
     aten.polar.default: lambda c: polar(Real(c.given["abs"]), Real(c.given["angle"])),
     aten.copy.default: lambda c: c["src"].apply(aten.expand_as.default, c["self"].re),
+    aten.bmm.default: _matrix_product,
     aten.complex.default: _complex,
     aten.where.self: _where,
     aten.full.default: _full,
@@ -159,6 +173,8 @@ def has_rule(node: fx.Node) -> bool:
         return bool(given["exponent"] == 2)
     if node.target == prims.convert_element_type.default:
         return graph.is_complex(node) or value(node).is_floating_point()
+    if node.target == aten.bmm.default:
+        return any(is_short_and_has_a_vector(node))  # cuBLAS is then no faster.
     if node.target == aten.copy.default:
         return graph.is_complex(node)
     if node.target == prims.rev.default:

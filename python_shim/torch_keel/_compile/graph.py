@@ -48,13 +48,16 @@ def is_complex(argument: object) -> bool:
 
 
 def is_rewritable(node: fx.Node) -> bool:
-    """A strided tensor on a GPU, with elements, whose sizes do not depend on data."""
+    """A strided tensor on a GPU, with elements, whose sizes do not depend on data.
+
+    A dynamic size that is 1 in this call, such as `n // 2`, broadcasts. Inductor overlooks that.
+    """
     return (
         is_tensor(node)
         and value(node).device.type in DEVICE_TYPES
         and value(node).layout == torch.strided
         and not inductor.depends_on_data(value(node))
-        and all(inductor.example_size(size) > 0 for size in value(node).shape)
+        and all(sizes.is_one(n) or inductor.example_size(n) > 1 for n in value(node).shape)
     )
 
 
@@ -94,7 +97,7 @@ def is_dense(node: fx.Node) -> bool:
 
 
 def _is_static_slice(node: fx.Node) -> bool:
-    if not (is_view(node) and is_tensor(whole := base(node))):
+    if not (is_view(node) and is_tensor(whole := base(node))) or value(node).is_conj():
         return False
     layouts = (*value(node).shape, *value(node).stride(), *value(whole).shape)
     return sizes.are_static(layouts) and size_in_bytes(node) < size_in_bytes(whole)

@@ -6,16 +6,14 @@ from collections.abc import Callable
 import torch
 from torch import fx
 
-from torch_keel._compile import constants, graph
+from torch_keel._compile import complex_rules, constants, graph
 from torch_keel._compile.complex_math import Real
 from torch_keel._compile.graph import aten, emit, value
 from torch_keel._compile.report import Report
-from torch_keel._compile.sizes import is_one, same_sizes
+from torch_keel._compile.sizes import same_sizes
 
 _MAX_OVERLAP = 16
 """The frames that an overlap-add may read for each sample."""
-_MIN_MATMUL_DEPTH = 8
-"""Inductor unrolls a shorter sum."""
 
 
 def _is_single_or_double(node: fx.Node) -> bool:
@@ -55,17 +53,9 @@ def _overlap_add(node: fx.Node) -> fx.Node | None:
 
 
 def _small_products(node: fx.Node) -> fx.Node | None:
-    """cuBLAS is slow on a batch of short sums, and no faster on complex products with a vector."""
+    """cuBLAS is slow on a batch of short real products with a vector."""
     left, right = map(Real, graph.arguments(node).values())
-    _, rows, depth = value(left.node).shape
-    is_short = isinstance(depth, int) and depth < _MIN_MATMUL_DEPTH
-    has_a_vector = is_one(rows) or is_one(value(node).size(-1))
-    is_complex = value(node).dtype in (torch.complex64, torch.complex128)
-    if not (
-        (is_short or has_a_vector)
-        if is_complex
-        else is_short and has_a_vector and _is_single_or_double(node)
-    ):
+    if not (_is_single_or_double(node) and all(complex_rules.is_short_and_has_a_vector(node))):
         return None
     products = left.apply(aten.unsqueeze.default, -1) * right.apply(aten.unsqueeze.default, 1)
     return products.apply(aten.sum.dim_IntList, [2]).node

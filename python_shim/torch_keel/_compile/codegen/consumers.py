@@ -13,6 +13,7 @@ from torch_keel._compile.codegen.function import (
     Function,
     NotComputableError,
     Tensors,
+    TooLargeError,
     operands,
 )
 from torch_keel._compile.codegen.indices import Index, broadcast
@@ -36,7 +37,10 @@ class _Step:
         if self.origin is None:
             function.evaluate(self.element)
         else:
-            function.assume(self.element, function.evaluate(self.origin))
+            dtypes = (value(each.node).dtype for each in (self.origin, self.element))
+            function.assume(
+                self.element, pointwise.converted(function.evaluate(self.origin), *dtypes)
+            )
 
 
 def _move(node: fx.Node, origin: Element) -> list[_Step] | None:
@@ -137,13 +141,14 @@ class Chain:
         inputs = [each for each in operands(node) or () if each in self._descendants]
         if not inputs or not all(each in self._steps for each in inputs):
             return
-        steps = self._place(node, inputs) if graph.is_view(node) or graph.is_dense(node) else []
+        is_storable = graph.is_dense(node) and not value(node).is_conj()
+        steps = self._place(node, inputs) if graph.is_view(node) or is_storable else []
         if 0 < len(steps) <= _MAX_ELEMENTS:
             self._steps[node] = steps
             try:
                 for step in steps:
                     step.take(trial)
-            except NotComputableError:
+            except (NotComputableError, TooLargeError):
                 del self._steps[node]
 
     def _place(self, node: fx.Node, inputs: list[fx.Node]) -> list[_Step]:
@@ -196,7 +201,8 @@ def results(
 ) -> list[fx.Node]:
     """The nodes of a region that must be stored, apart from what `consumer` needs.
 
-    A view stays a view of its stored base, unless that would store more than is needed.
+    A view stays a view of its stored base, unless that would store more than is needed. A lazy
+    conjugate always does, since what follows may rely on its bit.
     """
     inside = {*region, consumer} if consumer else set(region)
     needed = {node for node in region if outside_users(node, inside)}
@@ -204,7 +210,7 @@ def results(
         if node in needed and graph.is_view(node):
             source, base = node.all_input_nodes[0], graph.base(node)
             is_smaller = size_in_bytes(node) < size_in_bytes(source)
-            if not is_smaller or base in constrained or base in needed:
+            if not is_smaller or value(node).is_conj() or base in constrained or base in needed:
                 needed.remove(node)
                 needed.add(source)
     return [node for node in region if node in needed]

@@ -18,11 +18,18 @@ from torch_keel._compile.graph import aten, value
 MAX_RANK = 6
 """As in ops/generated/params.cuh."""
 
+_MAX_EVALUATIONS = 400
+"""Each shift of a value with two users doubles them."""
+
 Mask = frozenset[Bound]
 
 
 class NotComputableError(Exception):
     """A value would need an element of the transform's result that another thread has."""
+
+
+class TooLargeError(Exception):
+    """The kernel would have too many tensors, or too much arithmetic."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +99,7 @@ class Function:
         self._variables: dict[str, str] = {}
         self._given: fx.Node | None = None
         self.lines: list[str] = []
-        self.cost = 0
+        self.cost = self._evaluations = 0
 
     def receive(self, element: Element) -> None:
         """Makes the function's parameter `value` that element."""
@@ -114,6 +121,9 @@ class Function:
             raise NotComputableError
         if node in self._inlined:
             self.cost += cost(node)
+            self._evaluations += 1
+            if self._evaluations > _MAX_EVALUATIONS:
+                raise TooLargeError
             text = pointwise.rounded(self._compute(node, indices, mask), value(node).dtype)
         else:
             self._tensors.operands.setdefault(node, indices)

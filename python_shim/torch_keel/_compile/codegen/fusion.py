@@ -11,8 +11,8 @@ from torch_keel._compile import graph
 from torch_keel._compile.codegen import producers, pruning, splitting
 from torch_keel._compile.codegen.block_pass import Pass
 from torch_keel._compile.codegen.consumers import Chain
-from torch_keel._compile.codegen.function import Tensors, is_accessible
-from torch_keel._compile.codegen.kernel import Kernel, TooLargeError, element_of
+from torch_keel._compile.codegen.function import Tensors, TooLargeError, is_accessible
+from torch_keel._compile.codegen.kernel import Kernel, element_of
 from torch_keel._compile.graph import value
 from torch_keel._compile.report import Report
 from torch_keel._compile.sizes import same_size
@@ -72,7 +72,7 @@ def _split_all(fx_graph: fx.Graph) -> set[fx.Node]:
         if whole is None or len(whole.dims) == 1:
             continue
         constrained, first = graph.constrained_bases(fx_graph), first_dims.get(node)
-        whole = _described(pruning.prune(whole, constrained)) or whole
+        pruning.prune(whole, constrained)
         is_pruned = pruning.is_pruned(whole)
         if len(whole.dims) == 2 and not (is_pruned or Pass.of(whole).why_not_generated()):
             continue

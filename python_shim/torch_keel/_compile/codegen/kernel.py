@@ -1,5 +1,6 @@
 """Replaces one pass of a transform, and the nodes around it, by `keel::_generated_fft`."""
 
+import contextlib
 import math
 import operator
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from torch_keel._compat import inductor
 from torch_keel._compile import graph
 from torch_keel._compile.codegen import consumers
 from torch_keel._compile.codegen.block_pass import Pass, order_of_access
-from torch_keel._compile.codegen.function import Element, Function, Tensors
+from torch_keel._compile.codegen.function import Element, Function, Tensors, TooLargeError
 from torch_keel._compile.codegen.indices import Bound, Indices, coordinates
 from torch_keel._compile.graph import emit, value
 from torch_keel._compile.operators import with_dim_order
@@ -34,10 +35,6 @@ def element_of(transform: Transform, node: fx.Node) -> Element:
     return Element(node, indices, frozenset(bounds))
 
 
-class TooLargeError(Exception):
-    """The kernel would have too many tensors, or too much arithmetic."""
-
-
 @dataclass
 class Kernel:
     """Built from its start, by one call each of `load`, perhaps `spectral`, and `store`."""
@@ -56,7 +53,8 @@ class Kernel:
     def load(self, inlined: list[fx.Node], producers: list[fx.Node]) -> None:
         """Inductor computes the other producers, and stores them in the order that they read."""
         first, origins = self.transforms[0], Tensors()
-        Function(origins, producers).evaluate(element_of(first, first.source))
+        with contextlib.suppress(TooLargeError):  # The reads up to then show the order too.
+            Function(origins, producers).evaluate(element_of(first, first.source))
         self.input_order = order_of_access(origins.operands, value(first.source).dim())
         function = Function(self.tensors, inlined, self._real_dim(0))
         result = function.masked(element_of(first, first.source), self._complex_dtype())

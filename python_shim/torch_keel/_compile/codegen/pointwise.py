@@ -132,7 +132,8 @@ def _divide(node: fx.Node) -> Formula | None:
 
 def _power(node: fx.Node) -> Formula | None:
     base, exponent = graph.arguments(node).values()
-    if exponent == 2 and base.target == aten.abs.default and graph.is_complex(base.args[0]):
+    is_magnitude = base.target == aten.abs.default and graph.is_complex(base.args[0])
+    if exponent == 2 and is_magnitude and not graph.is_complex(node):
         z = base.all_input_nodes[0]
         return Formula("{0}.re * {0}.re + {0}.im * {0}.im", ((z, value(z).dtype),), 2)
     if exponent in (1, 2):

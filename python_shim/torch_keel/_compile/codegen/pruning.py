@@ -40,15 +40,19 @@ def _sources(node: fx.Node, *, keeping_zeros: bool) -> list[movement.Piece] | No
     ]
 
 
-def _end_of_use(result: fx.Node, dim: int) -> int:
+def _end_of_use(result: fx.Node, dim: int, constrained: set[fx.Node]) -> int:
     rank, ends = value(result).dim(), dict[fx.Node, int]()
 
     def end_of(node: fx.Node, depth: int) -> int:
         size, end = value(node).size(dim), 0
+        if node in constrained:
+            return size
         for user in node.users:
             pieces = [p for p in _sources(user, keeping_zeros=False) or () if p.source is node]
             shifts = [_shift(piece, rank, dim) for piece in pieces]
             if not shifts or None in shifts or value(user).dim() != rank or depth == MAX_NODES:
+                return size
+            if not isinstance(value(user).size(dim), int):
                 return size
             if user not in ends:
                 ends[user] = end_of(user, depth + 1)
@@ -68,6 +72,8 @@ def _end_of_values(source: fx.Node, dim: int) -> int:
                 continue
             shift = _shift(piece, rank, dim)
             if shift is None or not isinstance(piece.source, fx.Node) or depth == MAX_NODES:
+                return size
+            if not isinstance(value(piece.source).size(dim), int):
                 return size
             if piece.source not in ends:
                 ends[piece.source] = end_of(piece.source, depth + 1)
@@ -102,8 +108,8 @@ def is_pruned(transform: Transform) -> bool:
     return _GAIN * min(fractions) <= 1
 
 
-def prune(transform: Transform, constrained: set[fx.Node]) -> fx.Node:
-    """Returns the node that now has the transform."""
+def prune(transform: Transform, constrained: set[fx.Node]) -> None:
+    """Changes the graph, and `transform` with it."""
     old, source, fx_graph = transform.result, transform.source, transform.result.graph
     sizes = [transform.output_size(dim) for dim in transform.dims]
     pad = [0] * 2 * value(old).dim()
@@ -111,12 +117,11 @@ def prune(transform: Transform, constrained: set[fx.Node]) -> fx.Node:
         for i, dim in enumerate(transform.dims):
             if 0 < _GAIN * (end := _end_of_values(source, dim)) <= transform.input_size(dim):
                 transform.source = emit(fx_graph, aten.slice.Tensor, transform.source, dim, 0, end)
-            if old not in constrained and 0 < _GAIN * (end := _end_of_use(old, dim)) <= sizes[i]:
+            if 0 < _GAIN * (end := _end_of_use(old, dim, constrained)) <= sizes[i]:
                 pad[-1 - 2 * dim], sizes[i] = sizes[i] - end, end
         if not any(pad):
             old.replace_input_with(source, transform.source)
-            return old
-        new = transform.emit(sizes, [])
-        graph.replace(old, emit(fx_graph, aten.constant_pad_nd.default, new, pad, 0))
+            return
+        transform.result = transform.emit(sizes, [])
+        graph.replace(old, emit(fx_graph, aten.constant_pad_nd.default, transform.result, pad, 0))
     fx_graph.erase_node(old)
-    return new
