@@ -64,8 +64,8 @@ add_library(keel_emulator STATIC
   support/generated_functions.cpp
   support/kernel_emulator.cpp)
 target_link_libraries(keel_emulator PUBLIC keel_ops ${CMAKE_DL_LIBS})
-set_source_files_properties(support/generated_functions.cpp PROPERTIES COMPILE_DEFINITIONS
-  "KEEL_HOST_COMPILER=\"${CMAKE_CXX_COMPILER}\";KEEL_SOURCE_ROOT=\"${PROJECT_SOURCE_DIR}\"")
+target_compile_definitions(keel_emulator PUBLIC
+  KEEL_HOST_COMPILER="${CMAKE_CXX_COMPILER}" KEEL_SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
 keel_add_tests(ops keel_emulator
   ops/cache/plan_cache_test.cpp
   ops/common/divisor_test.cpp

@@ -242,6 +242,12 @@ def test_a_load_does_not_grow_with_each_shift_of_a_shared_value(kernel_site):
     assert len(interpreted(prefix_sums, *make(kernel_site, (2, 1009))).operators()) == 1
 
 
+def test_an_operand_may_span_more_than_32_bits(kernel_site):
+    memory = torch.empty(2**31 + 16, dtype=torch.bfloat16, device=kernel_site)
+    x = memory.as_strided((3, 16), (2**30, 1)).normal_()
+    assert kernels(interpreted(lambda x: fft.rfft(x.float() * 2), x))
+
+
 def test_a_value_of_another_thread_is_read_from_memory(kernel_site):
     def analytic(x):
         spectrum = fft.fft(x)

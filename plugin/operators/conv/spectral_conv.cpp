@@ -78,7 +78,7 @@ at::Tensor spectral_conv(const at::Tensor& input, const at::Tensor& given_weight
   const std::int64_t last = input.dim() - 1;
   const c10::DimVector contiguous = dimension_range(0, input.dim());
   c10::DimVector modes_first = contiguous;
-  std::ranges::rotate(modes_first, modes_first.begin() + kFirstAxis);
+  std::rotate(modes_first.begin(), modes_first.begin() + kFirstAxis, modes_first.end());
 
   std::vector<at::Tensor> factors(last);
   at::Tensor values = readable_as(input, precision, /*complex=*/false);
