@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.signal
 import torch
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from framings import dtypes, laid_out, layouts
@@ -66,6 +66,9 @@ def test_any_convolution_and_its_gradients_match_the_definition(
     data = laid_out((*(row[0] for row in rows), samples), one_layout, dtype, site)
     kernel_type = dtype.to_real() if real_kernel else dtype
     kernel = laid_out((*(row[1] for row in rows), taps), other_layout, kernel_type, site)
+    # The error is judged against the largest result, so a lone one must not have cancelled.
+    largest = by_definition(exact(data), exact(kernel), mode).abs().max().clamp_min(1)
+    assume(bool(10 * largest >= min(samples, taps) ** 0.5))
     assert_right(data, kernel, mode)
 
 

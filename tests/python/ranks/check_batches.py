@@ -113,7 +113,7 @@ def test_a_convolution_broadcasts(mesh, shapes, given, expected):
 )
 def test_images_stay_sharded_along_their_batch(mesh, function, other):
     tensors = [torch.randn(5, 3, 6, 8), torch.randn(other)]
-    assert_learns(mesh, function, tensors, [Shard(0), Replicate()], Shard(0))
+    assert_learns(mesh, function, tensors, (Shard(0), Replicate()), (Shard(0), Partial()))
 
 
 def test_a_replicated_kernel_is_cut_to_the_ranks_channels(mesh):
