@@ -118,7 +118,7 @@ def test_a_large_shift_over_several_dimensions_is_one_pass(device, function):
 def test_bad_arguments_get_pytorchs_own_errors(device, call):
     messages = []
     for each in (call, stock(call)):
-        with pytest.raises((RuntimeError, IndexError)) as caught:
+        with pytest.raises((RuntimeError, IndexError, TypeError)) as caught:
             each(torch.ones(3, 4, device=device))
         messages.append(str(caught.value).splitlines()[0])
     assert messages[0] == messages[1]
