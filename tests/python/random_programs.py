@@ -40,6 +40,7 @@ F.pad({a}, ({k}, 1), value=2); F.pad({a}, (0, -1, 0, 2)); torch.cat([{a}, {b}], 
 torch.stack([{z}, {z}.conj()], -1); {a}.sum({d}, keepdim=True); {z}.mean({d}); {a}.chunk(2, {d})[1]
 torch.view_as_real({z}.resolve_conj()); torch.view_as_complex(torch.stack([{x}, -{x}], -1))
 {z} @ {w}.mT; {z}.cumsum({d}); {z}.clone().as_strided((2, 2), (1, 2)); {z}[..., [0, 2, 0]]
+torch.einsum("abc,dbc->adc", {z}.repeat(1, 4, 1), {w}.conj().repeat(1, 4, 1))[1:, :, None]
 {a}[:{b}.size(0) // 2]; {a}[..., :{b}.size(-1) - 1] * 2; {z}.conj()[..., 1:].imag.cumsum(0)
 """
 TRANSFORMS = """
@@ -82,6 +83,8 @@ written({z}, lambda t: t.mul_({a})); written({z}, lambda t: t[..., :2].copy_({w}
 written({z}, lambda t: t.imag.zero_()); written({z}, lambda t: t.select({d}, 0).add_(1j))
 written(torch.zeros_like({z}), lambda t: t[..., :{k}].copy_({z}[..., :{k}]))
 written({z}, lambda t: t.index_put_((torch.tensor([1, 0], device=t.device),), t[:2] * 2))
+written(-{z}, lambda t: t.index_add_(-1, torch.tensor([1, 1], device=t.device), t[..., :2].exp()))
+written(fft.rfft({x}, 2 * {k}), lambda t: t[..., 1:{k}].mul_(2)); {z}[[1, 0, 1]] * {w}.sum().conj()
 """
 FAMILIES = [
     [text.strip() for line in family.strip().splitlines() for text in line.split(";")]

@@ -1,15 +1,18 @@
 """What torch.compile makes of spectral code under the override."""
 
 import math
+import re
 
 import pytest
 import torch
 from torch import fft
+from torch._inductor.utils import run_and_get_code
 from torch.nn.functional import pad
 
 import random_programs
 from compiling import Interpreter, interpreted
 from support import assert_same_with_gradients, run_python
+from torch_keel._compile.graph import arguments
 
 pytestmark = pytest.mark.usefixtures("fusing")
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -63,6 +66,31 @@ def test_padding_cropping_and_the_real_part_go_into_the_transforms():
 def test_the_gradient_of_a_real_transform_is_a_real_transform(length):
     backend = interpreted(lambda x: fft.rfft2(x, s=(4, length)), real(2, 4, 9).requires_grad_())
     assert transforms(backend)[-1] == (4, (2, 4, 7), (2, 4, 9))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(("bins", "length"), [(7, 12), (7, 13), (4, 12), (9, 12)])
+def test_the_gradient_of_an_inverse_real_transform_is_one_transform(bins, length, dynamic):
+    def inverse(z):
+        return fft.irfft2(z, s=(4, length + z.size(0) - 2), dim=(2, 1))
+
+    backend, z = Interpreter(), complex_(2, bins, 4).requires_grad_()
+    assert_same_with_gradients(torch.compile(inverse, backend=backend, dynamic=dynamic), inverse, z)
+    (gradient,) = (node for node in backend.graphs[1].nodes if str(node.target) == TRANSFORM)
+    assert arguments(gradient)["swapped_weights"]
+
+
+@pytest.mark.parametrize(
+    ("bins", "factor"),
+    [(slice(1, 6), 2), (slice(1, 7), 2), (slice(1, 5), 2), (slice(0, 5), 2), (slice(1, 6), 3)],
+)
+def test_bins_that_the_program_weights_keep_their_weights(emulated_kernels, bins, factor):
+    def weighted(x, taps):
+        spectrum = fft.rfft(x, 12)
+        spectrum[:, bins] *= factor
+        return fft.irfft(spectrum * fft.rfft(taps, 12))
+
+    interpreted(weighted, real(3, 8), real(4))
 
 
 def convolution(length, forward=fft.rfft, inverse=fft.irfft, norms=(None, None)):
@@ -146,17 +174,108 @@ def test_the_gradients_of_the_two_parts_need_no_scatter():
     assert "aten.select_scatter.default" not in targets(backend)
 
 
-def test_a_graph_that_writes_to_a_complex_input_keeps_its_operators():
-    def update(z):
+def test_only_the_operators_that_read_a_written_input_stay():
+    def update(z, w):
         doubled = z * 2j
         z.add_(1)
-        return doubled
+        return doubled - w.exp()
 
-    backend, z = Interpreter(), complex_(5)
+    backend, z, w = Interpreter(), complex_(5), complex_(5)
     before = z.clone()
-    torch.testing.assert_close(torch.compile(update, backend=backend)(z), before * 2j)
+    torch.testing.assert_close(torch.compile(update, backend=backend)(z, w), before * 2j - w.exp())
     torch.testing.assert_close(z, before + 1)
-    assert "aten.mul.Tensor" in backend.operators()
+    assert set(backend.operators()) == {"aten.mul.Tensor", "aten.add.Tensor", "aten.copy_.default"}
+
+
+def test_the_gradient_of_indexing_leaves_the_rest_of_its_graph_fused():
+    def patches(image, probe):
+        return image[torch.tensor([[0, 1], [1, 2], [4, 5]])] * probe
+
+    inputs = complex_(6).requires_grad_(), complex_(2).requires_grad_()
+    assert interpreted(patches, *inputs).operators() == ["aten.index_put_.default"]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
+def test_no_read_moves_past_a_write(device, dtype):
+    def update(z, w, index):
+        before, product = z[1:].abs(), z * w
+        sizes = product.abs().sum(0)
+        product.index_put_((index,), w[:2] * 3)
+        z.copy_(product.flip(0))
+        return before + product[1:].real.sum(), sizes * product, z.mT @ z
+
+    z, w = (complex_(9, 8, device=device).to(dtype) for _ in "zw")
+    ours, theirs, index = z.clone(), z.clone(), torch.tensor([3, 1], device=device)
+    got, want = torch.compile(update)(ours, w, index), update(theirs, w, index)
+    torch.testing.assert_close((*got, ours), (*want, theirs), atol=1e-4, rtol=1e-4)
+
+
+def mix_modes(z, weight):
+    return torch.einsum("bix,iox->box", z[1:, :, 2:], weight.conj()[:, :, 1, :])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_views_of_a_complex_product_are_not_calls(device):
+    shapes = (4, 8, 7), (8, 9, 2, 5)
+    inputs = [complex_(*shape, device=device).requires_grad_() for shape in shapes]
+    with torch._inductor.config.patch(force_disable_caches=True):
+        _, codes = run_and_get_code(
+            assert_same_with_gradients, torch.compile(mix_modes), mix_modes, *inputs
+        )
+    called = set(re.findall(r"= torch.ops.\w+.(\w+).\w+\(", "".join(codes)))
+    assert len(codes) == 2
+    assert "bmm" in called
+    assert not called & {"permute", "reshape", "select", "slice", "squeeze", "unsqueeze"}
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_views_of_an_input_with_dynamic_strides_are_right(device):
+    compiled, weight = torch.compile(mix_modes), complex_(8, 9, 2, 5, device=device)
+    for row in (9, 10, 13):
+        z = complex_(4, 8, row, device=device)[..., 1:8]
+        torch.testing.assert_close(compiled(z, weight), mix_modes(z, weight), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: fft.rfft2(x, dim=(0, 1)),
+        lambda x: fft.rfft(x.flatten(0, 1), 12),
+        lambda x: torch.exp(1j * x),
+        lambda x: x.to(torch.complex64).flatten(1) @ x.new_ones(30, 9, dtype=torch.complex64),
+    ],
+)
+def test_a_gradient_that_was_a_real_part_is_contiguous(device, function):
+    x = real(4, 6, 5, device=device).requires_grad_()
+    compiled = torch.compile(function)
+    assert_same_with_gradients(compiled, function, x)
+    assert torch.autograd.grad(compiled(x).abs().sum(), x)[0].is_contiguous()
+
+
+def test_zeros_and_conjugates_are_not_saved_for_the_backward_graph():
+    def mix(z, w):
+        kept = torch.zeros_like(z)
+        kept[:2] = z[:2] * w
+        return fft.ifft(kept)
+
+    inputs = complex_(6, 4).requires_grad_(), complex_(4).requires_grad_()
+    forward, _ = interpreted(mix, *inputs).graphs
+    _, *saved = forward.output_node().all_input_nodes
+    assert saved
+    assert not any(node.meta["val"].is_conj() for node in saved)
+    memory = {node.meta["val"].untyped_storage() for node in forward.find_nodes(op="placeholder")}
+    assert all(node.meta["val"].untyped_storage() in memory for node in saved)
+
+
+def test_a_windows_envelope_is_computed_once_for_the_batch():
+    backend = interpreted(
+        lambda z, window: torch.istft(z, 8, 2, window=window), complex_(3, 5, 7), 1 + real(8).abs()
+    )
+    (graph,) = backend.graphs
+    stored = [n.meta["val"].shape for n in graph.nodes if "with_dim_order" in str(n.target)]
+    assert (1, 20) in stored
 
 
 @pytest.mark.parametrize("seed", range(40))

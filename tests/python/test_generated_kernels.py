@@ -170,7 +170,7 @@ def test_a_layer_that_keeps_low_modes_transforms_only_their_columns(kernel_site)
     x, weights = make(kernel_site, (2, 9, 12, 32), (2, 9, 9, 3, 3, complex))
     backend = interpreted(layer, x.requires_grad_(), weights)
     columns = [math.prod(node.args[4]) for node in kernels(backend) if node.args[3] == [12]]
-    assert columns[:3] == [2 * 9 * 3] * 3
+    assert columns == [2 * 9 * 3] * 4
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

@@ -99,15 +99,16 @@ class Recorder(CustomGraphPass):
         return self.identity
 
 
+@pytest.mark.parametrize("stage", ["joint_custom_post_pass", "post_grad_custom_post_pass"])
 @pytest.mark.parametrize(("identity", "runs"), [("recorder", 1), (None, 2)])
 def test_the_users_pass_sees_the_graph_first_and_still_decides_on_caching(
-    tmp_path, monkeypatch, identity, runs
+    tmp_path, monkeypatch, identity, runs, stage
 ):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     recorder = Recorder(identity)
     for _ in range(2):
         torch.compiler.reset()
-        compiled = torch.compile(rotate, options={"post_grad_custom_post_pass": recorder})
+        compiled = torch.compile(rotate, options={stage: recorder})
         _, (code,) = run_and_get_code(compiled, sample())
         assert "torch.ops.aten.mul.Tensor(" not in code
     assert recorder.products == [[torch.complex64] * 2] * runs

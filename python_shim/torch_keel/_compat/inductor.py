@@ -15,15 +15,20 @@ from torch._higher_order_ops.triton_kernel_wrap import triton_kernel_wrapper_mut
 from torch._inductor import config, custom_graph_pass, decomposition, ir, lowering
 from torch._inductor.fx_passes import reinplace
 from torch._inductor.pattern_matcher import stable_topological_sort
+from torch._inductor.utils import convert_shape_to_inductor
 from torch._inductor.virtualized import V
 from torch._subclasses.fake_tensor import unset_fake_temporarily
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
+from torch.fx.experimental.symbolic_shapes import (
+    free_symbols,
+    free_unbacked_symbols,
+    statically_known_true,
+)
 
 from torch_keel._compile.operators import with_dim_order
 
 GraphPass = custom_graph_pass.CustomGraphPass
 sort_topologically = stable_topological_sort
-_PASS_OPTION = "post_grad_custom_post_pass"
+JOINT_PASSES, POST_GRAD_PASSES = "joint_custom_post_pass", "post_grad_custom_post_pass"
 
 
 class CompileCall:
@@ -52,18 +57,18 @@ class CompileCall:
         """False for AOTInductor and its kin, whose results have to run without Keel."""
         return not (V.aot_compilation or self.option("cpp_wrapper") or self.option("fx_wrapper"))
 
-    def post_grad_passes(self) -> list[Any]:
-        return _as_list(self.option(_PASS_OPTION))
+    def passes(self, stage: str) -> list[Any]:
+        return _as_list(self.option(stage))
 
-    def append_post_grad_pass(self, graph_pass: GraphPass) -> None:
+    def append_pass(self, stage: str, graph_pass: GraphPass) -> None:
         """As an option of the call, it enters the cache keys, and reaches a backward graph that is
         compiled later.
         """
-        passes = [*self.post_grad_passes(), graph_pass]
+        passes = [*self.passes(stage), graph_pass]
         takes_lists = hasattr(custom_graph_pass, "get_custom_graph_passes")
         patches = self._arguments.get("config_patches") or {}
         self._arguments["config_patches"] = patches | {
-            _PASS_OPTION: passes if takes_lists else _Chain(passes)
+            stage: passes if takes_lists else _Chain(passes)
         }
 
 
@@ -74,7 +79,9 @@ def decompose_with_pass(kind: type, operator: Any, function: Callable[..., objec
     usual = decomposition.decompositions[operator]
 
     def decompose(*arguments: object, **options: object) -> object:
-        has_pass = any(isinstance(each, kind) for each in _as_list(getattr(config, _PASS_OPTION)))
+        has_pass = any(
+            isinstance(each, kind) for each in _as_list(config.post_grad_custom_post_pass)
+        )
         return (function if has_pass else usual)(*arguments, **options)
 
     decomposition.decompositions[operator] = decompose
@@ -203,6 +210,16 @@ def is_saved_for_backward(graph: fx.Graph, output_index: int) -> bool:
     return bool(config.keep_output_stride and visible is not None and output_index not in visible)
 
 
+def replace_output(old: fx.Node, new: fx.Node) -> None:
+    """With its strides. Inductor would otherwise copy it to those that were traced."""
+    output: Any = old.graph.output_node()
+    if strides := output.meta.get("original_output_strides"):
+        for index, node in enumerate(output.args[0]):
+            if node is old:
+                strides[index] = new.meta["val"].stride()
+    output.replace_input_with(old, new)
+
+
 def incoming_gradients(graph: fx.Graph) -> list[fx.Node]:
     """Only a backward graph has any."""
     return [node for node in graph.find_nodes(op="placeholder") if node.name.startswith("tangents")]
@@ -221,3 +238,39 @@ def _lower_with_dim_order(tensor: Any, order: Sequence[int]) -> object:  # noqa:
         return tensor
     # Inductor cannot generate a copy of complex values.
     return lowering.fallback_handler(with_dim_order, add_to_fallback_set=False)(tensor, order)
+
+
+_library = torch.library.Library("keel_inductor", "FRAGMENT")
+
+
+def lowered_view(view: Any) -> Any:  # noqa: ANN401
+    """Defines the twin of an ATen view, for which Inductor only notes new strides. With a complex
+    tensor it calls ATen's at run time, and checks the result.
+    """
+    _library.define(str(view._schema).removeprefix("aten::"))
+    twin = getattr(getattr(torch.ops.keel_inductor, view._opname), view._overloadname)
+    _library.impl(twin, view, "CompositeExplicitAutograd")
+    torch.library.register_fake(twin, view, lib=_library)
+
+    @lowering.register_lowering(twin, type_promotion_kind=None)
+    def _(tensor: Any, *arguments: object) -> object:  # noqa: ANN401
+        return _reinterpreted(tensor, view, arguments) or lowering.fallback_handler(
+            view, add_to_fallback_set=False
+        )(tensor, *arguments)
+
+    return twin
+
+
+def _reinterpreted(tensor: Any, view: Any, arguments: Sequence[object]) -> object:  # noqa: ANN401
+    """None if the layout that Inductor has chosen is dynamic, or makes a `reshape` copy."""
+    storage, old = ir.as_storage_and_layout(tensor)
+    if free_symbols([*old.size, *old.stride]):
+        return None
+    with unset_fake_temporarily():
+        whole = torch.empty_strided([*map(int, old.size)], [*map(int, old.stride)], device="meta")
+        part = view(whole, *arguments)
+    if part.untyped_storage() is not whole.untyped_storage():
+        return None
+    sizes, strides = map(convert_shape_to_inductor, (part.shape, part.stride()))
+    new = ir.FixedLayout(old.device, old.dtype, sizes, strides, old.offset + part.storage_offset())
+    return ir.TensorBox(ir.ReinterpretView(data=storage, layout=new))

@@ -10,7 +10,6 @@ import operator
 import torch
 from torch import fx
 
-from torch_keel._compat import inductor
 from torch_keel._compile import complex_rules, graph
 from torch_keel._compile.complex_math import Complex, Real, from_pairs
 from torch_keel._compile.graph import aten, emit, prims, value
@@ -66,10 +65,14 @@ def _pack(node: fx.Node, parts: Complex) -> tuple[fx.Node, Complex]:
 
 
 class _Plan:
-    """Decides what happens to each node, before the graph is changed."""
+    """Decides what happens to each node, before the graph is changed.
 
-    def __init__(self, fx_graph: fx.Graph) -> None:
-        self.exposed = graph.exposed_bases(fx_graph)
+    It reads nothing from the memory of `written`, since Inductor may move a read through a real
+    view past a write to the complex tensor.
+    """
+
+    def __init__(self, fx_graph: fx.Graph, written: set[fx.Node]) -> None:
+        self.exposed, self.written = graph.exposed_bases(fx_graph), written
         self.rewritten: dict[fx.Node, None] = {}  # In the graph's order.
         self.packed: set[fx.Node] = set()
         self.kept: set[fx.Node] = set()
@@ -100,6 +103,8 @@ class _Plan:
             return value(user).dtype == torch.complex64  # Triton may compute it in float32.
         if not graph.is_tensor(operand):
             return isinstance(operand.meta.get("val"), torch.SymInt)
+        if graph.base(operand) in self.written:
+            return False
         if operand in self.rewritten:
             return True
         if not graph.is_rewritable(operand) or value(operand).is_neg():
@@ -121,15 +126,15 @@ class _Plan:
             self.packed.add(node)
 
 
-def _writes_complex_memory(fx_graph: fx.Graph, plan: _Plan) -> bool:
-    """Inductor may move a read through a real view past a write to the complex tensor."""
-    complex_bases = {graph.base(n) for n in fx_graph.nodes if graph.is_complex(n)}
-    return any(
-        graph.base(operand) in complex_bases
-        for node in fx_graph.nodes
-        if node.op == "call_function" and plan.stays(node)
-        for operand in inductor.written_operands(node)
-    )
+def _plan(fx_graph: fx.Graph) -> _Plan:
+    """An operator that stays may write in place, and then makes others stay."""
+    complex_bases = {graph.base(node) for node in fx_graph.nodes if graph.is_complex(node)}
+    plan = _Plan(fx_graph, written=set())
+    while True:
+        written = graph.written_bases(filter(plan.stays, fx_graph.nodes)) & complex_bases
+        if written <= plan.written:
+            return plan
+        plan = _Plan(fx_graph, written | plan.written)
 
 
 def _rewrite(fx_graph: fx.Graph, plan: _Plan) -> int:
@@ -160,15 +165,14 @@ def _rewrite(fx_graph: fx.Graph, plan: _Plan) -> int:
 
 def split_into_parts(fx_graph: fx.Graph, report: Report) -> int:
     """Returns the number of results that Inductor's kernels now compute from complex values."""
-    plan = _Plan(fx_graph)
-    if _writes_complex_memory(fx_graph, plan):
-        report.left("every complex operator", "the graph writes to a complex tensor in place")
-        return 0
+    plan = _plan(fx_graph)
     for node in fx_graph.nodes:
         if graph.is_view(node) or graph.namespace(node) not in ("aten", "prims"):
             continue
         if not plan.stays(node):
             report.fused(str(node.target), "Inductor's kernels")
+        elif not plan.written.isdisjoint(map(graph.base, node.all_input_nodes)):
+            report.left(str(node.target), "the graph writes to its operand in place")
         elif node.target in complex_rules.RULES and graph.is_complex(node):
             report.left(str(node.target), "of its arguments' dtype, device or layout")
     return _rewrite(fx_graph, plan)

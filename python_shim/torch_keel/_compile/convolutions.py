@@ -24,7 +24,7 @@ def _operands(inverse: Transform, by_result: dict[fx.Node, Transform]) -> list[T
     bins = length // 2 + 1 if inverse.kind == Kind.C2R else length
     matches = all(
         each.kind == _FORWARD_KINDS.get(inverse.kind)
-        and not each.inverse
+        and not (each.inverse or each.swapped_weights)
         and same_sizes(each.lengths, inverse.lengths)
         and each.is_along_last()
         and same_size(each.output_size(-1), bins)

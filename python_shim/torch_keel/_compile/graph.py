@@ -1,7 +1,7 @@
 """Reads and extends Inductor's post-grad graphs, whose nodes hold fake tensors."""
 
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import torch
@@ -103,21 +103,28 @@ def _is_static_slice(node: fx.Node) -> bool:
     return sizes.are_static(layouts) and size_in_bytes(node) < size_in_bytes(whole)
 
 
+def outputs(graph: fx.Graph) -> list[Any]:
+    return list(graph.output_node().args[0])  # type: ignore[arg-type]
+
+
+def written_bases(nodes: Iterable[fx.Node]) -> set[fx.Node]:
+    """Those that the nodes may write to, also after Inductor has made operators work in place."""
+    calls = (node for node in nodes if node.op == "call_function")
+    return {base(operand) for node in calls for operand in inductor.written_operands(node)}
+
+
 def exposed_bases(graph: fx.Graph) -> set[fx.Node]:
-    """Those whose layout and aliasing the program can see. Nothing depends on a real gradient's,
-    and a backward graph is compiled for whatever layout a saved slice has, if its sizes are static.
+    """Those whose layout and aliasing the program can see. A backward graph is compiled for
+    whatever layout a saved slice has, if its sizes are static.
     """
-    results: Any = graph.output_node().args[0]
-    outputs = [
+    results = [
         node
-        for index, node in enumerate(results)
+        for index, node in enumerate(outputs(graph))
         if is_tensor(node)
         and not (_is_static_slice(node) and inductor.is_saved_for_backward(graph, index))
     ]
-    if inductor.incoming_gradients(graph):
-        outputs = [node for node in outputs if is_complex(node)]
     read = [node.all_input_nodes[0] for node in graph.nodes if node.target in _STORAGE_READERS]
-    return set(map(base, [*outputs, *read]))
+    return set(map(base, [*results, *read]))
 
 
 def constrained_bases(graph: fx.Graph, ignored: Collection[object] = ()) -> set[fx.Node]:

@@ -13,11 +13,14 @@ from torch_keel._compat import inductor
 from torch_keel._compile import (
     complex_parts,
     convolutions,
+    gradients,
     graph,
     hook,
     repairs,
     rewrites,
+    sizes,
     transforms,
+    views,
 )
 from torch_keel._compile.codegen import fusion
 from torch_keel._compile.graph import aten
@@ -26,9 +29,11 @@ from torch_keel._library import api
 
 
 @functools.cache
-def _source_digest() -> str:
+def _identity() -> str:
+    """That of the passes, for the caches."""
     sources = [*sorted(Path(__file__).parent.rglob("*.py")), Path(inductor.__file__)]
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
+    return f"keel {torch_keel.__version__} {digest.hexdigest()}"
 
 
 def _count_passes(fx_graph: fx.Graph) -> int:
@@ -43,6 +48,14 @@ def _count_passes(fx_graph: fx.Graph) -> int:
     return count
 
 
+class Recomputation(inductor.GraphPass):
+    def __call__(self, fx_graph: fx.Graph) -> None:
+        gradients.recompute_free_values(fx_graph)
+
+    def uuid(self) -> str:
+        return _identity()
+
+
 class SpectralFusion(inductor.GraphPass):
     """With a list for its reports, it turns the caches off, so that it is sure to run."""
 
@@ -55,6 +68,8 @@ class SpectralFusion(inductor.GraphPass):
         report, passes_before = Report(), _count_passes(fx_graph)
         inductor.sort_topologically(fx_graph)
         with inductor.fake_tensors():
+            sizes.take_from_inputs(fx_graph)
+            gradients.close_gaps(fx_graph)
             repairs.fold_conjugated_numbers(fx_graph)
             repairs.resolve_gradients(fx_graph)
             if inductor.uses_cuda_graphs():
@@ -67,6 +82,7 @@ class SpectralFusion(inductor.GraphPass):
             repairs.pin_layouts(fx_graph)
             results = complex_parts.split_into_parts(fx_graph, report)
             fx_graph.eliminate_dead_code()
+            views.lower_views(fx_graph)
         report.passes(passes_before, _count_passes(fx_graph) + results)
         if self._reports is not None:
             self._reports.append(report)
@@ -74,9 +90,7 @@ class SpectralFusion(inductor.GraphPass):
             api.log_info(f"torch.compile: {line}")
 
     def uuid(self) -> str | None:
-        if self._reports is not None:
-            return None
-        return f"keel {torch_keel.__version__} {_source_digest()}"
+        return _identity() if self._reports is None else None
 
 
 def _is_complex_on_a_gpu(example: object) -> bool:
@@ -99,9 +113,14 @@ def _decompose_add(one: Tensor, other: Tensor | complex, *, alpha: complex = 1) 
 inductor.decompose_with_pass(SpectralFusion, aten.add.Tensor, _decompose_add)
 
 
+def _add_passes(call: inductor.CompileCall, reports: list[Report] | None = None) -> None:
+    call.append_pass(inductor.JOINT_PASSES, Recomputation())
+    call.append_pass(inductor.POST_GRAD_PASSES, SpectralFusion(reports))
+
+
 def _compile_for_explain(call: inductor.CompileCall) -> Callable[..., object]:
     reports: list[Report] = []
-    call.append_post_grad_pass(SpectralFusion(reports))
+    _add_passes(call, reports)
     compiled: Any = call.run()
 
     @functools.wraps(compiled)
@@ -118,8 +137,8 @@ def compile_graph(
     """A graph with no complex tensor is compiled just as without Keel, with the same cache keys."""
     call = inductor.CompileCall(compile_fx, *arguments, **options)
     # `compile_fx` calls itself, once it has applied its options.
-    has_the_pass = any(isinstance(each, SpectralFusion) for each in call.post_grad_passes())
-    if has_the_pass or not call.generates_python():
+    passes = call.passes(inductor.POST_GRAD_PASSES)
+    if any(isinstance(each, SpectralFusion) for each in passes) or not call.generates_python():
         return call.run()
     if not any(map(_is_complex_on_a_gpu, call.example_values())):
         return call.run()
@@ -128,5 +147,5 @@ def compile_graph(
     if hook.explaining:
         return _compile_for_explain(call)
     if hook.enabled:
-        call.append_post_grad_pass(SpectralFusion())
+        _add_passes(call)
     return call.run()

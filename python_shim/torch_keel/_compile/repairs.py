@@ -1,7 +1,5 @@
 """Mends the graphs with complex values on which Inductor would fail."""
 
-from typing import Any
-
 from torch import fx
 
 from torch_keel._compat import inductor
@@ -47,7 +45,7 @@ def _is_conjugated_view(node: fx.Node) -> bool:
 def resolve_conjugated_outputs(fx_graph: fx.Graph) -> None:
     """The replay of a CUDA graph rebuilds its outputs without their conjugate bits."""
     output = fx_graph.output_node()
-    results: list[Any] = list(output.args[0])  # type: ignore[arg-type]
+    results = graph.outputs(fx_graph)
     for index, result in enumerate(results):
         if not (graph.is_complex(result) and _is_conjugated_view(result)):
             continue

@@ -90,3 +90,15 @@ def _compute(graph: fx.Graph, expression: Any) -> int | fx.Node:  # noqa: ANN401
 def as_argument(graph: fx.Graph, size: SymInt) -> int | fx.Node:
     """It is computed from the graph's inputs, so that it keeps no other tensor alive."""
     return _compute(graph, inductor.expression(size))
+
+
+def take_from_inputs(graph: fx.Graph) -> None:
+    """A tensor that is asked for its size would count as used, and so be stored."""
+    for node in graph.find_nodes(op="call_function", target=torch.ops.aten.sym_size.int):
+        size, is_of_an_input = node.meta.get("val"), node.all_input_nodes[0].op == "placeholder"
+        if isinstance(size, SymInt) and not is_of_an_input and can_compute(graph, [size]):
+            with graph.inserting_before(node):
+                computed = as_argument(graph, size)
+            if isinstance(computed, fx.Node):
+                node.replace_all_uses_with(computed)
+                graph.erase_node(node)

@@ -9,6 +9,7 @@ from torch import fx
 
 from torch_keel._compile import complex_rules, graph
 from torch_keel._compile.graph import aten, emit, prims, value
+from torch_keel._compile.operators import with_dim_order
 from torch_keel._compile.report import Report
 from torch_keel._compile.sizes import at_most, can_compute, same_size, same_sizes
 
@@ -209,6 +210,8 @@ def _absorb_store(transform: Transform, exposed: set[fx.Node]) -> bool:
         return False
     if _crops(user) and _is_corner(user, node, transform.dims):
         transform.absorbed.append("cropping")
+    elif user.target == with_dim_order:
+        pass  # Its layout becomes the transform's.
     elif transform.kind == Kind.C2C and (part := only_user(user)):
         if not complex_rules.selects_a_part(part) or graph.arguments(part)["index"] % 2:
             return False
@@ -218,6 +221,30 @@ def _absorb_store(transform: Transform, exposed: set[fx.Node]) -> bool:
         return False
     transform.result = user
     return True
+
+
+def _absorb_doubling(transform: Transform) -> None:
+    """PyTorch's gradient of `irfft` is an R2C whose interior bins are then doubled."""
+    spectrum, dim = transform.result, transform.dims[-1]
+    if transform.kind != Kind.R2C or len(spectrum.users) != 2:
+        return
+    interior, scatter = sorted(spectrum.users)
+    if (interior.target, scatter.target) != (aten.slice.Tensor, aten.slice_scatter.default):
+        return
+    doubled = graph.arguments(scatter)["src"]
+    places = (
+        [graph.arguments(n)[x] for x in ("dim", "start", "step")] for n in (interior, scatter)
+    )
+    if (
+        scatter.args[0] is spectrum
+        and doubled.target in (aten.mul.Scalar, aten.mul.Tensor)
+        and doubled.args == (interior, 2)
+        and (only_user(interior), only_user(doubled)) == (doubled, scatter)
+        and all(place == [dim, 1, 1] for place in places)
+        and same_size(value(interior).size(dim) + transform.output_size(dim), transform.length(dim))
+    ):
+        transform.result, transform.swapped_weights = scatter, True
+        transform.absorbed.append("the weights of a gradient")
 
 
 def _halve(transform: Transform) -> None:
@@ -235,6 +262,7 @@ def find_transforms(fx_graph: fx.Graph) -> list[Transform]:
     found = [_describe(node) for node in fx_graph.nodes if node.target in graph.ATEN_TRANSFORMS]
     transforms = [transform for transform in found if transform is not None]
     for transform in transforms:
+        _absorb_doubling(transform)
         while _absorb_store(transform, exposed):
             pass
     results = {transform.result for transform in transforms}
