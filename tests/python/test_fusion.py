@@ -192,7 +192,10 @@ def test_the_gradient_of_indexing_leaves_the_rest_of_its_graph_fused():
         return image[torch.tensor([[0, 1], [1, 2], [4, 5]])] * probe
 
     inputs = complex_(6).requires_grad_(), complex_(2).requires_grad_()
-    assert interpreted(patches, *inputs).operators() == ["aten.index_put_.default"]
+    assert interpreted(patches, *inputs).operators() == [
+        "aten.full.default",
+        "aten.index_put_.default",
+    ]
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -209,6 +212,84 @@ def test_no_read_moves_past_a_write(device, dtype):
     ours, theirs, index = z.clone(), z.clone(), torch.tensor([3, 1], device=device)
     got, want = torch.compile(update)(ours, w, index), update(theirs, w, index)
     torch.testing.assert_close((*got, ours), (*want, theirs), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("returns_it", [False, True])
+def test_memory_that_was_written_is_not_reused_while_it_is_read(device, returns_it):
+    def update(z, index):
+        written = -z
+        written.index_add_(-1, index, written[..., :2].exp())
+        copy = written.contiguous()
+        return copy * copy, written if returns_it else copy
+
+    inputs = complex_(7, 2, 4, device=device).permute(1, 2, 0), torch.tensor([1, 1], device=device)
+    torch.testing.assert_close(torch.compile(update)(*inputs), update(*inputs))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("read", [torch.abs, lambda z: fft.fft(z * 2).real])
+def test_an_update_of_an_input_is_read_before_the_input_is_overwritten(device, read):
+    def update(z, rows, index, weight):
+        z[index] = rows
+        result = read(z) * weight
+        z.copy_(rows[:1].sqrt())
+        return result
+
+    z, index = complex_(4, 5, device=device), torch.tensor([1, 0], device=device)
+    others, theirs = (complex_(2, 5, device=device), index, real(4, 5, device=device)), z.clone()
+    got, want = torch.compile(update)(z, *others), update(theirs, *others)
+    torch.testing.assert_close((got, z), (want, theirs), atol=1e-4, rtol=1e-4)
+
+
+def test_the_only_update_of_an_input_is_made_in_place():
+    def update(z, rows, index):
+        z[index] = rows
+        z[index + 1] = rows
+
+    backend, z = Interpreter(), complex_(9, 5)
+    torch.compile(update, backend=backend)(z, complex_(2, 5), torch.tensor([3, 0]))
+    assert backend.operators().count("aten.index_put_.default") == 2
+    assert "aten.clone.default" not in backend.operators()
+
+
+@torch.compiler.nested_compile_region
+def middle_rows(z):
+    return fft.fft(z)[2:6]
+
+
+@torch.compiler.nested_compile_region
+def unaligned_rows(z):
+    return z.sqrt()[1:5]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda z: middle_rows(z).mT @ z[:4],
+        lambda z: unaligned_rows(z) * 2,
+        lambda z: torch.cond(z.real.sum() > 0, lambda a: a.sqrt()[2], lambda a: a.log()[2], (z,))[
+            None
+        ].sqrt(),
+        lambda z: torch.while_loop(
+            lambda i, a, b: i < 3,
+            lambda i, a, b: (i + 1, a * b, b.sqrt()),
+            (torch.zeros((), dtype=torch.int64, device=z.device), z.sqrt()[0], z.log()[0]),
+        )[1][1:],
+    ],
+)
+def test_a_subgraph_may_return_a_view_at_any_offset(device, function):
+    z = complex_(12, 5, device=device)
+    torch.testing.assert_close(torch.compile(function)(z), function(z), atol=1e-4, rtol=1e-4)
+
+
+def test_a_complex_literal_may_be_viewed():
+    def rotate(z):
+        return torch.tensor([[0, -1j], [1j, 0]]).T @ z
+
+    z = complex_(2, 3)
+    torch.testing.assert_close(torch.compile(rotate)(z), rotate(z))
 
 
 def mix_modes(z, weight):

@@ -14,6 +14,7 @@ from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._higher_order_ops.triton_kernel_wrap import triton_kernel_wrapper_mutation
 from torch._inductor import config, custom_graph_pass, decomposition, ir, lowering
 from torch._inductor.fx_passes import reinplace
+from torch._inductor.graph import SubgraphLowering
 from torch._inductor.pattern_matcher import stable_topological_sort
 from torch._inductor.utils import convert_shape_to_inductor
 from torch._inductor.virtualized import V
@@ -154,13 +155,15 @@ def example_size(size: int | torch.SymInt) -> int:
     return size if isinstance(size, int) else int(size.node.hint)
 
 
+def is_higher_order(node: fx.Node) -> bool:
+    """Whether it calls a subgraph or a user's kernel, as `cond` does."""
+    return isinstance(node.target, torch._ops.HigherOrderOperator)
+
+
 def written_operands(node: fx.Node) -> list[fx.Node]:
     """Those that a node may write to, also after Inductor has made operators work in place."""
     target = node.target
-    if (
-        isinstance(target, torch._ops.HigherOrderOperator)
-        or target in reinplace.inplaceable_foreach_ops
-    ):
+    if is_higher_order(node) or target in reinplace.inplaceable_foreach_ops:
         return node.all_input_nodes
     if (
         target in reinplace.inplaceable_ops
@@ -262,7 +265,11 @@ def lowered_view(view: Any) -> Any:  # noqa: ANN401
 
 
 def _reinterpreted(tensor: Any, view: Any, arguments: Sequence[object]) -> object:  # noqa: ANN401
-    """None if the layout that Inductor has chosen is dynamic, or makes a `reshape` copy."""
+    """None unless the tensor is stored with a static layout, which allows the view. Also None in a
+    subgraph, since its caller would add a result's storage offset a second time.
+    """
+    if isinstance(V.graph, SubgraphLowering) or not ir.is_storage_and_layout(tensor):
+        return None
     storage, old = ir.as_storage_and_layout(tensor)
     if free_symbols([*old.size, *old.stride]):
         return None

@@ -67,8 +67,8 @@ def _pack(node: fx.Node, parts: Complex) -> tuple[fx.Node, Complex]:
 class _Plan:
     """Decides what happens to each node, before the graph is changed.
 
-    It reads nothing from the memory of `written`, since Inductor may move a read through a real
-    view past a write to the complex tensor.
+    The nodes in `written` stay, and so do their readers. Inductor loses track of a real view of
+    complex memory that is written: it may move a read past the write, or reuse the memory.
     """
 
     def __init__(self, fx_graph: fx.Graph, written: set[fx.Node]) -> None:
@@ -87,6 +87,8 @@ class _Plan:
         return node not in self.rewritten or node in self.kept
 
     def _can_rewrite(self, node: fx.Node) -> bool:
+        if node in self.written:
+            return False
         if complex_rules.selects_a_part(node):
             return node.args[0] in self.rewritten and graph.base(node) not in self.exposed
         operands = node.all_input_nodes
@@ -172,7 +174,7 @@ def split_into_parts(fx_graph: fx.Graph, report: Report) -> int:
         if not plan.stays(node):
             report.fused(str(node.target), "Inductor's kernels")
         elif not plan.written.isdisjoint(map(graph.base, node.all_input_nodes)):
-            report.left(str(node.target), "the graph writes to its operand in place")
+            report.left(str(node.target), "its operand may be written in place, or by a subgraph")
         elif node.target in complex_rules.RULES and graph.is_complex(node):
             report.left(str(node.target), "of its arguments' dtype, device or layout")
     return _rewrite(fx_graph, plan)

@@ -104,13 +104,21 @@ def _is_static_slice(node: fx.Node) -> bool:
 
 
 def outputs(graph: fx.Graph) -> list[Any]:
-    return list(graph.output_node().args[0])  # type: ignore[arg-type]
+    results: Any = graph.output_node().args[0]
+    return [results] if isinstance(results, fx.Node) else list(results)
 
 
 def written_bases(nodes: Iterable[fx.Node]) -> set[fx.Node]:
-    """Those that the nodes may write to, also after Inductor has made operators work in place."""
-    calls = (node for node in nodes if node.op == "call_function")
-    return {base(operand) for node in calls for operand in inductor.written_operands(node)}
+    """Those that the nodes may write to, also after Inductor has made operators work in place.
+    The results of a subgraph count, since nothing is known of their memory.
+    """
+    calls = [node for node in nodes if node.op == "call_function"]
+    bases = [base(operand) for node in calls for operand in inductor.written_operands(node)]
+    bases += (item for node in calls if inductor.is_higher_order(node) for item in node.users)
+    for node in bases:
+        if node.target == with_dim_order:  # It need not copy.
+            bases.append(base(node.all_input_nodes[0]))
+    return set(bases)
 
 
 def exposed_bases(graph: fx.Graph) -> set[fx.Node]:

@@ -72,6 +72,7 @@ class SpectralFusion(inductor.GraphPass):
             gradients.close_gaps(fx_graph)
             repairs.fold_conjugated_numbers(fx_graph)
             repairs.resolve_gradients(fx_graph)
+            repairs.separate_overwritten_updates(fx_graph)
             if inductor.uses_cuda_graphs():
                 repairs.resolve_conjugated_outputs(fx_graph)
             rewrites.rewrite_for_fusion(fx_graph, report)
