@@ -132,6 +132,36 @@ def ptychography(compiled: Compiler, data: Data) -> Step:
 
 
 @program
+def scanned_object(compiled: Compiler, data: Data) -> Step:
+    """Ptychography with overlapping patches and three probe modes, forward + backward."""
+    measured = data.real(400, 128, 128).abs()
+    places = torch.arange(572, device=measured.device).unfold(0, 128, 23)
+    rows, columns = places[:, None, :, None], places[None, :, None, :]
+
+    def loss(specimen: Tensor, probes: Tensor) -> Tensor:
+        far = fft.fft2(specimen[rows, columns].view(400, 1, 128, 128) * probes, norm="ortho")
+        return functional.mse_loss((far.abs().square().sum(1) + 0.1).sqrt(), measured)
+
+    return training(compiled(loss), data.complex(572, 572), data.complex(3, 128, 128))
+
+
+@program
+def fourier_layer(compiled: Compiler, data: Data) -> Step:
+    """A neural operator's layer that mixes the lowest 16 modes, forward + backward."""
+    target = data.real(32, 64, 128, 128)
+
+    def loss(x: Tensor, weights: Tensor) -> Tensor:
+        spectrum = fft.rfft2(x)
+        mixed = torch.zeros_like(spectrum)
+        for rows, weight in zip((slice(16), slice(-16, None)), weights, strict=True):
+            modes = spectrum[..., rows, :16]
+            mixed[..., rows, :16] = torch.einsum("bixy,ioxy->boxy", modes, weight)
+        return functional.mse_loss(fft.irfft2(mixed), target)
+
+    return training(compiled(loss), data.real(32, 64, 128, 128), data.complex(2, 64, 64, 16, 16))
+
+
+@program
 def inpainting(compiled: Compiler, data: Data) -> Step:
     """The Fourier unit of an inpainting network: a pointwise convolution of the spectrum."""
     weight = data.real(384, 384, 1, 1) / 20

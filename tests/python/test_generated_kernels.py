@@ -165,12 +165,14 @@ def test_a_layer_that_keeps_low_modes_transforms_only_their_columns(kernel_site)
         mixed = torch.zeros_like(spectrum)
         for rows, weight in zip((slice(3), slice(-3, None)), weights, strict=True):
             mixed[..., rows, :3] = torch.einsum("bixy,ioxy->boxy", spectrum[..., rows, :3], weight)
-        return fft.irfft2(mixed)
+        return fft.irfft2(mixed).cumsum(0)
 
     x, weights = make(kernel_site, (2, 9, 12, 32), (2, 9, 9, 3, 3, complex))
     backend = interpreted(layer, x.requires_grad_(), weights)
     columns = [math.prod(node.args[4]) for node in kernels(backend) if node.args[3] == [12]]
     assert columns == [2 * 9 * 3] * 4
+    (signal,) = kernels(backend)[3].meta["val"]
+    assert signal.is_contiguous()
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

@@ -14,6 +14,7 @@ from torch_keel._compile.codegen import consumers
 from torch_keel._compile.codegen.block_pass import Pass, order_of_access
 from torch_keel._compile.codegen.function import Element, Function, Tensors, TooLargeError
 from torch_keel._compile.codegen.indices import Bound, Indices, coordinates
+from torch_keel._compile.codegen.pruning import is_pruned
 from torch_keel._compile.graph import emit, value
 from torch_keel._compile.operators import with_dim_order
 from torch_keel._compile.sizes import are_static, can_compute, is_one
@@ -114,11 +115,13 @@ class Kernel:
 
     def _layout(self, node: fx.Node) -> list[int]:
         """A result's dimensions from the innermost. They stay as they were traced, unless that
-        takes a transposition which nothing needs.
+        takes a transposition which nothing needs. A few modes do not decide for a whole signal.
         """
         indices = self.tensors.results[node]
         innermost = order_of_access({node: indices}, len(self.input_order))[0]
-        if node in self.constrained or innermost == self.input_order[0]:
+        first = self.transforms[0]
+        is_from_few = first.kind == Kind.C2R and innermost in first.dims and is_pruned(first)
+        if node in self.constrained or innermost == self.input_order[0] or is_from_few:
             return graph.dim_order(node)[::-1]
         return self._in_input_order(indices)
 
