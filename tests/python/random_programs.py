@@ -195,7 +195,7 @@ def generate(seed):
         expression = random_expression(dice, values)
         try:
             result = eval(expression, NAMES | values)
-        except (RuntimeError, IndexError):
+        except (RuntimeError, IndexError, TypeError):
             continue
         if 0 < result.numel() < 5000 and 1e-3 < result.abs().max() < 1e3:
             lines.append(f"v{len(values)} = {expression}")

@@ -355,8 +355,9 @@ def test_a_windows_envelope_is_computed_once_for_the_batch():
         lambda z, window: torch.istft(z, 8, 2, window=window), complex_(3, 5, 7), 1 + real(8).abs()
     )
     (graph,) = backend.graphs
-    stored = [n.meta["val"].shape for n in graph.nodes if "with_dim_order" in str(n.target)]
-    assert (1, 20) in stored
+    sums = graph.find_nodes(op="call_function", target=torch.ops.aten.add.Tensor)
+    assert {node.meta["val"].shape for node in sums} >= {(3, 20), (1, 20)}
+    assert not any("index_put" in name for name in targets(backend))
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -74,8 +75,9 @@ class CompileCall:
 
 
 def decompose_with_pass(kind: type, operator: Any, function: Callable[..., object]) -> None:  # noqa: ANN401
-    """Replaces Inductor's decomposition, in the compilations that have a pass of this kind. A table
-    given to `compile_fx` would turn off the graph cache of PyTorch 2.16.
+    """Replaces Inductor's decomposition, in the compilations that have a pass of this kind. The
+    function gets Inductor's as its first argument. A table given to `compile_fx` would turn off the
+    graph cache of PyTorch 2.16.
     """
     usual = decomposition.decompositions[operator]
 
@@ -83,7 +85,7 @@ def decompose_with_pass(kind: type, operator: Any, function: Callable[..., objec
         has_pass = any(
             isinstance(each, kind) for each in _as_list(config.post_grad_custom_post_pass)
         )
-        return (function if has_pass else usual)(*arguments, **options)
+        return (partial(function, usual) if has_pass else usual)(*arguments, **options)
 
     decomposition.decompositions[operator] = decompose
     decomposition.fast_random_decomps.cache_clear()

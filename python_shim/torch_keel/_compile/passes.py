@@ -13,6 +13,7 @@ from torch_keel._compat import inductor
 from torch_keel._compile import (
     complex_parts,
     convolutions,
+    decompositions,
     gradients,
     graph,
     hook,
@@ -23,7 +24,6 @@ from torch_keel._compile import (
     views,
 )
 from torch_keel._compile.codegen import fusion
-from torch_keel._compile.graph import aten
 from torch_keel._compile.report import Report
 from torch_keel._library import api
 
@@ -102,16 +102,8 @@ def _is_complex_on_a_gpu(example: object) -> bool:
     )
 
 
-def _decompose_add(one: Tensor, other: Tensor | complex, *, alpha: complex = 1) -> object:
-    """Inductor's own form of a complex sum hides it behind views and two copies. As a plain `add`,
-    a sum with zeros would be replaced by the other operand, and then alias it.
-    """
-    if alpha == 1 and all(isinstance(each, Tensor) and each.is_complex() for each in (one, other)):
-        return aten.sub.Tensor(one, other, alpha=-1)
-    return NotImplemented
-
-
-inductor.decompose_with_pass(SpectralFusion, aten.add.Tensor, _decompose_add)
+for _operator, _function in decompositions.TABLE.items():
+    inductor.decompose_with_pass(SpectralFusion, _operator, _function)
 
 
 def _add_passes(call: inductor.CompileCall, reports: list[Report] | None = None) -> None:

@@ -49,8 +49,6 @@ def _overlap_add(node: fx.Node) -> fx.Node | None:
     hops = functools.reduce(Real.__add__, map(term, range(overlap)))
     span = (count + overlap - 1) * hop
     signal = hops.apply(aten.reshape.default, [*sizes[:-1], span])
-    if not same_sizes(sizes[:-1], value(node).shape[:-1]):  # As for the envelope of a window.
-        signal = Real(graph.with_layout_of(signal.node, signal.node))  # It is then computed once.
     return (Real(into) + signal.apply(aten.constant_pad_nd.default, [0, length - span], 0.0)).node
 
 
