@@ -242,6 +242,23 @@ def test_an_update_of_an_input_is_read_before_the_input_is_overwritten(device, r
     torch.testing.assert_close((got, z), (want, theirs), atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "part",
+    [lambda z: z[1:3], lambda z: z[2], torch.diagonal, lambda z: z.as_strided((2, 2), (1, 2))],
+)
+@pytest.mark.parametrize("is_read", [False, True])
+def test_a_scatter_is_made_in_place_only_if_nothing_reads_it(part, is_read):
+    def update(z, w):
+        part(z).copy_(part(w).sqrt())
+        return z.sqrt() if is_read else w.sqrt()
+
+    z, w = complex_(4, 4), complex_(4, 4)
+    theirs, backend = z.clone(), Interpreter()
+    torch.compile(update, backend=backend)(z.clone(), w)
+    assert any("scatter" in name for name in targets(backend)) == is_read
+    torch.testing.assert_close((torch.compile(update)(z, w), z), (update(theirs, w), theirs))
+
+
 def test_the_only_update_of_an_input_is_made_in_place():
     def update(z, rows, index):
         z[index] = rows

@@ -248,20 +248,20 @@ def _lower_with_dim_order(tensor: Any, order: Sequence[int]) -> object:  # noqa:
 _library = torch.library.Library("keel_inductor", "FRAGMENT")
 
 
-def lowered_view(view: Any) -> Any:  # noqa: ANN401
-    """Defines the twin of an ATen view, for which Inductor only notes new strides. With a complex
-    tensor it calls ATen's at run time, and checks the result.
+def twin_of(operator: Any) -> Any:  # noqa: ANN401
+    """Defines an operator that does the same as ATen's, and that Inductor's passes do not know.
+    If it is a view, Inductor only notes the new strides where it can.
     """
-    _library.define(str(view._schema).removeprefix("aten::"))
-    twin = getattr(getattr(torch.ops.keel_inductor, view._opname), view._overloadname)
-    _library.impl(twin, view, "CompositeExplicitAutograd")
-    torch.library.register_fake(twin, view, lib=_library)
+    _library.define(str(operator._schema).removeprefix("aten::"))
+    twin = getattr(getattr(torch.ops.keel_inductor, operator._opname), operator._overloadname)
+    _library.impl(twin, operator, "CompositeExplicitAutograd")
+    torch.library.register_fake(twin, operator, lib=_library)
+    call = lowering.fallback_handler(operator, add_to_fallback_set=False)
 
     @lowering.register_lowering(twin, type_promotion_kind=None)
-    def _(tensor: Any, *arguments: object) -> object:  # noqa: ANN401
-        return _reinterpreted(tensor, view, arguments) or lowering.fallback_handler(
-            view, add_to_fallback_set=False
-        )(tensor, *arguments)
+    def _(tensor: Any, *arguments: object, **options: object) -> object:  # noqa: ANN401
+        view = _reinterpreted(tensor, operator, arguments) if operator.is_view else None
+        return view or call(tensor, *arguments, **options)
 
     return twin
 

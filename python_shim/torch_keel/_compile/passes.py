@@ -83,6 +83,7 @@ class SpectralFusion(inductor.GraphPass):
             repairs.pin_layouts(fx_graph)
             results = complex_parts.split_into_parts(fx_graph, report)
             fx_graph.eliminate_dead_code()
+            repairs.keep_scatters_out_of_place(fx_graph)
             views.lower_views(fx_graph)
         report.passes(passes_before, _count_passes(fx_graph) + results)
         if self._reports is not None:

@@ -1,4 +1,4 @@
-"""Mends the graphs with complex values on which Inductor would fail."""
+"""Mends the graphs with complex values on which Inductor would fail or go wrong."""
 
 import operator
 
@@ -7,6 +7,14 @@ from torch import fx
 from torch_keel._compat import inductor
 from torch_keel._compile import graph
 from torch_keel._compile.graph import aten
+
+_SCATTERS = (
+    aten.slice_scatter,
+    aten.select_scatter,
+    aten.diagonal_scatter,
+    aten.as_strided_scatter,
+)
+_SCATTER_TWINS = {each.default: inductor.twin_of(each.default) for each in _SCATTERS}
 
 
 def _replace_by_number(node: fx.Node, number: complex) -> None:
@@ -88,6 +96,17 @@ def separate_overwritten_updates(fx_graph: fx.Graph) -> None:
                     user.replace_input_with(
                         tensor, graph.emit(fx_graph, aten.clone.default, tensor)
                     )
+
+
+def keep_scatters_out_of_place(fx_graph: fx.Graph) -> None:
+    """In place, Inductor writes through a complex view, and may run the result's readers first. One
+    that only updates an input has none.
+    """
+    for node in fx_graph.nodes:
+        if node.target in _SCATTER_TWINS and graph.is_complex(node):
+            update = aten.copy_.default, (node.args[0], node)
+            if any((user.target, user.args[:2]) != update for user in node.users):
+                node.target = _SCATTER_TWINS[node.target]
 
 
 def pin_layouts(fx_graph: fx.Graph) -> None:

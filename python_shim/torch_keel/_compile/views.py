@@ -10,12 +10,12 @@ _VIEWS = (
     aten.expand.default, aten.permute.default, aten.reshape.default, aten.select.int,
     aten.slice.Tensor, aten.squeeze.dim, aten.unsqueeze.default,
 )  # fmt: skip
-_TWINS = {view: inductor.lowered_view(view) for view in _VIEWS}
+_TWINS = {view: inductor.twin_of(view) for view in _VIEWS}
 
 
 def lower_views(fx_graph: fx.Graph) -> None:
-    """An `einsum` has a dozen of them. Those of memory that is written stay, since Inductor knows
-    only ATen's when it makes operators work in place.
+    """Inductor would call ATen for each, and an `einsum` has a dozen. Those of memory that is
+    written stay, since Inductor knows only ATen's when it makes operators work in place.
     """
     written = graph.written_bases(fx_graph.nodes)
     for node in fx_graph.nodes:
