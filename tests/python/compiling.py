@@ -1,5 +1,6 @@
 """Compiles with Inductor's passes, and then interprets the graph, which needs no C++ or Triton."""
 
+import pytest
 import torch
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._inductor import compile_fx
@@ -8,6 +9,20 @@ from torch._inductor.virtualized import V
 
 from support import assert_same_with_gradients
 from torch_keel._compile.graph import is_complex
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+def real(*shape, device="cpu"):
+    return torch.randn(shape, device=device)
+
+
+def complex_(*shape, device="cpu"):
+    return torch.randn(shape, dtype=torch.complex64, device=device)
+
+
+def targets(backend):
+    return {str(node.target) for graph in backend.graphs for node in graph.nodes}
 
 
 class Interpreter:

@@ -1,30 +1,19 @@
 """What torch.compile makes of spectral code under the override."""
 
 import math
-import re
 
 import pytest
 import torch
 from torch import fft
-from torch._inductor.utils import run_and_get_code
 from torch.nn.functional import pad
 
 import random_programs
-from compiling import Interpreter, interpreted
+from compiling import DEVICES, Interpreter, complex_, interpreted, real, targets
 from support import assert_same_with_gradients, run_python
 from torch_keel._compile.graph import arguments
 
 pytestmark = pytest.mark.usefixtures("fusing")
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 TRANSFORM, CONVOLVE = "keel._transform.default", "keel._convolve.default"
-
-
-def real(*shape, device="cpu"):
-    return torch.randn(shape, device=device)
-
-
-def complex_(*shape, device="cpu"):
-    return torch.randn(shape, dtype=torch.complex64, device=device)
 
 
 def transforms(backend):
@@ -132,10 +121,6 @@ def test_one_convolution_serves_all_lengths(emulated_kernels):
     assert backend.operators() == [CONVOLVE]
 
 
-def targets(backend):
-    return {str(node.target) for graph in backend.graphs for node in graph.nodes}
-
-
 @pytest.mark.parametrize(("size", "hop"), [(16, 4), (16, 5), (9, 8)])
 def test_an_overlap_add_needs_no_atomics(size, hop):
     def analyse(x):
@@ -161,178 +146,17 @@ def test_only_large_complex_products_stay_with_cublas(rows, depth, stays):
 
 
 def test_a_product_that_cannot_be_fused_is_not_expanded():
-    def accumulate(total, matrix, vectors):
-        total.neg_()
+    def apply(matrix, vectors):
         return matrix @ vectors
 
-    backend = interpreted(accumulate, complex_(2), complex_(1, 9, 9), complex_(5, 9, 1))
+    backend = interpreted(apply, complex_(1, 9, 9), complex_(5, 9, 2)[..., :1])
+    assert "aten.bmm.default" in backend.operators()
     assert "aten.mul.Tensor" not in backend.operators()
 
 
 def test_the_gradients_of_the_two_parts_need_no_scatter():
     backend = interpreted(lambda z: (y := fft.fft(z)).real * y.imag, complex_(6).requires_grad_())
     assert "aten.select_scatter.default" not in targets(backend)
-
-
-def test_only_the_operators_that_read_a_written_input_stay():
-    def update(z, w):
-        doubled = z * 2j
-        z.add_(1)
-        return doubled - w.exp()
-
-    backend, z, w = Interpreter(), complex_(5), complex_(5)
-    before = z.clone()
-    torch.testing.assert_close(torch.compile(update, backend=backend)(z, w), before * 2j - w.exp())
-    torch.testing.assert_close(z, before + 1)
-    assert set(backend.operators()) == {"aten.mul.Tensor", "aten.add.Tensor", "aten.copy_.default"}
-
-
-def test_the_gradient_of_indexing_leaves_the_rest_of_its_graph_fused():
-    def patches(image, probe):
-        return image[torch.tensor([[0, 1], [1, 2], [4, 5]])] * probe
-
-    inputs = complex_(6).requires_grad_(), complex_(2).requires_grad_()
-    assert interpreted(patches, *inputs).operators() == [
-        "aten.full.default",
-        "aten.index_put_.default",
-    ]
-
-
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
-def test_no_read_moves_past_a_write(device, dtype):
-    def update(z, w, index):
-        before, product = z[1:].abs(), z * w
-        sizes = product.abs().sum(0)
-        product.index_put_((index,), w[:2] * 3)
-        z.copy_(product.flip(0))
-        return before + product[1:].real.sum(), sizes * product, z.mT @ z
-
-    z, w = (complex_(9, 8, device=device).to(dtype) for _ in "zw")
-    ours, theirs, index = z.clone(), z.clone(), torch.tensor([3, 1], device=device)
-    got, want = torch.compile(update)(ours, w, index), update(theirs, w, index)
-    torch.testing.assert_close((*got, ours), (*want, theirs), atol=1e-4, rtol=1e-4)
-
-
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("returns_it", [False, True])
-def test_memory_that_was_written_is_not_reused_while_it_is_read(device, returns_it):
-    def update(z, index):
-        written = -z
-        written.index_add_(-1, index, written[..., :2].exp())
-        copy = written.contiguous()
-        return copy * copy, written if returns_it else copy
-
-    inputs = complex_(7, 2, 4, device=device).permute(1, 2, 0), torch.tensor([1, 1], device=device)
-    torch.testing.assert_close(torch.compile(update)(*inputs), update(*inputs))
-
-
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("read", [torch.abs, lambda z: fft.fft(z * 2).real])
-def test_an_update_of_an_input_is_read_before_the_input_is_overwritten(device, read):
-    def update(z, rows, index, weight):
-        z[index] = rows
-        result = read(z) * weight
-        z.copy_(rows[:1].sqrt())
-        return result
-
-    z, index = complex_(4, 5, device=device), torch.tensor([1, 0], device=device)
-    others, theirs = (complex_(2, 5, device=device), index, real(4, 5, device=device)), z.clone()
-    got, want = torch.compile(update)(z, *others), update(theirs, *others)
-    torch.testing.assert_close((got, z), (want, theirs), atol=1e-4, rtol=1e-4)
-
-
-@pytest.mark.parametrize(
-    "part",
-    [lambda z: z[1:3], lambda z: z[2], torch.diagonal, lambda z: z.as_strided((2, 2), (1, 2))],
-)
-@pytest.mark.parametrize("is_read", [False, True])
-def test_a_scatter_is_made_in_place_only_if_nothing_reads_it(part, is_read):
-    def update(z, w):
-        part(z).copy_(part(w).sqrt())
-        return z.sqrt() if is_read else w.sqrt()
-
-    z, w = complex_(4, 4), complex_(4, 4)
-    theirs, backend = z.clone(), Interpreter()
-    torch.compile(update, backend=backend)(z.clone(), w)
-    assert any("scatter" in name for name in targets(backend)) == is_read
-    torch.testing.assert_close((torch.compile(update)(z, w), z), (update(theirs, w), theirs))
-
-
-def test_the_only_update_of_an_input_is_made_in_place():
-    def update(z, rows, index):
-        z[index] = rows
-        z[index + 1] = rows
-
-    backend, z = Interpreter(), complex_(9, 5)
-    torch.compile(update, backend=backend)(z, complex_(2, 5), torch.tensor([3, 0]))
-    assert backend.operators().count("aten.index_put_.default") == 2
-    assert "aten.clone.default" not in backend.operators()
-
-
-@torch.compiler.nested_compile_region
-def middle_rows(z):
-    return fft.fft(z)[2:6]
-
-
-@torch.compiler.nested_compile_region
-def unaligned_rows(z):
-    return z.sqrt()[1:5]
-
-
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda z: middle_rows(z).mT @ z[:4],
-        lambda z: unaligned_rows(z) * 2,
-        lambda z: torch.cond(z.real.sum() > 0, lambda a: a.sqrt()[2], lambda a: a.log()[2], (z,))[
-            None
-        ].sqrt(),
-        lambda z: torch.while_loop(
-            lambda i, a, b: i < 3,
-            lambda i, a, b: (i + 1, a * b, b.sqrt()),
-            (torch.zeros((), dtype=torch.int64, device=z.device), z.sqrt()[0], z.log()[0]),
-        )[1][1:],
-    ],
-)
-def test_a_subgraph_may_return_a_view_at_any_offset(device, function):
-    z = complex_(12, 5, device=device)
-    torch.testing.assert_close(torch.compile(function)(z), function(z), atol=1e-4, rtol=1e-4)
-
-
-def test_a_complex_literal_may_be_viewed():
-    def rotate(z):
-        return torch.tensor([[0, -1j], [1j, 0]]).T @ z
-
-    z = complex_(2, 3)
-    torch.testing.assert_close(torch.compile(rotate)(z), rotate(z))
-
-
-def mix_modes(z, weight):
-    return torch.einsum("bix,iox->box", z[1:, :, 2:], weight.conj()[:, :, 1, :])
-
-
-@pytest.mark.parametrize("device", DEVICES)
-def test_the_views_of_a_complex_product_are_not_calls(device):
-    shapes = (4, 8, 7), (8, 9, 2, 5)
-    inputs = [complex_(*shape, device=device).requires_grad_() for shape in shapes]
-    with torch._inductor.config.patch(force_disable_caches=True):
-        _, codes = run_and_get_code(
-            assert_same_with_gradients, torch.compile(mix_modes), mix_modes, *inputs
-        )
-    called = set(re.findall(r"= torch.ops.\w+.(\w+).\w+\(", "".join(codes)))
-    assert len(codes) == 2
-    assert "bmm" in called
-    assert not called & {"permute", "reshape", "select", "slice", "squeeze", "unsqueeze"}
-
-
-@pytest.mark.parametrize("device", DEVICES)
-def test_views_of_an_input_with_dynamic_strides_are_right(device):
-    compiled, weight = torch.compile(mix_modes), complex_(8, 9, 2, 5, device=device)
-    for row in (9, 10, 13):
-        z = complex_(4, 8, row, device=device)[..., 1:8]
-        torch.testing.assert_close(compiled(z, weight), mix_modes(z, weight), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -2,7 +2,7 @@
 a test for each.
 
 Those of the compilers are in `inductor`, which takes seconds to import. test_inductor_hook.py and
-test_fusion.py cover them. `_torch_keel_autoload` has one more, since it may not import the package.
+test_fusion*.py cover them. `_torch_keel_autoload` has one more, as it may not import the package.
 """
 
 import functools

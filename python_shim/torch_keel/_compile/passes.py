@@ -17,6 +17,7 @@ from torch_keel._compile import (
     gradients,
     graph,
     hook,
+    in_place,
     repairs,
     rewrites,
     sizes,
@@ -72,7 +73,7 @@ class SpectralFusion(inductor.GraphPass):
             gradients.close_gaps(fx_graph)
             repairs.fold_conjugated_numbers(fx_graph)
             repairs.resolve_gradients(fx_graph)
-            repairs.separate_overwritten_updates(fx_graph)
+            in_place.separate_overwritten_updates(fx_graph)
             if inductor.uses_cuda_graphs():
                 repairs.resolve_conjugated_outputs(fx_graph)
             rewrites.rewrite_for_fusion(fx_graph, report)
@@ -83,7 +84,7 @@ class SpectralFusion(inductor.GraphPass):
             repairs.pin_layouts(fx_graph)
             results = complex_parts.split_into_parts(fx_graph, report)
             fx_graph.eliminate_dead_code()
-            repairs.keep_scatters_out_of_place(fx_graph)
+            in_place.keep_scatters_out_of_place(fx_graph)
             views.lower_views(fx_graph)
         report.passes(passes_before, _count_passes(fx_graph) + results)
         if self._reports is not None:
