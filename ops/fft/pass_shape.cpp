@@ -115,4 +115,10 @@ std::string to_string(const PassShape& shape) {
                 describe("in", shape.input, usual), describe("out", shape.output, usual));
 }
 
+std::string source_name(PassShape shape) {
+  if (shape.algorithm(0) != Algorithm::bluestein) return to_string(shape);
+  shape.lengths[0] = shape.points(0);
+  return "bluestein_" + to_string(shape);
+}
+
 }  // namespace keel

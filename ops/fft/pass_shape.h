@@ -89,6 +89,9 @@ struct PassShape {
 /// Such as "r2c_64x64". It is valid in a kernel's name. Shapes that differ in more than their
 /// fusion differ in it.
 std::string to_string(const PassShape& shape);
+/// The same for a kernel's source. Lengths that Bluestein's algorithm pads alike differ only in
+/// their tables. With one name they have one source, and so one compilation.
+std::string source_name(PassShape shape);
 
 /// The least that the caches move. A write to part of a sector makes them read the rest.
 constexpr int kSectorBytes = 32;

@@ -41,13 +41,8 @@ bool cufft_is_as_fast(const Problem& problem, const Schedule& schedule) {
 }  // namespace
 
 Kernel FftKernelSpec::build(std::size_t shared_bytes) const {
-  // Lengths that Bluestein's algorithm pads alike differ only in their tables. With one name they
-  // have one source, and so one compilation.
-  PassShape named = shape;
-  const bool is_bluestein = shape.algorithm(0) == Algorithm::bluestein;
-  if (is_bluestein) named.lengths[0] = shape.points(0);
   return make_block_kernel<Params>(BlockConfig(shape, shared_bytes),
-                                   {.name = (is_bluestein ? "bluestein_" : "") + to_string(named),
+                                   {.name = source_name(shape),
                                     .definitions = R"(#include "ops/fft/device/kernel.cuh")",
                                     .entry = "FftKernel"});
 }

@@ -7,6 +7,19 @@
 
 namespace keel {
 
+/// Those of the first point of FFT number `fft`, in a batch of `rank` dimensions.
+KEEL_INLINE Coordinates first_point(const Batch& batch, int rank, unsigned fft, bool exists) {
+  Coordinates start{.batch = {}, .axis = {}, .odd = 0, .writes = exists};
+  unsigned rest = exists ? fft : 0;
+  KEEL_UNROLL
+  for (int i = 0; i + 1 < rank; ++i) {
+    start.batch[i] = static_cast<int>(rest % batch.dimensions[i]);
+    rest = rest / batch.dimensions[i];
+  }
+  start.batch[rank == 0 ? 0 : rank - 1] = static_cast<int>(rest);
+  return start;
+}
+
 /// The coordinates of the points of one line.
 struct LineCoordinates {
   Coordinates start;
@@ -15,15 +28,8 @@ struct LineCoordinates {
   template <typename Config>
   KEEL_INLINE static LineCoordinates of(const Batch& batch, Position at, int axis) {
     KEEL_CONSTEXPR int rank = Config::constants.batch_rank;
-    Coordinates start{
-        .batch = {}, .axis = {}, .odd = 0, .writes = is_in_batch(batch, batch_index<Config>(at))};
-    unsigned rest = start.writes ? batch_index<Config>(at) : 0;
-    KEEL_UNROLL
-    for (int i = 0; i + 1 < rank; ++i) {
-      start.batch[i] = static_cast<int>(rest % batch.dimensions[i]);
-      rest = rest / batch.dimensions[i];
-    }
-    start.batch[rank == 0 ? 0 : rank - 1] = static_cast<int>(rest);
+    const unsigned fft = batch_index<Config>(at);
+    Coordinates start = first_point(batch, rank, fft, is_in_batch(batch, fft));
     start.axis[1 - axis] = static_cast<int>(at.line);
     return {start, axis};
   }
@@ -47,21 +53,21 @@ struct GeneratedIo {
   using Value = Complex<typename Config::Real>;
 
   struct Line {
-    const TensorArgument* tensors;
+    const GeneratedArguments& given;
     LineCoordinates at;
     bool has_pairs;
     bool is_contiguous;
 
     KEEL_INLINE Value read(unsigned point) const {
-      if (!has_pairs) return Access::load(tensors, at[point]);
-      if (is_contiguous) return Access::load_pair(tensors, at[2 * point], at.odd(point));
-      return {Access::load(tensors, at[2 * point]).re, Access::load(tensors, at.odd(point)).re};
+      if (!has_pairs) return Access::load(given, at[point]);
+      if (is_contiguous) return Access::load_pair(given, at[2 * point], at.odd(point));
+      return {Access::load(given, at[2 * point]).re, Access::load(given, at.odd(point)).re};
     }
     KEEL_INLINE void write(unsigned point, Value value) const {
-      if (!has_pairs) return Access::store(tensors, at[point], value);
-      if (is_contiguous) return Access::store_pair(tensors, at[2 * point], at.odd(point), value);
-      Access::store(tensors, at[2 * point], {value.re, 0});
-      Access::store(tensors, at.odd(point), {value.im, 0});
+      if (!has_pairs) return Access::store(given, at[point], value);
+      if (is_contiguous) return Access::store_pair(given, at[2 * point], at.odd(point), value);
+      Access::store(given, at[2 * point], {value.re, 0});
+      Access::store(given, at.odd(point), {value.im, 0});
     }
   };
 
@@ -71,7 +77,7 @@ struct GeneratedIo {
   KEEL_INLINE void with_line(Position at, const Body& body) const {
     KEEL_CONSTEXPR Stage stage = IsLoad ? Config::first_stage : Config::last_stage;
     KEEL_CONSTEXPR StageIo io = IsLoad ? stage.in : stage.out;
-    body(Line{params.tensors, LineCoordinates::of<Config>(params.fft.batch, at, stage.axis),
+    body(Line{params.arguments, LineCoordinates::of<Config>(params.fft.batch, at, stage.axis),
               io.format == Format::real_pairs, io.contiguous});
   }
 };
@@ -104,13 +110,13 @@ struct GeneratedSpectral {
     Value bin = scales.on_output(computed);
     if (is_edge) bin = scales.on_edge_bin(bin);
 
-    Value result = Access::spectral(params.tensors, at, bin);
+    Value result = Access::spectral(params.arguments, at, bin);
     if KEEL_CONSTEXPR (Config::constants.mirrors) {
       // The real part of a transform is the transform of its input's Hermitian part. The second
       // transform's scale has the factor of one half.
       if (!is_edge) at.axis[0] = 2 * points - at.axis[0];
       at.writes = at.writes && !is_edge;
-      result = result + conjugate(Access::spectral(params.tensors, at, conjugate(bin)));
+      result = result + conjugate(Access::spectral(params.arguments, at, conjugate(bin)));
     }
     return {result.re, result.im * scales.input_imag};
   }

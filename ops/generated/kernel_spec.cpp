@@ -3,6 +3,7 @@
 #include "ops/fft/block_kernel.h"
 #include "ops/jit/disk_cache.h"
 #include "ops/jit/source_text.h"
+#include "runtime/units.h"
 
 namespace keel {
 namespace {
@@ -34,7 +35,7 @@ using Access = GeneratedAccess<$real, Functions>;
 }  // namespace keel
 )";
 
-constexpr const char* kEntry = R"(
+constexpr const char* kFftEntry = R"(
 #include "ops/generated/kernel.cuh"
 
 namespace keel {
@@ -43,49 +44,87 @@ using GeneratedFft = GeneratedKernel<Config, Access>;
 }
 )";
 
-std::string aliases(const char* prefix, const std::vector<TensorType>& tensors, std::size_t slot) {
-  std::string text;
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    const TensorType& tensor = tensors[i];
-    text += concat("using ", prefix, i, " = GlobalTensor<", slot + i, ", ", tensor.element, ", ",
-                   tensor.needs_wide_offsets ? "long long" : "int", ", ", std::boolalpha,
-                   tensor.is_conjugated, ", ", tensor.paired_dimension);
-    for (const std::int64_t stride : tensor.strides) {
-      text += stride < 0 ? ", kLaunchStride" : concat(", ", stride);
-    }
-    text += ">;\n";
-  }
-  return text;
+constexpr const char* kPointwiseTemplate = R"(
+#include "ops/generated/pointwise.cuh"
+
+namespace keel {
+
+static_assert(sizeof(PointwiseParams) == $params_size);
+
+extern "C" __global__ void __launch_bounds__(PointwiseParams::kThreads)
+$name(const PointwiseParams params, const void* /*tables*/) {
+  PointwiseKernel<$real, Access>::run(params);
 }
 
-std::string functions_of(const GeneratedKernelSpec& spec) {
-  const FunctionBodies& bodies = spec.bodies;
+}  // namespace keel
+)";
+
+std::string alias(const std::string& name, const TensorType& tensor, std::size_t slot) {
+  std::string text = concat("using ", name, " = GlobalTensor<", slot, ", ", tensor.element, ", ",
+                            tensor.needs_wide_offsets ? "long long" : "int", ", ", std::boolalpha,
+                            tensor.is_conjugated, ", ", tensor.paired_dimension);
+  for (const std::int64_t stride : tensor.strides) {
+    text += stride < 0 ? ", kLaunchStride" : concat(", ", stride);
+  }
+  return text + ">;\n";
+}
+
+std::string name_of(const GeneratedKernelSpec& spec, const std::string& shape) {
+  return concat("generated_", shape, spec.shape.fusion.spectral ? "_spectral_" : "_",
+                digest(concat(spec.batch_rank, spec.mirrors, spec.functions.source())));
+}
+
+}  // namespace
+
+std::string GeneratedFunctions::source() const {
+  std::string tensors;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    tensors += alias(concat("Operand", i), operands[i], i);
+  }
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    tensors += alias(concat("Result", i), results[i], operands.size() + i);
+  }
+  if (spectrum) tensors += alias("Spectrum", *spectrum, kMaxGeneratedTensors);
   return substitute(kFunctionsTemplate,
-                    {{"tensors", aliases("Operand", spec.operands, 0) +
-                                     aliases("Result", spec.results, spec.operands.size())},
-                     {"real", to_string(spec.shape.precision())},
+                    {{"tensors", tensors},
+                     {"real", to_string(precision)},
                      {"load", bodies.load},
                      {"spectral", bodies.spectral.empty() ? "    return value;" : bodies.spectral},
                      {"store", bodies.store}});
 }
 
-}  // namespace
-
-std::string GeneratedKernelSpec::name() const {
-  return concat("generated_", to_string(shape), shape.fusion.spectral ? "_spectral_" : "_",
-                digest(concat(batch_rank, mirrors, functions_of(*this))));
-}
+std::string GeneratedKernelSpec::name() const { return name_of(*this, to_string(shape)); }
 
 Kernel GeneratedKernelSpec::build(std::size_t shared_bytes) const {
-  const GeneratedSource source{{batch_rank, mirrors}, functions_of(*this)};
+  const GeneratedSource source{{batch_rank, mirrors}, functions.source()};
   return make_block_kernel<Params>(
       BlockConfig(shape, shared_bytes),
-      {.name = name(),
-       .definitions = source.functions + kEntry,
+      {.name = name_of(*this, source_name(shape)),
+       .definitions = source.functions + kFftEntry,
        .entry = "GeneratedFft",
        .constants_source = initializer<GeneratedConstants>(
            "GeneratedConstants", field("batch_rank", batch_rank), field("mirrors", mirrors)),
        .constants = source});
+}
+
+std::string PointwiseKernelSpec::name() const {
+  return concat("generated_pointwise_", digest(functions.source()));
+}
+
+Kernel PointwiseKernelSpec::build(std::size_t /*shared_bytes*/) const {
+  const std::string symbol = "keel_" + name();
+  const std::string entry =
+      substitute(kPointwiseTemplate, {{"params_size", concat(sizeof(Params))},
+                                      {"name", symbol},
+                                      {"real", to_string(functions.precision)}});
+  Kernel kernel{.source = {symbol, functions.source() + entry},
+                .threads = Params::kThreads,
+                .config = functions};
+  kernel.set_grid<Params>([](const Params& params, const GpuCapacity& /*gpu*/) {
+    return static_cast<unsigned>(
+        divide_up(params.count, std::size_t{Params::kThreads} * Params::kValuesPerThread));
+  });
+  return kernel;
 }
 
 }  // namespace keel

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,12 +33,25 @@ struct TensorType {
   bool operator==(const TensorType&) const = default;
 };
 
-/// `BlockKernel::constants` of a generated kernel.
-struct GeneratedSource : GeneratedConstants {
-  std::string functions;  ///< Source text that defines `keel::Access`, a GeneratedAccess.
+/// All that a kernel's generated functions depend on.
+struct GeneratedFunctions {
+  /// Source text that defines `keel::Access`, a GeneratedAccess.
+  std::string source() const;
+  bool operator==(const GeneratedFunctions&) const = default;
+
+  Precision precision = Precision::float32;
+  FunctionBodies bodies{};
+  std::vector<TensorType> operands{};
+  std::vector<TensorType> results{};
+  std::optional<TensorType> spectrum{};  ///< Between two launches. The bodies call it `Spectrum`.
 };
 
-/// Identifies a generated kernel. See KernelSpec.
+/// `BlockKernel::constants` of a generated FFT.
+struct GeneratedSource : GeneratedConstants {
+  std::string functions;
+};
+
+/// Identifies a generated FFT. See KernelSpec.
 struct GeneratedKernelSpec {
   using Params = GeneratedParams;
 
@@ -48,9 +62,19 @@ struct GeneratedKernelSpec {
   PassShape shape;
   int batch_rank = 0;
   bool mirrors = false;
-  FunctionBodies bodies{};
-  std::vector<TensorType> operands{};
-  std::vector<TensorType> results{};
+  GeneratedFunctions functions{};
+};
+
+/// Identifies the kernel that applies any of the functions alone, to lines of any length. Its
+/// `Kernel::config` is the functions.
+struct PointwiseKernelSpec {
+  using Params = PointwiseParams;
+
+  std::string name() const;
+  Kernel build(std::size_t shared_bytes) const;
+  bool operator==(const PointwiseKernelSpec&) const = default;
+
+  GeneratedFunctions functions;
 };
 
 }  // namespace keel

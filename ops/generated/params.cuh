@@ -7,11 +7,20 @@ namespace keel {
 
 constexpr int kMaxGeneratedTensors = 10;
 constexpr int kMaxGeneratedRank = 6;
+constexpr int kMaxGeneratedSizes = 16;
 
 /// An operand or a result. Its strides count its elements.
 struct TensorArgument {
   void* data;
   long long strides[kMaxGeneratedRank];
+};
+
+/// What generated functions are given at each launch.
+struct GeneratedArguments {
+  /// The operands, and then the results. The last place is for the spectrum between two launches.
+  TensorArgument tensors[kMaxGeneratedTensors + 1];
+  int sizes[kMaxGeneratedSizes];  ///< Those that are dynamic.
+  int bins;                       ///< Of that spectrum.
 };
 
 /// One value of a transform's input, spectrum or output. It may be past the end of an axis.
@@ -35,7 +44,24 @@ struct GeneratedParams {
   FftParams fft;  ///< Only its batch, its Nyquist bin and its scales are used.
   /// With two transforms: on the first one's output, and on the second one's input.
   Scales spectrum;
-  TensorArgument tensors[kMaxGeneratedTensors];  ///< The operands, and then the results.
+  GeneratedArguments arguments;
+};
+
+enum class GeneratedFunction { load, spectral, store };
+
+/// A launch that applies one function to a dense matrix of lines, and transforms nothing.
+struct PointwiseParams {
+  static constexpr unsigned kThreads = 256;
+  static constexpr unsigned kValuesPerThread = 4;
+
+  GeneratedFunction function;
+  void* values;
+  bool is_real;
+  bool is_batch_innermost;
+  Divisor innermost_size;
+  unsigned long long count;
+  Batch batch;  ///< With all of its dimensions.
+  GeneratedArguments arguments;
 };
 
 }  // namespace keel

@@ -30,6 +30,8 @@ struct GeneratedPass {
   /// Where neighbouring threads should read and write. It changes only the speed.
   Innermost input = Innermost::first_axis;
   Innermost output = Innermost::first_axis;
+  /// Its functions serve any length, and a later call may have another. It then has one axis.
+  bool has_dynamic_length = false;
 };
 
 /// An operand or a result.
@@ -48,6 +50,7 @@ struct GeneratedProblem {
   FunctionBodies bodies;
   std::vector<GeneratedTensor> operands;
   std::vector<GeneratedTensor> results;  ///< The last is one that the store writes.
+  std::vector<int> sizes{};              ///< As in GeneratedArguments.
   /// Compiles a kernel for just these strides. Otherwise it knows only which are 0 or 1.
   bool has_static_strides = false;
 };
@@ -58,7 +61,21 @@ const char* why_not_generated(const GeneratedPass& pass, const DeviceProperties&
                               bool force_kernels);
 
 /// The program's operands are the problem's operands and then its results. It takes any pass that
-/// `why_not_generated` has accepted with another batch.
-Planned<Program> plan_generated(GeneratedProblem problem, const DeviceProperties& gpu);
+/// `why_not_generated` has accepted with another batch. With another length, it may instead leave
+/// the pass to `plan_pointwise` and plain FFTs.
+Planned<Program> plan_generated(const GeneratedProblem& problem, const DeviceProperties& gpu,
+                                bool force_kernels);
+
+/// A dense matrix with a line for each FFT of the batch, in the working precision.
+struct GeneratedLines {
+  std::int64_t points;
+  bool is_real;
+  bool is_batch_innermost;
+};
+
+/// Applies one function to the lines, which are the program's output: the load writes them, the
+/// store reads them, and the spectral function does both. Its operands are as above.
+Planned<Program> plan_pointwise(const GeneratedProblem& problem, GeneratedFunction function,
+                                GeneratedLines lines);
 
 }  // namespace keel

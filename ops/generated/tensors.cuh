@@ -6,9 +6,9 @@
 
 namespace keel {
 
-/// The tensors of a launch, as one call of a generated function sees them.
+/// The arguments of a launch, as one call of a generated function sees them.
 struct Memory {
-  const TensorArgument* tensors;
+  const GeneratedArguments& given;
   bool in_pairs;  ///< This is one of two calls, whose values should be moved together.
 };
 
@@ -56,7 +56,7 @@ struct Write {
 /// Stands for a stride that is given at the launch.
 constexpr long long kLaunchStride = -1;
 
-/// `Memory::tensors[Slot]`. `Offset` is an integer type that can index all of it.
+/// `GeneratedArguments::tensors[Slot]`. `Offset` is an integer type that can index all of it.
 ///
 /// @tparam PairedDimension A dimension whose neighbours form aligned Pairs, or -1.
 template <int Slot, typename Element, typename Offset, bool IsConjugated, int PairedDimension,
@@ -90,7 +90,7 @@ struct GlobalTensor {
  private:
   template <typename... Indices>
   KEEL_INLINE static Place<Element> locate(Memory memory, Indices... indices) {
-    const TensorArgument& tensor = memory.tensors[Slot];
+    const TensorArgument& tensor = memory.given.tensors[Slot];
     Place<Element> place{static_cast<Element*>(tensor.data)};
     Offset offset = 0;
     int dimension = 0;
@@ -125,27 +125,26 @@ struct GlobalTensor {
 template <typename Real, typename Functions>
 struct GeneratedAccess {
   using Value = Complex<Real>;
-  using Tensors = const TensorArgument*;
+  using Given = const GeneratedArguments&;
 
-  KEEL_INLINE static Value load(Tensors tensors, Coordinates at) {
-    return Functions::load({tensors, false}, at);
+  KEEL_INLINE static Value load(Given given, Coordinates at) {
+    return Functions::load({given, false}, at);
   }
-  KEEL_INLINE static Value load_pair(Tensors tensors, Coordinates even, Coordinates odd) {
-    return {Functions::load({tensors, true}, even).re, Functions::load({tensors, true}, odd).re};
-  }
-
-  KEEL_INLINE static Value spectral(Tensors tensors, Coordinates at, Value bin) {
-    return Functions::spectral({tensors, false}, at, bin);
+  KEEL_INLINE static Value load_pair(Given given, Coordinates even, Coordinates odd) {
+    return {Functions::load({given, true}, even).re, Functions::load({given, true}, odd).re};
   }
 
-  KEEL_INLINE static void store(Tensors tensors, Coordinates at, Value value) {
-    Functions::store({tensors, false}, at, value,
+  KEEL_INLINE static Value spectral(Given given, Coordinates at, Value bin) {
+    return Functions::spectral({given, false}, at, bin);
+  }
+
+  KEEL_INLINE static void store(Given given, Coordinates at, Value value) {
+    Functions::store({given, false}, at, value,
                      [](auto... writes) KEEL_LAMBDA { (writes.commit(), ...); });
   }
-  KEEL_INLINE static void store_pair(Tensors tensors, Coordinates even, Coordinates odd,
-                                     Value pair) {
-    Functions::store({tensors, true}, even, {pair.re, 0}, [&](auto... first) KEEL_LAMBDA {
-      Functions::store({tensors, true}, odd, {pair.im, 0},
+  KEEL_INLINE static void store_pair(Given given, Coordinates even, Coordinates odd, Value pair) {
+    Functions::store({given, true}, even, {pair.re, 0}, [&](auto... first) KEEL_LAMBDA {
+      Functions::store({given, true}, odd, {pair.im, 0},
                        [&](auto... second) KEEL_LAMBDA { (first.commit_with(second), ...); });
     });
   }

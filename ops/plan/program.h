@@ -27,7 +27,7 @@ struct Binding {
 /// One launch's `Params`, of any type, whose pointers are filled in when the buffers are known.
 class KernelArguments {
  public:
-  struct alignas(16) Bytes : std::array<std::byte, 896> {};
+  struct alignas(16) Bytes : std::array<std::byte, 992> {};
 
   /// @throws Error if a binding does not point into `params`.
   KernelArguments(const void* params, std::size_t size, std::initializer_list<Binding> bindings);

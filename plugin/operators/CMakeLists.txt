@@ -24,6 +24,7 @@ target_sources(keel PRIVATE
   dct/dct.cpp
   dst/dst.cpp
   dst/sine_transform.cpp
+  generated/description.cpp
   generated/generated_fft.cpp
   registration.cpp)
 

@@ -4,19 +4,19 @@ python tests/python/random_programs.py FIRST_SEED SECONDS [DEVICE]
 """
 
 import contextlib
-import ctypes
 import math
 import random
 import sys
 import time
 import warnings
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 
 import torch
 
 import torch_keel
-from support import BACKENDS
+from support import switched_on
 
 # {z} and {w} are complex, {x} and {y} real, and {a} and {b} either. {d} and {e} are dimensions of
 # the first operand, {n} and {k} sizes, and {norm} a transform's norm.
@@ -86,9 +86,22 @@ written({z}, lambda t: t.index_put_((torch.tensor([1, 0], device=t.device),), t[
 written(-{z}, lambda t: t.index_add_(-1, torch.tensor([1, 1], device=t.device), t[..., :2].exp()))
 written(fft.rfft({x}, 2 * {k}), lambda t: t[..., 1:{k}].mul_(2)); {z}[[1, 0, 1]] * {w}.sum().conj()
 """
+# {s} is a size of an input, which may be dynamic.
+SIZES = """
+fft.irfft(fft.rfft({X}, 2 * {s}) * 2j, 2 * {s})[..., :{s}] / {s}
+fft.irfft(fft.rfft({X}, {s}, {d}).conj(), {s}, {d}).flip({d}) * {s} ** -0.5; fft.fft({Z} - {s})[-2:]
+fft.ifft(fft.fft(F.pad({X}, ({s} // 2, {s}))) ** 2).real[..., {s} // 2:] + 1; fft.ifft({Z})[..., -1]
+fft.ifft(fft.fftshift(fft.fft({Z}), -1).roll({s} // 3, -1) * 2, norm={norm})[..., 1:-1] * {s}
+fft.ifft2(fft.ifftshift(fft.fftshift(fft.fft2(fft.ifftshift({Z}))) * {w})).roll(1, {d}) / 2
+fft.rfft({X}.flatten(0, 1) * 2).unflatten(0, {x}.shape[:2]).abs(); fft.fft({Z}).flatten(1).exp()
+fft.fft(torch.cat([{Z}[..., {s} // 2:], {w}.flip(-1)], -1))
+fft.fft({Z}, {s} + 1).roll({s}, {d}); fft.rfft({X}.unfold(-1, 3, {s} // 3) * 2)
+torch.cat([(t := fft.irfft({Z}, 5 * {s} + 2))[..., -{s}:], t[..., :{k}]], -1)
+fft.rfft(F.pad({X}, (-({s} // 4), {k})) * 2)[..., :{s} // 2] * 2; fft.fft({Z}[..., ::{s} // 2] * 2)
+"""
 FAMILIES = [
     [text.strip() for line in family.strip().splitlines() for text in line.split(";")]
-    for family in (POINTWISE, POINTWISE, MOVEMENT, TRANSFORMS, CHAINS, CHAINS, WRITES)
+    for family in (POINTWISE, POINTWISE, MOVEMENT, TRANSFORMS, CHAINS, CHAINS, WRITES, SIZES)
 ]
 
 
@@ -132,11 +145,17 @@ class Program:
         return results, [gradient for gradient in gradients if gradient is not None], inputs
 
     def with_larger_inputs(self):
-        """Run first, it has the next call compiled with dynamic sizes. None if it fails."""
-        dim = self.seed % 3
-        inputs = [torch.cat([t, t], dim) if t.size(dim) > 1 else t for t in self.inputs]
+        """Run first, it has the next call take a graph with dynamic sizes. None if it fails."""
+
+        def grown(tensor, dim):
+            more = tensor.flip(dim).split(1 + (self.seed + dim) % 2, dim)[0]
+            return torch.cat([tensor, more], dim) if tensor.size(dim) > 1 else tensor
+
+        inputs = self.inputs
+        for dim in range(3) if self.dynamic else [self.seed % 3]:
+            inputs = [laid_out_as(tensor, grown(tensor, dim)) for tensor in inputs]
         larger = replace(self, inputs=inputs)
-        with contextlib.suppress(RuntimeError, IndexError):
+        with contextlib.suppress(RuntimeError, IndexError, ValueError):
             larger.run(larger.function(), "cpu", is_single=False)
             return larger
         return None
@@ -156,14 +175,28 @@ def laid_out(tensor, device, is_single):
     return (copy.conj() if tensor.is_conj() else copy).detach()
 
 
+def laid_out_as(model, values):
+    """With the model's order, gaps and conjugate bit, so that one graph can serve both."""
+    order = sorted(range(3), key=lambda dim: -model.stride(dim))
+    offset = model.storage_offset()
+    gap = int(model.untyped_storage().nbytes() > (offset + model.numel()) * model.itemsize)
+    tensor = stored_in(values.new_zeros, values.shape, order, gap, offset).copy_(values)
+    return tensor.conj() if model.is_conj() else tensor
+
+
+def stored_in(allocate, shape, order, gap, offset):
+    stored = [shape[dim] + gap for dim in order]
+    memory = allocate(offset + math.prod(stored))
+    return memory[offset:].view(stored).movedim((0, 1, 2), order)[tuple(map(slice, shape))]
+
+
 def random_input(dice, shape, dtype):
     generator = torch.Generator().manual_seed(dice.getrandbits(31))
     shape = [size if dice.random() < 0.85 else 1 for size in shape]
     order = dice.sample(range(3), 3) if dice.random() < 0.3 else [0, 1, 2]
     gap, offset = (dice.choice([0, 0, 0, 1]) for _ in range(2))
-    stored = [shape[dim] + gap for dim in order]
-    memory = torch.randn(offset + math.prod(stored), dtype=dtype, generator=generator)
-    tensor = memory[offset:].view(stored).movedim((0, 1, 2), order)[tuple(map(slice, shape))]
+    allocate = partial(torch.randn, dtype=dtype, generator=generator)
+    tensor = stored_in(allocate, shape, order, gap, offset)
     return tensor.conj() if dice.random() < 0.15 else tensor
 
 
@@ -178,6 +211,7 @@ def random_expression(dice, values):
     fields |= {"n": dice.randint(4, 20), "k": dice.randint(2, 7)}
     fields["norm"] = repr(dice.choice([None, None, "ortho", "forward"]))
     fields["m"] = dice.choice([37, 74])
+    fields["s"] = f"v{dice.randrange(4)}.size({dice.randrange(3)})"
     for letter in "zx":
         wrapper = dice.choice([*FAMILIES[0], *FAMILIES[2]]) if dice.random() < 0.6 else "{a}"
         fields[letter.upper()] = f"({wrapper.format(**fields | {'a': fields[letter]})})"
@@ -195,7 +229,7 @@ def generate(seed):
         expression = random_expression(dice, values)
         try:
             result = eval(expression, NAMES | values)
-        except (RuntimeError, IndexError, TypeError):
+        except (RuntimeError, IndexError, TypeError, ValueError):
             continue
         if 0 < result.numel() < 5000 and 1e-3 < result.abs().max() < 1e3:
             lines.append(f"v{len(values)} = {expression}")
@@ -208,7 +242,7 @@ def generate(seed):
         lines.append(dice.choice(["v3.mul_(2j)", "v2.add_(1)", "v3[0] = v3[-1] + 1"]))
     body = "".join(f"    {line}\n" for line in [*lines, f"return [{', '.join(results)}]"])
     source = f"def program(v0, v1, v2, v3):\n{body}"
-    return Program(seed, source, inputs, dice.random() < 0.75, trains, dice.random() < 0.25)
+    return Program(seed, source, inputs, dice.random() < 0.75, trains, dice.random() < 0.4)
 
 
 def error(got, want):
@@ -236,7 +270,7 @@ class WrongResultError(Exception):
 def check(program, device, backend="inductor", kernels=contextlib.nullcontext):
     """False for a program that is ill-conditioned, or that PyTorch's compiler gets wrong too."""
 
-    larger = program.with_larger_inputs() if program.seed % 5 == 0 else None
+    larger = program.with_larger_inputs() if program.dynamic or program.seed % 5 == 0 else None
 
     def compiled(override):
         torch.compiler.reset()
@@ -244,7 +278,9 @@ def check(program, device, backend="inductor", kernels=contextlib.nullcontext):
             function = torch.compile(program.function(), dynamic=program.dynamic, backend=backend)
             if larger:
                 larger.run(function, device, program.is_single)
-            return program.run(function, device, program.is_single)
+            # A small call with a new length gets no kernel of its own.
+            with switched_on("unforce_kernels", bool(larger) and program.seed % 3 == 0):
+                return program.run(function, device, program.is_single)
 
     def compare(got):
         for mine, right, limit in zip(chain(*got), exact, limits, strict=True):
@@ -291,24 +327,14 @@ def main(first_seed, seconds, device="cuda"):
     from torch_keel._compile import graph
 
     graph.DEVICE_TYPES.add(device)
-    backends = ctypes.CDLL(str(BACKENDS))
-    switch = backends.force_kernels if device == "cuda" else backends.emulate_kernels
-
-    @contextlib.contextmanager
-    def with_kernels():
-        switch(True)
-        try:
-            yield
-        finally:
-            switch(False)
-
+    backend = "force_kernels" if device == "cuda" else "emulate_kernels"
     torch._inductor.config.cpp.simdlen = 1  # The vectorised C++ cannot take some bit casts.
     warnings.simplefilter("ignore")
     deadline, seed, verdicts = time.monotonic() + float(seconds), int(first_seed), []
     while time.monotonic() < deadline:
         program = generate(seed)
         # These programs are too small to get Keel's kernels otherwise.
-        kernels = with_kernels if seed % 4 else contextlib.nullcontext
+        kernels = partial(switched_on, backend, seed % 4 > 0)
         try:
             verdicts.append("passed" if check(program, device, kernels=kernels) else "skipped")
         except Exception:

@@ -1,3 +1,5 @@
+import contextlib
+import ctypes
 import os
 import re
 import shutil
@@ -14,6 +16,17 @@ ROOT = Path(__file__).resolve().parents[2]
 BACKENDS = ROOT / "build/cmake/tests/libtest_backends.so"
 FAMILIES = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
 TRANSFORMS = tuple(family + suffix for suffix in ("", "2", "n") for family in FAMILIES)
+
+
+@contextlib.contextmanager
+def switched_on(backend, condition=True):
+    """One of those in tests/support/test_backends.cpp, if the condition holds."""
+    switch = getattr(ctypes.CDLL(str(BACKENDS)), backend) if condition else lambda _: None
+    switch(True)
+    try:
+        yield
+    finally:
+        switch(False)
 
 
 def takes_real(name):

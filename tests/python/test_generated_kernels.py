@@ -1,6 +1,5 @@
 """The kernels that torch.compile generates around transforms, in the emulator and on a GPU."""
 
-import ctypes
 import math
 
 import pytest
@@ -10,36 +9,17 @@ from torch.nn.functional import pad
 
 import torch_keel
 from compiling import Interpreter, interpreted
-from support import ROOT
+from generated import (
+    assert_is_only_kernels,
+    assert_nvrtc_compiles,
+    centred,
+    described,
+    kernels,
+    make,
+    sources_in,
+)
 
 pytestmark = pytest.mark.usefixtures("fusing")
-GENERATED = "keel._generated_fft.default"
-
-
-def make(device, *shapes):
-    """A shape that ends in `complex` is that of a complex tensor."""
-    return [
-        torch.randn(shape[:-1], dtype=torch.complex64, device=device)
-        if shape[-1] is complex
-        else torch.randn(shape, device=device)
-        for shape in shapes
-    ]
-
-
-def kernels(backend):
-    return [n for graph in backend.graphs for n in graph.nodes if str(n.target) == GENERATED]
-
-
-def assert_is_only_kernels(backend, count):
-    """Not even a real operator is left."""
-    nodes = [node for graph in backend.graphs for node in graph.nodes]
-    operators = [n.target for n in nodes if isinstance(n.target, torch._ops.OpOverload)]
-    computing = [str(each) for each in operators if not each.is_view and "sym_" not in str(each)]
-    assert computing == [GENERATED] * count
-
-
-def centred(transform, z):
-    return fft.fftshift(transform(fft.ifftshift(z, (-2, -1)), norm="ortho"), (-2, -1))
 
 
 def frames(x, window):
@@ -152,7 +132,7 @@ def test_no_pass_transforms_lines_of_padding_or_lines_that_are_cropped(kernel_si
 
     field, transfer = make(kernel_site, (17, 8, complex), (37, 16, complex))
     backend = interpreted(propagate, field.requires_grad_(), transfer)
-    assert [(*node.args[3], *node.args[4]) for node in kernels(backend)] == [
+    assert [(*described(n, "lengths"), *described(n, "batch")) for n in kernels(backend)] == [
         (37, 8),
         (16, 37),
         (37, 8),
@@ -169,7 +149,11 @@ def test_a_layer_that_keeps_low_modes_transforms_only_their_columns(kernel_site)
 
     x, weights = make(kernel_site, (2, 9, 12, 32), (2, 9, 9, 3, 3, complex))
     backend = interpreted(layer, x.requires_grad_(), weights)
-    columns = [math.prod(node.args[4]) for node in kernels(backend) if node.args[3] == [12]]
+    columns = [
+        math.prod(described(n, "batch"))
+        for n in kernels(backend)
+        if described(n, "lengths") == [12]
+    ]
     assert columns == [2 * 9 * 3] * 4
     (signal,) = kernels(backend)[3].meta["val"]
     assert signal.is_contiguous()
@@ -333,29 +317,11 @@ def test_zeros_and_extreme_values_come_out_as_in_eager_mode(kernel_site, dtype):
 
 @pytest.mark.skipif(not torch_keel.status()["cuda"], reason="needs NVRTC")
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64])
-def test_nvrtc_compiles_each_formula(emulated_kernels, backends, tmp_path, monkeypatch, dtype):
+def test_nvrtc_compiles_each_formula(emulated_kernels, tmp_path, dtype):
     def function(x):
         return each_function(x.to(torch.promote_types(dtype, torch.float32))).to(dtype)
 
-    monkeypatch.chdir(tmp_path)
-    backends.dump_kernels(True)
-    try:
+    with sources_in(tmp_path) as sources:
         torch.compile(function, backend=Interpreter())(torch.randn(3, 8, dtype=dtype))
-    finally:
-        backends.dump_kernels(False)
-    sources = list(tmp_path.glob("generated_*.cu"))
     assert len(sources) == len(REAL_FUNCTIONS + COMPLEX_FUNCTIONS)
-    nvrtc = ctypes.CDLL(f"libnvrtc.so.{torch.version.cuda.split('.')[0]}")
-    options = [
-        "--std=c++20",
-        "-default-device",
-        "-arch=sm_90",
-        f"-I{ROOT}",
-        "-include=ops/jit/prelude.cuh",
-    ]
-    words = (ctypes.c_char_p * len(options))(*map(str.encode, options))
-    for source in sources:
-        program = ctypes.c_void_p()
-        nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.read_bytes(), None, 0, None, None)
-        assert nvrtc.nvrtcCompileProgram(program, len(words), words) == 0, source
-        nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    assert_nvrtc_compiles(sources)

@@ -12,13 +12,13 @@ namespace keel::emulator {
 template <typename Real>
 struct AccessTable {
   using Value = Complex<Real>;
-  using Tensors = const TensorArgument*;
+  using Given = const GeneratedArguments&;
 
-  Value (*load)(Tensors, Coordinates);
-  Value (*load_pair)(Tensors, Coordinates, Coordinates);
-  Value (*spectral)(Tensors, Coordinates, Value);
-  void (*store)(Tensors, Coordinates, Value);
-  void (*store_pair)(Tensors, Coordinates, Coordinates, Value);
+  Value (*load)(Given, Coordinates);
+  Value (*load_pair)(Given, Coordinates, Coordinates);
+  Value (*spectral)(Given, Coordinates, Value);
+  void (*store)(Given, Coordinates, Value);
+  void (*store_pair)(Given, Coordinates, Coordinates, Value);
 };
 
 /// The AccessTable of `GeneratedSource::functions`, which is compiled once in a process.

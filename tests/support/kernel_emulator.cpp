@@ -15,6 +15,7 @@
 #include "ops/dst/kernel.cuh"
 #include "ops/fft/device/kernel.cuh"
 #include "ops/generated/kernel.cuh"
+#include "ops/generated/pointwise.cuh"
 #include "ops/stft/kernel.cuh"
 
 namespace keel::emulator {
@@ -29,13 +30,17 @@ template <typename Real>
 struct CompiledAccess {
   static inline const AccessTable<Real>* table = nullptr;
 
-  static auto load(auto... arguments) { return table->load(arguments...); }
-  static auto load_pair(auto... arguments) { return table->load_pair(arguments...); }
-  static auto spectral(auto... arguments) { return table->spectral(arguments...); }
-  static void store(const TensorArgument* tensors, Coordinates at, Complex<Real> value) {
-    table->store(tensors, at, value);
+  static void use(const std::string& functions) {
+    table = static_cast<const AccessTable<Real>*>(compiled_access_table(functions));
   }
-  static void store_pair(auto... arguments) { table->store_pair(arguments...); }
+
+  static auto load(const auto&... arguments) { return table->load(arguments...); }
+  static auto load_pair(const auto&... arguments) { return table->load_pair(arguments...); }
+  static auto spectral(const auto&... arguments) { return table->spectral(arguments...); }
+  static void store(const GeneratedArguments& given, Coordinates at, Complex<Real> value) {
+    table->store(given, at, value);
+  }
+  static void store_pair(const auto&... arguments) { table->store_pair(arguments...); }
 };
 
 template <typename Config>
@@ -44,11 +49,24 @@ using GeneratedFft = GeneratedKernel<Config, CompiledAccess<typename Config::Rea
 void run_generated(const Kernel& kernel, const void* params, unsigned blocks, ThreadOrder order) {
   const auto& config = std::any_cast<const BlockKernelConfig&>(kernel.config);
   const auto run_as = [&]<typename Real>(Real /*any*/) {
-    CompiledAccess<Real>::table = static_cast<const AccessTable<Real>*>(
-        compiled_access_table(std::any_cast<const GeneratedSource&>(config.constants).functions));
+    CompiledAccess<Real>::use(std::any_cast<const GeneratedSource&>(config.constants).functions);
     run_typed<GeneratedFft, GeneratedSource, Real, Real, Real>(kernel, params, blocks, order);
   };
   config.block.shape.precision() == Precision::float64 ? run_as(0.0) : run_as(0.0F);
+}
+
+void run_pointwise(const Kernel& kernel, const void* bytes, unsigned blocks, ThreadOrder order) {
+  const auto& functions = std::any_cast<const GeneratedFunctions&>(kernel.config);
+  PointwiseParams params;
+  std::memcpy(&params, bytes, sizeof(params));
+  const auto run_as = [&]<typename Real>(Real /*any*/) {
+    CompiledAccess<Real>::use(functions.source());
+    for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
+      run_block(kernel.threads, order,
+                [&] { PointwiseKernel<Real, CompiledAccess<Real>>::run(params); });
+    }
+  };
+  functions.precision == Precision::float64 ? run_as(0.0) : run_as(0.0F);
 }
 
 /// By `BlockKernel::entry`. A new operator adds its line here.
@@ -62,6 +80,16 @@ std::map<std::string, HostKernel> host_kernels{
 };
 
 std::mutex emulator_mutex;
+
+HostKernel on_the_host(const Kernel& kernel) {
+  if (kernel.config.type() == typeid(GeneratedFunctions)) return run_pointwise;
+  const std::string& entry = std::any_cast<const BlockKernelConfig&>(kernel.config).entry;
+  if (!host_kernels.contains(entry)) {
+    throw Error("The emulator has no ", entry, ". Add it to host_kernels in ", __FILE__,
+                ", and build test_backends again.");
+  }
+  return host_kernels.at(entry);
+}
 
 const Kernel& built(const KernelSpec& spec, std::size_t shared_bytes) {
   static std::map<std::pair<std::string, std::size_t>, Kernel> kernels;
@@ -82,14 +110,9 @@ void run(const Launch& launch, std::size_t shared_bytes, ThreadOrder order) {
   const Program& program = *launch.program;
   for (std::size_t i = 0; i < program.launches.size(); ++i) {
     const Kernel& kernel = built(program.key.kernels[i], shared_bytes);
-    const std::string& entry = std::any_cast<const BlockKernelConfig&>(kernel.config).entry;
-    if (!host_kernels.contains(entry)) {
-      throw Error("The emulator has no ", entry, ". Add it to host_kernels in ", __FILE__,
-                  ", and build test_backends again.");
-    }
     KernelArguments::Bytes params = program.launches[i].bind(launch.buffers);
     const unsigned blocks = kernel.grid(params.data(), kSmallGpu);
-    host_kernels.at(entry)(kernel, params.data(), blocks, order);
+    on_the_host(kernel)(kernel, params.data(), blocks, order);
   }
 }
 

@@ -32,11 +32,12 @@ class Wrapper : public KernelBackend {
   const KernelBackend* inner_;
 };
 
-/// Keel's kernels take all that they can, however small.
+/// Keel's kernels take all that they can, however small, or else only what repays compiling.
+template <bool IsForced>
 class Forced final : public Wrapper {
   KernelSite site(c10::Device device) const override {
     KernelSite forced = Wrapper::site(device);
-    forced.forced = true;
+    forced.forced = IsForced;
     return forced;
   }
 };
@@ -83,7 +84,10 @@ void use(bool enabled) {
 // If several are on, the latest must be switched off first.
 extern "C" {
 [[gnu::visibility("default")]] void force_kernels(bool enabled) {
-  keel::use<keel::Forced>(enabled);
+  keel::use<keel::Forced<true>>(enabled);
+}
+[[gnu::visibility("default")]] void unforce_kernels(bool enabled) {
+  keel::use<keel::Forced<false>>(enabled);
 }
 [[gnu::visibility("default")]] void emulate_kernels(bool enabled) {
   keel::use<keel::Emulated>(enabled);

@@ -3,68 +3,27 @@
 // pass runs after autograd, so the operator has no derivatives, and no exported program holds it.
 #include "plugin/operators/generated/generated_fft.h"
 
+#include <ATen/ops/empty_permuted.h>
 #include <ATen/ops/empty_strided.h>
+#include <c10/util/accumulate.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "ops/generated/planner.h"
 #include "plugin/operators/common/dtypes_and_dims.h"
 #include "plugin/operators/common/run_program.h"
-#include "plugin/operators/fft/transform.h"
+#include "plugin/operators/generated/description.h"
 
 namespace keel {
 namespace {
 
-using Integers = c10::IntArrayRef;
-using Strings = std::vector<std::string>;
-
-/// For each transform of a pass, these arguments of `keel::_transform` in a row.
-enum TransformField { kKind, kInverse, kScaling, kSwappedWeights, kTransformFields };
-
-bool can_follow(Kind first, Kind second) {
-  if (is_onesided(first) || is_onesided(second)) return first == Kind::r2c && second == Kind::c2r;
-  return !writes_real(first) && !reads_real(second);
-}
-
-GeneratedPass pass_of(Integers transforms, Integers lengths, Integers batch,
-                      at::ScalarType precision, Integers innermost) {
-  const std::size_t count = transforms.size() / kTransformFields;
-  const auto is_a_place = [&](std::int64_t place) {
-    return place == static_cast<int>(Innermost::batch) ||
-           (place >= 0 && std::cmp_less(place, lengths.size()));
-  };
-  TORCH_CHECK(transforms.size() % kTransformFields == 0 && (count == 1 || count == 2) &&
-                  (lengths.size() == 1 || lengths.size() == 2) && std::ranges::min(lengths) > 0 &&
-                  precision == working_dtype(precision) && innermost.size() == 2 &&
-                  std::ranges::all_of(innermost, is_a_place),
-              kMisused);
-  GeneratedPass pass{.lengths = lengths.vec(),
-                     .batch = batch.vec(),
-                     .precision = precision_of(precision),
-                     .input = static_cast<Innermost>(innermost[0]),
-                     .output = static_cast<Innermost>(innermost[1])};
-  for (std::size_t i = 0; i < count; ++i) {
-    const Integers fields = transforms.slice(i * kTransformFields, kTransformFields);
-    Transform transform;
-    transform.lengths.assign(lengths.begin(), lengths.end());
-    transform.kind = static_cast<Kind>(fields[kKind]);
-    transform.inverse = fields[kInverse] != 0;
-    transform.scaling = static_cast<Scaling>(fields[kScaling]);
-    transform.swapped_weights = fields[kSwappedWeights] != 0;
-    TORCH_CHECK(transform.kind >= Kind::c2c && transform.kind <= Kind::c2r, kMisused);
-    TORCH_CHECK(i == 0 || can_follow(pass.transforms.front().kind, transform.kind), kMisused);
-    pass.transforms.push_back({transform.kind, transform.fft_scaling()});
-  }
-  return pass;
-}
-
 /// Empty if the pass may be generated.
-std::string why_not(c10::Device device, Integers transforms, Integers lengths, Integers batch,
-                    at::ScalarType precision, Integers innermost) {
+std::string why_not(c10::Device device, std::string_view description, c10::SymIntArrayRef sizes) {
   const KernelSite site = kernel_site(device);
   if (site.unsupported_reason != nullptr) return site.unsupported_reason;
-  const char* const reason = why_not_generated(
-      pass_of(transforms, lengths, batch, precision, innermost), site.gpu, site.forced);
+  const char* const reason =
+      why_not_generated(GeneratedDescription(description, sizes).pass(), site.gpu, site.forced);
   return reason == nullptr ? "" : reason;
 }
 
@@ -101,68 +60,103 @@ std::vector<GeneratedTensor> describe(at::TensorList tensors, c10::Device device
   return described;
 }
 
-/// The results' sizes and strides are each in one list, which `ranks` divides.
-std::vector<at::Tensor> allocate(at::TensorList operands, c10::SymIntArrayRef sizes,
-                                 c10::SymIntArrayRef strides, Integers ranks,
-                                 const Strings& dtypes) {
-  TORCH_CHECK(!operands.empty() && !ranks.empty() && ranks.size() == dtypes.size() &&
-                  operands.size() + ranks.size() <= kMaxGeneratedTensors,
+std::vector<at::Tensor> allocate(at::TensorList operands, const GeneratedDescription& description) {
+  TORCH_CHECK(!operands.empty() && !description.results.empty() &&
+                  operands.size() + description.results.size() <= kMaxGeneratedTensors,
               kMisused);
   std::vector<at::Tensor> results;
-  results.reserve(ranks.size());
-  std::size_t start = 0;
-  for (std::size_t i = 0; i < ranks.size(); start += ranks[i++]) {
-    results.push_back(at::empty_strided_symint(
-        sizes.slice(start, ranks[i]), strides.slice(start, ranks[i]),
-        operands.front().options().dtype(c10::getStringToDtypeMap().at(dtypes[i]))));
+  results.reserve(description.results.size());
+  for (const auto& [dtype, sizes, strides] : description.results) {
+    results.push_back(
+        at::empty_strided_symint(sizes, strides, operands.front().options().dtype(dtype)));
   }
   return results;
 }
 
+void check_runs(bool runs, const char* reason) {
+  TORCH_CHECK(runs, "A transform that torch.compile fused cannot run, because ", reason,
+              ". Compile the function again, with dynamic=False.");
+}
+
+const Program& checked(const Planned<Program>& program) {
+  if (!program) check_runs(false, program.unsupported().reason);
+  return *program;
+}
+
+int as_index(std::int64_t size) {
+  check_runs(std::in_range<int>(size), "a dimension has 2^31 values or more");
+  return static_cast<int>(size);
+}
+
+/// For a dynamic length that has no kernel. Each function takes a pass over memory of its own.
+void run_unfused(const GeneratedDescription& description, const GeneratedProblem& problem,
+                 const Buffers::Operands& addresses, const at::TensorOptions& options) {
+  const auto apply = [&](GeneratedFunction function, const at::Tensor& lines) {
+    const GeneratedLines layout{as_index(lines.size(1)), !lines.is_complex(),
+                                !lines.is_contiguous()};
+    run_program(checked(plan_pointwise(problem, function, layout)), lines, lines, addresses);
+  };
+  const auto order = [](Innermost innermost) {
+    return innermost == Innermost::batch ? c10::DimVector{1, 0} : c10::DimVector{0, 1};
+  };
+  at::Tensor lines;
+  for (std::size_t i = 0; i < description.transforms.size(); ++i) {
+    Transform transform = description.transforms[i];
+    transform.output_lengths = {transform.whole_output_length(0)};
+    transform.order = order(description.output);
+    if (i == 0) {
+      lines = at::empty_permuted(
+          {c10::multiply_integers(problem.pass.batch),
+           transform.whole_input_length(0).expect_int()},
+          order(description.input),
+          options.dtype(real_or_complex(transform.precision, reads_real(transform.kind))));
+    }
+    apply(i == 0 ? GeneratedFunction::load : GeneratedFunction::spectral, lines);
+    lines = transform(lines);
+  }
+  apply(GeneratedFunction::store, lines);
+}
+
 template <bool Computes>
-std::vector<at::Tensor> generated_fft(at::TensorList operands, Strings bodies, Integers transforms,
-                                      Integers lengths, c10::SymIntArrayRef batch,
-                                      at::ScalarType precision, Integers innermost,
-                                      bool has_static_strides, c10::SymIntArrayRef sizes,
-                                      c10::SymIntArrayRef strides, Integers ranks,
-                                      const Strings& dtypes) {
-  TORCH_CHECK(bodies.size() == 3, kMisused);
-  std::vector<at::Tensor> results = allocate(operands, sizes, strides, ranks, dtypes);
-  if (!Computes) return results;
-  const Integers batch_sizes = C10_AS_INTARRAYREF_SLOW(batch);
-  if (std::ranges::count(batch_sizes, 0) > 0) return results;
+std::vector<at::Tensor> generated_fft(at::TensorList operands, std::string_view text,
+                                      std::string load, std::string spectral, std::string store,
+                                      c10::SymIntArrayRef sizes) {
+  const GeneratedDescription description(text, sizes);
+  std::vector<at::Tensor> results = allocate(operands, description);
+  if (!Computes || std::ranges::count(description.batch, c10::SymInt(0)) > 0) return results;
 
   const c10::Device device = operands.front().device();
   const KernelSite site = kernel_site(device);
-  GeneratedProblem problem{pass_of(transforms, lengths, batch_sizes, precision, innermost),
-                           {std::move(bodies[0]), std::move(bodies[1]), std::move(bodies[2])},
-                           describe(operands, device),
-                           describe(results, device),
-                           has_static_strides};
-  const Planned<Program> program = site.unsupported_reason != nullptr
-                                       ? Unsupported{site.unsupported_reason}
-                                       : plan_generated(std::move(problem), site.gpu);
-  TORCH_CHECK(program, "A transform that torch.compile fused cannot run, because ",
-              program.unsupported().reason, ". Compile the function again, with dynamic=False.");
+  check_runs(site.unsupported_reason == nullptr, site.unsupported_reason);
+  GeneratedProblem problem{.pass = description.pass(),
+                           .bodies = {std::move(load), std::move(spectral), std::move(store)},
+                           .operands = describe(operands, device),
+                           .results = describe(results, device),
+                           .has_static_strides = description.has_static_strides};
+  for (const c10::SymInt& size : description.arguments) {
+    problem.sizes.push_back(as_index(size.expect_int()));
+  }
   Buffers::Operands addresses{};
   auto* address = addresses.data();
   for (const at::Tensor& operand : operands) *address++ = operand.const_data_ptr();
   for (const at::Tensor& result : results) *address++ = result.mutable_data_ptr();
-  run_program(*program, results.front(), results.front(), addresses);
+
+  const Planned<Program> program = plan_generated(problem, site.gpu, site.forced);
+  if (!program && description.has_dynamic_length) {
+    run_unfused(description, problem, addresses, results.front().options());
+  } else {
+    run_program(checked(program), results.front(), results.front(), addresses);
+  }
   return results;
 }
 
 }  // namespace
 
 void define_generated_operators(torch::Library& library) {
+  library.def("_why_not_generated(Device device, str description, SymInt[] sizes) -> str", why_not);
   library.def(
-      "_why_not_generated(Device device, int[] transforms, int[] lengths, int[] batch, "
-      "ScalarType precision, int[] innermost) -> str",
-      why_not);
-  library.def(
-      "_generated_fft(Tensor[] operands, str[] bodies, int[] transforms, int[] lengths, "
-      "SymInt[] batch, ScalarType precision, int[] innermost, bool has_static_strides, "
-      "SymInt[] sizes, SymInt[] strides, int[] ranks, str[] dtypes) -> Tensor[]",
+      "_generated_fft(Tensor[] operands, str description, str load, str spectral, str store, "
+      "SymInt[] sizes) -> Tensor[]",
       {at::Tag::pt2_compliant_tag, at::Tag::flexible_layout});
   library.impl("_generated_fft", c10::DispatchKey::CPU, generated_fft<true>);
   library.impl("_generated_fft", c10::DispatchKey::CUDA, generated_fft<true>);

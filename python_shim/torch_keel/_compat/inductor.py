@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, fx
+from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.guards import GuardBuilder, install_guard
 from torch._dynamo.source import AttrSource
@@ -25,6 +25,7 @@ from torch.fx.experimental.symbolic_shapes import (
     free_unbacked_symbols,
     statically_known_true,
 )
+from torch.utils._sympy.functions import PythonMod
 
 from torch_keel._compile.operators import with_dim_order
 
@@ -138,8 +139,9 @@ def real_tensors() -> Iterator[None]:
         yield
 
 
-def depends_on_data(tensor: Tensor) -> bool:
-    return bool(free_unbacked_symbols(tensor))
+def depends_on_data(example: object) -> bool:
+    """Of a fake tensor, a dynamic number or a list of those."""
+    return bool(free_unbacked_symbols(example))
 
 
 def is_known(condition: bool | torch.SymBool) -> bool:
@@ -150,6 +152,10 @@ def is_known(condition: bool | torch.SymBool) -> bool:
 def expression(size: torch.SymInt) -> Any:  # noqa: ANN401
     """In SymPy."""
     return size.node.expr
+
+
+Remainder: Any = PythonMod
+"""The class of the expression `a % b`."""
 
 
 def example_size(size: int | torch.SymInt) -> int:

@@ -1,4 +1,6 @@
-"""Recognises an index by its values, however the graph computes them."""
+"""Recognises an index by its values, however the graph computes them. A dynamic one has none, and
+is recognised in the form that PyTorch gives it.
+"""
 
 import weakref
 from typing import Any
@@ -8,11 +10,18 @@ from torch import Tensor, fx
 
 from torch_keel._compat import inductor
 from torch_keel._compile import graph
-from torch_keel._compile.graph import prims, value
-from torch_keel._compile.sizes import same_size
+from torch_keel._compile.graph import aten, prims, value
+from torch_keel._compile.sizes import (
+    Expression,
+    Size,
+    are_static,
+    as_expression,
+    at_most,
+    same_size,
+)
 
 _MAX_LENGTH = 2**26
-_shifts = weakref.WeakKeyDictionary[fx.Node, int | None]()
+_shifts = weakref.WeakKeyDictionary[fx.Node, Expression | None]()
 
 
 def _evaluate(node: fx.Node) -> Tensor | None:
@@ -48,17 +57,58 @@ def _roll_shift(index: fx.Node) -> int | None:
         return shift if torch.equal(taken.long(), rolled) else None
 
 
-def roll_shift(index: fx.Node, size: int) -> int | None:
+def _is_arange(node: fx.Node) -> bool:
+    if node.target != prims.iota.default:
+        return False
+    given = graph.with_sizes(graph.arguments(node))
+    return same_size(given["start"], 0) and same_size(given["step"], 1)
+
+
+def _dynamic_roll_shift(index: fx.Node) -> Expression | None:
+    if index.target != aten.fmod.Scalar or index.all_input_nodes[0].target != aten.add.Tensor:
+        return None
+    shifted, size = graph.with_sizes(index.args)
+    places, shift, alpha = graph.with_sizes(graph.arguments(shifted)).values()
+    if not (isinstance(places, fx.Node) and _is_arange(places) and same_size(alpha, 1)):
+        return None
+    if not all(
+        isinstance(n, int | torch.SymInt) for n in (shift, size)
+    ) or inductor.depends_on_data([shift, size]):
+        return None
+    if not (same_size(size, value(index).numel()) and at_most(0, shift)):
+        return None
+    found = as_expression(shift)
+    is_reduced = isinstance(found, inductor.Remainder) and found.args[1] == as_expression(size)
+    return found.args[0] if is_reduced else found
+
+
+def roll_shift(index: fx.Node, size: Expression) -> Expression | None:
     """The shift, if the index is `(arange(size) + shift) % size`."""
     if not same_size(value(index).numel(), size):
         return None
     if index not in _shifts:
-        _shifts[index] = _roll_shift(index)
+        shift = _roll_shift(index)
+        _shifts[index] = _dynamic_roll_shift(index) if shift is None else shift
     return _shifts[index]
 
 
-def frame_size_and_hop(index: fx.Node) -> tuple[int, int] | None:
-    """If the index is `arange(n).unfold(0, size, hop).flatten()`, with frames that overlap."""
+def _dynamic_framing(index: fx.Node, length: Size) -> tuple[int, int] | None:
+    while index.target in (aten.reshape.default, aten.clone.default):
+        index = index.all_input_nodes[0]
+    if index.target != aten.unfold.default:
+        return None
+    places, _, size, hop = graph.arguments(index).values()
+    is_framed = _is_arange(places) and isinstance(size, int) and isinstance(hop, int)
+    is_whole = same_size(value(places).numel(), length)
+    return (size, hop) if is_framed and is_whole and hop < size else None
+
+
+def frame_size_and_hop(index: fx.Node, length: Size) -> tuple[int, int] | None:
+    """If the index is `arange(n).unfold(0, size, hop).flatten()`, with frames that overlap. They
+    end within `length`, and within a hop of it unless they are known to end sooner.
+    """
+    if not are_static([value(index).numel(), length]):
+        return _dynamic_framing(index, length)
     with inductor.real_tensors():
         if (taken := _vector(index)) is None:
             return None
@@ -67,5 +117,6 @@ def frame_size_and_hop(index: fx.Node) -> tuple[int, int] | None:
         hop = int(taken[size])
         if not 0 < hop < size or len(taken) % size:
             return None
-        frames = place[: (len(taken) // size - 1) * hop + size].unfold(0, size, hop)
-        return (size, hop) if torch.equal(taken.view(-1, size), frames) else None
+        end = (len(taken) // size - 1) * hop + size
+        is_framed = torch.equal(taken.view(-1, size), place[:end].unfold(0, size, hop))
+        return (size, hop) if is_framed and end <= length else None

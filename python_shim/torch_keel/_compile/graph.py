@@ -61,6 +61,14 @@ def is_rewritable(node: fx.Node) -> bool:
     )
 
 
+def is_known_number(argument: object) -> bool:
+    """A dynamic one that does not depend on data."""
+    number = argument.meta.get("val") if isinstance(argument, fx.Node) else None
+    return isinstance(number, torch.SymInt | torch.SymFloat) and not inductor.depends_on_data(
+        number
+    )
+
+
 def size_in_bytes(node: fx.Node) -> int:
     return inductor.example_size(value(node).numel()) * value(node).itemsize
 
@@ -155,6 +163,13 @@ def arguments(node: fx.Node) -> dict[str, Any]:
     """An operator's arguments by their names in its schema, with the defaults."""
     names = _compat.argument_defaults(node.target)
     return names | dict(zip(names, node.args, strict=False)) | dict(node.kwargs)
+
+
+def with_sizes(argument: Any) -> Any:  # noqa: ANN401
+    """Puts each dynamic number in the place of its node, in lists too."""
+    return fx.map_arg(
+        argument, lambda node: node if is_tensor(node) else node.meta.get("val", node)
+    )
 
 
 def _with_size_nodes(graph: fx.Graph, argument: object) -> object:

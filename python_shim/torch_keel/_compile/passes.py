@@ -20,6 +20,7 @@ from torch_keel._compile import (
     in_place,
     repairs,
     rewrites,
+    scalars,
     sizes,
     transforms,
     views,
@@ -76,6 +77,7 @@ class SpectralFusion(inductor.GraphPass):
             in_place.separate_overwritten_updates(fx_graph)
             if inductor.uses_cuda_graphs():
                 repairs.resolve_conjugated_outputs(fx_graph)
+            scalars.move_to_the_gpu(fx_graph)
             rewrites.rewrite_for_fusion(fx_graph, report)
             found = transforms.find_transforms(fx_graph)
             convolutions.fuse_convolutions(found, report)

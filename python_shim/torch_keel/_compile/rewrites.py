@@ -10,7 +10,7 @@ from torch_keel._compile import complex_rules, constants, graph
 from torch_keel._compile.complex_math import Real
 from torch_keel._compile.graph import aten, emit, value
 from torch_keel._compile.report import Report
-from torch_keel._compile.sizes import same_sizes
+from torch_keel._compile.sizes import at_most, can_compute, same_sizes
 
 _MAX_OVERLAP = 16
 """The frames that an overlap-add may read for each sample."""
@@ -30,14 +30,14 @@ def _overlap_add(node: fx.Node) -> fx.Node | None:
     if not accumulates or any(others) or index is None or len(indices) != rank:
         return None
     sizes, length = value(values).shape, value(node).size(-1)
-    is_static = all(isinstance(size, int) for size in (*sizes, length))
-    if not (is_static and _is_single_or_double(node) and sizes[-1:] == value(index).shape):
+    is_known = graph.is_rewritable(values) and can_compute(node.graph, (*sizes, length))
+    if not (is_known and _is_single_or_double(node) and same_sizes(sizes[-1:], value(index).shape)):
         return None
-    if (framing := constants.frame_size_and_hop(index)) is None:
+    if (framing := constants.frame_size_and_hop(index, length)) is None:
         return None
     size, hop = framing
     overlap, count = -(-size // hop), sizes[-1] // size
-    if overlap > _MAX_OVERLAP or (count - 1) * hop + size > length:
+    if overlap > _MAX_OVERLAP:
         return None
     frames = Real(values).apply(aten.reshape.default, [*sizes[:-1], count, size])
 
@@ -49,7 +49,10 @@ def _overlap_add(node: fx.Node) -> fx.Node | None:
     hops = functools.reduce(Real.__add__, map(term, range(overlap)))
     span = (count + overlap - 1) * hop
     signal = hops.apply(aten.reshape.default, [*sizes[:-1], span])
-    return (Real(into) + signal.apply(aten.constant_pad_nd.default, [0, length - span], 0.0)).node
+    # The sign of a dynamic amount of padding would need a guard.
+    missing = length - span if at_most(span, length) else hop
+    padded = signal.apply(aten.constant_pad_nd.default, [0, missing], 0.0)
+    return (Real(into) + padded.apply(aten.slice.Tensor, -1, 0, length)).node
 
 
 def _small_products(node: fx.Node) -> fx.Node | None:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from torch_keel._compat import inductor
 from torch_keel._compile import complex_rules, graph
 from torch_keel._compile.graph import aten, emit, prims, value
 from torch_keel._compile.operators import with_dim_order
@@ -53,13 +54,15 @@ class Transform:
 
     @staticmethod
     def of(node: fx.Node) -> "Transform | None":
-        """That of a call of the operator, if it has static lengths and is not centred."""
-        if node.target != TRANSFORM or len(node.all_input_nodes) > 1:
+        """That of a call of the operator, if its sizes are known and it is not centred."""
+        if node.target != TRANSFORM:
             return None
         source, dims, lengths, _, kind, inverse, scaling, swapped, centered, precision, _ = (
-            graph.arguments(node).values()
+            graph.with_sizes(graph.arguments(node)).values()
         )
-        if centered or precision.itemsize == 2 or not _has_static_sizes(source, dims):
+        is_known = _has_known_sizes(source) and _has_known_sizes(node)
+        is_known = is_known and can_compute(node.graph, lengths)
+        if centered or precision.itemsize == 2 or not is_known or inductor.depends_on_data(lengths):
             return None
         return Transform(
             source, node, list(dims), list(lengths), Kind(kind), inverse, Scaling(scaling), swapped
@@ -83,10 +86,6 @@ class Transform:
 
     def output_size(self, dim: int) -> int:
         return value(self.result).size(dim)
-
-
-def _has_static_sizes(node: fx.Node, dims: list[int]) -> bool:
-    return graph.is_rewritable(node) and all(isinstance(value(node).size(d), int) for d in dims)
 
 
 def _has_known_sizes(node: fx.Node) -> bool:
@@ -146,9 +145,7 @@ def lies_in(part: fx.Node, whole: fx.Node, dims: list[int], starts: list[int]) -
 
 
 def _is_corner(corner: fx.Node, whole: fx.Node, dims: list[int]) -> bool:
-    """Sizes that are static stay so, since a kernel can be generated only for those."""
-    is_inside = lies_in(corner, whole, dims, [0] * value(whole).dim())
-    return is_inside and _has_static_sizes(corner, dims) >= _has_static_sizes(whole, dims)
+    return lies_in(corner, whole, dims, [0] * value(whole).dim())
 
 
 def _moves_only_ends(pad: list[object]) -> bool:

@@ -8,6 +8,8 @@ from torch import fx
 
 from torch_keel._compat import inductor
 from torch_keel._compile import graph
+from torch_keel._compile.codegen.description import Description
+from torch_keel._compile.codegen.function import Pairs
 from torch_keel._compile.codegen.indices import Indices, coordinates
 from torch_keel._compile.graph import value
 from torch_keel._compile.sizes import is_one
@@ -63,31 +65,29 @@ class Pass:
         dims = [d for d in order if d not in first.dims and not is_one(first.input_size(d))]
         return sorted(dims, key=lambda dim: (dim != order[0], dim not in self.shared_dims))
 
-    def arguments(self, batch: object) -> tuple[object, ...]:
-        """Those that `_why_not_generated` and `_generated_fft` have in common."""
-        first, axes = self.transforms[0], self.axes()
+    def description(self) -> Description:
+        first, axes, described = self.transforms[0], self.axes(), Description()
         fields = [(t.kind, t.inverse, t.scaling, t.swapped_weights) for t in self.transforms]
         innermost = self.input_order[0], self.output_order[0]
-        return (
-            [int(each) for transform in fields for each in transform],
-            [first.length(dim) for dim in axes],
-            batch,
-            value(first.result).dtype.to_real(),
-            [axes.index(dim) if dim in axes else _BATCH for dim in innermost],
-        )
+        described.add("precision", value(first.result).dtype.to_real())
+        described.add("transforms", *(each for transform in fields for each in transform))
+        described.add("lengths", *map(first.length, axes))
+        described.add("batch", *map(first.input_size, self.batch_dims()))
+        described.add("innermost", *(axes.index(d) if d in axes else _BATCH for d in innermost))
+        return described
 
     def why_not_generated(self) -> str:
-        first = self.transforms[0]
-        batch = [inductor.example_size(first.input_size(dim)) for dim in self.batch_dims()]
+        """By the sizes of this call."""
+        described, device = self.description(), value(self.transforms[0].source).device
+        sizes = list(map(inductor.example_size, described.sizes.values()))
         with inductor.real_tensors():
-            device = value(first.source).device
-            return str(torch.ops.keel._why_not_generated(device, *self.arguments(batch)))
+            return str(torch.ops.keel._why_not_generated(device, described.text(), sizes))
 
-    def body(self, lines: list[str], real_dim: int | None) -> str:
+    def body(self, lines: list[str], pairs: Pairs | None) -> str:
         """With the definitions of the coordinates."""
         places = {dim: f"at.batch[{i}]" for i, dim in enumerate(self.batch_dims())}
         places |= {dim: f"at.axis[{i}]" for i, dim in enumerate(self.axes())}
-        names = [] if real_dim is None else [f"even = {places[real_dim]}"]
-        places |= {} if real_dim is None else {real_dim: "even + at.odd"}
+        names = [f"even = {places[pairs.dim]}"] if pairs else []
+        places |= {pairs.dim: "even + at.odd"} if pairs else {}
         names += (f"i{dim} = {places.get(dim, 0)}" for dim in range(len(self.input_order)))
         return "\n".join(f"    {line}" for line in (f"const int {', '.join(names)};", *lines))

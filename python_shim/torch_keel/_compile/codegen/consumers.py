@@ -9,10 +9,11 @@ from torch_keel._compat import inductor
 from torch_keel._compile import complex_rules, graph
 from torch_keel._compile.codegen import movement, pointwise
 from torch_keel._compile.codegen.function import (
+    Arguments,
     Element,
     Function,
     NotComputableError,
-    Tensors,
+    Pairs,
     TooLargeError,
     operands,
 )
@@ -48,11 +49,13 @@ def _move(node: fx.Node, origin: Element) -> list[_Step] | None:
         return None
     return [
         _Step(
-            Element(node, piece.indices, origin.mask | {b for b in piece.bounds if b.index.scale}),
+            Element(
+                node, piece.indices, origin.mask | {b for b in piece.bounds if not b.is_static()}
+            ),
             origin,
         )
         for piece in pieces
-        if all(b.index.scale or b.start <= b.index.offset < b.end for b in piece.bounds)
+        if all(b.start <= b.index.offset < b.end for b in piece.bounds if b.is_static())
     ]
 
 
@@ -73,7 +76,7 @@ class Chain:
         self._steps = {given.node: [_Step(given)]}
         first = upstream or given.node
         self._descendants = {given.node, first}
-        trial = self._start(Tensors(), self._steps.keys())
+        trial = self._start(Arguments(), self._steps.keys())
         node, near = first.next, _users_within_two(given.node)
         while node.op != "output" and len(self._steps) < MAX_NODES:
             if not self._descendants.isdisjoint(node.all_input_nodes):
@@ -120,20 +123,20 @@ class Chain:
         return sorted((nodes[: i + 1] for i in range(len(nodes))), key=traffic)
 
     def function(
-        self, tensors: Tensors, region: list[fx.Node], real_dim: int | None = None
+        self, arguments: Arguments, region: list[fx.Node], pairs: Pairs | None = None
     ) -> Function:
         """It has computed the region, which starts with the transform."""
         needed = {x for node in region[1:] for x in operands(node) or ()} - set(region)
-        function = self._start(tensors, {*region, *producers(region[1:], needed)}, real_dim)
+        function = self._start(arguments, {*region, *producers(region[1:], needed)}, pairs)
         for node in region[1:]:
             for step in self._steps[node]:
                 step.take(function)
         return function
 
     def _start(
-        self, tensors: Tensors, inlined: Collection[fx.Node], real_dim: int | None = None
+        self, arguments: Arguments, inlined: Collection[fx.Node], pairs: Pairs | None = None
     ) -> Function:
-        function = Function(tensors, inlined, real_dim)
+        function = Function(arguments, inlined, pairs)
         function.receive(self._given)
         return function
 
@@ -163,7 +166,7 @@ class Chain:
                 ((*e.indices, Index(offset=part)), e.mask) for e in sources for part in (0, 1)
             ]
         elif node.target == aten.view_as_complex.default:
-            if any(each.indices[-1].scale for each in sources):
+            if not all(each.indices[-1].is_static() for each in sources):
                 return []
             places = [(e.indices[:-1], e.mask) for e in sources if e.indices[-1].offset == 0]
         else:

@@ -2,8 +2,9 @@
 
 import functools
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import fx
@@ -14,6 +15,7 @@ from torch_keel._compile.codegen import movement, pointwise
 from torch_keel._compile.codegen.indices import Bound, Index, Indices, broadcast, coordinates
 from torch_keel._compile.codegen.pointwise import TYPES
 from torch_keel._compile.graph import aten, value
+from torch_keel._compile.sizes import Expression
 
 MAX_RANK = 6
 """As in ops/generated/params.cuh."""
@@ -78,23 +80,36 @@ def cost(node: fx.Node) -> int:
 
 
 @dataclass
-class Tensors:
-    """Those of one kernel, with the first access to each."""
+class Arguments:
+    """Those of one kernel: its tensors, with the first access to each, and its dynamic sizes."""
 
     operands: dict[fx.Node, Indices] = field(default_factory=dict)
     results: dict[fx.Node, Indices] = field(default_factory=dict)
+    sizes: dict[Expression, int] = field(default_factory=dict)
+
+    def copy(self) -> "Arguments":
+        return Arguments(dict(self.operands), dict(self.results), dict(self.sizes))
+
+    def spell(self, size: Expression) -> str:
+        if isinstance(size, int):
+            return str(size)
+        return f"memory.given.sizes[{self.sizes.setdefault(size, len(self.sizes))}]"
+
+
+class Pairs(NamedTuple):
+    """The kernel may call a function for pairs of real values along this dimension."""
+
+    dim: int
+    length: Expression
 
 
 class Function:
-    """It computes the nodes in `inlined` as they are needed, and reads all others from memory.
-
-    The kernel may call it for pairs of real values along `real_dim`.
-    """
+    """It computes the nodes in `inlined` as they are needed, and reads all others from memory."""
 
     def __init__(
-        self, tensors: Tensors, inlined: Collection[fx.Node], real_dim: int | None = None
+        self, arguments: Arguments, inlined: Collection[fx.Node], pairs: Pairs | None = None
     ) -> None:
-        self._tensors, self._inlined, self._real_dim = tensors, inlined, real_dim
+        self._arguments, self._inlined, self._pairs = arguments, inlined, pairs
         self._known: dict[tuple[fx.Node, Indices], list[tuple[Mask, str]]] = {}
         self._variables: dict[str, str] = {}
         self._given: fx.Node | None = None
@@ -126,8 +141,8 @@ class Function:
                 raise TooLargeError
             text = pointwise.rounded(self._compute(node, indices, mask), value(node).dtype)
         else:
-            self._tensors.operands.setdefault(node, indices)
-            number = list(self._tensors.operands).index(node)
+            self._arguments.operands.setdefault(node, indices)
+            number = list(self._arguments.operands).index(node)
             text = _call(f"Operand{number}::read", *self._access(indices, mask))
         name = self._define(TYPES[value(node).dtype], text)
         self.assume(element, name)
@@ -135,9 +150,9 @@ class Function:
 
     def write(self, element: Element) -> str:
         """The expression of a Write of that element."""
-        self._tensors.results[element.node] = element.indices
+        self._arguments.results[element.node] = element.indices
         exists, *indices = self._access(element.indices, element.mask)
-        function = f"Result{list(self._tensors.results).index(element.node)}::write"
+        function = f"Result{list(self._arguments.results).index(element.node)}::write"
         return _call(function, f"at.writes && {exists}", self.evaluate(element), *indices)
 
     def masked(self, element: Element, dtype: torch.dtype) -> str:
@@ -147,24 +162,28 @@ class Function:
 
     def _access(self, indices: Indices, mask: Mask) -> list[str]:
         """Its condition and its indices. Where a pair can be one access, they name its first."""
-        dim = self._real_dim
-        moving = [index for index in indices if dim in index.dims]
-        if (
-            dim is None
-            or len(moving) != 1
-            or not (moving[0].keeps_pairs(dim) and all(bound.keeps_pairs(dim) for bound in mask))
-        ):
-            return [self.condition(mask), *map(str, indices)]
-        first = functools.partial(re.compile(rf"\bi{dim}\b").sub, "even")
+        spell = self._arguments.spell
+        if (moving := self._paired_index(indices, mask)) is None:
+            return [self.condition(mask), *(index.text(spell) for index in indices)]
+        first = functools.partial(re.compile(rf"\bi{moving.dims[0]}\b").sub, "even")
         texts = (
-            f"InPair{{{first(str(i))}, at.odd}}" if i is moving[0] else str(i) for i in indices
+            f"InPair{{{first(i.text(spell))}, at.odd}}" if i is moving else i.text(spell)
+            for i in indices
         )
-        return [self.condition(first(str(bound)) for bound in mask), *texts]
+        return [self.condition(mask, first), *texts]
 
-    def condition(self, bounds: Iterable[Bound | str]) -> str:
-        return (
-            " && ".join(self._define("bool", text) for text in sorted(map(str, bounds))) or "true"
-        )
+    def _paired_index(self, indices: Indices, mask: Mask) -> Index | None:
+        if self._pairs is None:
+            return None
+        moving = [index for index in indices if self._pairs.dim in index.dims]
+        is_paired = len(moving) == 1 and moving[0].keeps_pairs(self._pairs.dim)
+        return moving[0] if is_paired and all(b.keeps_pairs(*self._pairs) for b in mask) else None
+
+    def condition(self, bounds: Iterable[Bound], edit: Callable[[str], str] = str) -> str:
+        """They are sorted, so that the same graph always gives the same source."""
+        ordered = sorted(bounds, key=lambda bound: bound.text(str))
+        texts = (edit(bound.text(self._arguments.spell)) for bound in ordered)
+        return " && ".join(self._define("bool", text) for text in texts) or "true"
 
     def _define(self, type_name: str, text: str) -> str:
         key = f"{type_name} {text}"
@@ -188,7 +207,7 @@ class Function:
         source, dtype = node.all_input_nodes[0], value(node).dtype
         if node.target == aten.view_as_real.default:
             pair = self.evaluate(Element(source, indices[:-1], mask))
-            return f"{indices[-1]} == 0 ? {pair}.re : {pair}.im"
+            return f"{indices[-1].text(self._arguments.spell)} == 0 ? {pair}.re : {pair}.im"
         if node.target == aten.view_as_complex.default:
             parts = (Element(source, (*indices, Index(offset=part)), mask) for part in (0, 1))
             return f"{TYPES[dtype]}{{{', '.join(map(self.evaluate, parts))}}}"

@@ -11,7 +11,7 @@ from torch_keel._compile import graph
 from torch_keel._compile.codegen import producers, pruning, splitting
 from torch_keel._compile.codegen.block_pass import Pass
 from torch_keel._compile.codegen.consumers import Chain
-from torch_keel._compile.codegen.function import Tensors, TooLargeError, is_accessible
+from torch_keel._compile.codegen.function import TooLargeError, is_accessible
 from torch_keel._compile.codegen.kernel import Kernel, element_of
 from torch_keel._compile.graph import value
 from torch_keel._compile.report import Report
@@ -41,8 +41,8 @@ def _follows(first: Transform, second: Transform) -> bool:
     batch = [dim for dim in range(len(ours)) if dim not in first.dims]
     return (
         second.kind in _MAY_FOLLOW.get(first.kind, ())
-        and sorted(zip(first.dims, first.lengths, strict=True))
-        == sorted(zip(second.dims, second.lengths, strict=True))
+        and sorted(first.dims) == sorted(second.dims)
+        and all(same_size(first.length(dim), second.length(dim)) for dim in first.dims)
         and (first.kind != Kind.R2C or first.dims[-1] == second.dims[-1])
         and value(first.result).dtype == value(second.source).dtype
         and all(same_size(ours[dim], theirs[dim]) for dim in batch)
@@ -88,7 +88,7 @@ def _split_all(fx_graph: fx.Graph) -> set[fx.Node]:
 
 def _copy(kernel: Kernel) -> Kernel:
     other = copy.copy(kernel)
-    other.tensors = Tensors(dict(kernel.tensors.operands), dict(kernel.tensors.results))
+    other.arguments = kernel.arguments.copy()
     other.bodies, other.fused = list(kernel.bodies), set(kernel.fused)
     return other
 
@@ -128,7 +128,7 @@ def _fuse(first: Transform, is_a_pass: bool, report: Report) -> None:
         if not (kernel.fused or is_a_pass or len(kernel.transforms) == 2):
             break
         reason = kernel.as_pass().why_not_generated()
-        if not (reason or (kernel.tensors.operands and kernel.has_its_sizes())):
+        if not (reason or (kernel.arguments.operands and kernel.has_its_sizes())):
             reason = "the graph's inputs do not give its values or its sizes"
         if not reason:
             report.fused_kernel((n.target for n in sorted(kernel.fused)), len(kernel.transforms))

@@ -1,14 +1,16 @@
 """Operators that only move values: where each value comes from, and where it goes."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import torch
 from torch import fx
 
 from torch_keel._compile import constants, graph
 from torch_keel._compile.codegen.indices import Bound, Index, Indices, reshaped, with_index
 from torch_keel._compile.graph import aten, prims, value
-from torch_keel._compile.sizes import same_size
+from torch_keel._compile.sizes import Size, as_expression, at_most, is_one, same_size
 
 
 @dataclass(frozen=True)
@@ -21,10 +23,10 @@ class Piece:
 
 
 class _Operator:
-    """A node's arguments. Its methods return None for a size that is not static."""
+    """A node's arguments. Its methods return None for what may differ in kind from call to call."""
 
     def __init__(self, node: fx.Node) -> None:
-        self.node, self.given = node, graph.arguments(node)
+        self.node, self.given = node, graph.with_sizes(graph.arguments(node))
         self.input = node.all_input_nodes[0]
         self.sizes, self.input_sizes = value(node).shape, value(self.input).shape
 
@@ -39,11 +41,20 @@ class _Operator:
     def _dim(self, name: str = "dim") -> int:
         return int(self.given[name]) % len(self.input_sizes)
 
-    def _start(self, name: str = "start") -> int | None:
-        start, size = self.given[name] or 0, self.input_sizes[self._dim()]
-        if isinstance(start, int) and isinstance(size, int):
-            return max(start + size, 0) if start < 0 else start
-        return None
+    def _start(self, name: str = "start") -> Size | None:
+        start: Size = 0 if self.given[name] is None else self.given[name]
+        if at_most(0, start):
+            return start
+        from_end = start + self.input_sizes[self._dim()]
+        if not at_most(start, -1):
+            return None
+        return from_end if at_most(0, from_end) else torch.sym_max(from_end, 0)
+
+
+def _part(tensor: fx.Node, indices: Indices, dim: int, start: Size) -> Piece:
+    """From indices into a whole, in which the tensor lies from `start` on."""
+    bound = Bound.of(indices[dim], start, value(tensor).size(dim))
+    return Piece(tensor, with_index(indices, dim, indices[dim] + -start), (bound,))
 
 
 class _Bijection(_Operator):
@@ -74,7 +85,7 @@ class _Reshape(_Bijection):
 class _Flip(_Bijection):
     def _move(self, indices: Indices, *, forward: bool) -> Indices | None:
         for dim in self.given["dims"]:
-            if not (indices and isinstance(self.sizes[dim], int)):
+            if not indices:
                 return None
             indices = with_index(indices, dim, indices[dim] * -1 + (self.sizes[dim] - 1))
         return indices
@@ -86,8 +97,9 @@ class _Roll(_Bijection):
     def _move(self, indices: Indices, *, forward: bool) -> Indices | None:
         *others, index = self.given["indices"]
         dim = len(others)
-        if any(others) or index is None or not isinstance(size := self.input_sizes[dim], int):
+        if any(others) or index is None:
             return None
+        size = as_expression(self.input_sizes[dim])
         if (shift := constants.roll_shift(index, size)) is None:
             return None
         return with_index(indices, dim, indices[dim].rolled(-shift if forward else shift, size))
@@ -96,16 +108,14 @@ class _Roll(_Bijection):
 class _Slice(_Operator):
     def sources(self, indices: Indices) -> list[Piece] | None:
         dim, start, step = self._dim(), self._start(), self.given["step"]
-        if start is None or not isinstance(step, int):
+        if start is None:
             return None
         return [Piece(self.input, with_index(indices, dim, indices[dim] * step + start))]
 
     def destination(self, indices: Indices) -> Piece | None:
-        dim, start = self._dim(), self._start()
-        if start is None or self.given["step"] != 1 or not isinstance(self.sizes[dim], int):
+        if (start := self._start()) is None or not is_one(self.given["step"]):
             return None
-        bound = Bound(indices[dim], start, start + self.sizes[dim])
-        return Piece(self.node, with_index(indices, dim, indices[dim] + -start), (bound,))
+        return _part(self.node, indices, self._dim(), start)
 
 
 class _Select(_Operator):
@@ -113,18 +123,18 @@ class _Select(_Operator):
         dim, index = self._dim(), self._start("index")
         if index is None:
             return None
-        return [Piece(self.input, (*indices[:dim], Index(offset=index), *indices[dim:]))]
+        return [Piece(self.input, (*indices[:dim], Index() + index, *indices[dim:]))]
 
     def destination(self, indices: Indices) -> Piece | None:
         dim, index = self._dim(), self._start("index")
         if index is None:
             return None
-        return Piece(self.node, with_index(indices, dim), (Bound(indices[dim], index, index + 1),))
+        return Piece(self.node, with_index(indices, dim), (Bound.of(indices[dim], index, 1),))
 
 
 class _Unfold(_Operator):
     def sources(self, indices: Indices) -> list[Piece] | None:
-        if not (self.input_sizes and isinstance(self.given["step"], int)):
+        if not self.input_sizes:
             return None
         dim = self._dim("dimension")
         index = (indices[dim] * self.given["step"]).plus(indices[-1])
@@ -133,50 +143,38 @@ class _Unfold(_Operator):
 
 class _Pad(_Operator):
     def sources(self, indices: Indices) -> list[Piece] | None:
-        pad, bounds = self.given["pad"], []
-        if len(self.node.all_input_nodes) > 1:
+        if not isinstance(self.given["value"], int | float | complex):
             return None
-        for i, (before, after) in enumerate(zip(pad[::2], pad[1::2], strict=True)):
-            dim = len(indices) - 1 - i
-            if before or after:
-                if not isinstance(self.input_sizes[dim], int):
-                    return None
-                bounds.append(Bound(indices[dim], before, before + self.input_sizes[dim]))
-                indices = with_index(indices, dim, indices[dim] + -before)
-        return [Piece(self.input, indices, tuple(bounds)), Piece(self.given["value"])]
+        inside = self._moved(self.input, indices, 1)
+        return [inside, Piece(self.given["value"])]
 
     def destination(self, indices: Indices) -> Piece | None:
         """Negative amounts crop."""
-        pad, bounds = self.given["pad"], []
-        if self.sources(indices) is None or max(pad, default=0) > 0:
+        if self.sources(indices) is None or not all(at_most(n, 0) for n in self.given["pad"]):
             return None
-        for dim, before in zip(reversed(range(len(indices))), pad[::2], strict=False):
-            if not same_size(self.sizes[dim], self.input_sizes[dim]):
-                bounds.append(Bound(indices[dim], -before, self.sizes[dim] - before))
-                indices = with_index(indices, dim, indices[dim] + before)
-        return Piece(self.node, indices, tuple(bounds))
+        return self._moved(self.node, indices, -1)
+
+    def _moved(self, tensor: fx.Node, indices: Indices, sign: int) -> Piece:
+        pad, piece = self.given["pad"], Piece(tensor, indices)
+        for i, (before, after) in enumerate(zip(pad[::2], pad[1::2], strict=True)):
+            if not (same_size(before, 0) and same_size(after, 0)):
+                part = _part(tensor, piece.indices, len(indices) - 1 - i, sign * before)
+                piece = Piece(tensor, part.indices, piece.bounds + part.bounds)
+        return piece
 
 
 class _SliceScatter(_Operator):
     def sources(self, indices: Indices) -> list[Piece] | None:
-        dim, start, source = self._dim(), self._start(), self.given["src"]
-        if start is None or self.given["step"] != 1 or not isinstance(value(source).size(dim), int):
+        if (start := self._start()) is None or not is_one(self.given["step"]):
             return None
-        bound = Bound(indices[dim], start, start + value(source).size(dim))
-        inside = Piece(source, with_index(indices, dim, indices[dim] + -start), (bound,))
-        return [inside, Piece(self.input, indices)]
+        return [_part(self.given["src"], indices, self._dim(), start), Piece(self.input, indices)]
 
 
 class _Cat(_Operator):
     def sources(self, indices: Indices) -> list[Piece] | None:
-        dim, start, pieces = self.given["dim"] % len(indices), 0, []
-        for tensor in self.given["tensors"]:
-            if not (graph.is_rewritable(tensor) and isinstance(value(tensor).size(dim), int)):
-                return None
-            bound = Bound(indices[dim], start, start + value(tensor).size(dim))
-            pieces.append(Piece(tensor, with_index(indices, dim, indices[dim] + -start), (bound,)))
-            start = bound.end
-        return pieces
+        dim, tensors = self.given["dim"] % len(indices), self.given["tensors"]
+        starts = itertools.accumulate((value(each).size(dim) for each in tensors[:-1]), initial=0)
+        return [_part(x, indices, dim, start) for x, start in zip(tensors, starts, strict=True)]
 
     def destinations(self, source: fx.Node, indices: Indices) -> list[Piece] | None:
         dim, pieces = self.given["dim"] % len(indices), self.sources(indices)
@@ -207,14 +205,25 @@ _OPERATORS: dict[object, Callable[[fx.Node], _Operator]] = {
 }
 
 
+def _operator(node: fx.Node) -> _Operator | None:
+    if node.target not in _OPERATORS:
+        return None
+    is_known = all(
+        graph.is_rewritable(x) if graph.is_tensor(x) else graph.is_known_number(x)
+        for x in (node, *node.all_input_nodes)
+    )
+    return _OPERATORS[node.target](node) if is_known else None
+
+
 def sources(node: fx.Node, indices: Indices) -> list[Piece] | None:
     """Of one element of its result. None unless it only moves values, in a way that is known."""
-    return _OPERATORS[node.target](node).sources(indices) if node.target in _OPERATORS else None
+    operator = _operator(node)
+    return operator.sources(indices) if operator else None
 
 
 def destinations(node: fx.Node, source: fx.Node, indices: Indices) -> list[Piece] | None:
     """Of one element of an input. None unless each element of the result has one such source."""
-    operator = _OPERATORS[node.target](node) if node.target in _OPERATORS else None
+    operator = _operator(node)
     if isinstance(operator, _Cat):
         return operator.destinations(source, indices)
     piece = operator.destination(indices) if operator and source is operator.input else None

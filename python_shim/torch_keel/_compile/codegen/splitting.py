@@ -10,6 +10,7 @@ from torch_keel._compile.codegen import movement, pruning
 from torch_keel._compile.codegen.block_pass import Pass
 from torch_keel._compile.codegen.indices import coordinates
 from torch_keel._compile.graph import aten, emit, value
+from torch_keel._compile.sizes import are_static
 from torch_keel._compile.transforms import Kind, Transform, is_zeros, lies_in, only_user
 
 _READS_REAL = (Kind.R2C, Kind.R2C_TWOSIDED)
@@ -25,11 +26,11 @@ def complex_dims(transform: Transform) -> list[int]:
 
 
 def _offsets(piece: movement.Piece, dims: list[int]) -> list[int] | None:
-    """What a piece adds to each index, if that is all it does, and only along `dims`."""
+    """What a piece adds to each index, if that is static, all it does, and only along `dims`."""
     offsets = [index.offset for index in piece.indices]
     shifted = tuple(i + n for i, n in zip(coordinates(len(offsets)), offsets, strict=True))
     is_along = all(dim in dims or not offset for dim, offset in enumerate(offsets))
-    return offsets if shifted == piece.indices and is_along else None
+    return offsets if shifted == piece.indices and is_along and are_static(offsets) else None
 
 
 def _unpadded(transform: Transform) -> tuple[fx.Node, list[int]]:

@@ -1,0 +1,52 @@
+"""Puts the numbers that vary from call to call where a generated kernel can read them.
+
+Such a number is a dynamic size, or a CPU tensor with no dimension. The latter is the form that
+dynamic shapes give to a Python float. Inductor computes each in the kernel that uses it, or else
+stores it on the GPU with one small launch.
+"""
+
+import functools
+
+import torch
+from torch import fx
+
+from torch_keel._compile import graph
+from torch_keel._compile.complex_math import Real
+from torch_keel._compile.graph import aten, emit, prims, value
+
+_ARITHMETIC = {
+    overload: packet.Tensor
+    for packet in (aten.add, aten.sub, aten.mul, aten.div)
+    for overload in (packet.Tensor, packet.Scalar)
+}
+_DTYPES = (torch.float32, torch.float64)
+
+
+def _is_a_cpu_number(operand: fx.Node, user: fx.Node) -> bool:
+    if not graph.is_tensor(operand) or value(operand).device == value(user).device:
+        return False
+    return value(operand).dim() == 0 and value(operand).dtype in _DTYPES
+
+
+def _on_the_gpu(operand: fx.Node, user: fx.Node) -> fx.Node:
+    """In the precision of the user's result. Any other operand stays as it is."""
+    dtype, device = value(user).dtype.to_real(), value(user).device
+    full = functools.partial(emit, user.graph, aten.full.default, [], dtype=dtype, device=device)
+    if _is_a_cpu_number(operand, user):
+        # Unlike a copy, a product takes the number as an argument of its kernel.
+        return (Real(full(1)) * Real(operand)).apply(prims.convert_element_type.default, dtype).node
+    # Triton may compute a float in single precision.
+    is_exact = dtype == torch.float32 or isinstance(operand.meta.get("val"), torch.SymInt)
+    return full(operand) if graph.is_known_number(operand) and is_exact else operand
+
+
+def move_to_the_gpu(fx_graph: fx.Graph) -> None:
+    for node in [node for node in fx_graph.nodes if node.target in _ARITHMETIC]:
+        if not (graph.is_rewritable(node) and value(node).dtype.to_real() in _DTYPES):
+            continue
+        given = graph.arguments(node)
+        with fx_graph.inserting_before(node):
+            operands = [given.pop("self"), given.pop("other")]
+            moved = fx.map_arg(operands, functools.partial(_on_the_gpu, user=node))
+        if list(moved) != operands:
+            node.target, node.args, node.kwargs = _ARITHMETIC[node.target], tuple(moved), given
