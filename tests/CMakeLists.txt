@@ -72,6 +72,7 @@ keel_add_tests(ops keel_emulator
   ops/conv/conv_test.cpp
   ops/dct/dct_test.cpp
   ops/dst/dst_test.cpp
+  ops/modes/modes_test.cpp
   ops/fft/block_config_test.cpp
   ops/fft/block_fft_test.cpp
   ops/fft/kernel_test.cpp

@@ -19,11 +19,12 @@ target_sources(keel PRIVATE
   conv/compute_convolution.cpp
   conv/convolve.cpp
   conv/fftconv.cpp
-  conv/spectral_conv.cpp
   dct/cosine_transform.cpp
   dct/dct.cpp
   dst/dst.cpp
   dst/sine_transform.cpp
+  modes/low_modes.cpp
+  modes/spectral_conv.cpp
   generated/description.cpp
   generated/generated_fft.cpp
   registration.cpp)

@@ -8,6 +8,7 @@
 #include "plugin/operators/dst/dst.h"
 #include "plugin/operators/fft/schemas.h"
 #include "plugin/operators/generated/generated_fft.h"
+#include "plugin/operators/modes/spectral_conv.h"
 #include "plugin/operators/stft/stft.h"
 #include "runtime/errors.h"
 
@@ -25,6 +26,7 @@ void register_operators() {
   define_conv_operators(library);
   define_dct_operators(library);
   define_dst_operators(library);
+  define_modes_operators(library);
   define_generated_operators(library);
 }
 

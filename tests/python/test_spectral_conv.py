@@ -1,11 +1,26 @@
 """The layer of a Fourier neural operator, against its usual form."""
 
+from collections import Counter
+
 import pytest
 import torch
 from torch import fft
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from support import assert_same_with_gradients, exact
 from torch_keel import signal
+
+
+class Recorder(TorchDispatchMode):
+    """Counts the operators that are not views."""
+
+    def __init__(self):
+        super().__init__()
+        self.names = Counter()
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        self.names.update([] if operator.is_view else [operator._opname])
+        return operator(*args, **kwargs or {})
 
 
 def usual(x, weight):
@@ -35,13 +50,39 @@ def usual(x, weight):
         ((9, 7), (5, 4)),
         ((8, 8), (8, 5)),
         ((6, 7, 10), (3, 4, 2)),
+        ((37, 5), (36, 1)),
+        ((1, 4, 3), (1, 1, 2)),
     ],
 )
-def test_values_and_gradients_are_those_of_the_usual_layer(device, dtype, grid, modes):
-    x = torch.randn(2, 3, *grid, dtype=dtype, device=device, requires_grad=True)
-    weight = torch.randn(3, 4, *modes, dtype=dtype.to_complex(), device=device, requires_grad=True)
+def test_values_and_gradients_are_those_of_the_usual_layer(site, dtype, grid, modes):
+    x = torch.randn(2, 3, *grid, dtype=dtype, device=site, requires_grad=True)
+    weight = torch.randn(3, 4, *modes, dtype=dtype.to_complex(), device=site, requires_grad=True)
     assert_same_with_gradients(signal.spectral_conv, usual, x, weight)
     assert signal.spectral_conv(x, weight).is_contiguous()
+
+
+def test_a_grid_may_be_too_long_for_a_block_and_have_any_strides(kernel_site):
+    x = torch.randn(4, 40000, 2, 1, device=kernel_site).permute(3, 2, 1, 0).requires_grad_()
+    weight = torch.randn(2, 3, 5, 2, dtype=torch.complex64, device=kernel_site).conj()
+    assert_same_with_gradients(signal.spectral_conv, usual, x, weight)
+
+
+@pytest.mark.parametrize("shape", [(0, 3, 2), (2, 0, 2), (2, 3, 0)])
+def test_the_batch_or_the_channels_may_be_empty(site, shape):
+    batch, given, taken = shape
+    x = torch.randn(batch, given, 8, 6, device=site, requires_grad=True)
+    result = signal.spectral_conv(x, torch.randn(given, taken, 4, 2, device=site))
+    assert torch.equal(result, x.new_zeros(batch, taken, 8, 6))
+    assert torch.equal(torch.autograd.grad(result.sum(), x)[0], torch.zeros_like(x))
+
+
+def test_a_layer_and_its_gradients_take_few_operators():
+    """On a GPU, the host's time for them is what limits a layer."""
+    x = torch.randn(2, 3, 6, 8, 8, requires_grad=True)
+    weight = torch.randn(3, 3, 2, 4, 3, dtype=torch.complex64, requires_grad=True)
+    with Recorder() as recorder:
+        torch.autograd.grad(signal.spectral_conv(x, weight), (x, weight), x)
+    assert recorder.names == {"_low_modes": 4, "bmm": 3, "clone": 1}
 
 
 def test_16_bit_values_stay_so(device):

@@ -16,6 +16,7 @@
 #include "ops/fft/device/kernel.cuh"
 #include "ops/generated/kernel.cuh"
 #include "ops/generated/pointwise.cuh"
+#include "ops/modes/kernel.cuh"
 #include "ops/stft/kernel.cuh"
 
 namespace keel::emulator {
@@ -76,6 +77,7 @@ std::map<std::string, HostKernel> host_kernels{
     {"ConvKernel", host_kernel<ConvKernel, ConvConstants>},
     {"DctKernel", host_kernel<DctKernel, DctConstants>},
     {"DstKernel", host_kernel<DstKernel, DctConstants>},
+    {"ModesKernel", host_kernel<ModesKernel>},
     {"GeneratedFft", run_generated},
 };
 

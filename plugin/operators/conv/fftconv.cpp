@@ -12,7 +12,6 @@
 #include "plugin/operators/common/result_dtypes.h"
 #include "plugin/operators/common/symbolic_sizes.h"
 #include "plugin/operators/conv/convolve.h"
-#include "plugin/operators/conv/spectral_conv.h"
 #include "plugin/operators/fft/transform.h"
 #include "plugin/state/process_state.h"
 
@@ -183,7 +182,6 @@ void define_conv_operators(torch::Library& library) {
   define_convolve(library);
   define_composite(library, "fftconv", kSignature, &fftconv);
   define_composite(library, "fftcorr", kSignature, &fftcorr);
-  define_spectral_conv(library);
 }
 
 }  // namespace keel

@@ -37,6 +37,20 @@ def _sine(
     return torch.ops.keel._sine.default(input, dim + (dim >= mapped), *rest), mapped
 
 
+def _low_modes(
+    _info: object,
+    mapped_dims: Sequence[int],
+    input: Tensor,
+    grid: Sequence[int],
+    modes: Sequence[int],
+    inverse: bool,
+    *rest: object,
+) -> tuple[Tensor, int]:
+    """The batch comes before a grid, and after the modes."""
+    batched = input.movedim(mapped_dims[0], int(inverse))
+    return torch.ops.keel._low_modes.default(batched, grid, modes, inverse, *rest), int(not inverse)
+
+
 def _in_front(tensor: Tensor, mapped: int | None, size: int) -> Tensor:
     return tensor.expand(size, *tensor.shape) if mapped is None else tensor.movedim(mapped, 0)
 
@@ -70,5 +84,5 @@ def _short_time(
     return torch.stack(results), 0
 
 
-for _rule in (_transform, _cosine, _sine, _convolve, _short_time):
+for _rule in (_transform, _cosine, _sine, _low_modes, _convolve, _short_time):
     torch.library.register_vmap(f"keel::{_rule.__name__}", _rule)

@@ -11,6 +11,7 @@
 #include "ops/fft/planner.h"
 #include "ops/jit/cubin.h"
 #include "ops/jit/source_text.h"
+#include "ops/modes/planner.h"
 #include "ops/stft/planner.h"
 #include "tests/support/expectations.h"
 #include "tests/support/problems.h"
@@ -98,6 +99,17 @@ TEST_F(KernelCompilerTest, BothSineTransformsCompileWithoutSpills) {
     const Program program = *plan_dst(rows, {0, 0, 90, 227_KiB}, /*force_kernels=*/true);
     const std::string cubin = compiler.compile(program.key.kernels[0].build(227_KiB).source, 90);
     EXPECT_EQ(resource_usage(cubin).value().stack_bytes, 0);
+  }
+}
+
+TEST_F(KernelCompilerTest, TransformsOfLowModesCompileWithoutSpills) {
+  for (const std::int64_t length : {64, 128, 421}) {
+    const ModesProblem columns{.dimensions = {{0, 64, 64, 16 * length, 1},
+                                              {0, 16, 16, 1, 64},
+                                              {length, length, 32, 16, 1024}}};
+    const Program program = *plan_modes(columns, {0, 0, 90, 227_KiB}, /*force_kernels=*/true);
+    const std::string cubin = compiler.compile(program.key.kernels[0].build(227_KiB).source, 90);
+    EXPECT_EQ(resource_usage(cubin).value().stack_bytes, 0) << length;
   }
 }
 
