@@ -26,6 +26,7 @@ add_library(keel_ops STATIC
   dct/planner.cpp
   dst/planner.cpp
   modes/planner.cpp
+  toeplitz/planner.cpp
   generated/kernel_spec.cpp
   generated/planner.cpp)
 target_link_libraries(keel_ops PUBLIC keel_allocator)

@@ -79,7 +79,8 @@ keel_add_tests(ops keel_emulator
   ops/fft/planner_test.cpp
   ops/jit/disk_cache_test.cpp
   ops/plan/program_test.cpp
-  ops/stft/stft_test.cpp)
+  ops/stft/stft_test.cpp
+  ops/toeplitz/toeplitz_test.cpp)
 keel_add_tests(plugin keel_settings plugin/settings_test.cpp)
 
 if(KEEL_WITH_CUDA)

@@ -13,7 +13,7 @@
 namespace keel {
 namespace {
 
-/// In a row with its filter. The kernel indexes a row with 32 bits.
+/// In a row with its filter.
 constexpr std::int64_t kMaxSamples = 1 << 30;
 /// Segments are powers of two from this, so that few kernels serve every length.
 constexpr std::int64_t kMinPoints = 64;
@@ -167,11 +167,14 @@ std::int64_t unfused_fft_length(std::int64_t samples, std::int64_t taps) {
   return static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(needed));
 }
 
+const char* why_too_long(const ConvProblem& problem) {
+  const std::int64_t span =
+      std::max(problem.samples, problem.count) + problem.taps + std::abs(problem.start);
+  return span > kMaxSamples ? "a row is too long to index" : nullptr;
+}
+
 Planned<ConvProgram> plan_conv(const ConvProblem& problem, std::size_t shared_bytes) {
-  if (std::max(problem.samples, problem.count) + problem.taps + std::abs(problem.start) >
-      kMaxSamples) {
-    return Unsupported{"a row is too long to index"};
-  }
+  if (const char* reason = why_too_long(problem)) return Unsupported{reason};
   const std::optional<Segmentation> chosen = choose_segmentation(problem, shared_bytes);
   if (!chosen) return Unsupported{"plain FFTs are faster for a filter this long"};
   const std::int64_t points = chosen->points;
@@ -184,9 +187,7 @@ Planned<ConvProgram> plan_conv(const ConvProblem& problem, std::size_t shared_by
   ConvLayout layout = layout_of(problem, points, segments, partitions);
   std::optional<ConvParams> filters = addressed(kernel.shape, layout.filters);
   std::optional<ConvParams> signal = addressed(kernel.shape, layout.signal);
-  if (!filters || !signal) {
-    return Unsupported{"the batch is too large or too scattered for Keel's kernels"};
-  }
+  if (!filters || !signal) return Unsupported{kTooScattered};
 
   // The spectra take the inverse FFT's scale, and are conjugated for a correlation.
   const double scale = 1.0 / static_cast<double>(points);

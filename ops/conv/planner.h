@@ -54,6 +54,9 @@ struct ConvProgram {
   std::int64_t partitions = 1;
 };
 
+/// Null if a kernel can index the rows with 32 bits.
+const char* why_too_long(const ConvProblem& problem);
+
 /// Unsupported also where plain FFTs would be faster. The choice of segments does not depend on
 /// the rows.
 Planned<ConvProgram> plan_conv(const ConvProblem& problem, std::size_t shared_bytes);

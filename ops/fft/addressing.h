@@ -28,6 +28,9 @@ enum class BatchOrder {
   as_given,  ///< Innermost first, for functors that read a meaning into an FFT's index.
 };
 
+/// Why a planner refuses when `make_params` gives nothing.
+constexpr const char* kTooScattered = "the batch is too large or too scattered for Keel's kernels";
+
 /// The sizes and strides of a pass, or nothing if a kernel cannot index them. The pointers and the
 /// scales are left unset. The batch's dimensions are used as scratch.
 ///

@@ -55,8 +55,6 @@ class Scheduler {
 
  private:
   static constexpr const char* kTooLong = "a line is too long for one block of Keel's kernels";
-  static constexpr const char* kTooScattered =
-      "the batch is too large or too scattered for Keel's kernels";
 
   const char* why_no_spectral_functor() const {
     if (!problem_.fusion.spectral || dimensions_[0].length > kMaxLineLength) return nullptr;

@@ -10,6 +10,7 @@
 #define KEEL_INLINE __forceinline__
 #define KEEL_LAMBDA __attribute__((always_inline))
 #define KEEL_UNROLL _Pragma("unroll")
+#define KEEL_UNROLL_2 _Pragma("unroll 2")
 #define KEEL_UNROLL_16 _Pragma("unroll 16")
 #define KEEL_NO_UNROLL _Pragma("unroll 1")
 /// Declares an array in registers, whose size is KEEL_CONSTEXPR.
@@ -108,5 +109,25 @@ struct bfloat16 {
   explicit operator float() const { return __uint_as_float(static_cast<unsigned>(bits) << 16); }
   unsigned short bits;
 };
+
+/// A warp adds the product of a 16 x 16 and a 16 x 8 matrix to its sums, on tensor cores. Each
+/// thread gives its fragments of the three. `Element` is float16 or bfloat16.
+template <typename Element>
+void multiply_accumulate(float (&sums)[4], const unsigned (&left)[4], const unsigned (&right)[2]);
+
+#define KEEL_DEFINE_MMA(Element, type)                                                     \
+  template <>                                                                              \
+  KEEL_INLINE void multiply_accumulate<Element>(float(&sums)[4], const unsigned(&left)[4], \
+                                                const unsigned(&right)[2]) {               \
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                    \
+                 ".f32 "                                                                   \
+                 "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"         \
+                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])              \
+                 : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]),  \
+                   "r"(right[1]));                                                         \
+  }
+KEEL_DEFINE_MMA(float16, "f16")
+KEEL_DEFINE_MMA(bfloat16, "bf16")
+#undef KEEL_DEFINE_MMA
 
 }  // namespace keel

@@ -160,7 +160,7 @@ Planned<Program> plan_stft(StftProblem problem, std::size_t shared_bytes) {
   params.normalizes = problem.normalizes;
   const std::optional<FftParams> fft =
       make_params(kernel.shape, problem.dimensions, BatchOrder::as_given, &params.gradient);
-  if (!fft) return Unsupported{"the batch is too large or too scattered for Keel's kernels"};
+  if (!fft) return Unsupported{kTooScattered};
   params.fft = *fft;
   params.fft.scales = scales_of(problem, kernel.shape);
 

@@ -5,30 +5,10 @@ import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from convolutions import MODES, by_definition
 from framings import dtypes, laid_out, layouts
 from support import assert_same_with_gradients, exact, relative_error
 from torch_keel import fft, signal
-
-MODES = ["full", "same", "valid", "causal", "circular"]
-
-
-def by_definition(data, kernel, mode):
-    samples, taps = data.shape[-1], kernel.shape[-1]
-    whole = samples + taps - 1
-    size = 1 << whole.bit_length()  # Some processors' transforms lose a digit at other lengths.
-    full = torch.fft.ifft(torch.fft.fft(data, size) * torch.fft.fft(kernel, size))[..., :whole]
-    if not (data.is_complex() or kernel.is_complex()):
-        full = full.real
-    if mode == "circular":
-        periods = torch.nn.functional.pad(full, (0, -whole % samples))
-        return periods.unflatten(-1, (-1, samples)).sum(-2)
-    start, count = {
-        "full": (0, whole),
-        "same": ((taps - 1) // 2, samples),
-        "valid": (min(samples, taps) - 1, abs(samples - taps) + 1),
-        "causal": (0, samples),
-    }[mode]
-    return full.narrow(-1, start, count)
 
 
 def assert_right(data, kernel, mode):

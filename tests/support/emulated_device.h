@@ -12,12 +12,15 @@
 #include <vector>
 
 #include "ops/fft/block_kernel.h"
+#include "tests/support/emulated_mma.h"
+#include "tests/support/host_16_bit_floats.h"
 #include "tests/support/kernel_emulator.h"
 
 #define KEEL_CONSTEXPR
 #define KEEL_INLINE inline
 #define KEEL_LAMBDA
 #define KEEL_UNROLL
+#define KEEL_UNROLL_2
 #define KEEL_UNROLL_16
 #define KEEL_NO_UNROLL
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
@@ -147,8 +150,8 @@ Value load_in_order(const Value* from) {
 }
 
 template <typename Value>
-Value load_read_only(const Value* from) {
-  return *from;
+Value load_read_only(const Value* from, bool exists = true) {
+  return exists ? *from : Value{};
 }
 
 template <typename Real>

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tests/support/generated_functions.h"
+#include "tests/support/host_16_bit_floats.h"
 
 #define KEEL_INLINE inline
 #define KEEL_LAMBDA
@@ -31,17 +32,6 @@ Real square_root(Real a) {
 // NOLINTBEGIN(readability-identifier-naming)
 using float32 = float;
 using float64 = double;
-using float16 = _Float16;
-
-struct bfloat16 {
-  bfloat16() = default;
-  explicit bfloat16(float value) {
-    const auto wide = __builtin_bit_cast(unsigned, value);
-    bits = std::isnan(value) ? 0x7FFF : (wide + 0x7FFF + (wide >> 16 & 1)) >> 16;
-  }
-  explicit operator float() const { return __builtin_bit_cast(float, unsigned{bits} << 16); }
-  unsigned short bits;
-};
 // NOLINTEND(readability-identifier-naming)
 
 namespace emulator {

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "ops/generated/kernel_spec.h"
+#include "ops/toeplitz/planner.h"
 #include "runtime/errors.h"
 #include "runtime/units.h"
 #include "tests/support/emulated_device.h"
@@ -18,6 +19,7 @@
 #include "ops/generated/pointwise.cuh"
 #include "ops/modes/kernel.cuh"
 #include "ops/stft/kernel.cuh"
+#include "ops/toeplitz/kernel.cuh"
 
 namespace keel::emulator {
 namespace {
@@ -70,6 +72,23 @@ void run_pointwise(const Kernel& kernel, const void* bytes, unsigned blocks, Thr
   functions.precision == Precision::float64 ? run_as(0.0) : run_as(0.0F);
 }
 
+template <typename Element, typename Tap>
+void run_toeplitz(const Kernel& kernel, const void* bytes, unsigned blocks, ThreadOrder order) {
+  ToeplitzParams params;
+  std::memcpy(&params, bytes, sizeof(params));
+  for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
+    auto shared = all_nan<Pairs<4>>(kernel.shared_bytes / sizeof(Pairs<4>));
+    run_block(kernel.threads, order,
+              [&] { ToeplitzKernel<Element, Tap>(params, shared.data()).run(); });
+  }
+}
+
+HostKernel toeplitz_kernel(const ToeplitzKernelSpec& spec) {
+  if (spec.element == Precision::float16) return run_toeplitz<float16, float16>;
+  return spec.tap == spec.element ? run_toeplitz<bfloat16, bfloat16>
+                                  : run_toeplitz<bfloat16, float>;
+}
+
 /// By `BlockKernel::entry`. A new operator adds its line here.
 std::map<std::string, HostKernel> host_kernels{
     {"FftKernel", host_kernel<FftKernel>},
@@ -85,6 +104,9 @@ std::mutex emulator_mutex;
 
 HostKernel on_the_host(const Kernel& kernel) {
   if (kernel.config.type() == typeid(GeneratedFunctions)) return run_pointwise;
+  if (const auto* spec = std::any_cast<ToeplitzKernelSpec>(&kernel.config)) {
+    return toeplitz_kernel(*spec);
+  }
   const std::string& entry = std::any_cast<const BlockKernelConfig&>(kernel.config).entry;
   if (!host_kernels.contains(entry)) {
     throw Error("The emulator has no ", entry, ". Add it to host_kernels in ", __FILE__,

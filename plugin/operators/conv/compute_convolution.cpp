@@ -2,6 +2,7 @@
 #include <ATen/ops/constant_pad_nd.h>
 
 #include "ops/conv/planner.h"
+#include "ops/toeplitz/planner.h"
 #include "plugin/operators/common/result_dtypes.h"
 #include "plugin/operators/common/run_program.h"
 #include "plugin/operators/conv/convolve.h"
@@ -53,9 +54,18 @@ at::Tensor by_plain_transforms(const Convolve& call, const at::Tensor& signal,
       .clone(at::MemoryFormat::Contiguous);
 }
 
+/// Tensor cores take only forced calls, since the sizes at which they beat an FFT are not known.
+Planned<ConvProgram> choose_program(const ConvProblem& problem, const KernelSite& site) {
+  if (site.forced) {
+    Planned<Program> products = plan_toeplitz(problem, site.gpu);
+    if (products) return ConvProgram{std::move(*products)};
+  }
+  return plan_conv(problem, site.gpu.shared_memory_per_block);
+}
+
 /// The result is undefined if the kernels cannot do it.
 at::Tensor by_kernels(const Convolve& call, const at::Tensor& signal, const at::Tensor& taps,
-                      c10::DimVector sizes, std::size_t shared_bytes) {
+                      c10::DimVector sizes, const KernelSite& site) {
   ConvProblem problem{.is_complex = signal.is_complex(),
                       .correlates = call.correlates,
                       .input = precision_of(signal.scalar_type()),
@@ -72,7 +82,7 @@ at::Tensor by_kernels(const Convolve& call, const at::Tensor& signal, const at::
     };
     problem.rows.push_back({0, sizes[dim], sizes[dim], stride(signal), 0, stride(taps)});
   }
-  const Planned<ConvProgram> planned = plan_conv(problem, shared_bytes);
+  const Planned<ConvProgram> planned = choose_program(problem, site);
   if (!planned) return {};
 
   const bool is_partitioned = planned->partitions > 1;
@@ -102,8 +112,7 @@ at::Tensor compute_convolution(const Convolve& call, const at::Tensor& signal,
     const at::Tensor& longer = swaps ? taps : signal;
     at::Tensor shorter = swaps ? signal : taps;
     if (shorter.dtype() != longer.dtype()) shorter = in_working_dtype(shorter);
-    result = by_kernels(call, with_dense_rows(longer), with_dense_rows(shorter), sizes,
-                        site.gpu.shared_memory_per_block);
+    result = by_kernels(call, with_dense_rows(longer), with_dense_rows(shorter), sizes, site);
   }
   if (!result.defined()) result = by_plain_transforms(call, signal, taps);
   return result.to(dtype).contiguous();

@@ -3,29 +3,12 @@
 #include <cstring>
 #include <set>
 
+#include "tests/support/direct_convolution.h"
 #include "tests/support/emulated_rows.h"
 #include "tests/support/problems.h"
 
 namespace keel::emulator {
 namespace {
-
-std::vector<Exact> summed_directly(const ConvProblem& problem, const std::vector<Exact>& signal,
-                                   const std::vector<Exact>& taps) {
-  const std::int64_t filters = std::ssize(taps) / problem.taps;
-  std::vector<Exact> results;
-  for (std::int64_t row = 0; row < std::ssize(signal) / problem.samples; ++row) {
-    for (std::int64_t t = problem.start; t < problem.start + problem.count; ++t) {
-      Exact& sum = results.emplace_back();
-      for (std::int64_t j = 0; j < problem.taps; ++j) {
-        const std::int64_t at = problem.correlates ? t + j : t - j;
-        if (at < 0 || at >= problem.samples) continue;
-        const Exact tap = taps[row % filters * problem.taps + j];
-        sum += signal[row * problem.samples + at] * (problem.correlates ? std::conj(tap) : tap);
-      }
-    }
-  }
-  return results;
-}
 
 ConvProgram plan_on_h100(std::int64_t samples, std::int64_t taps, std::int64_t rows = 1) {
   const ConvProblem causal{

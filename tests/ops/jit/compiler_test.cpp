@@ -13,6 +13,7 @@
 #include "ops/jit/source_text.h"
 #include "ops/modes/planner.h"
 #include "ops/stft/planner.h"
+#include "ops/toeplitz/planner.h"
 #include "tests/support/expectations.h"
 #include "tests/support/problems.h"
 #include "tests/support/temporary_folder.h"
@@ -110,6 +111,16 @@ TEST_F(KernelCompilerTest, TransformsOfLowModesCompileWithoutSpills) {
     const Program program = *plan_modes(columns, {0, 0, 90, 227_KiB}, /*force_kernels=*/true);
     const std::string cubin = compiler.compile(program.key.kernels[0].build(227_KiB).source, 90);
     EXPECT_EQ(resource_usage(cubin).value().stack_bytes, 0) << length;
+  }
+}
+
+TEST_F(KernelCompilerTest, ConvolutionsOnTensorCoresCompileWithoutSpills) {
+  using enum Precision;
+  for (const auto& [element, tap, architecture] :
+       {std::tuple(float16, float16, 80), {bfloat16, bfloat16, 90}, {bfloat16, float32, 90}}) {
+    const ToeplitzKernelSpec spec{element, tap, 1024};
+    const std::string cubin = compiler.compile(spec.build(99_KiB).source, architecture);
+    EXPECT_EQ(resource_usage(cubin).value().stack_bytes, 0) << spec.name();
   }
 }
 

@@ -1,0 +1,65 @@
+"""16-bit convolutions as matrix products. The emulator runs these in PyTorch's own types."""
+
+import pytest
+import torch
+
+from convolutions import MODES, by_definition
+from support import exact
+from torch_keel import fft, signal
+
+TYPES = [
+    (torch.float16, torch.float16),
+    (torch.bfloat16, torch.bfloat16),
+    (torch.bfloat16, torch.float32),
+]
+
+
+def assert_rounded_once(got, wanted):
+    limit = torch.finfo(got.dtype).eps / 2 * wanted.abs() + 1e-5 * wanted.abs().max()
+    assert ((exact(got) - wanted).abs() <= limit).all()
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(("dtype", "kernel_type"), TYPES)
+@pytest.mark.parametrize(("samples", "taps"), [(128, 128), (77, 30), (2056, 9), (1501, 70)])
+def test_each_result_is_the_exact_sum_rounded_once(
+    kernel_site, mode, dtype, kernel_type, samples, taps
+):
+    data = torch.randn(3, 2, samples, dtype=dtype, device=kernel_site)
+    kernel = torch.randn(2, taps, dtype=kernel_type, device=kernel_site)
+    assert "tensor cores" in str(fft.explain(signal.fftconv, data, kernel=kernel, mode=mode))
+    got = signal.fftconv(data, kernel, mode)
+    assert_rounded_once(got, by_definition(exact(data), exact(kernel), mode))
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+def test_many_rows_of_a_view_share_a_filter_and_no_nan(kernel_site, offset):
+    data = torch.randn(70, 72, dtype=torch.bfloat16, device=kernel_site)[:, offset : offset + 64]
+    kernel = torch.randn(64, dtype=torch.bfloat16, device=kernel_site)
+    data[0, 5] = torch.nan
+    got = signal.fftconv(data, kernel, "causal")
+    assert got[0, 5:].isnan().all()
+    assert_rounded_once(got[1:], by_definition(exact(data[1:]), exact(kernel), "causal"))
+
+
+@pytest.mark.parametrize("mode", ["full", "same", "valid", "causal"])
+def test_both_gradients_are_rounded_once(kernel_site, mode):
+    data, kernel = (
+        torch.randn(2, size, dtype=torch.bfloat16, device=kernel_site, requires_grad=True)
+        for size in (200, 33)
+    )
+    wide = [exact(each.detach()).requires_grad_() for each in (data, kernel)]
+    result = signal.fftconv(data, kernel, mode)
+    upstream = torch.randn_like(result)
+    result.backward(upstream)
+    by_definition(*wide, mode).backward(exact(upstream))
+    assert_rounded_once(data.grad, wide[0].grad)
+    assert_rounded_once(kernel.grad, wide[1].grad)
+
+
+@pytest.mark.parametrize(("dtype", "kernel_type"), TYPES)
+def test_a_long_convolution_layer(gpu, dtype, kernel_type):
+    data = torch.randn(40, 48, 1024, dtype=dtype, device=gpu)
+    kernel = torch.randn(48, 1024, dtype=kernel_type, device=gpu)
+    got = signal.fftconv(data, kernel, "causal")
+    assert_rounded_once(got, by_definition(exact(data), exact(kernel), "causal"))
