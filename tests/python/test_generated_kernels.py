@@ -270,6 +270,17 @@ def test_explain_tells_what_was_fused_without_disturbing_the_function(kernel_sit
     assert len(backend.graphs) == 2
 
 
+def test_explain_tells_why_a_transform_stays_pytorchs(kernel_site):
+    def spectra(x):
+        return fft.fft(x.sin()), fft.rfft(x[:, : int(x.size(1) ** 0.8)])
+
+    compiled = torch.compile(spectra, backend=Interpreter(), dynamic=True)
+    lines = torch_keel.fft.explain(compiled, *make(kernel_site, (3, 8))).fusion
+    assert [line for line in lines if line.startswith("left")] == [
+        "left aten._fft_r2c.default, because of its dtype or device, or a size that no input gives"
+    ]
+
+
 REAL_FUNCTIONS = [
     lambda x: (x.sin() + x.cos()) * x.sign(),
     lambda x: x.exp().log1p() - x.abs().sqrt() + x.erf(),

@@ -290,3 +290,6 @@ def replace_transforms(fx_graph: fx.Graph, transforms: list[Transform], report: 
         if each.absorbed:
             report.fused(" and ".join(dict.fromkeys(each.absorbed)), "a transform")
     fx_graph.eliminate_dead_code()
+    for node in fx_graph.nodes:
+        if node.target in graph.ATEN_TRANSFORMS:
+            report.left(str(node.target), "of its dtype or device, or a size that no input gives")
