@@ -3,6 +3,8 @@
 import pytest
 import torch
 from torch import fft
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.functional import pad
 
 import torch_keel
@@ -16,6 +18,7 @@ from generated import (
     sources_in,
 )
 from support import assert_same_with_gradients, switched_on
+from torch_keel._compile import scalars
 
 pytestmark = pytest.mark.usefixtures("fusing")
 
@@ -155,3 +158,62 @@ def test_factors_that_vary_do_not_keep_transforms_apart(kernel_site, backend):
         torch.testing.assert_close(compiled(z, rate), damp(z, rate))
     if not backend:
         assert interpreter.operators() == ["keel._generated_fft.default"]
+
+
+@pytest.mark.parametrize(
+    "take", [lambda x: x.unfold(0, 8, 2**28), lambda x: x[:: 2**28], lambda x: x[2**30 :: 2**26]]
+)
+def test_an_index_that_would_pass_32_bits_is_refused(kernel_site, take):
+    memory = torch.empty(2**31 + 2**29, dtype=torch.bfloat16, device=kernel_site)
+    backend, compiled = dynamic(lambda x: fft.rfft(take(x).float() * 2))
+    compiled(memory[: 2**30 + 2**29].detach())
+    assert kernels(backend)
+    with pytest.raises(RuntimeError, match=r"2\^31 values or more.*dynamic=False"):
+        compiled(memory)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda z, k: z * (-1) ** z.size(1),
+        lambda z, k: z + (-2) ** z.size(0) / z.size(1),
+        lambda z, k: torch.sub(z, k, alpha=k),
+        lambda z, k: z / k * k + k / z / k,
+    ],
+)
+def test_inductor_gets_no_arithmetic_on_sizes_that_it_cannot_do(kernel_site, function):
+    compiled = torch.compile(lambda z, k: function(fft.fft(z), k), dynamic=True)
+    for shape, k in (((3, 6), 5), ((4, 7), 2**32 + 1)):
+        (z,) = make(kernel_site, (*shape, complex))
+        torch.testing.assert_close(compiled(z, k), function(fft.fft(z), k))
+
+
+# From a vector and a number on the CPU, and whether a kernel could take the result by value.
+CPU_FACTORS = [
+    (lambda times, rate: rate, True),
+    (lambda times, rate: (rate * 2).sqrt().float(), True),
+    (lambda times, rate: times.select(0, 1) - times.select(0, 0), False),
+    (lambda times, rate: times.dot(times) * rate, False),
+    (lambda times, rate: (rate * 1j).abs(), False),
+]
+
+
+@pytest.mark.parametrize(("factor", "is_moved"), CPU_FACTORS)
+def test_no_kernel_is_left_to_read_the_cpus_memory(factor, is_moved):
+    with FakeTensorMode():
+        z = torch.empty(3, 8, dtype=torch.complex64, device="cuda")
+        traced = make_fx(lambda z, *given: z * factor(*given))(z, torch.ones(4), torch.ones(()))
+        scalars.move_to_the_gpu(traced.graph)
+    product = traced.graph.output_node().all_input_nodes[0]
+    assert product.args[1].meta["val"].is_cuda == is_moved
+
+
+@pytest.mark.parametrize("factor", [factor for factor, _ in CPU_FACTORS])
+def test_a_factor_may_be_computed_on_the_cpu(gpu, factor):
+    def damp(z, *given):
+        return fft.ifft(fft.fft(z) * factor(*given))
+
+    compiled = torch.compile(damp)
+    for _ in range(2):
+        inputs = *make(gpu, (3, 8, complex)), torch.rand(4), torch.rand((), dtype=torch.float64)
+        torch.testing.assert_close(compiled(*inputs), damp(*inputs))

@@ -25,7 +25,7 @@ from torch.fx.experimental.symbolic_shapes import (
     free_unbacked_symbols,
     statically_known_true,
 )
-from torch.utils._sympy.functions import PythonMod
+from torch.utils._sympy.functions import PowByNatural, PythonMod
 
 from torch_keel._compile.operators import with_dim_order
 
@@ -156,6 +156,11 @@ def expression(size: torch.SymInt) -> Any:  # noqa: ANN401
 
 Remainder: Any = PythonMod
 """The class of the expression `a % b`."""
+
+
+def has_integer_power(number: torch.SymInt | torch.SymFloat) -> bool:
+    """With a dynamic exponent. Inductor recurses without end on the range of `(-1) ** n`."""
+    return bool(number.node.expr.has(PowByNatural))
 
 
 def example_size(size: int | torch.SymInt) -> int:

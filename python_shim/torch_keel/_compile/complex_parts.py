@@ -101,10 +101,8 @@ class _Plan:
         )
 
     def _can_read(self, operand: fx.Node, user: fx.Node) -> bool:
-        if isinstance(operand.meta.get("val"), torch.SymFloat):
-            return value(user).dtype == torch.complex64  # Triton may compute it in float32.
         if not graph.is_tensor(operand):
-            return isinstance(operand.meta.get("val"), torch.SymInt)
+            return graph.is_exact_in_kernels(operand, value(user).dtype)
         if graph.base(operand) in self.written:
             return False
         if operand in self.rewritten:

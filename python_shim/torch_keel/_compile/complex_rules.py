@@ -181,4 +181,5 @@ def has_rule(node: fx.Node) -> bool:
         return value(node).dim() > 0  # Inductor fails on a real one with no dimension.
     if node.target in _ON_EACH_PART:
         return given.get("dtype") is None
-    return not any(isinstance(given.get(name), fx.Node) for name in ("fill_value", "value"))
+    # Inductor would multiply a dynamic `alpha` and another dynamic number as integers.
+    return not any(isinstance(given.get(x), fx.Node) for x in ("alpha", "fill_value", "value"))

@@ -62,11 +62,20 @@ def is_rewritable(node: fx.Node) -> bool:
 
 
 def is_known_number(argument: object) -> bool:
-    """A dynamic one that does not depend on data."""
+    """A dynamic one that does not depend on data, and that Inductor's kernels can compute."""
     number = argument.meta.get("val") if isinstance(argument, fx.Node) else None
-    return isinstance(number, torch.SymInt | torch.SymFloat) and not inductor.depends_on_data(
-        number
-    )
+    if not isinstance(number, torch.SymInt | torch.SymFloat):
+        return False
+    return not (inductor.depends_on_data(number) or inductor.has_integer_power(number))
+
+
+def is_exact_in_kernels(number: fx.Node, dtype: torch.dtype) -> bool:
+    """Whether Inductor computes this dynamic number to that precision. Triton may compute a float
+    in float32.
+    """
+    if not is_known_number(number):
+        return False
+    return isinstance(number.meta["val"], torch.SymInt) or dtype in (torch.float32, torch.complex64)
 
 
 def size_in_bytes(node: fx.Node) -> int:

@@ -49,7 +49,7 @@ def _overlap_add(node: fx.Node) -> fx.Node | None:
     hops = functools.reduce(Real.__add__, map(term, range(overlap)))
     span = (count + overlap - 1) * hop
     signal = hops.apply(aten.reshape.default, [*sizes[:-1], span])
-    # The sign of a dynamic amount of padding would need a guard.
+    # The sign of a dynamic amount of padding would need a guard that some lengths fail.
     missing = length - span if at_most(span, length) else hop
     padded = signal.apply(aten.constant_pad_nd.default, [0, missing], 0.0)
     return (Real(into) + padded.apply(aten.slice.Tensor, -1, 0, length)).node

@@ -10,6 +10,7 @@ import functools
 import torch
 from torch import fx
 
+from torch_keel._compat import inductor
 from torch_keel._compile import graph
 from torch_keel._compile.complex_math import Real
 from torch_keel._compile.graph import aten, emit, prims, value
@@ -22,22 +23,34 @@ _ARITHMETIC = {
 _DTYPES = (torch.float32, torch.float64)
 
 
-def _is_a_cpu_number(operand: fx.Node, user: fx.Node) -> bool:
-    if not graph.is_tensor(operand) or value(operand).device == value(user).device:
-        return False
-    return value(operand).dim() == 0 and value(operand).dtype in _DTYPES
+def _is_a_cpu_number(operand: fx.Node) -> bool:
+    """Inductor computes it within the kernel that uses it, and passes that kernel by value only the
+    inputs that have no dimension. It would pass any other CPU tensor as a pointer.
+    """
+    found, waiting = set(), [operand]
+    while waiting:
+        if (node := waiting.pop()) in found or graph.is_known_number(node):
+            continue
+        found.add(node)
+        waiting += node.all_input_nodes
+        if not (graph.is_tensor(node) and value(node).is_cpu and value(node).dim() == 0):
+            return False
+        is_inlined = node.op == "placeholder" or inductor.generates_code_for(node)
+        if graph.is_complex(node) or not is_inlined:
+            return False
+    return value(operand).dtype in _DTYPES
 
 
 def _on_the_gpu(operand: fx.Node, user: fx.Node) -> fx.Node:
     """In the precision of the user's result. Any other operand stays as it is."""
     dtype, device = value(user).dtype.to_real(), value(user).device
     full = functools.partial(emit, user.graph, aten.full.default, [], dtype=dtype, device=device)
-    if _is_a_cpu_number(operand, user):
+    if graph.is_tensor(operand):
+        if value(operand).device == device or not _is_a_cpu_number(operand):
+            return operand
         # Unlike a copy, a product takes the number as an argument of its kernel.
         return (Real(full(1)) * Real(operand)).apply(prims.convert_element_type.default, dtype).node
-    # Triton may compute a float in single precision.
-    is_exact = dtype == torch.float32 or isinstance(operand.meta.get("val"), torch.SymInt)
-    return full(operand) if graph.is_known_number(operand) and is_exact else operand
+    return full(operand) if graph.is_exact_in_kernels(operand, dtype) else operand
 
 
 def move_to_the_gpu(fx_graph: fx.Graph) -> None:

@@ -15,7 +15,7 @@ from torch_keel._compile.codegen import movement, pointwise
 from torch_keel._compile.codegen.indices import Bound, Index, Indices, broadcast, coordinates
 from torch_keel._compile.codegen.pointwise import TYPES
 from torch_keel._compile.graph import aten, value
-from torch_keel._compile.sizes import Expression
+from torch_keel._compile.sizes import Expression, as_expression
 
 MAX_RANK = 6
 """As in ops/generated/params.cuh."""
@@ -129,6 +129,9 @@ class Function:
         """A name for its value, which outside its mask may be anything."""
         node, mask = element.node, element.mask
         indices = broadcast(element.indices, value(node).shape)
+        for index, size in zip(indices, value(node).shape, strict=True):
+            if index.is_computed():  # As an `int`. A launch checks that the sizes it is given fit.
+                self._arguments.spell(as_expression(size))
         for known_mask, text in self._known.get((node, indices), ()):
             if known_mask <= mask:
                 return text

@@ -65,6 +65,11 @@ class Index:
     def is_static(self) -> bool:
         return not self.scale and isinstance(self.offset, int)
 
+    def is_computed(self) -> bool:
+        """False for a constant, and for a coordinate as it is."""
+        is_coordinate = isinstance(self.term, _Formula) and not self.term.operands
+        return bool(self.scale) and not (is_coordinate and (self.scale, self.offset) == (1, 0))
+
     def keeps_pairs(self, dim: int) -> bool:
         is_in_step = self.keeps_parity and self.scale == 1 and self.offset % 2 == 0
         return bool(is_in_step) and self.dims[0] == dim and dim not in self.dims[1:]
