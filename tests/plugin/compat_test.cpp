@@ -25,6 +25,7 @@
 #include "plugin/compat/torch_streams.h"
 #include "plugin/compat/traceback.h"
 #include "plugin/operators/fft/transform.h"
+#include "tests/support/gpu.h"
 
 namespace keel::compat {
 namespace {
@@ -94,7 +95,13 @@ TEST(Compat, AReceivedStorageIsMarkedAndCannotBeResized) {
 }
 
 TEST(Compat, AnExternalStreamIsNumberedByItsAddress) {
-  const Stream stream = to_keel(to_external_stream({0, StreamId{0x1000}}));
+  const c10::cuda::CUDAStream external = to_external_stream({0, StreamId{0x1000}});
+  EXPECT_EQ(external.id(), 0x1000);
+#if KEEL_TORCH_SINCE(2, 16)
+  // Asking for its handle starts CUDA.
+  if (c10::cuda::device_count() == 0) return skip_without_gpu();
+#endif
+  const Stream stream = to_keel(external);
   EXPECT_EQ(stream.id, StreamId{0x1000});
   EXPECT_FALSE(stream.permanent);
 }
