@@ -27,7 +27,7 @@ struct Diagonals {
 template <typename Element, typename Tap>
 class DiagonalTable {
  public:
-  static constexpr int kTerms = sizeof(Tap) / sizeof(Element);
+  static constexpr int kTerms = sizeof(Tap) == sizeof(float) ? 2 : 1;
 
   KEEL_INLINE DiagonalTable(const ToeplitzParams& params, Pairs<4>* memory)
       : params_(params), memory_(memory) {}

@@ -85,7 +85,7 @@ at::Tensor to_modes(const at::Tensor& input, const LowModes& call) {
   const std::int64_t last = std::ssize(call.grid) - 1;
   Transform real_pass = pass_along(last, input, call);
   if (last == 0) {
-    std::ranges::rotate(real_pass.order, real_pass.order.end() - 1);
+    std::rotate(real_pass.order.begin(), real_pass.order.end() - 1, real_pass.order.end());
     return real_pass(input).movedim(-1, 0);
   }
   at::Tensor values = real_pass(input);
