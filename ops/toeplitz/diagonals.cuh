@@ -23,7 +23,8 @@ struct Diagonals {
 /// row. Its four pairs are in four planes, so that a warp reads neighbours and has no bank
 /// conflict.
 ///
-/// A float32 tap is the sum of two terms in 16 bits, which have a table each.
+/// A float32 tap is the sum of two bfloat16 terms, which have a table each. They keep 16 of its 24
+/// significant bits.
 template <typename Element, typename Tap>
 class DiagonalTable {
  public:

@@ -17,7 +17,6 @@ constexpr int kChunk = ToeplitzParams::kChunk;
 constexpr int kTile = ToeplitzParams::kTile;
 
 constexpr int kMinArchitecture = 80;  // The first with `mma.m16n8k16`.
-constexpr unsigned kBlocksPerSm = 3;
 constexpr std::int64_t kMinCapacity = 256;
 /// A result's work grows with the taps, and an FFT's only with their logarithm.
 constexpr std::int64_t kMaxCapacity = 1024;
@@ -49,6 +48,11 @@ std::size_t shared_bytes_of(const ToeplitzKernelSpec& spec) {
   constexpr std::size_t kEntryTaps = 4;
   return std::size_t{ToeplitzParams::kSegmentsPerBlock} * spec.capacity * real_size(spec.element) +
          kEntryTaps * kVector * tap_groups(spec.capacity) * real_size(spec.tap);
+}
+
+/// The second term of float32 taps needs the registers and the shared memory of a third block.
+unsigned blocks_per_sm_of(const ToeplitzKernelSpec& spec) {
+  return spec.tap == Precision::float32 ? 2 : 3;
 }
 
 std::string source_name(const ToeplitzKernelSpec& spec) {
@@ -135,14 +139,15 @@ std::string ToeplitzKernelSpec::name() const { return concat(source_name(*this),
 
 Kernel ToeplitzKernelSpec::build(std::size_t /*shared_bytes*/) const {
   const std::string symbol = "keel_" + source_name(*this);
+  const unsigned blocks = blocks_per_sm_of(*this);
   Kernel kernel{
       .source = {symbol, substitute(kKernelTemplate, {{"params_size", concat(sizeof(Params))},
-                                                      {"blocks_per_sm", concat(kBlocksPerSm)},
+                                                      {"blocks_per_sm", concat(blocks)},
                                                       {"name", symbol},
                                                       {"element", to_string(element)},
                                                       {"tap", to_string(tap)}})},
       .threads = Params::kThreads,
-      .blocks_per_sm = kBlocksPerSm,
+      .blocks_per_sm = blocks,
       .shared_bytes = shared_bytes_of(*this),
       .config = *this};
   kernel.set_grid<Params>([](const Params& params, const GpuCapacity& /*gpu*/) {

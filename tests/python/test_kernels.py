@@ -158,7 +158,7 @@ clips = torch.randn(2, 5001, device="cuda", requires_grad=True)
 signal.istft(signal.stft(clips, 16, return_complex=True), 16)
 signal.spectrogram(signal.fftconv(clips, clips[0, :900]), 400, 160).sum().backward()
 for rows in (clips.detach().bfloat16(), clips.detach()[:, :4096].bfloat16()):
-    signal.fftconv(rows, data[:2, 0], "same")
+    assert "tensor cores" in str(fft.explain(signal.fftconv, rows, kernel=data[:2, 0], mode="same"))
 torch.cuda.synchronize()
 """
     done = run_python("-c", program, under=sanitizer(tool), PYTORCH_NO_CUDA_MEMORY_CACHING="1")

@@ -116,11 +116,14 @@ TEST_F(KernelCompilerTest, TransformsOfLowModesCompileWithoutSpills) {
 
 TEST_F(KernelCompilerTest, ConvolutionsOnTensorCoresCompileWithoutSpills) {
   using enum Precision;
-  for (const auto& [element, tap, architecture] :
-       {std::tuple(float16, float16, 80), {bfloat16, bfloat16, 90}, {bfloat16, float32, 90}}) {
+  for (const auto& [element, tap] :
+       {std::pair(float16, float16), {bfloat16, bfloat16}, {bfloat16, float32}}) {
     const ToeplitzKernelSpec spec{element, tap, 1024};
-    const std::string cubin = compiler.compile(spec.build(99_KiB).source, architecture);
-    EXPECT_EQ(resource_usage(cubin).value().stack_bytes, 0) << spec.name();
+    for (const int architecture : {80, 90, 120}) {
+      const std::string cubin = compiler.compile(spec.build(99_KiB).source, architecture);
+      EXPECT_EQ(resource_usage(cubin).value().stack_bytes, 0)
+          << spec.name() << " on sm_" << architecture;
+    }
   }
 }
 

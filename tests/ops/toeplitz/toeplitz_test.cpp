@@ -124,8 +124,12 @@ TEST(ToeplitzTest, TheLongestFiltersDelayARowByTheirLastTap) {
 }
 
 TEST(ToeplitzTest, AnSmHoldsAllTheBlocksThatTheLongestRowsAreCompiledFor) {
-  const Kernel kernel = plan_toeplitz(causal(1024, 1024), kGpu)->key.kernels[0].build(227_KiB);
-  EXPECT_LE(kernel.shared_bytes, shared_bytes_per_block(227_KiB, kernel.blocks_per_sm));
+  for (const Precision tap : {Precision::bfloat16, Precision::float32}) {
+    ConvProblem problem = causal(1024, 1024);
+    problem.filter = tap;
+    const Kernel kernel = plan_toeplitz(problem, kGpu)->key.kernels[0].build(227_KiB);
+    EXPECT_LE(kernel.shared_bytes, shared_bytes_per_block(227_KiB, kernel.blocks_per_sm));
+  }
 }
 
 TEST(ToeplitzTest, OneCompilationServesEveryLength) {
