@@ -53,13 +53,7 @@ const char* why_no_block(const GeneratedPass& pass, const DeviceProperties& gpu)
   return ffts < min_ffts_per_block(shape) ? kTooLong : nullptr;
 }
 
-/// Whether its two transforms take a launch each. With a static length, they are two passes then.
-bool is_split(const GeneratedPass& pass, const DeviceProperties& gpu) {
-  return pass.has_dynamic_length && pass.transforms.size() == 2 &&
-         why_no_block(pass, gpu) != nullptr;
-}
-
-/// The spectrum between them lies as the input does.
+/// A pass for each of its two transforms. The spectrum between them lies as the input does.
 std::array<GeneratedPass, 2> halves_of(const GeneratedPass& pass) {
   std::array halves{pass, pass};
   halves[0].transforms = {pass.transforms[0]};
@@ -68,12 +62,15 @@ std::array<GeneratedPass, 2> halves_of(const GeneratedPass& pass) {
   return halves;
 }
 
-const char* why_no_launches(const GeneratedPass& pass, const DeviceProperties& gpu) {
-  if (!is_split(pass, gpu)) return why_no_block(pass, gpu);
+/// Two transforms may take a launch each. With a static length, they are two passes then.
+Planned<int> count_launches(const GeneratedPass& pass, const DeviceProperties& gpu) {
+  const char* const why_not_one = why_no_block(pass, gpu);
+  if (why_not_one == nullptr) return 1;
+  if (!pass.has_dynamic_length || pass.transforms.size() != 2) return Unsupported{why_not_one};
   for (const GeneratedPass& half : halves_of(pass)) {
-    if (const char* reason = why_no_block(half, gpu)) return reason;
+    if (const char* reason = why_no_block(half, gpu)) return Unsupported{reason};
   }
-  return nullptr;
+  return 2;
 }
 
 double product_of(const std::vector<std::int64_t>& sizes) {
@@ -249,7 +246,8 @@ const char* why_not_generated(const GeneratedPass& pass, const DeviceProperties&
   if (2 * product_of(pass.batch) > kMaxInt) return kTooLarge;
   if (pass.has_dynamic_length && pass.lengths.size() > 1) return "a larger plane may fit no block";
   if (const char* reason = why_not_compiled(pass, force_kernels)) return reason;
-  return why_no_launches(pass, gpu);
+  const Planned<int> launches = count_launches(pass, gpu);
+  return launches ? nullptr : launches.unsupported().reason;
 }
 
 Planned<Program> plan_generated(const GeneratedProblem& problem, const DeviceProperties& gpu,
@@ -260,14 +258,15 @@ Planned<Program> plan_generated(const GeneratedProblem& problem, const DevicePro
       !std::has_single_bit(static_cast<std::uint64_t>(pass.lengths[0]))) {
     if (const char* reason = why_not_compiled(pass, force_kernels)) return Unsupported{reason};
   }
-  if (const char* reason = why_no_launches(pass, gpu)) return Unsupported{reason};
+  const Planned<int> launches = count_launches(pass, gpu);
+  if (!launches) return launches.unsupported();
 
   GeneratedParams params{};
   Program program{.key = {Engine::keel, pass.transforms[0].kind, pass.precision, pass.lengths},
                   .reason = pass.transforms.size() == 2
                                 ? "torch.compile fused two transforms and the work around them"
                                 : "torch.compile fused a transform and the work around it"};
-  const auto add = is_split(pass, gpu) ? add_halves : add_fft;
+  const auto add = *launches == 2 ? add_halves : add_fft;
   if (!add(program, pass, functions_of(problem, params.arguments), params,
            has_aligned_rows(problem.results.back()))) {
     return Unsupported{kTooLarge};

@@ -6,7 +6,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from scenarios.c_library import compile_library
-from support import BACKENDS
+from support import BACKENDS, switched_on
 
 settings.register_profile(
     "seeded",
@@ -61,17 +61,15 @@ def backends():
 @pytest.fixture
 def forced_kernels(backends):
     """Keel's kernels take even the small work that would go to cuFFT."""
-    backends.force_kernels(True)
-    yield
-    backends.force_kernels(False)
+    with switched_on("force_kernels"):
+        yield
 
 
 @pytest.fixture
 def emulated_kernels(backends):
     """The signal operators run Keel's kernels on CPU tensors, in the emulator."""
-    backends.emulate_kernels(True)
-    yield
-    backends.emulate_kernels(False)
+    with switched_on("emulate_kernels"):
+        yield
 
 
 @pytest.fixture

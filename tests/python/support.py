@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import torch_keel
 
@@ -27,6 +28,24 @@ def switched_on(backend, condition=True):
         yield
     finally:
         switch(False)
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.operators = []
+
+    def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+        if not operator.is_view:
+            self.operators.append(str(operator))
+        return operator(*arguments, **options or {})
+
+
+def operators(action):
+    """Those that it calls, in order and without the views."""
+    with Recorder() as recorder:
+        action()
+    return recorder.operators
 
 
 def takes_real(name):

@@ -3,10 +3,9 @@
 import pytest
 import torch
 from torch import fft
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import torch_keel
-from support import FAMILIES, assert_close_to, assert_same_with_gradients, exact
+from support import FAMILIES, assert_close_to, assert_same_with_gradients, exact, operators
 
 pytestmark = pytest.mark.skipif(not torch_keel.status()["cuda"], reason="needs a CUDA build")
 TRANSFORM, ROLL = "keel._transform.default", "keel._roll.default"
@@ -18,23 +17,6 @@ def device(request):
         request.getfixturevalue("emulated_kernels")
     with torch_keel.fft.override():
         yield "cpu" if request.param == "emulated" else "cuda"
-
-
-class Recorder(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.operators = []
-
-    def __torch_dispatch__(self, operator, types, arguments=(), options=None):
-        if not operator.is_view:
-            self.operators.append(str(operator))
-        return operator(*arguments, **options or {})
-
-
-def operators(action):
-    with Recorder() as recorder:
-        action()
-    return recorder.operators
 
 
 def stock(function):

@@ -5,22 +5,9 @@ from collections import Counter
 import pytest
 import torch
 from torch import fft
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from support import assert_same_with_gradients, exact
+from support import assert_same_with_gradients, exact, operators
 from torch_keel import signal
-
-
-class Recorder(TorchDispatchMode):
-    """Counts the operators that are not views."""
-
-    def __init__(self):
-        super().__init__()
-        self.names = Counter()
-
-    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        self.names.update([] if operator.is_view else [operator._opname])
-        return operator(*args, **kwargs or {})
 
 
 def usual(x, weight):
@@ -80,9 +67,12 @@ def test_a_layer_and_its_gradients_take_few_operators():
     """On a GPU, the host's time for them is what limits a layer."""
     x = torch.randn(2, 3, 6, 8, 8, requires_grad=True)
     weight = torch.randn(3, 3, 2, 4, 3, dtype=torch.complex64, requires_grad=True)
-    with Recorder() as recorder:
-        torch.autograd.grad(signal.spectral_conv(x, weight), (x, weight), x)
-    assert recorder.names == {"_low_modes": 4, "bmm": 3, "clone": 1}
+    called = operators(lambda: torch.autograd.grad(signal.spectral_conv(x, weight), (x, weight), x))
+    assert Counter(called) == {
+        "keel._low_modes.default": 4,
+        "aten.bmm.default": 3,
+        "aten.clone.default": 1,
+    }
 
 
 def test_16_bit_values_stay_so(device):

@@ -71,9 +71,8 @@ def _dynamic_roll_shift(index: fx.Node) -> Expression | None:
     places, shift, alpha = graph.with_sizes(graph.arguments(shifted)).values()
     if not (isinstance(places, fx.Node) and _is_arange(places) and same_size(alpha, 1)):
         return None
-    if not all(
-        isinstance(n, int | torch.SymInt) for n in (shift, size)
-    ) or inductor.depends_on_data([shift, size]):
+    are_sizes = all(isinstance(n, Size) for n in (shift, size))
+    if not are_sizes or inductor.depends_on_data([shift, size]):
         return None
     if not (same_size(size, value(index).numel()) and at_most(0, shift)):
         return None

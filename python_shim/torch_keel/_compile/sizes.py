@@ -53,11 +53,6 @@ def at_most(one: Size, other: Size) -> bool:
     return inductor.is_known(one <= other)
 
 
-def of_argument(argument: int | fx.Node) -> Size:
-    size: Size = argument.meta["val"] if isinstance(argument, fx.Node) else argument
-    return size
-
-
 def as_expression(size: Size | Expression) -> Expression:
     found: Any = inductor.expression(size) if isinstance(size, SymInt) else size
     return int(found) if isinstance(found, int) or found.is_Integer else found
