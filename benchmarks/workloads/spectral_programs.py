@@ -254,3 +254,41 @@ def template_matching(compiled: Compiler, data: Data) -> Step:
         return fft.irfft2(product, (1080, 1080))[..., :994, :994].relu()
 
     return inference(compiled(match), data.real(32, 1024, 1024), data.real(31, 31))
+
+
+@program
+def room_response(compiled: Compiler, data: Data) -> Step:
+    """Audio: clips are convolved with learned impulse responses, forward + backward."""
+    recorded = data.real(64, 163999)
+
+    def loss(clips: Tensor, responses: Tensor) -> Tensor:
+        n = clips.size(-1) + responses.size(-1) - 1
+        reverberant = fft.irfft(fft.rfft(clips, n) * fft.rfft(responses, n), n)
+        return functional.mse_loss(reverberant, recorded)
+
+    return training(compiled(loss), data.real(64, 160000), data.real(64, 4000) / 64)
+
+
+@program
+def blind_deblurring(compiled: Compiler, data: Data) -> Step:
+    """Images and their 35 x 35 blur are fitted together, forward + backward."""
+    blurred = data.real(16, 1024, 1024)
+
+    def loss(images: Tensor, blur: Tensor) -> Tensor:
+        s = [images.size(dim) + blur.size(dim) - 1 for dim in (-2, -1)]
+        full = fft.irfft2(fft.rfft2(images, s) * fft.rfft2(blur, s), s)
+        return functional.mse_loss(full[..., 17:-17, 17:-17], blurred)
+
+    return training(compiled(loss), data.real(16, 1024, 1024), data.real(35, 35) / 35)
+
+
+@program
+def log_spectrogram(compiled: Compiler, data: Data) -> Step:
+    """Speech: a loss on the logarithm of a power spectrogram, forward + backward."""
+    window, target = torch.hann_window(400, **data.options), data.real(128, 201, 1000)
+
+    def loss(audio: Tensor) -> Tensor:
+        spectra = torch.stft(audio, 400, 160, window=window, return_complex=True)
+        return functional.mse_loss((spectra[..., :-1].abs() ** 2 + 1).log10(), target)
+
+    return training(compiled(loss), data.real(128, 160000))

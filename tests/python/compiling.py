@@ -64,3 +64,15 @@ def interpreted(function, *inputs):
     else:
         torch.testing.assert_close(compiled(*inputs), function(*inputs), atol=1e-4, rtol=1e-4)
     return backend
+
+
+def assert_survives_overwriting(function, *inputs):
+    """Compiled by Inductor itself, which takes out the copies that it sees no need for."""
+    leaves = [tensor.requires_grad_() for tensor in inputs]
+    want = torch.autograd.grad(function(*leaves).abs().sum(), leaves)
+    result = torch.compile(function, fullgraph=True)(*leaves)
+    with torch.no_grad():
+        for leaf in leaves:
+            leaf.zero_()
+    got = torch.autograd.grad(result.abs().sum(), leaves)
+    torch.testing.assert_close(got, want, atol=1e-3, rtol=1e-4)

@@ -56,7 +56,7 @@ fft.ifft(fft.fft({z}, 27) * fft.fft({w}, 27), norm={norm})
 torch.stft({x}.flatten(), 8, 3, window={x}.flatten()[:8].cos(), return_complex=True).abs() ** 2
 torch.stft({x}.flatten(), 6, 2, center=False, normalized=True, return_complex=True)
 """
-# {Z} and {X} are a value, perhaps under one more operator. {m} is a size with a large prime factor.
+# {Z}, {X} and {Y} are a value, perhaps under one more operator. {m} has a large prime factor.
 CHAINS = """
 fft.ifft(fft.fft({Z}, dim={d}) * {w}, dim={d}, norm={norm}); fft.fft(fft.ifft({Z}) * {X}.cos())
 fft.irfft(fft.rfft({X}, 2 * {k}, {d}, {norm}) * 2j, 2 * {k}, {d})[..., :{n}] * 3
@@ -65,7 +65,7 @@ fft.ifft(fft.fft({X}, {n}) * torch.arange({n}, device={x}.device), norm={norm}).
 fft.fft(fft.ifft(F.pad({X}, (2, {k}))) ** 2).real.flip(-1); fft.hfft(fft.rfft({X}, 8).conj() * 2)
 fft.ifftn(fft.ifftshift(fft.fftshift(fft.fftn({Z})) * {w}))[..., 1:, 1:].abs()
 fft.irfftn(fft.rfftn({X}, norm={norm}) * 1j)[:, 1:] * 2
-fft.fftn(F.pad({X}, (1, 2, {k}, 0))).angle().cos()
+(fft.fftn(F.pad({X}, (1, 2, {k}, 0))) + 0.3j).angle().cos()
 fft.ifft2(fft.fft2(F.pad({Z}, (2, 1, 1, {k})), s=({m}, 12)) * 0.5j)[..., 2:{n}, 1:{k}] + 1
 fft.irfft2(fft.rfft2({X}, s=({k}, {m})) / 3, s=({k}, {m})).tanh(); fft.rfft2({X} * {y}).abs() ** 2
 fft.fftshift(fft.rfft({X}.flatten(-2).unfold(-1, 6, 2) * 2), -2).flatten() * 2
@@ -77,6 +77,23 @@ fft.ifft(torch.view_as_complex(torch.view_as_real(fft.fft({Z}).contiguous()).tan
 fft.irfft2(written({z}.new_zeros(2, 9, 13), lambda t: t[:, -2:, 1:3].copy_({z}[:2, :2, :2]))) * 9
 torch.istft(torch.stft({X}.flatten(), 8, 3, return_complex=True) * 2j, 8, 3)
 {Z}.reshape(-1, 1, {z}.size(-1)) @ {w}.reshape(-1, {z}.size(-1), 1); {z}.real * {z}.imag.relu()
+"""
+# These may become signal operators.
+OPERATORS = """
+fft.irfft(fft.rfft({X}, {m}) * fft.rfft({Y}, {m}).conj(), {m}, norm={norm})[..., {k} - 2:{n}] * 2
+fft.irfft(fft.rfft({X}, {n}) / {k} * fft.rfft({y}[..., :3], {n}), {n})[..., {k} - 1:].cos()
+fft.ifft((fft.fft({Z}, 19).conj() * fft.fft({w}[:1], 19)).sum({d}, keepdim=True))[..., :{k}] + 1
+fft.ifft(fft.fft(F.pad({X}, ({k}, 0)), 23) * fft.fft({y}, 23)[:, None], norm={norm}).real * 2
+fft.irfft2(fft.rfft2({X}, ({n}, 19)) * fft.rfft2({y}[0], ({n}, 19)), ({n}, 19))[..., 1:, {k}:] / 2
+fft.ifft2(fft.fft2({Z}, (11, {n})) * fft.fft2({w}[:, :2, :3], (11, {n})).conj())[:, :{k}, :{k}] * 2
+fft.irfft(((t := fft.rfft({X}, 2 * {s} + 1)) * t.conj()).conj(), 2 * {s} + 1)[..., :{s}] / 9
+stft({X}.flatten(1), 8, 3)[..., 1:].transpose({d}, {e}).abs().square()
+(t := stft({X}.flatten(), 12, {k}, 8, {y}.flatten()[:8].detach())).real ** 2 + t.imag ** 2
+torch.view_as_real(stft({X}.flatten(), 16, 5, pad_mode="constant")).pow(2).sum(-1)
+torch.einsum("bix,oix->box", {Z}.repeat(1, 2, 9)[..., :32], {w}.repeat(1, 2, 9)[..., -32:]) / 3
+(t := {Z}.repeat(3, 1, 12)).permute(2, 1, 0).conj() @ t.roll(1, {d}).permute(2, 0, 1) / 9
+fft.fftshift(fft.rfft2({X}, s=(9, 24)), -2)[..., {k}:, 1:3]
+written(fft.rfft2({X}, s=(9, 24)), lambda t: t[..., :{k}, :2].zero_())[..., 4:, :3] * 2
 """
 WRITES = """
 written({z}, lambda t: t.mul_({a})); written({z}, lambda t: t[..., :2].copy_({w}[..., -2:]))
@@ -101,7 +118,17 @@ fft.rfft(F.pad({X}, (-({s} // 4), {k})) * 2)[..., :{s} // 2] * 2; fft.fft({Z}[..
 """
 FAMILIES = [
     [text.strip() for line in family.strip().splitlines() for text in line.split(";")]
-    for family in (POINTWISE, POINTWISE, MOVEMENT, TRANSFORMS, CHAINS, CHAINS, WRITES, SIZES)
+    for family in (
+        POINTWISE,
+        POINTWISE,
+        MOVEMENT,
+        TRANSFORMS,
+        CHAINS,
+        CHAINS,
+        OPERATORS,
+        WRITES,
+        SIZES,
+    )
 ]
 
 
@@ -112,7 +139,7 @@ def written(tensor, write):
 
 
 NAMES = {"torch": torch, "fft": torch.fft, "F": torch.nn.functional, "keel": torch_keel.fft}
-NAMES["written"] = written
+NAMES |= {"written": written, "stft": partial(torch.stft, return_complex=True)}
 # Some programs in single precision have v0, v1 and their real results in these dtypes.
 NARROW = {1: (torch.bfloat16, torch.complex64), 5: (torch.float16, torch.complex32)}
 SINGLE = {torch.float64: torch.float32, torch.complex128: torch.complex64}
@@ -218,7 +245,7 @@ def random_expression(dice, values):
     fields["norm"] = repr(dice.choice([None, None, "ortho", "forward"]))
     fields["m"] = dice.choice([37, 74])
     fields["s"] = f"v{dice.randrange(4)}.size({dice.randrange(3)})"
-    for letter in "zx":
+    for letter in "zxy":
         wrapper = dice.choice([*FAMILIES[0], *FAMILIES[2]]) if dice.random() < 0.6 else "{a}"
         fields[letter.upper()] = f"({wrapper.format(**fields | {'a': fields[letter]})})"
     return dice.choice(dice.choice(FAMILIES)).format(**fields)

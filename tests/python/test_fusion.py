@@ -13,7 +13,7 @@ from support import assert_same_with_gradients, run_python
 from torch_keel._compile.graph import arguments
 
 pytestmark = pytest.mark.usefixtures("fusing")
-TRANSFORM, CONVOLVE = "keel._transform.default", "keel._convolve.default"
+TRANSFORM = "keel._transform.default"
 
 
 def transforms(backend):
@@ -80,45 +80,6 @@ def test_bins_that_the_program_weights_keep_their_weights(emulated_kernels, bins
         return fft.irfft(spectrum * fft.rfft(taps, 12))
 
     interpreted(weighted, real(3, 8), real(4))
-
-
-def convolution(length, forward=fft.rfft, inverse=fft.irfft, norms=(None, None)):
-    def convolve(x, taps):
-        spectrum = forward(x, length, norm=norms[0]) * forward(taps, length)
-        return inverse(spectrum, length, norm=norms[1])
-
-    return convolve
-
-
-@pytest.mark.parametrize(
-    ("function", "make", "is_fused"),
-    [
-        (convolution(29), real, True),
-        (convolution(40), real, True),
-        (convolution(29, norms=("ortho", "ortho")), real, True),
-        (convolution(29, fft.fft, fft.ifft), complex_, True),
-        pytest.param(convolution(28), real, False, id="wraps around"),
-        pytest.param(convolution(29, norms=("ortho", None)), real, False, id="is scaled"),
-        pytest.param(convolution(29, fft.ifft, fft.ifft), complex_, False, id="is reversed"),
-        pytest.param(convolution(29, fft.fft, fft.fft), complex_, False, id="is not undone"),
-    ],
-)
-def test_a_linear_convolution_is_one_operator(emulated_kernels, function, make, is_fused):
-    operators = interpreted(function, make(2, 3, 21), make(3, 9)).operators()
-    assert operators == [CONVOLVE] if is_fused else CONVOLVE not in operators
-
-
-def test_one_convolution_serves_all_lengths(emulated_kernels):
-    def convolve(x, taps):
-        length = x.size(-1) + taps.size(-1) - 1
-        return fft.irfft(fft.rfft(x, length) * fft.rfft(taps, length), length)
-
-    backend = Interpreter()
-    compiled = torch.compile(convolve, backend=backend, dynamic=True)
-    for samples, taps in ((21, 9), (40, 6), (33, 12)):
-        inputs = real(3, samples), real(3, taps)
-        torch.testing.assert_close(compiled(*inputs), convolve(*inputs), atol=1e-4, rtol=1e-4)
-    assert backend.operators() == [CONVOLVE]
 
 
 @pytest.mark.parametrize(("size", "hop"), [(16, 4), (16, 5), (9, 8)])

@@ -64,7 +64,7 @@ PROGRAMS = {
         [(3, 37, complex), (37, complex)],
         2,
     ),
-    "a spectrogram": (lambda x, w: (frames(x, w).abs() ** 2 + 1).log(), [(2, 90), (12,)], 1),
+    "a magnitude spectrogram": (lambda x, w: (frames(x, w).abs() + 1).log(), [(2, 90), (12,)], 1),
     "planes": (
         lambda z, maps: centred(fft.ifft2, centred(fft.fft2, z * maps) * 2) * maps.conj(),
         [(2, 1, 6, 9, complex), (2, 3, 6, 9, complex)],

@@ -1,6 +1,9 @@
 // A convolution by Keel's kernels, or else by plain transforms.
 #include <ATen/ops/constant_pad_nd.h>
 
+#include <algorithm>
+#include <bit>
+
 #include "ops/conv/planner.h"
 #include "ops/toeplitz/planner.h"
 #include "plugin/operators/common/result_dtypes.h"
@@ -38,9 +41,13 @@ at::Tensor by_plain_transforms(const Convolve& call, const at::Tensor& signal,
   // Not a lazy conjugate, which PyTorch ignores inside a kernel that a dispatch mode has called.
   const at::Tensor filter =
       call.correlates ? in_working_dtype(taps).flip(-1).conj_physical_() : in_working_dtype(taps);
-  if (whole <= length) {
-    const at::Tensor full = cyclic_convolution(in_working_dtype(signal), filter, length, whole);
-    return at::constant_pad_nd(full, {-start, start + count - whole});
+  // What wraps around may fall on results that are not kept, as in the gradient of a short filter.
+  const std::int64_t needed =
+      std::min(whole, std::max({whole - start, start + count, signal.size(-1), taps.size(-1)}));
+  if (needed <= length) {
+    const auto shortest = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(needed));
+    const at::Tensor kept = cyclic_convolution(in_working_dtype(signal), filter, shortest, needed);
+    return at::constant_pad_nd(kept, {-start, start + count - needed});
   }
   const std::int64_t hop = length - overlap;
   const std::int64_t end = start + (count + hop - 1) / hop * hop;

@@ -26,7 +26,17 @@ at::Tensor allocate_mixed(const MixModes& call, const at::Tensor& left, const at
   return left.new_empty_symint(sizes);
 }
 
-/// Of a contiguous tensor.
+/// The kernel takes rows and columns with any strides.
+at::Tensor with_contiguous_modes(const at::Tensor& operand) {
+  std::int64_t stride = 1;
+  for (std::int64_t dim = operand.dim() - 1; dim >= kFirstMode; --dim) {
+    if (operand.size(dim) > 1 && operand.stride(dim) != stride) return operand.contiguous();
+    stride *= operand.size(dim);
+  }
+  return operand;
+}
+
+/// Of a tensor with contiguous modes.
 StridedMatrices strides_of(const at::Tensor& operand, bool is_adjoint) {
   return {1, operand.stride(row_dim(is_adjoint)), operand.stride(column_dim(is_adjoint)),
           is_adjoint};
@@ -49,8 +59,8 @@ at::Tensor plain(const at::Tensor& operand, bool is_adjoint) {
 
 at::Tensor compute_mixed(const MixModes& call, const at::Tensor& given_left,
                          const at::Tensor& given_right) {
-  const at::Tensor left = given_left.contiguous();
-  const at::Tensor right = given_right.contiguous();
+  const at::Tensor left = with_contiguous_modes(given_left);
+  const at::Tensor right = with_contiguous_modes(given_right);
   const at::Tensor output = allocate_mixed(call, left, right);
   const auto plan = [&](const KernelSite& /*site*/) -> Planned<Program> {
     const BmmProblem problem{.values = {precision_of(left.scalar_type()), /*is_complex=*/true},

@@ -19,7 +19,7 @@ from torch._inductor.graph import SubgraphLowering
 from torch._inductor.pattern_matcher import stable_topological_sort
 from torch._inductor.utils import convert_shape_to_inductor
 from torch._inductor.virtualized import V
-from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch._subclasses.fake_tensor import FakeTensor, unset_fake_temporarily
 from torch.fx.experimental.symbolic_shapes import (
     free_symbols,
     free_unbacked_symbols,
@@ -32,6 +32,8 @@ from torch_keel._compile.operators import with_dim_order
 GraphPass = custom_graph_pass.CustomGraphPass
 sort_topologically = stable_topological_sort
 JOINT_PASSES, POST_GRAD_PASSES = "joint_custom_post_pass", "post_grad_custom_post_pass"
+DYNAMO_VALUE = "example_value"
+"""The key of a node's fake value in Dynamo's graph."""
 
 
 class CompileCall:
@@ -49,12 +51,16 @@ class CompileCall:
     def option(self, name: str) -> Any:  # noqa: ANN401
         return (self._arguments.get("config_patches") or {}).get(name, getattr(config, name))
 
+    def module(self) -> fx.GraphModule:
+        module: fx.GraphModule = self._arguments["model_"]
+        return module
+
     def example_values(self) -> Iterator[object]:
         """The values of the graph's nodes, and of its subgraphs', as Dynamo or export left them."""
-        for module in self._arguments["model_"].modules():
+        for module in self.module().modules():
             if isinstance(module, fx.GraphModule):
                 for node in module.graph.nodes:
-                    yield node.meta.get("example_value", node.meta.get("val"))
+                    yield node.meta.get(DYNAMO_VALUE, node.meta.get("val"))
 
     def generates_python(self) -> bool:
         """False for AOTInductor and its kin, whose results have to run without Keel."""
@@ -137,6 +143,21 @@ def real_tensors() -> Iterator[None]:
     """Inside `fake_tensors`: operators compute again."""
     with unset_fake_temporarily():
         yield
+
+
+def is_plain_tensor(example: object) -> bool:
+    """Whether a fake value stands for neither a subclass nor a wrapper of `torch.func`."""
+    return type(example) is FakeTensor
+
+
+def update_dynamo_values(module: fx.GraphModule, nodes: Sequence[fx.Node]) -> None:
+    """Computes those of nodes that have been changed. Each gave a tensor."""
+    interpreter = fx.Interpreter(module)
+    for node in nodes:
+        old = node.meta[DYNAMO_VALUE]
+        args, kwargs = fx.map_arg((node.args, node.kwargs), lambda each: each.meta[DYNAMO_VALUE])
+        with old.fake_mode, enable_python_dispatcher(), torch.set_grad_enabled(old.requires_grad):
+            node.meta[DYNAMO_VALUE] = getattr(interpreter, node.op)(node.target, args, kwargs)
 
 
 def depends_on_data(example: object) -> bool:

@@ -1,5 +1,7 @@
 """What a backward graph gets from its forward graph, and how its results are stored."""
 
+from collections.abc import Collection
+
 from torch import fx
 from torch.utils.checkpoint import CheckpointPolicy
 
@@ -19,19 +21,45 @@ def recompute_free_values(joint_graph: fx.Graph) -> None:
                 node.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
 
 
+def backward_nodes(joint_graph: fx.Graph) -> set[fx.Node]:
+    """Those that depend on an incoming gradient."""
+    found = set(inductor.incoming_gradients(joint_graph))
+    for node in joint_graph.nodes:
+        if not found.isdisjoint(node.all_input_nodes):
+            found.add(node)
+    return found
+
+
+def is_checkpointed(node: fx.Node) -> bool:
+    """Whether it has been decided if the backward graph computes it again."""
+    return "recompute" in node.meta
+
+
+def save_a_copy(tensor: fx.Node, users: Collection[fx.Node]) -> None:
+    """Has the users read a copy, which is saved. PyTorch would not have saved the tensor, so the
+    program may overwrite it. Inductor takes the copy out if the program cannot see the tensor.
+    """
+    with tensor.graph.inserting_before(min(tensor.users)):
+        copy = emit(tensor.graph, aten.clone.default, tensor)
+    copy.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    for user in users:
+        user.replace_input_with(tensor, copy)
+
+
 def _has_gaps_in_a_spectral_result(gradient: fx.Node) -> bool:
-    if not graph.is_rewritable(gradient) or graph.is_complex(gradient):
+    if not graph.is_rewritable(gradient):
         return False
     whole = graph.base(gradient)
-    is_spectral = graph.is_complex(whole) or whole.target in graph.ATEN_TRANSFORMS
+    is_a_part = graph.is_complex(whole) and not graph.is_complex(gradient)
+    is_spectral = is_a_part or whole.target in graph.ATEN_TRANSFORMS
     is_expanded = 0 in map(inductor.example_size, value(gradient).stride())
     has_gaps = not (graph.is_dense(gradient) or is_expanded)
     return has_gaps and is_spectral and whole.op != "placeholder"
 
 
 def close_gaps(fx_graph: fx.Graph) -> None:
-    """A real gradient is often traced as the real part of a complex one, and then has to keep those
-    strides. A contiguous one needs no imaginary part, and a leaf can take it without a copy.
+    """A gradient is often traced as the real part or the start of a transform, and then has to keep
+    those strides. A contiguous one needs nothing else stored, and a leaf takes it without a copy.
     """
     if not inductor.incoming_gradients(fx_graph):
         return

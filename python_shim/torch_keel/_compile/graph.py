@@ -20,6 +20,11 @@ DEVICE_TYPES = {"cuda"}
 
 ATEN_TRANSFORMS = (aten._fft_c2c.default, aten._fft_r2c.default, aten._fft_c2r.default)
 
+RESHAPES = (
+    aten.reshape.default, aten.view.default, aten._unsafe_view.default, aten.unsqueeze.default,
+    aten.squeeze.default, aten.squeeze.dim, aten.squeeze.dims,
+)  # fmt: skip
+
 # These see the storage behind their input, and not only its values.
 _STORAGE_READERS = {
     aten.as_strided.default,
@@ -138,7 +143,7 @@ def written_bases(nodes: Iterable[fx.Node]) -> set[fx.Node]:
     return set(bases)
 
 
-def exposed_bases(graph: fx.Graph) -> set[fx.Node]:
+def exposed_bases(graph: fx.Graph, ignored: Collection[object] = ()) -> set[fx.Node]:
     """Those whose layout and aliasing the program can see. A backward graph is compiled for
     whatever layout a saved slice has, if its sizes are static.
     """
@@ -146,6 +151,7 @@ def exposed_bases(graph: fx.Graph) -> set[fx.Node]:
         node
         for index, node in enumerate(outputs(graph))
         if is_tensor(node)
+        and graph.output_node() not in ignored
         and not (_is_static_slice(node) and inductor.is_saved_for_backward(graph, index))
     ]
     read = [node.all_input_nodes[0] for node in graph.nodes if node.target in _STORAGE_READERS]
@@ -155,11 +161,11 @@ def exposed_bases(graph: fx.Graph) -> set[fx.Node]:
 def constrained_bases(graph: fx.Graph, ignored: Collection[object] = ()) -> set[fx.Node]:
     """Those too that must keep the layout that was traced. Inductor insists on it for another
     library's operator, and PyTorch's transforms mispredict their strides for some layouts.
-    The users in `ignored` are about to go.
+    The users in `ignored`, which may be the output, do not count.
     """
     known = (None, "aten", "prims", "keel", "keel_inductor")
     users = [n for n in graph.nodes if namespace(n) not in known or n.target in ATEN_TRANSFORMS]
-    return exposed_bases(graph) | {
+    return exposed_bases(graph, ignored) | {
         base(each) for node in set(users).difference(ignored) for each in node.all_input_nodes
     }
 
@@ -187,12 +193,17 @@ def _with_size_nodes(graph: fx.Graph, argument: object) -> object:
     return sizes.as_argument(graph, argument) if isinstance(argument, torch.SymInt) else argument
 
 
+def compute_value(node: fx.Node) -> None:
+    """Its fake result, from those of its arguments."""
+    target: Any = node.target
+    node.meta["val"] = target(*fx.map_arg(node.args, value), **fx.map_arg(node.kwargs, value))
+
+
 def emit(graph: fx.Graph, target: Callable[..., Any], *args: Any, **kwargs: Any) -> fx.Node:  # noqa: ANN401
     """Adds a call at the graph's insertion point, with its fake result. Sizes may be dynamic."""
     args = tuple(_with_size_nodes(graph, argument) for argument in args)
     node = graph.call_function(target, args, kwargs)
-    fake_args, fake_kwargs = fx.map_arg((args, kwargs), value)
-    node.meta["val"] = target(*fake_args, **fake_kwargs)
+    compute_value(node)
     return node
 
 

@@ -18,10 +18,12 @@ from torch_keel._compile import (
     graph,
     hook,
     in_place,
+    mixing,
     repairs,
     rewrites,
     scalars,
     sizes,
+    spectrograms,
     transforms,
     views,
 )
@@ -50,8 +52,22 @@ def _count_passes(fx_graph: fx.Graph) -> int:
     return count
 
 
-class Recomputation(inductor.GraphPass):
+def _publish(report: Report, reports: list[Report] | None) -> None:
+    if reports is not None:
+        reports.append(report)
+    for line in report.lines():
+        api.log_info(f"torch.compile: {line}")
+
+
+class JointRewrites(inductor.GraphPass):
+    """What has to be done before the forward graph and the backward graph are parted."""
+
     def __call__(self, fx_graph: fx.Graph) -> None:
+        with inductor.fake_tensors():
+            sizes.take_from_inputs(fx_graph)
+            mixing.replace_products(fx_graph)
+            convolutions.save_samples(fx_graph)
+            spectrograms.save_signals(fx_graph)
         gradients.recompute_free_values(fx_graph)
 
     def uuid(self) -> str:
@@ -79,8 +95,9 @@ class SpectralFusion(inductor.GraphPass):
                 repairs.resolve_conjugated_outputs(fx_graph)
             scalars.move_to_the_gpu(fx_graph)
             rewrites.rewrite_for_fusion(fx_graph, report)
-            found = transforms.find_transforms(fx_graph)
-            convolutions.fuse_convolutions(found, report)
+            mixing.keep_modes_innermost(fx_graph, report)
+            found = transforms.find_transforms(fx_graph, graph.exposed_bases(fx_graph))
+            convolutions.fuse_convolutions(fx_graph, found, report)
             transforms.replace_transforms(fx_graph, found, report)
             fusion.fuse_transforms(fx_graph, report)
             repairs.pin_layouts(fx_graph)
@@ -89,10 +106,7 @@ class SpectralFusion(inductor.GraphPass):
             in_place.keep_scatters_out_of_place(fx_graph)
             views.lower_views(fx_graph)
         report.passes(passes_before, _count_passes(fx_graph) + results)
-        if self._reports is not None:
-            self._reports.append(report)
-        for line in report.lines():
-            api.log_info(f"torch.compile: {line}")
+        _publish(report, self._reports)
 
     def uuid(self) -> str | None:
         return _identity() if self._reports is None else None
@@ -111,7 +125,10 @@ for _operator, _function in decompositions.TABLE.items():
 
 
 def _add_passes(call: inductor.CompileCall, reports: list[Report] | None = None) -> None:
-    call.append_pass(inductor.JOINT_PASSES, Recomputation())
+    report = Report()
+    spectrograms.fuse_spectrograms(call.module(), report)
+    _publish(report, reports)
+    call.append_pass(inductor.JOINT_PASSES, JointRewrites())
     call.append_pass(inductor.POST_GRAD_PASSES, SpectralFusion(reports))
 
 

@@ -78,9 +78,6 @@ class Transform:
     def length(self, dim: int) -> int:
         return self.lengths[self.dims.index(dim)]
 
-    def is_along_last(self) -> bool:
-        return self.dims == [value(self.source).dim() - 1]
-
     def input_size(self, dim: int) -> int:
         return value(self.source).size(dim)
 
@@ -253,9 +250,8 @@ def _halve(transform: Transform) -> None:
         transform.kind, transform.swapped_weights = Kind.C2R, True
 
 
-def find_transforms(fx_graph: fx.Graph) -> list[Transform]:
+def find_transforms(fx_graph: fx.Graph, exposed: set[fx.Node]) -> list[Transform]:
     """In the graph's order, each with all that it can absorb. No node is absorbed twice."""
-    exposed = graph.exposed_bases(fx_graph)
     found = [_describe(node) for node in fx_graph.nodes if node.target in graph.ATEN_TRANSFORMS]
     transforms = [transform for transform in found if transform is not None]
     for transform in transforms:

@@ -13,10 +13,12 @@ from torch_keel._compile.codegen.function import Pairs
 from torch_keel._compile.codegen.indices import Indices, coordinates
 from torch_keel._compile.graph import value
 from torch_keel._compile.sizes import is_one
-from torch_keel._compile.transforms import Kind, Transform
+from torch_keel._compile.transforms import Kind, Scaling, Transform
 
 _BATCH = 2
 """`Innermost::batch` of ops/fft/pass_shape.h. The axes are 0 and 1."""
+_MANY = 2**20
+"""A batch that repays compiling a kernel."""
 
 
 def order_of_access(accesses: dict[fx.Node, Indices], rank: int) -> list[int]:
@@ -30,6 +32,34 @@ def order_of_access(accesses: dict[fx.Node, Indices], rank: int) -> list[int]:
         for each in accesses[node][dim].dims
     ]
     return list(dict.fromkeys([*dims, *reversed(range(rank))]))
+
+
+def _describe(
+    precision: torch.dtype,
+    transforms: list[tuple[Kind, bool, Scaling, bool]],
+    lengths: list[int],
+    batch: list[int],
+    innermost: list[int],
+) -> Description:
+    described = Description()
+    described.add("precision", precision)
+    described.add("transforms", *(each for transform in transforms for each in transform))
+    described.add("lengths", *lengths)
+    described.add("batch", *batch)
+    described.add("innermost", *innermost)
+    return described
+
+
+def _why_not_generated(described: Description, device: torch.device) -> str:
+    sizes = list(map(inductor.example_size, described.sizes.values()))
+    with inductor.real_tensors():
+        return str(torch.ops.keel._why_not_generated(device, described.text(), sizes))
+
+
+def holds_real_lines(length: int, precision: torch.dtype, device: torch.device) -> bool:
+    """Whether one block can take the real transform of that length, and then its inverse."""
+    pair = [(Kind.R2C, False, Scaling.NONE, False), (Kind.C2R, True, Scaling.NONE, False)]
+    return not _why_not_generated(_describe(precision, pair, [length], [_MANY], [0, 0]), device)
 
 
 @dataclass
@@ -66,22 +96,19 @@ class Pass:
         return sorted(dims, key=lambda dim: (dim != order[0], dim not in self.shared_dims))
 
     def description(self) -> Description:
-        first, axes, described = self.transforms[0], self.axes(), Description()
-        fields = [(t.kind, t.inverse, t.scaling, t.swapped_weights) for t in self.transforms]
+        first, axes = self.transforms[0], self.axes()
         innermost = self.input_order[0], self.output_order[0]
-        described.add("precision", value(first.result).dtype.to_real())
-        described.add("transforms", *(each for transform in fields for each in transform))
-        described.add("lengths", *map(first.length, axes))
-        described.add("batch", *map(first.input_size, self.batch_dims()))
-        described.add("innermost", *(axes.index(d) if d in axes else _BATCH for d in innermost))
-        return described
+        return _describe(
+            value(first.result).dtype.to_real(),
+            [(t.kind, t.inverse, t.scaling, t.swapped_weights) for t in self.transforms],
+            list(map(first.length, axes)),
+            list(map(first.input_size, self.batch_dims())),
+            [axes.index(dim) if dim in axes else _BATCH for dim in innermost],
+        )
 
     def why_not_generated(self) -> str:
         """By the sizes of this call."""
-        described, device = self.description(), value(self.transforms[0].source).device
-        sizes = list(map(inductor.example_size, described.sizes.values()))
-        with inductor.real_tensors():
-            return str(torch.ops.keel._why_not_generated(device, described.text(), sizes))
+        return _why_not_generated(self.description(), value(self.transforms[0].source).device)
 
     def body(self, lines: list[str], pairs: Pairs | None) -> str:
         """With the definitions of the coordinates."""

@@ -8,7 +8,7 @@ from torch import fx
 
 from torch_keel._compat import inductor
 from torch_keel._compile import graph
-from torch_keel._compile.codegen import producers, pruning, splitting
+from torch_keel._compile.codegen import producers, pruning, slices, splitting
 from torch_keel._compile.codegen.block_pass import Pass
 from torch_keel._compile.codegen.consumers import Chain
 from torch_keel._compile.codegen.function import TooLargeError, is_accessible
@@ -142,6 +142,7 @@ def fuse_transforms(fx_graph: fx.Graph, report: Report) -> None:
     if inductor.mutates_before_its_end(fx_graph):
         report.left("the transforms apart from their neighbours", "the graph writes in place")
         return
+    slices.drop_copies_into_slices(fx_graph)
     passes = _split_all(fx_graph)
     for node in fx_graph.find_nodes(op="call_function", target=TRANSFORM):
         # One that was fused as the second of two has lost its users.

@@ -185,13 +185,8 @@ class _Cat(_Operator):
         ]
 
 
-_RESHAPES = (
-    aten.reshape.default, aten.view.default, aten._unsafe_view.default, aten.unsqueeze.default,
-    aten.squeeze.default, aten.squeeze.dim, aten.squeeze.dims,
-)  # fmt: skip
-
 _OPERATORS: dict[object, Callable[[fx.Node], _Operator]] = {
-    **dict.fromkeys(_RESHAPES, _Reshape),
+    **dict.fromkeys(graph.RESHAPES, _Reshape),
     aten.permute.default: _Permute,
     prims.rev.default: _Flip,
     aten.index.Tensor: _Roll,

@@ -9,7 +9,7 @@ from torch import fx
 
 from torch_keel._compat import inductor
 from torch_keel._compile import graph
-from torch_keel._compile.codegen import movement, pointwise
+from torch_keel._compile.codegen import movement, pointwise, slices
 from torch_keel._compile.codegen.function import operands
 from torch_keel._compile.codegen.indices import broadcast, coordinates
 from torch_keel._compile.codegen.producers import MAX_NODES
@@ -137,5 +137,7 @@ def prune(transform: Transform, constrained: set[fx.Node]) -> None:
             old.replace_input_with(source, transform.source)
             return
         transform.result = transform.emit(sizes, [])
-        graph.replace(old, emit(fx_graph, aten.constant_pad_nd.default, transform.result, pad, 0))
+        padded = emit(fx_graph, aten.constant_pad_nd.default, transform.result, pad, 0)
+    graph.replace(old, padded)
     fx_graph.erase_node(old)
+    slices.read_past_padding(padded, constrained)
