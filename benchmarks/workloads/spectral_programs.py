@@ -271,15 +271,15 @@ def room_response(compiled: Compiler, data: Data) -> Step:
 
 @program
 def blind_deblurring(compiled: Compiler, data: Data) -> Step:
-    """Images and their 35 x 35 blur are fitted together, forward + backward."""
-    blurred = data.real(16, 1024, 1024)
+    """Images and their 31 x 31 blur are fitted together, forward + backward."""
+    blurred = data.real(16, 1000, 1000)
 
     def loss(images: Tensor, blur: Tensor) -> Tensor:
         s = [images.size(dim) + blur.size(dim) - 1 for dim in (-2, -1)]
         full = fft.irfft2(fft.rfft2(images, s) * fft.rfft2(blur, s), s)
-        return functional.mse_loss(full[..., 17:-17, 17:-17], blurred)
+        return functional.mse_loss(full[..., 15:-15, 15:-15], blurred)
 
-    return training(compiled(loss), data.real(16, 1024, 1024), data.real(35, 35) / 35)
+    return training(compiled(loss), data.real(16, 1000, 1000), data.real(31, 31) / 31)
 
 
 @program

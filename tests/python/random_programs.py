@@ -50,7 +50,7 @@ fft.rfft({x}); fft.rfftn({x}, s=({n}, {k}), norm={norm}); fft.irfft2({z}, s=({k}
 fft.hfft({z}); fft.ifft2({z}, s=({n}, {n})).real * 2; fft.ifft({z}, n={n}).imag + 1
 fft.fft({z}, n={n})[..., :{k}] * 2; fft.ihfft({x}, n={n}); fft.irfft({z})[..., :{k}].sin()
 keel.fft({a}, n={n}); keel.irfft({z}, dim={d})
-fft.irfft(fft.rfft({x}, 24) * fft.rfft({y}, 24), 24)[..., :{n}] + 1
+fft.irfft(fft.rfft({x}, 25) * fft.rfft({y}, 25), 25)[..., :{n}] + 1
 fft.irfft(fft.rfft({x}, {n}, norm={norm}) * fft.rfft({y}, {n}), {n})
 fft.ifft(fft.fft({z}, 27) * fft.fft({w}, 27), norm={norm})
 torch.stft({x}.flatten(), 8, 3, window={x}.flatten()[:8].cos(), return_complex=True).abs() ** 2
@@ -82,10 +82,10 @@ torch.istft(torch.stft({X}.flatten(), 8, 3, return_complex=True) * 2j, 8, 3)
 OPERATORS = """
 fft.irfft(fft.rfft({X}, {m}) * fft.rfft({Y}, {m}).conj(), {m}, norm={norm})[..., {k} - 2:{n}] * 2
 fft.irfft(fft.rfft({X}, {n}) / {k} * fft.rfft({y}[..., :3], {n}), {n})[..., {k} - 1:].cos()
-fft.ifft((fft.fft({Z}, 19).conj() * fft.fft({w}[:1], 19)).sum({d}, keepdim=True))[..., :{k}] + 1
+fft.ifft((fft.fft({Z}, 37).conj() * fft.fft({w}[:1], 37)).sum({d}, keepdim=True))[..., :{k}] + 1
 fft.ifft(fft.fft(F.pad({X}, ({k}, 0)), 23) * fft.fft({y}, 23)[:, None], norm={norm}).real * 2
 fft.irfft2(fft.rfft2({X}, ({n}, 19)) * fft.rfft2({y}[0], ({n}, 19)), ({n}, 19))[..., 1:, {k}:] / 2
-fft.ifft2(fft.fft2({Z}, (11, {n})) * fft.fft2({w}[:, :2, :3], (11, {n})).conj())[:, :{k}, :{k}] * 2
+fft.ifft2(fft.fft2({Z}, (37, {n})) * fft.fft2({w}[:, :2, :3], (37, {n})).conj())[:, :{k}, :{k}] * 2
 fft.irfft(((t := fft.rfft({X}, 2 * {s} + 1)) * t.conj()).conj(), 2 * {s} + 1)[..., :{s}] / 9
 stft({X}.flatten(1), 8, 3)[..., 1:].transpose({d}, {e}).abs().square()
 (t := stft({X}.flatten(), 12, {k}, 8, {y}.flatten()[:8].detach())).real ** 2 + t.imag ** 2

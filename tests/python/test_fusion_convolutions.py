@@ -31,8 +31,8 @@ def cropped(function, *slices):
 
 
 def padded_at_the_start(x, taps):
-    spectrum = fft.rfft(pad(x, (3, 10))) * fft.rfft(pad(taps, (2, 23)))
-    return fft.irfft(spectrum)[..., 1:] * 2
+    spectrum = fft.rfft(pad(x, (3, 11))) * fft.rfft(pad(taps, (2, 24)))
+    return fft.irfft(spectrum, 35)[..., 1:] * 2
 
 
 def summed(x, taps):
@@ -50,14 +50,14 @@ LINEAR = {
     "scaled back": (convolution(29, norms=(None, "forward"), edit=lambda z: z / 29), ROWS),
     "with a new dimension": (convolution(29, edit=lambda z: z[:, None]), [(3, 2, 21), (3, 9)]),
     "summed over channels": (summed, ROWS),
-    "complex": (convolution(29, fft.fft, fft.ifft), COMPLEX_ROWS),
-    "same": (cropped(convolution(26), slice(4, 25)), ROWS),
+    "complex": (convolution(37, fft.fft, fft.ifft), COMPLEX_ROWS),
+    "same": (cropped(convolution(27), slice(4, 25)), ROWS),
     "valid": (cropped(convolution(21), slice(8, None)), ROWS),
     "padded at the start": (padded_at_the_start, ROWS),
-    "a correlation": (cropped(correlation(22), slice(14)), ROWS),
-    "a complex one": (cropped(correlation(29, fft.fft, fft.ifft), slice(2, 21)), COMPLEX_ROWS),
+    "a correlation": (cropped(correlation(23), slice(15)), ROWS),
+    "a complex one": (cropped(correlation(37, fft.fft, fft.ifft), slice(2, 21)), COMPLEX_ROWS),
     "planes": (convolution((11, 29), fft.rfft2, fft.irfft2), PLANES),
-    "complex planes": (convolution((11, 29), fft.fft2, fft.ifft2), COMPLEX_PLANES),
+    "complex planes": (convolution((37, 29), fft.fft2, fft.ifft2), COMPLEX_PLANES),
     "planes that wrap around one way": (convolution((9, 29), fft.rfft2, fft.irfft2), PLANES),
     "valid planes": (
         cropped(convolution((9, 21), fft.rfft2, fft.irfft2), slice(2, None), slice(8, None)),
@@ -69,11 +69,11 @@ LINEAR = {
     ),
 }
 OTHERS = {
-    "wraps around": (convolution(28), ROWS),
+    "wraps around": (convolution(27), ROWS),
     "keeps one result that wraps": (cropped(convolution(21), slice(7, None)), ROWS),
-    "keeps one lag that wraps": (cropped(correlation(22), slice(15)), ROWS),
-    "is reversed": (convolution(29, fft.ifft, fft.ifft), COMPLEX_ROWS),
-    "is not undone": (convolution(29, fft.fft, fft.fft), COMPLEX_ROWS),
+    "keeps one lag that wraps": (cropped(correlation(23), slice(16)), ROWS),
+    "is reversed": (convolution(37, fft.ifft, fft.ifft), COMPLEX_ROWS),
+    "is not undone": (convolution(37, fft.fft, fft.fft), COMPLEX_ROWS),
     "turns the phase": (convolution(29, edit=lambda z: z * 1j), ROWS),
     "gives a bin to all": (convolution(29, edit=lambda z: z[..., :1]), ROWS),
     "needs a spectrum again": (convolution(29, edit=lambda z: z * z.abs().sum()), ROWS),

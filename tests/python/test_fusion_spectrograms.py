@@ -26,6 +26,7 @@ POWERS = {
     "parts": lambda z: z.real**2 + z.imag.square(),
     "pairs": as_pairs,
     "a sum of pairs": lambda z: torch.view_as_real(z).pow(2).sum(dim=-1),
+    "beside a phase that is dropped": lambda z: (z.abs() ** 2, z.angle())[0],
     "without the last frame": lambda z: z[..., :-1].abs() ** 2,
     "reshaped": lambda z: z.reshape(2, 1, *z.shape[-2:]).transpose(0, 1).abs() ** 2,
 }
@@ -44,7 +45,8 @@ OTHERS = {
     "a weighted sum": lambda z: torch.add(z.real**2, z.imag**2, alpha=2),
     "a sum over frames": lambda z: torch.view_as_real(z).pow(2).sum(-2),
     "pairs that keep their dimension": lambda z: torch.view_as_real(z).pow(2).sum(-1, True),
-    "a spectrum that is needed too": lambda z: z.abs() ** 2 * z.real,
+    "a spectrum that is needed too": lambda z: z.abs() ** 2 * (z + 9).real,
+    "a phase that is needed too": lambda z: z.abs() ** 2 * z.angle().cos(),
     "a magnitude that is needed too": lambda z: (magnitude := z.abs()) ** 2 + magnitude,
     "a spectrum that is changed": lambda z: z.mul_(2).abs() ** 2,
     "without half the gradient": without_half_the_gradient,

@@ -30,11 +30,14 @@ from torch_keel._compile.transforms import (
 
 _SHORT_FILTER = 4
 """Overlap-save gains on a filter that is this many times shorter than the transform."""
+_MAX_RADIX = 31
 
 
-def _is_fast(length: int) -> bool:
-    """Whether it is even, with no prime factor above 7."""
-    return isinstance(length, int) and length % 2 == 0 and 210 ** length.bit_length() % length == 0
+def _is_fast(length: int, *, is_real: bool) -> bool:
+    """Whether it is static, has only factors that are radices, and lets real values go in pairs."""
+    if not isinstance(length, int) or (is_real and length % 2):
+        return False
+    return pow(math.factorial(_MAX_RADIX), length.bit_length(), length) == 0
 
 
 def _fast_length(needed: int) -> int:
@@ -55,7 +58,9 @@ def _pays(convolution: Convolution) -> bool:
     rows = [inductor.example_size(math.prod(value(x).shape[:-ndim])) for x in nodes]
     if max(rows) < inductor.example_size(math.prod(product.shape[:-ndim])):
         return False
-    if not all(map(_is_fast, inverse.lengths)):
+    *others, last = inverse.lengths
+    are_fast = (_is_fast(length, is_real=False) for length in others)
+    if not (_is_fast(last, is_real=inverse.kind != Kind.C2C) and all(are_fast)):
         return True
     return ndim == 1 and (
         _SHORT_FILTER * min(sizes) <= inverse.lengths[0]
@@ -117,7 +122,7 @@ class _Emitter:
     def _length(self, dim: int) -> int:
         given = self._convolution.inverse.lengths[dim]
         may_grow = are_static([given]) and self._convolution.is_linear(dim)
-        return _fast_length(given) if may_grow and not _is_fast(given) else given
+        return _fast_length(given) if may_grow and not _is_fast(given, is_real=True) else given
 
     def _transform(self, source: fx.Node, sizes: list[int], kind: Kind, inverse: bool) -> fx.Node:
         dims = [dim + value(source).dim() for dim in self._dims]

@@ -72,8 +72,13 @@ def _example(node: object) -> Any:  # noqa: ANN401
 
 
 def _readers(node: fx.Node) -> list[fx.Node]:
-    """Its users, apart from those that ask for its sizes."""
-    return [user for user in node.users if _operation(user)[0] not in ("size", "shape")]
+    """Its users, apart from those that ask for its sizes, or for a phase that nothing uses."""
+    names = {user: _operation(user)[0] for user in node.users}
+    return [
+        user
+        for user, name in names.items()
+        if name not in ("size", "shape") and (user.users or name != "angle" or user.kwargs)
+    ]
 
 
 def _moved(stft: fx.Node) -> list[fx.Node]:
