@@ -92,6 +92,13 @@ def test_an_overlap_add_needs_no_atomics(size, hop):
     )
 
 
+def test_a_result_whose_size_depends_on_data_has_a_gradient():
+    def kept(x):
+        return fft.rfft(x).abs()[x[..., :5] > 0] * 2
+
+    interpreted(kept, real(3, 8).requires_grad_())
+
+
 def test_another_scatter_stays_one():
     def scatter(z, values):
         index = torch.arange(9).unfold(0, 3, 2).flatten().flip(0)

@@ -8,7 +8,7 @@ from torch.utils.checkpoint import checkpoint
 
 from compiling import Interpreter, assert_survives_overwriting, interpreted
 from generated import make
-from support import assert_same_with_gradients
+from support import assert_same_with_gradients, relative_error
 
 pytestmark = pytest.mark.usefixtures("fusing")
 CONVOLVE = "keel._convolve.default"
@@ -111,6 +111,42 @@ def test_the_real_part_of_two_sided_transforms_of_real_values_is_a_convolution(k
     convolve = convolution(29, fft.fft, fft.ifft)
     backend = interpreted(lambda x, taps: convolve(x, taps).real * 2, *make(kernel_site, *ROWS))
     assert backend.operators() == [CONVOLVE]
+
+
+def test_results_past_the_end_of_the_convolution_are_zeros(site):
+    x, taps = (each.requires_grad_() for each in make(site, (3, 4), (3, 3)))
+    assert counts(interpreted(cropped(convolution(13), slice(7, None)), x, taps)) == [1, 2]
+
+
+def test_operands_of_different_ranks_at_a_fast_length_stay_transforms(kernel_site):
+    assert counts(interpreted(convolution(48), *make(kernel_site, (24,), (2, 3, 24)))) == [0]
+
+
+def test_the_samples_may_be_copied_over_random_values(kernel_site):
+    def convolve(x, taps):
+        return convolution(29)(torch.rand_like(x.mT.contiguous()).mT.copy_(x), taps)
+
+    interpreted(convolve, *(each.requires_grad_() for each in make(kernel_site, *ROWS)))
+
+
+def test_factors_that_keep_a_product_finite_stay_before_it(kernel_site):
+    def convolve(x, taps):
+        return fft.irfft(fft.rfft(x, 29) / 1e20 * (fft.rfft(taps, 29) / 1e20), 29)
+
+    interpreted(convolve, *(each * 1e20 for each in make(kernel_site, *ROWS)))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_16_bit_signal_that_is_cast_gets_results_and_gradients_of_float32(forced_kernels, dtype):
+    def convolve(x, taps):
+        return convolution(513)(x.float(), taps)
+
+    x, taps = make("cuda", (64, 8, 256), (8, 256))
+    x, compiled = x.to(dtype), torch.compile(convolve)
+    results = [function(x, taps.requires_grad_()) for function in (compiled, convolve)]
+    gradients = [torch.autograd.grad(each.square().mean(), taps)[0] for each in results]
+    assert max(relative_error(got, want.cpu()) for got, want in (results, gradients)) < 2e-6
 
 
 def test_one_convolution_may_take_the_result_of_another(kernel_site):

@@ -34,13 +34,14 @@ POWERS = {
 
 def without_half_the_gradient(z):
     with torch.no_grad():
-        imag = z.imag**2
-    return z.real**2 + imag
+        imag = z.imag
+    return z.real**2 + imag**2
 
 
 OTHERS = {
     "a magnitude, whose square could underflow": torch.abs,
     "a cube": lambda z: z.abs() ** 3,
+    "a complex square": lambda z: z.abs() ** (2 + 0j),
     "one part twice": lambda z: z.real**2 + z.real**2,
     "a weighted sum": lambda z: torch.add(z.real**2, z.imag**2, alpha=2),
     "a sum over frames": lambda z: torch.view_as_real(z).pow(2).sum(-2),
@@ -77,6 +78,7 @@ def test_other_functions_of_a_spectrum_get_that_spectrum(kernel_site, name):
         ({"center": False}, True),
         ({"pad_mode": "constant", "normalized": True}, True),
         ({"pad_mode": "circular", "onesided": True}, True),
+        ({"center": False, "pad_mode": None}, False),
         ({"onesided": False}, False),
         ({"center": False, "align_to_window": True}, False),
     ],
@@ -91,6 +93,13 @@ def test_the_options_of_stft_keep_their_meaning(kernel_site, options, is_fused):
 def test_a_learned_window_gets_its_gradient(kernel_site):
     inputs = (each.requires_grad_() for each in make(kernel_site, (2, 90), (12,)))
     assert SHORT_TIME not in interpreted(lambda x, w: stft(x, w).abs() ** 2, *inputs).operators()
+
+
+def test_torch_func_may_close_over_the_signal(kernel_site):
+    def gradient(x, window, weights):
+        return torch.func.grad(lambda w: (stft(x, window).abs() ** 2 * w).sum())(weights)
+
+    interpreted(gradient, *make(kernel_site, (2, 90), (12,), (9, 16)))
 
 
 def test_the_signal_may_be_overwritten_before_the_backward_pass(kernel_site):

@@ -139,6 +139,12 @@ def test_no_pass_transforms_lines_of_padding_or_lines_that_are_cropped(kernel_si
     ] * 2
 
 
+def test_a_single_value_may_be_padded_to_a_plane(kernel_site):
+    interpreted(
+        lambda z: fft.fft2(pad(z, (0, 10, 0, 2)), (7, 11)) * 2, *make(kernel_site, (1, 1, complex))
+    )
+
+
 def test_a_layer_that_keeps_low_modes_transforms_only_their_columns(kernel_site):
     def layer(x, weights):
         spectrum = fft.rfft2(x)

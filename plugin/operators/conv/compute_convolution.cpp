@@ -14,6 +14,11 @@
 namespace keel {
 namespace {
 
+/// Where the results start in the full convolution. A correlation is one with the taps reversed.
+std::int64_t start_in_full(const Convolve& call, const at::Tensor& taps) {
+  return call.start.expect_int() + (call.correlates ? taps.size(-1) - 1 : 0);
+}
+
 /// The cyclic convolution along the last dimension, with both operands padded to `length`.
 at::Tensor cyclic_convolution(const at::Tensor& signal, const at::Tensor& taps, std::int64_t length,
                               std::int64_t results) {
@@ -36,7 +41,7 @@ at::Tensor by_plain_transforms(const Convolve& call, const at::Tensor& signal,
   const std::int64_t overlap = taps.size(-1) - 1;
   const std::int64_t whole = signal.size(-1) + overlap;
   const std::int64_t length = unfused_fft_length(signal.size(-1), taps.size(-1));
-  const std::int64_t start = call.start.expect_int() + (call.correlates ? overlap : 0);
+  const std::int64_t start = start_in_full(call, taps);
   const std::int64_t count = call.count.expect_int();
   // Not a lazy conjugate, which PyTorch ignores inside a kernel that a dispatch mode has called.
   const at::Tensor filter =
@@ -110,7 +115,9 @@ at::Tensor compute_convolution(const Convolve& call, const at::Tensor& signal,
   const c10::SymDimVector symbolic = call.output_sizes(signal, taps);
   const c10::DimVector sizes(c10::asIntArrayRefUnchecked(symbolic));
   const at::ScalarType dtype = real_or_complex(call.precision, !signal.is_complex());
-  if (signal.numel() == 0 || taps.numel() == 0)
+  const std::int64_t start = start_in_full(call, taps);
+  const bool is_outside = start + sizes.back() <= 0 || start >= signal.size(-1) + taps.size(-1) - 1;
+  if (signal.numel() == 0 || taps.numel() == 0 || is_outside)
     return signal.new_zeros(sizes, signal.options().dtype(dtype));
 
   const KernelSite site = kernel_site(signal);

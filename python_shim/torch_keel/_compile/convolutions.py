@@ -64,7 +64,7 @@ def _pays(convolution: Convolution) -> bool:
         return True
     return ndim == 1 and (
         _SHORT_FILTER * min(sizes) <= inverse.lengths[0]
-        or bool(Pass.of(signal.transform, inverse).why_not_generated())
+        or bool(Pass.of(signal.transform).why_not_generated())
     )
 
 
@@ -73,12 +73,11 @@ def _chosen(transforms: list[Transform], exposed: set[fx.Node]) -> list[Convolut
 
 
 def _nodes_after_samples(operand: Operand) -> Iterator[fx.Node]:
-    pending, seen = [operand.path[0]], {operand.samples}
-    while pending:
-        if (node := pending.pop()) not in seen and graph.is_tensor(node):
-            seen.add(node)
-            pending += node.all_input_nodes
-            yield node
+    """Those that its values pass through, on their way to the product."""
+    node = operand.path[0]
+    while node is not operand.samples:
+        yield node
+        node = graph.arguments(node).get("src") or node.all_input_nodes[0]
 
 
 def save_samples(joint_graph: fx.Graph) -> None:
@@ -91,7 +90,7 @@ def save_samples(joint_graph: fx.Graph) -> None:
         for operand in (convolution.signal, convolution.taps):
             is_saved = convolution.result in backward and operand.samples not in backward
             if is_saved and not gradients.is_checkpointed(operand.transform.result):
-                nodes = [node for node in _nodes_after_samples(operand) if node not in backward]
+                nodes = list(_nodes_after_samples(operand))
                 for node in nodes:
                     node.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
                 gradients.save_a_copy(operand.samples, nodes)

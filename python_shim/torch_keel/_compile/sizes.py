@@ -82,13 +82,11 @@ def remainder(number: Expression, modulus: Expression) -> Expression:
 
 
 def _find_input(graph: fx.Graph, expression: object) -> tuple[fx.Node, int | None] | None:
-    """An input that is this size, or one that has it along a dimension. An incoming gradient is
-    only asked for a symbol that no other input has, since in a joint graph it comes too late.
+    """An input that is this size, or one that has it along a dimension. An incoming gradient does
+    not count, since the forward part of a joint graph cannot read it.
     """
-    late = [] if getattr(expression, "is_Symbol", False) else inductor.incoming_gradients(graph)
-    for node in graph.find_nodes(op="placeholder"):
-        if node in late:
-            continue
+    late = inductor.incoming_gradients(graph)
+    for node in (each for each in graph.find_nodes(op="placeholder") if each not in late):
         example = node.meta.get("val")
         sizes = (
             dict(enumerate(example.shape)) if isinstance(example, torch.Tensor) else {None: example}

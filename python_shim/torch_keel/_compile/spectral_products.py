@@ -16,6 +16,8 @@ _CONJUGATES = (aten._conj.default, aten._conj_physical.default)
 _POWERS: dict[object, int] = {
     aten.mul.Tensor: 1, aten.mul.Scalar: 1, aten.div.Tensor: -1, aten.div.Scalar: -1,
 }  # fmt: skip
+_MAX_SCALE = 2**24
+"""A larger factor may be there to keep the product from overflowing."""
 
 
 @dataclass
@@ -59,9 +61,9 @@ class Convolution:
 
 
 def _scale_of(node: fx.Node) -> float | None:
-    """If it multiplies or divides by a real number."""
+    """If it multiplies or divides by a real number, which may as well be applied last."""
     number = node.args[1] if node.target in _POWERS else None
-    if isinstance(number, int | float) and math.isfinite(number) and number != 0:
+    if isinstance(number, int | float) and 1 / _MAX_SCALE <= abs(number) <= _MAX_SCALE:
         return float(number ** _POWERS[node.target])
     return None
 

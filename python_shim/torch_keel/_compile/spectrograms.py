@@ -16,9 +16,11 @@ from torch_keel._compile import gradients, graph
 from torch_keel._compile.codegen import block_pass
 from torch_keel._compile.report import Report
 
-_SPECTROGRAM_ARGUMENTS = (
-    "input", "n_fft", "hop_length", "win_length", "window", "center", "pad_mode", "normalized",
-)  # fmt: skip
+_OPTIONS: dict[str, Any] = {
+    "n_fft": int, "hop_length": int | None, "win_length": int | None, "window": fx.Node | None,
+    "center": bool, "pad_mode": str, "normalized": bool,
+}  # fmt: skip
+"""Those that `stft` and `spectrogram` share, in their order, with the types that both take."""
 _MOVEMENTS = {
     "contiguous", "flatten", "getitem", "mT", "movedim", "narrow", "permute", "reshape", "squeeze",
     "transpose", "unflatten", "unsqueeze", "view",
@@ -101,7 +103,7 @@ def _terms(spectrum: fx.Node) -> list[fx.Node] | None:
         name, arguments = _operation(node)
         key = (name, *(terms.get(x, x) if isinstance(x, fx.Node) else x for x in arguments))
         term = next((result for rule, result in _RULES.items() if rule == key), None)
-        if term is None or _example(node).requires_grad != _example(spectrum).requires_grad:
+        if term is None:
             return None
         terms[node] = term
         pending.remove(node)
@@ -111,6 +113,17 @@ def _terms(spectrum: fx.Node) -> list[fx.Node] | None:
     return None
 
 
+def _is_plain(moved: list[fx.Node], terms: list[fx.Node]) -> bool:
+    """Whether they give a real power for each bin, all in one mode of autograd."""
+    if not all(inductor.is_plain_tensor(_example(node)) for node in (*moved, *terms)):
+        return False
+    # A call that switches a mode, as `no_grad` does, has no value.
+    between = (node for node in moved[0].graph.nodes if moved[0] < node < terms[-1])
+    spectrum, power = _example(moved[-1]), _example(terms[-1])
+    is_real = power.dtype == spectrum.dtype.to_real() and power.dim() == spectrum.dim()
+    return is_real and all(inductor.DYNAMO_VALUE in node.meta for node in between)
+
+
 def _spectrogram_arguments(stft: fx.Node) -> list[Any] | None:
     """If the operator's kernels take them."""
     bound = inspect.signature(torch.stft).bind(*stft.args, **stft.kwargs)
@@ -118,19 +131,18 @@ def _spectrogram_arguments(stft: fx.Node) -> list[Any] | None:
     given = bound.arguments
     signal, window = _example(given["input"]), _example(given["window"])
     tensors = [signal] if window is None else [signal, window]
-    numbers = [x for name, x in given.items() if name not in ("input", "window")]
     is_plain = (
         all(inductor.is_plain_tensor(each) and each.dtype == signal.dtype for each in tensors)
         and signal.dtype in (torch.float32, torch.float64)
         and signal.device.type in graph.DEVICE_TYPES
         and not inductor.depends_on_data(signal)
         and not any(each.requires_grad for each in tensors[1:])
-        and not any(isinstance(each, fx.Node) for each in numbers)
+        and all(isinstance(given[name], types) for name, types in _OPTIONS.items())
         and (given["return_complex"], given["align_to_window"]) == (True, None)
         and given["onesided"] in (None, True)
     )
     fits = is_plain and block_pass.holds_real_lines(given["n_fft"], signal.dtype, signal.device)
-    return [given[name] for name in _SPECTROGRAM_ARGUMENTS] if fits else None
+    return [given[name] for name in ("input", *_OPTIONS)] if fits else None
 
 
 def fuse_spectrograms(module: fx.GraphModule, report: Report) -> None:
@@ -139,7 +151,7 @@ def fuse_spectrograms(module: fx.GraphModule, report: Report) -> None:
         if _example(stft) is None or (arguments := _spectrogram_arguments(stft)) is None:
             continue
         moved = _moved(stft)
-        if (terms := _terms(moved[-1])) is None:
+        if (terms := _terms(moved[-1])) is None or not _is_plain(moved, terms):
             continue
         stft.op, stft.target = "call_function", torch.ops.keel.spectrogram.default
         stft.args, stft.kwargs = tuple(arguments), {}

@@ -98,12 +98,13 @@ class Pass:
     def description(self) -> Description:
         first, axes = self.transforms[0], self.axes()
         innermost = self.input_order[0], self.output_order[0]
+        otherwise = _BATCH if self.batch_dims() else 0
         return _describe(
             value(first.result).dtype.to_real(),
             [(t.kind, t.inverse, t.scaling, t.swapped_weights) for t in self.transforms],
             list(map(first.length, axes)),
             list(map(first.input_size, self.batch_dims())),
-            [axes.index(dim) if dim in axes else _BATCH for dim in innermost],
+            [axes.index(dim) if dim in axes else otherwise for dim in innermost],
         )
 
     def why_not_generated(self) -> str:
