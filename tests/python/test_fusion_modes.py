@@ -67,33 +67,34 @@ def test_modes_that_overlap_what_was_assigned_are_read_from_there(kernel_site):
 
 Z, W = (3, 8, 4, 8, complex), (8, 5, 4, 8, complex)
 PRODUCTS = {
-    "einsum": (mix, [Z, W], True),
+    "einsum": (mix, [Z, W], 3),
     "transposed weights": (
         lambda z, w: mix(z, w.transpose(0, 1)),
         [Z, (5, 8, 4, 8, complex)],
-        True,
+        3,
     ),
-    "conjugates": (lambda z, w: mix(z.conj(), w.conj()), [Z, W], True),
-    "matmul": (lambda z, w: z.permute(2, 3, 0, 1) @ w.permute(2, 3, 0, 1), [Z, W], True),
-    "modes in two orders": (lambda z, w: mix(z, w.mT), [Z, (8, 5, 8, 4, complex)], True),
+    "conjugates": (lambda z, w: mix(z.conj(), w.conj()), [Z, W], 3),
+    "matmul": (lambda z, w: z.permute(2, 3, 0, 1) @ w.permute(2, 3, 0, 1), [Z, W], 1),
+    "modes in two orders": (lambda z, w: mix(z, w.mT), [Z, (8, 5, 8, 4, complex)], 3),
     "two batch dimensions": (
         lambda z, w: torch.einsum("abix,iox->abox", z, w),
         [(2, 3, 8, 32, complex), (8, 5, 32, complex)],
-        True,
+        3,
     ),
-    "a covariance": (lambda z: torch.einsum("ikxy,jkxy->ijxy", z, z.conj()), [Z], True),
-    "two in a row": (lambda z, w: mix(mix(z, w), w.transpose(0, 1)), [Z, W], True),
-    "modes outermost": (torch.matmul, [(32, 3, 8, complex), (32, 8, 5, complex)], False),
-    "few modes": (mix, [(3, 8, 4, 4, complex), (8, 5, 4, 4, complex)], False),
+    "a covariance": (lambda z: torch.einsum("ikxy,jkxy->ijxy", z, z.conj()), [Z], 3),
+    "two in a row": (lambda z, w: mix(mix(z, w), w.transpose(0, 1)), [Z, W], 6),
+    "modes outermost": (torch.matmul, [(32, 3, 8, complex), (32, 8, 5, complex)], 0),
+    "few modes": (mix, [(3, 8, 4, 4, complex), (8, 5, 4, 4, complex)], 0),
 }
 
 
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_products_with_the_modes_innermost_need_no_transposes(kernel_site, name):
-    product, shapes, is_fused = PRODUCTS[name]
+    product, shapes, count = PRODUCTS[name]
     inputs = [each.requires_grad_() for each in make(kernel_site, *shapes)]
-    operators = interpreted(product, *inputs).operators()
-    assert (MIX_MODES in operators, "aten.bmm.default" in operators) == (is_fused, not is_fused)
+    # The incoming gradient is then contiguous too.
+    backend = interpreted(lambda *tensors: product(*tensors).contiguous(), *inputs)
+    assert backend.operators().count(MIX_MODES) == count
     compiled = torch.compile(product)
     assert_same_with_gradients(compiled, product, *inputs)
     assert compiled(*inputs).stride() == product(*inputs).stride()

@@ -5,6 +5,7 @@ both operands so that the modes are outermost, and whoever reads the result tran
 """
 
 import functools
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -47,33 +48,47 @@ class _Matrices:
         return dim in self.groups[0] and not (is_expanded or tensor.is_conj() or tensor.is_neg())
 
 
-def _merged_dims(node: fx.Node) -> list[Dims] | None:
-    """For each dimension of a reshape, those of its input, if it splits none. Ones are left out."""
-    sizes = value(node.all_input_nodes[0]).shape
-    left, groups = [dim for dim, size in enumerate(sizes) if not is_one(size)], list[Dims]()
-    for size in value(node).shape:
-        counts = range(len(left) + 1)
-        fits = (n for n in counts if same_size(math.prod(sizes[d] for d in left[:n]), size))
-        if (count := next(fits, None)) is None:
-            return None
-        groups.append(tuple(left[:count]))
-        del left[:count]
-    return groups
+def _reshaped_runs(node: fx.Node) -> dict[Dims, Dims]:
+    """Splits the dimensions of a reshape, and its input's, into runs with as many elements."""
+    shapes = value(node).shape, value(node.all_input_nodes[0]).shape
+    new, old = ([dim for dim, size in enumerate(shape) if not is_one(size)] for shape in shapes)
+    runs = {}
+    while new:
+        ends = itertools.product(range(1, len(new) + 1), range(1, len(old) + 1))
+        for end, old_end in ends:
+            count = math.prod(shapes[0][dim] for dim in new[:end])
+            if same_size(count, math.prod(shapes[1][dim] for dim in old[:old_end])):
+                runs[tuple(new[:end])] = tuple(old[:old_end])
+                del new[:end], old[:old_end]
+                break
+        else:
+            return {}
+    return runs
 
 
-def _input_dims(node: fx.Node) -> list[Dims] | None:
-    """The same for any operator that keeps its input's values, or conjugates them."""
+def _runs(node: fx.Node) -> dict[Dims, Dims]:
+    """For runs of its dimensions, those of its input. Empty unless it keeps the input's values."""
     if node.target not in (aten.permute.default, *graph.RESHAPES, *_KEEP_DIMS):
-        return None
+        return {}
     source, rank = node.all_input_nodes[0], value(node).dim()
     if not (graph.is_rewritable(source) and can_compute(node.graph, value(source).shape)):
-        return None
+        return {}
     if node.target == aten.permute.default:
-        return [(dim % rank,) for dim in graph.arguments(node)["dims"]]
+        return {(i,): (dim % rank,) for i, dim in enumerate(graph.arguments(node)["dims"])}
     if node.target in graph.RESHAPES:
-        return _merged_dims(node)
+        return _reshaped_runs(node)
     is_same = same_sizes(value(node).shape, value(source).shape)
-    return [(dim,) for dim in range(rank)] if is_same else None
+    return {(dim,): (dim,) for dim in range(rank) if is_same}
+
+
+def _in_input(group: Dims, runs: dict[Dims, Dims]) -> Dims:
+    """Empty unless the group is made of whole runs."""
+    found: Dims = ()
+    while group:
+        if (run := next((each for each in runs if group[: len(each)] == each), None)) is None:
+            return ()
+        found, group = found + runs[run], group[len(run) :]
+    return found
 
 
 def _matrices(operand: fx.Node) -> _Matrices | None:
@@ -82,11 +97,12 @@ def _matrices(operand: fx.Node) -> _Matrices | None:
     while True:
         node = found.source
         earliest = found if found.has_modes_innermost() else earliest
-        if (dims := _input_dims(node)) is None:
+        groups = tuple(map(_in_input, found.groups, itertools.repeat(_runs(node))))
+        if not all(groups):
             return earliest
         found = _Matrices(
             node.all_input_nodes[0],
-            tuple(tuple(each for dim in group for each in dims[dim]) for group in found.groups),
+            groups,
             found.is_conjugated != (node.target == aten._conj.default),
             found.is_copied or node.target == aten.clone.default,
         )
