@@ -15,6 +15,7 @@ add_library(keel_ops STATIC
   fft/cost_model.cpp
   fft/cufft_planner.cpp
   fft/four_step.cpp
+  fft/gain_error.cpp
   fft/pass_shape.cpp
   fft/planner.cpp
   fft/scales.cpp

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "ops/fft/gain_error.h"
+
 namespace keel {
 namespace {
 
@@ -29,10 +31,11 @@ Complex<Real> chirp(long long j, long long length) {
   return root_of_unity<Real>(j * j % (2 * length), 2 * length);
 }
 
-/// The spectrum of the conjugate chirp, with the scale of the inverse FFT. The chirp goes forward
-/// as far as the output, and wraps around backward as far as the input.
+/// The spectrum of the conjugate chirp, over the `gain` of the FFT and its inverse. The chirp goes
+/// forward as far as the output, and wraps around backward as far as the input.
 template <typename Real>
-void fill_chirp_spectrum(Complex<Real>* spectrum, unsigned points, Kind kind, int length) {
+void fill_chirp_spectrum(Complex<Real>* spectrum, unsigned points, double gain, Kind kind,
+                         int length) {
   const int inputs = kind == Kind::c2r ? length / 2 + 1 : length;
   const int outputs = kind == Kind::r2c ? length / 2 + 1 : length;
   std::vector<Exact> roots(points);
@@ -42,7 +45,7 @@ void fill_chirp_spectrum(Complex<Real>* spectrum, unsigned points, Kind kind, in
     taps[(points + j) % points] = conjugate(chirp<long double>(j, length));
   }
   for (const Exact bin : reference_fft(taps.data(), 1, roots)) {
-    *spectrum++ = {static_cast<Real>(bin.re / points), static_cast<Real>(bin.im / points)};
+    *spectrum++ = {static_cast<Real>(bin.re / gain), static_cast<Real>(bin.im / gain)};
   }
 }
 
@@ -112,7 +115,9 @@ void fill_tables(Complex<Real>* tables, const PassShape& shape, const std::vecto
     if (stage.op == StageOp::spectral) quarters = 0;
     Complex<Real>* const factors = tables + stage.factors;
     if (stage.op == StageOp::bluestein) {
-      fill_chirp_spectrum(factors, stage.points, shape.kind, length);
+      // This table can undo the stages' gain error at no cost.
+      const double gain = stage.points * (1 + gain_error<Real>(stages));
+      fill_chirp_spectrum(factors, stage.points, gain, shape.kind, length);
     }
     if (has_four_step_twiddles(stage)) fill_four_step_twiddles(factors, stage, shape);
     for (unsigned item = 0; stage.out.right_angle && item < stage.items(); ++item) {

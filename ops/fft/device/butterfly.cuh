@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ops/common/complex.cuh"
+#include "ops/fft/device/radix.cuh"
 
 namespace keel {
 
@@ -14,17 +15,6 @@ struct Roots {
   }
   Complex<Real> values[Count] = {};
 };
-
-/// The factor to split off an n-point butterfly: the whole power of n's smallest prime if n has
-/// other primes too, and otherwise 4 or that prime.
-constexpr int first_factor(int n) {
-  int prime = 2;
-  while (n % prime != 0) ++prime;
-  int power = prime;
-  while (n / power % prime == 0) power *= prime;
-  if (power < n) return power;
-  return n % 8 == 0 ? 4 : prime;
-}
 
 /// Pairs point j with point N - j, which halves the products and makes them real.
 template <int N, typename Real>

@@ -70,6 +70,28 @@ TEST_P(KernelTest, LongLinesTakeOnePass) {
   }
 }
 
+TEST(BluesteinTest, RoundedRootsOfUnityDoNotScaleTheResult) {
+  for (const int length : {421, 1009, 1030}) {
+    const Problem problem = dense_problem(Kind::c2c, {16, length}, {1});
+    const Planned<Program> program =
+        plan_fft(problem, {}, emulator::gpu_with(227_KiB), /*force_kernels=*/true);
+    emulator::Array values(problem, problem.input, /*real=*/false, &Dimension::input_size,
+                           &Dimension::input_stride);
+    const emulator::Array output = values;
+    std::mt19937 random(length);
+    values.fill(random);
+    const auto got = emulator::checked_run(*program, values, output, 227_KiB);
+    const auto wanted = emulator::by_definition(values.elements(), problem, {});
+    double excess = 0;
+    double energy = 0;
+    for (std::size_t i = 0; i < got.size(); ++i) {
+      excess += std::real((got[i] - wanted[i]) * std::conj(wanted[i]));
+      energy += std::norm(wanted[i]);
+    }
+    EXPECT_LT(std::abs(excess / energy), 2e-8) << length;
+  }
+}
+
 TEST_P(KernelTest, ManyBlocksShareOutABatchWhoseLastIsNotFull) {
   EXPECT_LT(transform(dense_problem(kind, {75, 100}, {1})).error, kSingleError);
   EXPECT_LT(transform(dense_problem(kind, {3, 256, 37}, {1})).error, kSingleError);

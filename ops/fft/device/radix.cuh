@@ -1,0 +1,17 @@
+// How a butterfly is built from smaller ones, for the kernels and for the host.
+#pragma once
+
+namespace keel {
+
+/// The factor to split off an n-point butterfly: the whole power of n's smallest prime if n has
+/// other primes too, and otherwise 4 or that prime.
+constexpr int first_factor(int n) {
+  int prime = 2;
+  while (n % prime != 0) ++prime;
+  int power = prime;
+  while (n / power % prime == 0) power *= prime;
+  if (power < n) return power;
+  return n % 8 == 0 ? 4 : prime;
+}
+
+}  // namespace keel
