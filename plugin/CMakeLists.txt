@@ -72,6 +72,7 @@ if(KEEL_WITH_CUDA)
     state/plan_between_captures.cpp)
   # torch_cuda must install its pinned allocator and its FFT kernels before Keel replaces them.
   target_link_libraries(keel_compat PUBLIC c10_cuda torch_cuda ${KEEL_CUDART})
+  target_link_libraries(keel PRIVATE keel_prebuilt)
   set(KEEL_HAS_CUDA true)
 else()
   target_sources(keel PRIVATE memory/no_cuda_memory.cpp startup/no_cuda_support.cpp)

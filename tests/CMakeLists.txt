@@ -61,6 +61,7 @@ keel_add_tests(allocator "keel_allocator;keel_test_gpus"
   allocator/storage/storage_test.cpp)
 add_library(keel_emulator STATIC
   support/emulated_block.cpp
+  support/emulated_cluster.cpp
   support/generated_functions.cpp
   support/kernel_emulator.cpp)
 target_link_libraries(keel_emulator PUBLIC keel_ops ${CMAKE_DL_LIBS})
@@ -78,8 +79,11 @@ keel_add_tests(ops keel_emulator
   ops/fft/block_fft_test.cpp
   ops/fft/kernel_test.cpp
   ops/fft/planner_test.cpp
+  ops/jit/compile_queue_test.cpp
   ops/jit/disk_cache_test.cpp
+  ops/plan/load_gate_test.cpp
   ops/plan/program_test.cpp
+  ops/prebuilt/catalog_test.cpp
   ops/roll/roll_test.cpp
   ops/stft/stft_test.cpp
   ops/toeplitz/toeplitz_test.cpp)

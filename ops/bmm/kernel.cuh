@@ -66,12 +66,11 @@ struct BmmKernel {
     });
   }
 
-  /// In this order, each product is fused with its sum.
   KEEL_INLINE static void add_product(Value& sum, Value a, Value b) {
     if constexpr (kIsComplex) {
-      sum = {sum.re + a.re * b.re - a.im * b.im, sum.im + a.re * b.im + a.im * b.re};
+      sum = multiply_add(Value{-b.im, b.re}, a.im, multiply_add(b, a.re, sum));
     } else {
-      sum += a * b;
+      sum = multiply_add(a, b, sum);
     }
   }
 

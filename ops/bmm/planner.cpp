@@ -22,7 +22,7 @@ std::string BmmKernelSpec::name() const {
   return concat("bmm_", is_complex ? "complex_" : "", to_string(precision));
 }
 
-Kernel BmmKernelSpec::build(std::size_t /*shared_bytes*/) const {
+Kernel BmmKernelSpec::build(Target /*target*/) const {
   const std::string value =
       is_complex ? concat("Complex<", to_string(precision), '>') : to_string(precision);
   return make_plain_kernel<Params>({.name = name(),

@@ -16,7 +16,7 @@ struct BmmKernelSpec {
   using Params = BmmParams;
 
   std::string name() const;
-  Kernel build(std::size_t shared_bytes) const;
+  Kernel build(Target target) const;
   bool operator==(const BmmKernelSpec&) const = default;
 
   Precision precision;  ///< float32 or float64.

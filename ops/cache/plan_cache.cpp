@@ -143,6 +143,14 @@ void PlanCache::clear() {
   change([this] { return evict_down_to(0, 0); });
 }
 
+std::vector<std::shared_ptr<SharedPlan>> PlanCache::plans() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::shared_ptr<SharedPlan>> plans;
+  plans.reserve(entries_.size());
+  for (const Entry& entry : entries_) plans.push_back(entry.plan);
+  return plans;
+}
+
 PlanCache::Status PlanCache::status() const {
   const std::lock_guard lock(mutex_);
   return status_;

@@ -72,6 +72,8 @@ class PlanCache {
   void set_byte_limit(std::int64_t limit, bool strict);
   void clear();
 
+  /// Those that are cached now. This does not count as a use.
+  std::vector<std::shared_ptr<SharedPlan>> plans() const;
   Status status() const;
   /// The same, and at that moment the plans, most recently used first.
   std::pair<Status, std::vector<Node>> describe() const;

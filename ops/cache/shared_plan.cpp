@@ -16,6 +16,16 @@ SharedPlan::~SharedPlan() {
   events_.retire(std::move(last_uses_.front()), std::move(plan_), bytes);
 }
 
+std::size_t SharedPlan::prepare(const Launch& launch, Stream stream) {
+  const std::lock_guard lock(mutex_);
+  return plan_->prepare(launch, stream);
+}
+
+void SharedPlan::specialize() {
+  const std::lock_guard lock(mutex_);
+  plan_->specialize();
+}
+
 bool SharedPlan::launch(const Launch& launch, Stream stream) {
   const std::lock_guard lock(mutex_);
   plan_->launch(launch, stream);

@@ -9,6 +9,21 @@ struct alignas(2 * sizeof(Real)) Complex {
   Real im;
 };
 
+/// a * b + c. Kernels are compiled without contraction, so this is their only fused multiply-add,
+/// and every kernel rounds alike whatever code surrounds its arithmetic.
+template <typename Real>
+inline Real multiply_add(Real a, Real b, Real c) {
+#ifdef __CUDA_ARCH__
+  return fma(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+template <typename Real>
+inline Complex<Real> multiply_add(Complex<Real> a, Real b, Complex<Real> c) {
+  return {multiply_add(a.re, b, c.re), multiply_add(a.im, b, c.im)};
+}
+
 template <typename Real>
 constexpr Complex<Real> operator+(Complex<Real> a, Complex<Real> b) {
   return {a.re + b.re, a.im + b.im};
@@ -18,8 +33,8 @@ constexpr Complex<Real> operator-(Complex<Real> a, Complex<Real> b) {
   return {a.re - b.re, a.im - b.im};
 }
 template <typename Real>
-constexpr Complex<Real> operator*(Complex<Real> a, Complex<Real> b) {
-  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+inline Complex<Real> operator*(Complex<Real> a, Complex<Real> b) {
+  return {multiply_add(a.re, b.re, -(a.im * b.im)), multiply_add(a.re, b.im, a.im * b.re)};
 }
 template <typename Real>
 constexpr Complex<Real> operator*(Complex<Real> a, Real b) {
@@ -49,8 +64,8 @@ constexpr Complex<Real> root_of_unity(long long k, long long n) {
   double cosine = 1;
   double sine = 1;
   for (int power = 18; power > 0; power -= 2) {
-    cosine = 1 - cosine * angle * angle / (power * (power - 1));
-    sine = 1 - sine * angle * angle / (power * (power + 1));
+    cosine = 1 - cosine * (angle * angle / (power * (power - 1)));
+    sine = 1 - sine * (angle * angle / (power * (power + 1)));
   }
   Complex<Real> root{static_cast<Real>(cosine), static_cast<Real>(-sine * angle)};
   for (long long turn = 0; turn < quarters % 4; ++turn) root = times_minus_i(root);

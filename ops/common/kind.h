@@ -1,5 +1,7 @@
 #pragma once
 
+#include "ops/common/precision.cuh"
+
 namespace keel {
 
 /// What a transform reads and writes. A one-sided spectrum is the n / 2 + 1 bins that determine the
@@ -22,9 +24,6 @@ constexpr Kind transposed(Kind kind) {
   return kind;
 }
 const char* to_string(Kind kind);
-
-/// How a value, or each part of a complex one, is stored.
-enum class Precision { float16, bfloat16, float32, float64 };
 
 /// The precision that stored values are computed in. Sums overflow 16 bits long before they are
 /// scaled.

@@ -30,8 +30,8 @@ struct DelayedProducts : FilterProduct<Config> {
     }
 
     KEEL_INLINE Operand read(unsigned bin) const {
-      KEEL_CONSTEXPR int points = Config::first_stage.points;
-      KEEL_CONSTEXPR int delays = Config::constants.delays;
+      KEEL_CONSTEXPR int points = Config::first_stage().points;
+      KEEL_CONSTEXPR int delays = Config::constants().delays;
       Operand operand{load_read_only(filter + bin), {}};
       KEEL_UNROLL
       for (int delay = 1; delay <= delays; ++delay) {
@@ -47,7 +47,7 @@ struct DelayedProducts : FilterProduct<Config> {
 
   template <typename Body>
   KEEL_INLINE void with_line(Position at, const Body& body) const {
-    KEEL_CONSTEXPR unsigned points = Config::first_stage.points;
+    KEEL_CONSTEXPR unsigned points = Config::first_stage().points;
     const ConvParams& params = this->params;
     const bool exists = batch_index<Config>(at) < params.fft.batch.size;
     const unsigned fft = exists ? batch_index<Config>(at) : 0;
@@ -68,8 +68,8 @@ struct PrefetchingLoad : SegmentLoad<Config> {
 
   /// The partition that this step is the first to use.
   KEEL_INLINE void prefetch(unsigned thread) const {
-    KEEL_CONSTEXPR Stage stage = Config::first_stage;
-    KEEL_CONSTEXPR int delays = Config::constants.delays;
+    KEEL_CONSTEXPR Stage stage = Config::first_stage();
+    KEEL_CONSTEXPR int delays = Config::constants().delays;
     const ConvParams& params = this->params;
     const Position at = stage.position(thread);
     const unsigned fft = batch_index<Config>(at);

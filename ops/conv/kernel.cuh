@@ -26,8 +26,8 @@ struct RowSegment {
   template <typename Config>
   KEEL_INLINE static RowSegment at(const Batch& batch, const StridedTensor& tensor, unsigned fft,
                                    int first, int begin, int end) {
-    KEEL_CONSTEXPR bool is_complex = Config::constants.is_complex;
-    KEEL_CONSTEXPR unsigned points = Config::first_stage.points;
+    KEEL_CONSTEXPR bool is_complex = Config::constants().is_complex;
+    KEEL_CONSTEXPR unsigned points = Config::first_stage().points;
     const int size = fft < batch.size ? static_cast<int>(tensor.sizes[0]) : 0;
     if (begin < -first) begin = -first;
     if (end > size - first) end = size - first;
@@ -97,32 +97,35 @@ struct SegmentLoad {
 
   template <typename Body>
   KEEL_INLINE void with_line(Position at, const Body& body) const {
-    // NOLINTNEXTLINE(bugprone-branch-clone): the two differ for a 16-bit input.
-    if (sizeof(Input) != sizeof(Real) && params.input_is_wide) {
-      segment<Real>(batch_index<Config>(at)).specialize(body);
-    } else {
-      segment(batch_index<Config>(at)).specialize(body);
+    if constexpr (sizeof(Input) != sizeof(Real)) {
+      bool is_wide = params.input_is_wide;
+      if constexpr (requires { Input::is_narrow(); }) is_wide = is_wide || !Input::is_narrow();
+      if (is_wide) return segment<Real>(batch_index<Config>(at)).specialize(body);
     }
+    segment(batch_index<Config>(at)).specialize(body);
   }
 };
 
 template <typename Config>
 struct SegmentStore {
-  using Segment = RowSegment<typename Config::Output, typename Config::Real>;
-
   const ConvParams& params;
   int later = 0;  ///< As in SegmentLoad.
 
-  KEEL_INLINE Segment segment(unsigned fft) const {
+  template <typename Body>
+  KEEL_INLINE void with_segment(unsigned fft, const Body& body) const {
     const int first =
         (static_cast<int>(fft % params.segments) + later) * params.hop - params.discarded;
-    return Segment::template at<Config>(params.fft.batch, params.fft.output, fft, first,
-                                        params.discarded, params.discarded + params.hop);
+    with_stored_type<typename Config::Output>([&]<typename Stored>(Stored* /*type*/) KEEL_LAMBDA {
+      body(RowSegment<Stored, typename Config::Real>::template at<Config>(
+          params.fft.batch, params.fft.output, fft, first, params.discarded,
+          params.discarded + params.hop));
+    });
   }
 
   template <typename Body>
   KEEL_INLINE void with_line(Position at, const Body& body) const {
-    segment(batch_index<Config>(at)).specialize(body);
+    with_segment(batch_index<Config>(at),
+                 [&](const auto& segment) KEEL_LAMBDA { segment.specialize(body); });
   }
 };
 
@@ -171,7 +174,7 @@ struct ConvKernel {
     const SegmentLoad<Config> load{params};
     const SegmentStore<Config> store{params};
     // The later partitions of a long filter meet only zeros in the first segments of a row.
-    if KEEL_CONSTEXPR (Config::first_stage.ffts_per_block == 1) {
+    if KEEL_CONSTEXPR (Config::first_stage().ffts_per_block == 1) {
       if (load.segment(blockIdx.x).is_empty()) return store_zeros(store);
     }
     BlockFft<Config>{params.fft, tables, shared}.run(load, FilterProduct<Config>{params}, store);
@@ -179,12 +182,13 @@ struct ConvKernel {
 
  private:
   KEEL_INLINE static void store_zeros(const SegmentStore<Config>& store) {
-    KEEL_CONSTEXPR unsigned points = Config::first_stage.points;
-    const auto results = store.segment(blockIdx.x);
-    KEEL_NO_UNROLL
-    for (unsigned point = threadIdx.x; point < points; point += Config::threads) {
-      results.write(point, {});
-    }
+    store.with_segment(blockIdx.x, [](const auto& results) KEEL_LAMBDA {
+      KEEL_CONSTEXPR unsigned points = Config::first_stage().points;
+      KEEL_NO_UNROLL
+      for (unsigned point = threadIdx.x; point < points; point += Config::threads()) {
+        results.write(point, {});
+      }
+    });
   }
 };
 

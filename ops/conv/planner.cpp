@@ -207,17 +207,17 @@ std::string ConvKernelSpec::name() const {
                 to_string(shape));
 }
 
-Kernel ConvKernelSpec::build(std::size_t shared_bytes) const {
+Kernel ConvKernelSpec::build(Target target) const {
   const ConvConstants constants{.is_complex = shape.kind == Kind::c2c, .delays = delays};
   return make_block_kernel<Params>(
-      BlockConfig(shape, shared_bytes),
+      BlockConfig(shape, target),
       {.name = name(),
        .definitions = delays > 0 ? R"(#include "ops/conv/delay_line.cuh")"
                                  : R"(#include "ops/conv/kernel.cuh")",
        .entry = delays > 0 ? "DelayLineKernel" : "ConvKernel",
-       .constants_source = initializer<ConvConstants>(
-           "ConvConstants", field("is_complex", constants.is_complex), field("delays", delays)),
-       .constants = constants});
+       .constants = {constants, initializer<ConvConstants>(
+                                    "ConvConstants", field("is_complex", constants.is_complex),
+                                    field("delays", delays))}});
 }
 
 std::int64_t unfused_fft_length(std::int64_t samples, std::int64_t taps) {

@@ -36,12 +36,13 @@ struct ConvProblem {
 /// Identifies a convolution's kernel. See KernelSpec.
 struct ConvKernelSpec {
   using Params = ConvParams;
+  static constexpr bool kHasGeneralVariant = true;
 
   /// `points` is a power of two. With `delays`, the kernel has a delay line of that length.
   ConvKernelSpec(bool is_complex, int points, Precision input, Precision output, int delays = 0);
 
   std::string name() const;
-  Kernel build(std::size_t shared_bytes) const;
+  Kernel build(Target target) const;
   bool operator==(const ConvKernelSpec&) const = default;
 
   PassShape shape;

@@ -22,7 +22,7 @@ struct DctLine {
   Real edge_scale;
 
   KEEL_INLINE Complex<Real> read(unsigned point) const {
-    KEEL_CONSTEXPR DctConstants dct = Config::constants;
+    KEEL_CONSTEXPR DctConstants dct = Config::constants();
     if (dct.type == 3) {
       if (2 * point > dct.fft_length) return {};
       const Complex<Real> bin{get(point), -get(dct.fft_length - point)};
@@ -35,7 +35,7 @@ struct DctLine {
   }
 
   KEEL_INLINE void write(unsigned point, Complex<Real> value) const {
-    KEEL_CONSTEXPR DctConstants dct = Config::constants;
+    KEEL_CONSTEXPR DctConstants dct = Config::constants();
     if (dct.type == 3 && dct.packed) {
       set(index_of(2 * point), value.re);
       set(index_of(2 * point + 1), value.im);
@@ -57,14 +57,14 @@ struct DctLine {
 
   /// The index of the value that is the FFT's sample number `sample`.
   KEEL_INLINE static unsigned index_of(unsigned sample) {
-    KEEL_CONSTEXPR DctConstants dct = Config::constants;
+    KEEL_CONSTEXPR DctConstants dct = Config::constants();
     const unsigned n = dct.fft_length;
     if (dct.type == 1) return 2 * sample <= n ? sample : n - sample;
     return 2 * sample < n ? 2 * sample : 2 * (n - sample) - 1;
   }
 
   KEEL_INLINE Real weighted(unsigned index, Real value) const {
-    KEEL_CONSTEXPR DctConstants dct = Config::constants;
+    KEEL_CONSTEXPR DctConstants dct = Config::constants();
     const bool is_edge = index == 0 || (dct.type == 1 && 2 * index == dct.fft_length);
     return is_edge ? value * edge_scale : value;
   }
@@ -102,7 +102,7 @@ struct DctStore {
 
   template <typename Body>
   KEEL_INLINE void with_line(Position at, const Body& body) const {
-    if KEEL_CONSTEXPR (Config::last_stage.op == StageOp::gather) {
+    if KEEL_CONSTEXPR (Config::last_stage().op == StageOp::gather) {
       StridedStore<Config>{params.fft}.with_line(at, body);
     } else {
       Sink{params.fft}.with_line(at, [&]<typename Reals>(const Reals& reals) KEEL_LAMBDA {
@@ -129,7 +129,7 @@ struct DctKernel {
   using Value = Complex<typename Config::Real>;
 
   KEEL_INLINE static void run(const Params& params, const Value* tables, Value* shared) {
-    KEEL_CONSTEXPR unsigned phases = Config::constants.phases;
+    KEEL_CONSTEXPR unsigned phases = Config::constants().phases;
     BlockFft<Config>{params.fft, tables, shared}.run(DctLoad<Config>{params, tables + phases},
                                                      DctStore<Config>{params, tables + phases});
   }

@@ -52,21 +52,18 @@ BlockKernel DctKernelSpec::parts(const BlockConfig& block) const {
   return {.name = name(),
           .definitions = R"(#include "ops/dct/kernel.cuh")",
           .entry = "DctKernel",
-          .constants_source = source_of(constants),
-          .constants = constants,
+          .constants = {constants, source_of(constants)},
           .tables = phase_factors(type, shape.lengths[0])};
 }
 
-Kernel DctKernelSpec::build(std::size_t shared_bytes) const {
-  const BlockConfig block(shape, shared_bytes);
+Kernel DctKernelSpec::build(Target target) const {
+  const BlockConfig block(shape, target);
   return make_block_kernel<Params>(block, parts(block));
 }
 
-Planned<DctLaunch> choose_dct_launch(DctProblem problem, const DeviceProperties& gpu,
-                                     bool force_kernels) {
+Planned<DctLaunch> choose_dct_launch(DctProblem problem, const DeviceProperties& gpu) {
   const DctMatrix matrix = problem.matrix;
-  const Planned<Schedule> schedule =
-      choose_schedule(inner_fft(std::move(problem)), gpu, force_kernels);
+  const Planned<Schedule> schedule = choose_schedule(inner_fft(std::move(problem)), gpu);
   if (!schedule) return schedule.unsupported();
   const Pass& pass = schedule->passes.front();
 
@@ -80,8 +77,8 @@ Planned<DctLaunch> choose_dct_launch(DctProblem problem, const DeviceProperties&
   return DctLaunch{{matrix.type, pass.shape}, params, explain_schedule(*schedule)};
 }
 
-Planned<Program> plan_dct(DctProblem problem, const DeviceProperties& gpu, bool force_kernels) {
-  const Planned<DctLaunch> launch = choose_dct_launch(std::move(problem), gpu, force_kernels);
+Planned<Program> plan_dct(DctProblem problem, const DeviceProperties& gpu) {
+  const Planned<DctLaunch> launch = choose_dct_launch(std::move(problem), gpu);
   if (!launch) return launch.unsupported();
   const DctParams& params = launch->params;
   Program program = fused_program(launch->kernel.shape, launch->reason);

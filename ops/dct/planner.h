@@ -36,9 +36,10 @@ struct DctProblem {
 /// Identifies a DCT's kernel. See KernelSpec.
 struct DctKernelSpec {
   using Params = DctParams;
+  static constexpr bool kHasGeneralVariant = true;
 
   std::string name() const;
-  Kernel build(std::size_t shared_bytes) const;
+  Kernel build(Target target) const;
   bool operator==(const DctKernelSpec&) const = default;
 
   /// The source, constants and phase factors of the kernel around `block`.
@@ -56,9 +57,8 @@ struct DctLaunch {
 };
 
 /// The kernel takes the problems that `choose_schedule` would give to a plain FFT's kernel.
-Planned<DctLaunch> choose_dct_launch(DctProblem problem, const DeviceProperties& gpu,
-                                     bool force_kernels);
+Planned<DctLaunch> choose_dct_launch(DctProblem problem, const DeviceProperties& gpu);
 
-Planned<Program> plan_dct(DctProblem problem, const DeviceProperties& gpu, bool force_kernels);
+Planned<Program> plan_dct(DctProblem problem, const DeviceProperties& gpu);
 
 }  // namespace keel

@@ -27,7 +27,7 @@ struct DstLine {
  private:
   /// The DCT also asks for index n. Reversed, that wraps around and is still past the line's end.
   KEEL_INLINE unsigned position(unsigned index) const {
-    KEEL_CONSTEXPR unsigned n = Config::constants.fft_length;
+    KEEL_CONSTEXPR unsigned n = Config::constants().fft_length;
     return reverses ? n - 1 - index : index;
   }
   KEEL_INLINE Value with_sign(unsigned index, Value value) const {
@@ -42,7 +42,7 @@ struct DstSource {
 
   template <typename Body>
   KEEL_INLINE void with_line(Position at, const Body& body) const {
-    KEEL_CONSTEXPR bool reverses = Config::constants.type == 3;
+    KEEL_CONSTEXPR bool reverses = Config::constants().type == 3;
     StridedLoad<Config, /*AsReals=*/true>{params}.with_line(
         at, [&]<typename Reals>(const Reals& reals) KEEL_LAMBDA {
           body(DstLine<Config, Reals>{reals, reverses});
@@ -59,7 +59,7 @@ struct DstSink {
 
   template <typename Body>
   KEEL_INLINE void with_line(Position at, const Body& body) const {
-    KEEL_CONSTEXPR bool reverses = Config::constants.type == 2;
+    KEEL_CONSTEXPR bool reverses = Config::constants().type == 2;
     StridedStore<Config, /*AsReals=*/true>{params}.with_line(
         at, [&]<typename Reals>(const Reals& reals) KEEL_LAMBDA {
           body(DstLine<Config, Reals>{reals, reverses});
@@ -83,7 +83,7 @@ struct DstKernel {
   using Value = Complex<typename Config::Real>;
 
   KEEL_INLINE static void run(const Params& params, const Value* tables, Value* shared) {
-    KEEL_CONSTEXPR unsigned phases = Config::constants.phases;
+    KEEL_CONSTEXPR unsigned phases = Config::constants().phases;
     BlockFft<Config>{params.fft, tables, shared}.run(
         DctLoad<Config, DstSource<Config>>{params, tables + phases},
         DstStore<Config>{{params, tables + phases}});

@@ -8,8 +8,9 @@ std::string DstKernelSpec::name() const {
   return concat("dst", dct.type, '_', to_string(dct.shape));
 }
 
-Kernel DstKernelSpec::build(std::size_t shared_bytes) const {
-  const BlockConfig block(dct.shape, shared_bytes);
+Kernel DstKernelSpec::build(Target target) const {
+  BlockConfig block(dct.shape, target);
+  block.allow_more_registers();
   BlockKernel parts = dct.parts(block);  // For its constants and its phase factors.
   parts.name = name();
   parts.definitions = R"(#include "ops/dst/kernel.cuh")";
@@ -17,8 +18,8 @@ Kernel DstKernelSpec::build(std::size_t shared_bytes) const {
   return make_block_kernel<Params>(block, parts);
 }
 
-Planned<Program> plan_dst(DctProblem problem, const DeviceProperties& gpu, bool force_kernels) {
-  const Planned<DctLaunch> launch = choose_dct_launch(std::move(problem), gpu, force_kernels);
+Planned<Program> plan_dst(DctProblem problem, const DeviceProperties& gpu) {
+  const Planned<DctLaunch> launch = choose_dct_launch(std::move(problem), gpu);
   if (!launch) return launch.unsupported();
   const DctParams& params = launch->params;
   Program program = fused_program(launch->kernel.shape, launch->reason);

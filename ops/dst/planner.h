@@ -8,9 +8,10 @@ namespace keel {
 /// Identifies a DST's kernel. See KernelSpec.
 struct DstKernelSpec {
   using Params = DctParams;
+  static constexpr bool kHasGeneralVariant = true;
 
   std::string name() const;
-  Kernel build(std::size_t shared_bytes) const;
+  Kernel build(Target target) const;
   bool operator==(const DstKernelSpec&) const = default;
 
   DctKernelSpec dct;
@@ -18,6 +19,6 @@ struct DstKernelSpec {
 
 /// `problem` is the DCT of type 2 or 3 inside the DST. An edge factor on the side that is reversed,
 /// which is type 2's output and type 3's input, falls on the DST's last value.
-Planned<Program> plan_dst(DctProblem problem, const DeviceProperties& gpu, bool force_kernels);
+Planned<Program> plan_dst(DctProblem problem, const DeviceProperties& gpu);
 
 }  // namespace keel

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <limits>
 
+#include "runtime/units.h"
+
 namespace keel {
 namespace {
 
 using Member = std::int64_t Dimension::*;
 
 constexpr std::int64_t kMaxInt = std::numeric_limits<int>::max();
+constexpr int kMaxInterleaved = 31;
 constexpr int kOutermost = kMaxBatchDimensions - 1;
 
 std::int64_t spacing_of(std::int64_t size, std::int64_t stride) {
@@ -111,9 +114,35 @@ Access access_to(std::span<const Dimension> dimensions, int axes, Precision prec
   return {precision, static_cast<Innermost>(index), spacing(*closest) == 1, centered};
 }
 
+Access interleaved(Access access, std::span<const Dimension> dimensions, int axes,
+                   std::int64_t (*spacing)(const Dimension&)) {
+  for (std::int64_t ffts = 1; access.innermost == Innermost::batch && ffts <= kMaxInterleaved;) {
+    const auto next = std::ranges::find(dimensions, ffts, spacing);
+    if (next == dimensions.end()) break;
+    if (const auto index = next - dimensions.begin(); index < axes) {
+      return {access.precision, static_cast<Innermost>(index), false, access.centered,
+              static_cast<int>(ffts)};
+    }
+    ffts *= next->input_size;
+  }
+  return access;
+}
+
+bool suits_interleaving(const PassShape& shape, std::size_t shared_bytes) {
+  const std::size_t bytes = std::size_t{1} * shape.fft_multiple() * complex_size(shape.precision());
+  // Fewer of them would do if they filled a sector, and leave room for a second block.
+  return shape.max_ffts_per_block(shared_bytes) > 0 &&
+         (bytes <= kSectorBytes || bytes * shape.values_per_fft() <= 72_KiB);
+}
+
+void sort_batch(const PassShape& shape, std::span<Dimension> batch) {
+  const bool input_decides =
+      shape.input.innermost == Innermost::batch || shape.input.interleaved > 1;
+  std::ranges::stable_sort(batch, {}, input_decides ? input_spacing : output_spacing);
+}
+
 unsigned nyquist_bin(const PassShape& shape) {
-  const int real_length = shape.lengths.at(shape.real_axis()) *
-                          (shape.is_hermitian() ? shape.four_step.other_length : 1);
+  const int real_length = shape.lengths.at(shape.real_axis());
   return real_length % 2 == 0 ? real_length / 2 : 0;
 }
 
@@ -122,10 +151,7 @@ std::optional<FftParams> make_params(const PassShape& shape, std::span<Dimension
   const std::span axes = dimensions.first(shape.axes());
   const std::span batch = dimensions.subspan(axes.size());
   const bool may_reorder = order == BatchOrder::best;
-  if (may_reorder) {
-    std::ranges::stable_sort(
-        batch, {}, shape.input.innermost == Innermost::batch ? input_spacing : output_spacing);
-  }
+  if (may_reorder) sort_batch(shape, batch);
   FftParams params{};
   StridedTensor unused{};
   if (operand == nullptr) operand = &unused;

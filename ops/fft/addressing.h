@@ -20,6 +20,16 @@ std::int64_t output_spacing(const Dimension& dimension);
 Access access_to(std::span<const Dimension> dimensions, int axes, Precision precision,
                  bool centered, std::int64_t (*spacing)(const Dimension&));
 
+/// The same access along the axis, if only a few FFTs lie side by side and an axis comes next.
+Access interleaved(Access access, std::span<const Dimension> dimensions, int axes,
+                   std::int64_t (*spacing)(const Dimension&));
+
+/// Whether a block of this shape should take all its interleaved FFTs, which it may not hold.
+bool suits_interleaving(const PassShape& shape, std::size_t shared_bytes);
+
+/// Sorts a batch from the innermost dimension, so that it coalesces best.
+void sort_batch(const PassShape& shape, std::span<Dimension> batch);
+
 /// As in FftParams.
 unsigned nyquist_bin(const PassShape& shape);
 

@@ -1,17 +1,24 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
-#include "ops/fft/device/stage.cuh"
+#include "ops/fft/device/general_layout.cuh"
 #include "ops/fft/pass_shape.h"
+#include "ops/jit/target.h"
 
 namespace keel {
 
-/// The compile-time design of one block FFT. Making it is a search, which is done once for a plan.
+/// The design of one block FFT. Making it is a search, which is done once for a plan.
 struct BlockConfig {
-  /// `shape.max_ffts_per_block(shared_bytes)` must not be zero. The result depends on nothing else.
-  BlockConfig(const PassShape& shape, std::size_t shared_bytes);
+  /// A block of the target must hold one of the FFTs, and a general one takes only lines. The
+  /// result depends on nothing else.
+  BlockConfig(const PassShape& shape, Target target);
+
+  /// For functors that work out each point's place, and would spill. An SM gives up an eighth of
+  /// its blocks, if it has that many, so that a thread may have more registers.
+  void allow_more_registers() { blocks_per_sm -= blocks_per_sm / 8; }
 
   unsigned ffts_per_block() const { return stages.front().ffts_per_block; }
   /// All the shared memory of a block, with what its Fusion reserves.
@@ -27,6 +34,11 @@ struct BlockConfig {
   /// own start after them.
   unsigned shared_values = 0;
   unsigned table_values = 0;
+  std::optional<GeneralLayout> general;  ///< For `Variant::general`.
+
+ private:
+  void design_specialized(std::size_t shared_bytes);
+  void design_general(std::size_t shared_bytes);
 };
 
 }  // namespace keel

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <any>
+#include <array>
+#include <cstring>
+#include <span>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -13,17 +16,33 @@
 
 namespace keel {
 
+/// What `Config::constants` returns, in each form that a kernel or the emulator takes it.
+struct KernelConstants {
+  KernelConstants() = default;
+  /// `source` spells `constants`, as `initializer` does.
+  template <typename Constants>
+  KernelConstants(const Constants& constants, std::string source)
+      : value(constants), source(std::move(source)) {
+    if constexpr (std::is_trivially_copyable_v<Constants>) {
+      static_assert(sizeof(Constants) <= sizeof(bytes));
+      std::memcpy(bytes.data(), &constants, sizeof(constants));
+    }
+  }
+
+  std::any value;
+  std::string source = "0";
+  std::array<std::byte, sizeof(GeneralLayout::constants)> bytes{};
+};
+
 /// An operator's part of a kernel.
 struct BlockKernel {
-  std::string name;  ///< As profilers show it, after "keel_".
+  std::string name;  ///< Of a specialized kernel, as profilers show it after "keel_".
   /// Source text that defines `entry`: an #include, or functors that were generated.
   std::string definitions;
   /// A class template in the namespace keel, such as FftKernel. Given the `Config`, it has the type
   /// `Params` and a static `run(params, tables, shared)`.
   std::string entry;
-  /// `Config::constants`, if the kernel has any: as source text, and as the value that it spells.
-  std::string constants_source{};
-  std::any constants{};
+  KernelConstants constants{};
   /// Factors of the operator's own. They follow the FFT's tables, in the working precision.
   std::vector<Complex<double>> tables{};
 };
@@ -45,7 +64,7 @@ struct BatchGrid {
   explicit BatchGrid(const BlockConfig& block);
   unsigned operator()(FftParams& params, const GpuCapacity& gpu) const;
 
-  unsigned ffts_per_block;
+  unsigned ffts_per_block;  ///< Or their pairs, under `Fusion::has_two_halves`.
   std::size_t block_bytes;
 };
 
@@ -66,6 +85,14 @@ Kernel make_block_kernel(const BlockConfig& block, const BlockKernel& parts) {
       });
   return kernel;
 }
+
+/// Source text that defines a specialized kernel's `Config`, under this name.
+std::string config_source(const std::string& name, const BlockConfig& block,
+                          const KernelConstants& constants);
+
+/// A general Kernel's source has only its entry. This follows the sources of all the entries of one
+/// working precision, and defines the function that they share.
+std::string general_kernel_function(std::span<const Kernel> entries);
 
 /// A Program with no launches yet, for a fused operator around a 1-D FFT of this shape.
 Program fused_program(const PassShape& shape, const char* reason);

@@ -9,11 +9,11 @@
 namespace keel {
 
 /// Makes the plan of either engine. The plan cache calls this on a miss.
-inline std::unique_ptr<Plan> build_plan(CudaDriver& driver, DeviceId device, const PlanKey& key,
-                                        const KernelCompiler& compiler) {
-  if (key.engine == Engine::cufft) return std::make_unique<CufftPlan>(driver, device, key);
-  // It counts at least what cuFFT's would, so that small plans of both engines compare by length.
-  return std::make_unique<KernelPlan>(driver, device, key, compiler, estimate_memsize(key));
+inline std::unique_ptr<Plan> build_plan(Jit& jit, DeviceId device, const PlanKey& key) {
+  if (key.engine == Engine::cufft) return std::make_unique<CufftPlan>(jit.driver, device, key);
+  // It counts at least what cuFFT's would without Bluestein's tables, so that small plans of both
+  // engines compare by length.
+  return std::make_unique<KernelPlan>(jit, device, key, estimate_memsize(key));
 }
 
 }  // namespace keel

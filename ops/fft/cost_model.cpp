@@ -2,8 +2,11 @@
 #include "ops/fft/cost_model.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <limits>
+#include <map>
+#include <mutex>
 #include <tuple>
 
 #include "ops/fft/stages.h"
@@ -20,7 +23,6 @@ constexpr std::size_t kCacheLine = 128;
 constexpr double kImpossible = std::numeric_limits<double>::infinity();
 
 constexpr double kTrafficCost = 100;  ///< What no choice changes.
-constexpr double kExchangeCost = 10;
 constexpr double kTwiddleCost = 7;
 constexpr double kPairwiseCost = 10;
 /// For each sector that a thread's neighbours touch, over those that they fill.
@@ -32,13 +34,17 @@ constexpr double kLongCodeFactor = 1.1;
 
 using Stages = std::vector<Stage>;
 
-double butterfly_cost(unsigned radix) {
-  double cost = 0;
-  for (unsigned prime = 2; radix > 1; ++prime) {
-    for (; radix % prime == 0; radix /= prime) cost += prime == 2 ? 2.6 : prime + 2;
+constexpr auto kButterflyCosts = [] {
+  std::array<double, kMaxRadix + 1> costs{};
+  for (unsigned radix = 2, prime = 2; radix <= kMaxRadix; ++radix, prime = 2) {
+    while (radix % prime != 0) ++prime;
+    costs[radix] = costs[radix / prime] + (prime == 2 ? 2.6 : prime + 2);
   }
-  return cost;
-}
+  return costs;
+}();
+
+/// What a thread may hold.
+constexpr std::array kValueLimits{8U, 12U, 16U, 20U, 24U, 28U, 32U, 48U, 96U};
 
 /// The cost of uncoalesced accesses: zero if neighbouring threads touch enough neighbouring bytes.
 double scattering_cost(const Stage& stage, const StageIo& io, const Access& access,
@@ -50,8 +56,10 @@ double scattering_cost(const Stage& stage, const StageIo& io, const Access& acce
   if (stage.mapping == ThreadMapping::ffts && is_batch) run = stage.ffts_per_block;
   if (stage.mapping == ThreadMapping::lines && !is_batch && !is_own) run = stage.lines_per_fft;
   if (stage.mapping == ThreadMapping::points && is_own) run = stage.threads_per_line;
+  if (stage.interleaved != static_cast<unsigned>(access.interleaved)) run = 1;
   if (stage.mapping == ThreadMapping::points && run == stage.points)
     return 0;  // The next line follows.
+  run *= std::min<unsigned>(stage.interleaved, access.interleaved);
   const unsigned bytes = run * real_size(access.precision) * (io.format == Format::real ? 1 : 2);
   const bool is_aligned =
       bytes % kSectorBytes == 0 && (stage.mapping == ThreadMapping::ffts || !stage.is_pairwise());
@@ -64,6 +72,36 @@ void assign_threads(Stage& stage, unsigned ffts, unsigned threads) {
   stage.threads_per_line = std::min(threads / (ffts * stage.lines_per_fft), stage.items());
   if (stage.items() % stage.items_per_thread() == 0)
     stage.threads_per_line = stage.items() / stage.items_per_thread();
+}
+
+/// FFTs that lie side by side should fill a cache line, but give up half of it so that two blocks
+/// fit a multiprocessor. Real values, and each of two halves, take twice as many for that.
+unsigned side_by_side_ffts(const PassShape& shape, std::size_t fft_bytes) {
+  auto ffts = static_cast<unsigned>(kCacheLine / complex_size(shape.precision()));
+  const bool has_reals = reads_real(shape.kind) || writes_real(shape.kind);
+  if ((has_reals || shape.fusion.has_two_halves) && ffts * fft_bytes <= 34_KiB) ffts *= 2;
+  return ffts * fft_bytes > 72_KiB ? ffts / 2 : ffts;
+}
+
+/// Whether it is a plain FFT, or has functors that cost as little.
+bool is_light(const PassShape& shape) {
+  return shape.fusion.prefetches && !shape.fusion.reads_operands;
+}
+
+/// Such lines need stages that only copy, and do best in small blocks.
+bool has_short_lines(const PassShape& shape) {
+  return shape.axes() == 1 && shape.points(0) <= 128 && is_light(shape);
+}
+
+struct Weights {
+  double exchange;    ///< Of a stage's trip through shared memory.
+  double lone_block;  ///< The share of the time that is lost if an SM has only one.
+};
+
+/// With small radices, a stage's indices and its barrier are shared by fewer values.
+Weights weights_for(const PassShape& shape) {
+  const bool has_small_radices = has_short_lines(shape) || (shape.axes() == 2 && is_light(shape));
+  return has_small_radices ? Weights{18, 0.4} : Weights{10, 0.15};
 }
 
 class BlockSearch {
@@ -79,42 +117,28 @@ class BlockSearch {
 
   BlockShape choose() {
     for (const unsigned ffts : fft_counts()) {
-      for (const unsigned threads : thread_counts(ffts)) {
-        for (const unsigned values : {8, 12, 16, 20, 24, 28, 32, 48, 96}) {
-          consider(ffts, threads, values);
-        }
-      }
+      for (const unsigned threads : thread_counts(ffts)) consider(ffts, threads);
     }
     return best_;
   }
 
  private:
-  /// FFTs that lie side by side should fill a cache line, but give up half of it so that two
-  /// blocks fit a multiprocessor. A one-sided spectrum's rows are never aligned, so longer runs
-  /// waste less.
-  unsigned side_by_side_ffts() const {
-    auto ffts = static_cast<unsigned>(kCacheLine / value_size_);
-    const bool has_reals = reads_real(shape_.kind) || writes_real(shape_.kind);
-    const bool writes_bins = shape_.is_hermitian() && !shape_.four_step.is_first;
-    if ((has_reals || writes_bins) && ffts * fft_bytes_ <= 34_KiB) ffts *= 2;
-    return ffts * fft_bytes_ > 72_KiB ? ffts / 2 : ffts;
-  }
-
   std::vector<unsigned> fft_counts() const {
+    if (shape_.fusion.ffts_per_block > 0) return {shape_.fusion.ffts_per_block};
     const unsigned max_ffts = shape_.max_ffts_per_block(shared_bytes_);
-    const unsigned enough = std::clamp(shape_.fusion.preferred_ffts_per_block,
-                                       static_cast<unsigned>(17_KiB / fft_bytes_),
-                                       static_cast<unsigned>(34_KiB / fft_bytes_));
-    if (shape_.is_batch_innermost())
-      return {std::bit_floor(std::min(std::max(side_by_side_ffts(), enough), max_ffts))};
-    const unsigned usual = std::bit_floor(std::clamp(enough, 1U, std::min(max_ffts, kWarp)));
+    const unsigned usual = usual_ffts_per_block(shape_, shared_bytes_);
+    if (shape_.is_batch_innermost()) return {usual};
+    // Another count may fill the warps better, or leave room for more blocks.
+    const auto multiple = static_cast<unsigned>(shape_.fft_multiple());
+    const bool is_regular = std::has_single_bit(multiple * shape_.points(0));
     std::vector<unsigned> counts{usual};
-    // Another count may fill the warps better.
-    if (!std::has_single_bit(static_cast<unsigned>(shape_.lengths[0]))) {
-      for (const unsigned quarters : {5, 6, 7, 8, 12}) {
-        const unsigned ffts = usual * quarters / 4;
-        if (ffts > counts.back() && ffts <= max_ffts) counts.push_back(ffts);
-      }
+    for (const unsigned quarters : {2, 5, 6, 7, 8, 12}) {
+      const unsigned ffts = usual * quarters / 4 / multiple * multiple;
+      if (quarters < 4 ? shape_.axes() == 1
+                       : is_regular || (has_short_lines(shape_) && quarters > 6))
+        continue;
+      if (ffts > 0 && ffts <= max_ffts && std::ranges::count(counts, ffts) == 0)
+        counts.push_back(ffts);
     }
     return counts;
   }
@@ -123,7 +147,7 @@ class BlockSearch {
     const unsigned lines = ffts * std::max(shape_.lines(0), shape_.lines(shape_.axes() - 1));
     const unsigned min_threads = std::max(lines, ffts * shape_.values_per_fft() / 48);
     const unsigned max_threads =
-        std::min(std::max(lines, ffts * shape_.values_per_fft() / 3), kMaxThreads);
+        std::min(std::max(lines, ffts * shape_.values_per_fft() / 2), kMaxThreads);
     std::vector<unsigned> counts;
     for (auto warps = divide_up(min_threads, kWarp); warps <= divide_up(max_threads, kWarp);
          ++warps) {
@@ -133,12 +157,12 @@ class BlockSearch {
   }
 
   double cost_of(const Stage& stage) const {
-    double each = kExchangeCost;
+    double each = weights_.exchange;
     if (stage.is_pairwise()) {
       each += kPairwiseCost;
     } else {
-      each += butterfly_cost(stage.radix) * (stage.has_two_butterflies() ? 2 : 1);
-      if (stage.sub_length > 1 && stage.radix > 1) each += kTwiddleCost;
+      each += kButterflyCosts[stage.radix] * (stage.has_two_butterflies() ? 2 : 1);
+      if (stage.is_twiddled()) each += kTwiddleCost;
     }
     each += scattering_cost(stage, stage.in, shape_.input, kPartReadCost);
     each += scattering_cost(stage, stage.out, shape_.output, kPartWriteCost);
@@ -147,33 +171,55 @@ class BlockSearch {
     return each * issued / (stage.ffts_per_block * shape_.values_per_fft());
   }
 
-  double cost_of(Stages& stages, unsigned ffts, unsigned threads, unsigned max_values) const {
-    double cost = 0;
-    for (Stage& stage : stages) {
-      assign_threads(stage, ffts, threads);
-      // Few threads have a pairwise stage's last item, and its pairs need no temporaries.
-      if (stage.values_per_thread() > max_values + (stage.is_pairwise() ? 4 : 0))
-        return kImpossible;
-      cost += cost_of(stage);
+  struct Choice {
+    double cost = kImpossible;
+    const Stages* stages = nullptr;
+  };
+  using Choices = std::array<Choice, kValueLimits.size()>;
+
+  /// The cheapest of one axis's candidates under each of the limits.
+  Choices cheapest(std::vector<Stages>& candidates, unsigned ffts, unsigned threads) const {
+    Choices choices;
+    for (Stages& stages : candidates) {
+      double cost = 0;
+      unsigned values = 0;
+      for (Stage& stage : stages) {
+        assign_threads(stage, ffts, threads);
+        // Few threads have a pairwise stage's last item, and its pairs need no temporaries.
+        const unsigned own = stage.values_per_thread();
+        values = std::max(values, stage.is_pairwise() ? std::max(own, 4U) - 4 : own);
+        cost += cost_of(stage);
+        if (cost >= choices.front().cost) break;
+      }
+      for (std::size_t i = 0; i < choices.size(); ++i) {
+        if (values <= kValueLimits[i] && cost < choices[i].cost) choices[i] = {cost, &stages};
+      }
     }
-    return cost;
+    return choices;
   }
 
-  /// Takes the cheapest stages along each axis that give no thread more than `values`.
-  void consider(unsigned ffts, unsigned threads, unsigned values) {
-    double cost = kTrafficCost;
-    BlockShape block{{}, threads, 0};
-    for (std::vector<Stages>& candidates : candidates_) {
-      double cheapest = kImpossible;
-      const Stages* best = nullptr;
-      for (Stages& stages : candidates) {
-        const double own = cost_of(stages, ffts, threads, values);
-        if (own < cheapest) std::tie(cheapest, best) = std::pair(own, &stages);
-      }
-      if (best == nullptr) return;
-      block.stages.insert(block.stages.end(), best->begin(), best->end());
-      cost += cheapest;
+  void consider(unsigned ffts, unsigned threads) {
+    std::array<Choices, 2> axes;
+    for (std::size_t axis = 0; axis < candidates_.size(); ++axis) {
+      axes.at(axis) = cheapest(candidates_[axis], ffts, threads);
     }
+    for (std::size_t i = 0; i < kValueLimits.size(); ++i) {
+      double cost = kTrafficCost;
+      for (std::size_t axis = 0; axis < candidates_.size(); ++axis) cost += axes.at(axis)[i].cost;
+      // `weigh` only adds to it.
+      if (cost >= best_cost_) continue;
+      BlockShape block{{}, threads, 0};
+      for (std::size_t axis = 0; axis < candidates_.size(); ++axis) {
+        const Stages& stages = *axes.at(axis)[i].stages;
+        block.stages.insert(block.stages.end(), stages.begin(), stages.end());
+      }
+      consider(block, kValueLimits[i], cost);
+    }
+  }
+
+  /// No thread of `block` has more than `values`.
+  void consider(const BlockShape& block, unsigned values, double cost) {
+    const unsigned threads = block.threads;
     if (busy_threads(block) + kWarp <= threads) return;
     if (shape_.fusion.spectral && values > 24) cost *= kLongCodeFactor;
 
@@ -190,7 +236,8 @@ class BlockSearch {
   unsigned busy_threads(const BlockShape& block) const {
     unsigned busy = 0;
     for (const Stage& stage : block.stages) {
-      if (!stage.is_pairwise() || !shape_.fusion.in_loop) busy = std::max(busy, stage.threads());
+      if (!stage.is_pairwise() || !(shape_.fusion.in_loop || shape_.fusion.ffts_per_block > 0))
+        busy = std::max(busy, stage.threads());
     }
     return busy;
   }
@@ -219,7 +266,7 @@ class BlockSearch {
     const double short_by = registers / std::min(255.0, 1.0 * kRegisters / block.threads);
     cost *= std::max(1.0, short_by * short_by);
     // While one block computes, the others' loads and stores should keep the memory busy.
-    cost *= 1 + 0.15 / blocks;
+    cost *= 1 + weights_.lone_block / blocks;
     cost *= 1 + 0.3 * std::max(0.0, 1 - static_cast<double>(blocks * bytes) / 128_KiB);
     cost *= 1 + 0.5 * std::max(0.0, 1 - 1.0 * blocks * block.threads / kMaxThreads);
     if (cost >= best_cost_) return;
@@ -228,6 +275,7 @@ class BlockSearch {
   }
 
   const PassShape& shape_;
+  const Weights weights_ = weights_for(shape_);
   const std::size_t shared_bytes_;
   const std::size_t value_size_;
   const std::size_t fft_bytes_;
@@ -240,6 +288,39 @@ class BlockSearch {
 
 BlockShape choose_block_shape(const PassShape& shape, std::size_t shared_bytes) {
   return BlockSearch(shape, shared_bytes).choose();
+}
+
+unsigned usual_ffts_per_block(const PassShape& shape, std::size_t shared_bytes) {
+  const std::size_t fft_bytes =
+      std::size_t{1} * shape.values_per_fft() * complex_size(shape.precision());
+  const unsigned enough =
+      std::clamp(shape.fusion.preferred_ffts_per_block, static_cast<unsigned>(17_KiB / fft_bytes),
+                 static_cast<unsigned>(34_KiB / fft_bytes));
+  unsigned wanted = std::min(enough, kWarp);
+  if (has_short_lines(shape)) wanted = std::min<unsigned>(4608 / fft_bytes, 4 * kWarp);
+  if (shape.is_batch_innermost()) wanted = std::max(side_by_side_ffts(shape, fft_bytes), enough);
+  const unsigned multiple = shape.fft_multiple();
+  const unsigned max_ffts = shape.max_ffts_per_block(shared_bytes);
+  return std::bit_floor(std::clamp(wanted, multiple, max_ffts) / multiple) * multiple;
+}
+
+Radices row_radices(const PassShape& shape, int axis, std::size_t shared_bytes) {
+  const Access dense{shape.precision()};
+  const bool spectral = shape.fusion.spectral;
+  PassShape row{.kind = shape.kind_of(axis),
+                .lengths = {shape.lengths.at(axis), 0},
+                .input = dense,
+                .output = dense,
+                .fusion = {.spectral = spectral, .reads_operands = spectral}};
+  // The search is too slow to repeat for each batch size. There are some thousands of these keys.
+  using Key = std::tuple<Kind, Algorithm, int, Precision, bool, std::size_t>;
+  static std::mutex mutex;
+  static auto& found = *new std::map<Key, Radices>;
+  const Key key{row.kind, row.algorithm(0), row.points(0), row.precision(), spectral, shared_bytes};
+  const std::lock_guard lock(mutex);
+  const auto [entry, is_new] = found.try_emplace(key);
+  if (is_new) entry->second = radices_of(choose_block_shape(row, shared_bytes).stages, 0);
+  return entry->second;
 }
 
 std::size_t shared_bytes_per_block(std::size_t shared_bytes, unsigned blocks) {

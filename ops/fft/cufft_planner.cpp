@@ -53,7 +53,7 @@ std::size_t estimate_memsize(const PlanKey& key) {
     // As measured on cuFFT 12: small tables of twiddles, and for Bluestein's algorithm two arrays
     // of the padded length, or four in a real transform.
     values += static_cast<std::size_t>(8 * std::sqrt(length));
-    if (needs_bluestein(length)) {
+    if (key.engine == Engine::cufft && needs_bluestein(length)) {
       values += (is_onesided(key.kind) ? 4 : 2) * std::bit_ceil(2 * length - 1);
     }
   }

@@ -1,18 +1,18 @@
 #pragma once
 
-#include <optional>
-#include <span>
-
 #include "ops/fft/schedule.h"
 
 namespace keel {
 
-/// The four-step FFT of a row that no block can hold, which it takes as a matrix. The first pass
-/// transforms its columns and writes them as rows. The second transforms the columns of that.
-/// `dimensions` start with the row.
-///
-/// Nothing if it is not contiguous, or its length has no two factors that are short enough.
-std::optional<Schedule> schedule_four_step(const Problem& problem,
-                                           std::span<const Dimension> dimensions);
+struct FourStepPlaces {
+  Place input;
+  Place output;   ///< It may be the input.
+  Place scratch;  ///< In the workspace, which the schedule may grow from there.
+};
+
+/// Appends the passes of a four-step FFT along the first dimension of `rows`, which alone is
+/// transformed. See device/four_step.cuh. Returns why the kernels cannot do it, or null.
+const char* schedule_four_step(const Problem& rows, const FourStepPlaces& places, Target target,
+                               Schedule& schedule);
 
 }  // namespace keel

@@ -24,10 +24,16 @@ struct Fusion {
 
   /// The kernel runs the FFT in a loop.
   bool in_loop = false;
-  /// With `in_loop`: the store has `epilogue`, and the kernel reads the results from shared memory.
+  /// The kernel reads the results from shared memory. Only a store with `epilogue` has them scaled.
   bool ends_in_shared = false;
   /// The planner gives a block this many FFTs, if that leaves room for several blocks on an SM.
   unsigned preferred_ffts_per_block = 0;
+  /// If not zero, it must give a block exactly this many.
+  unsigned ffts_per_block = 0;
+  /// The load reads the shared memory that the FFT works in.
+  bool loads_shared = false;
+  /// A block's FFTs are two halves, each of which lies apart in memory.
+  bool has_two_halves = false;
   /// The complex values of shared memory that the kernel keeps for itself, after the FFT's.
   unsigned reserved_shared_values = 0;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "ops/fft/device/stage.cuh"
 #include "runtime/errors.h"
@@ -15,10 +16,9 @@ constexpr std::size_t kMaxRegisterBytes = 136_KiB;
 /// Each line needs a thread at least.
 constexpr int kMaxLines = 512;
 
-/// The chirp must reach from each input to each output. There are four sizes to an octave, so that
-/// many lengths share one kernel.
+/// There are four sizes to an octave, so that many lengths share one kernel.
 int bluestein_points(Kind kind, int length) {
-  const unsigned minimum = length + (is_onesided(kind) ? length / 2 : length - 1);
+  const auto minimum = static_cast<unsigned>(bluestein_span(kind, length));
   const unsigned eighth = std::bit_floor(minimum) / 8;
   for (const unsigned eighths : {8, 9, 10, 12}) {
     if (eighths * eighth >= minimum) return static_cast<int>(eighths * eighth);
@@ -31,24 +31,22 @@ std::string describe(const char* side, const Access& access, Innermost usual) {
   if (access.precision != Precision::float32) text += concat('_', to_string(access.precision));
   if (access.innermost == Innermost::batch) return concat('_', side, text, "_across");
   if (access.innermost != usual) text += "_transposed";
-  if (!access.contiguous) text += "_strided";
+  if (access.interleaved > 1) {
+    text += concat("_interleaved_", access.interleaved);
+  } else if (!access.contiguous) {
+    text += "_strided";
+  }
   return text.empty() ? text : concat('_', side, text);
-}
-
-std::string describe(const FourStep& four_step) {
-  if (four_step.other_length == 0) return "";
-  return concat(four_step.is_first ? "_before_" : "_after_", four_step.other_length,
-                four_step.onesided ? "_onesided" : "");
 }
 
 }  // namespace
 
-bool is_smooth(long long length) {
+std::int64_t rough_part(std::int64_t length, int max_prime) {
   length >>= std::countr_zero(static_cast<unsigned long long>(length));
-  for (int factor = 3; factor <= kMaxRadix && length > 1; factor += 2) {
+  for (int factor = 3; factor <= max_prime && length > 1; factor += 2) {
     while (length % factor == 0) length /= factor;
   }
-  return length == 1;
+  return length;
 }
 
 Algorithm PassShape::algorithm(int axis) const {
@@ -79,9 +77,8 @@ int PassShape::values_per_fft() const {
   return values;
 }
 
-int PassShape::four_step_columns() const {
-  const int columns = four_step.other_length;
-  return is_hermitian() ? static_cast<int>(aligned_row(columns / 2 + 1)) : columns;
+int PassShape::fft_multiple() const {
+  return std::lcm(input.interleaved, output.interleaved) * (fusion.has_two_halves ? 2 : 1);
 }
 
 /// A spectral functor needs each bin once, between two FFTs of its own.
@@ -104,13 +101,13 @@ int PassShape::max_ffts_per_block(std::size_t shared_bytes) const {
   const std::size_t bytes =
       std::min((shared_bytes - reserved_bytes()) / 17 * 16, kMaxRegisterBytes);
   const auto ffts = static_cast<int>(bytes / complex_size(precision()) / values_per_fft());
-  return std::min(ffts, kMaxLines / max_lines);
+  return std::min(ffts, kMaxLines / max_lines) / fft_multiple() * fft_multiple();
 }
 
 std::string to_string(const PassShape& shape) {
   const auto usual = static_cast<Innermost>(shape.real_axis());
   return concat(to_string(shape.kind), '_', shape.lengths[0],
-                shape.axes() == 2 ? concat('x', shape.lengths[1]) : "", describe(shape.four_step),
+                shape.axes() == 2 ? concat('x', shape.lengths[1]) : "",
                 describe("in", shape.input, usual), describe("out", shape.output, usual));
 }
 

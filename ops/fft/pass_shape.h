@@ -6,6 +6,8 @@
 #include <string>
 
 #include "ops/common/kind.h"
+#include "ops/fft/device/radix.cuh"
+#include "ops/fft/device/stage.cuh"
 #include "ops/fft/fusion.h"
 
 namespace keel {
@@ -19,6 +21,8 @@ struct Access {
   Innermost innermost = Innermost::first_axis;
   bool contiguous = true;  ///< The innermost dimension is an axis, and has a stride of one.
   bool centered = false;
+  /// The FFTs whose elements alternate along that axis, as the channels of a pixel do.
+  int interleaved = 1;
 
   bool operator==(const Access&) const = default;
 };
@@ -30,14 +34,16 @@ enum class Algorithm {
   bluestein,  ///< A convolution with a chirp, by two longer FFTs.
 };
 
-/// A pass's part in a four-step FFT, which takes a row that is too long for one block as a matrix.
-/// Each FFT of the pass is then one column of that matrix.
-struct FourStep {
-  int other_length = 0;  ///< The length of the other pass's FFTs, or zero if there is none.
-  bool is_first = false;
-  bool onesided = false;  ///< The whole row's transform is an R2C or a C2R.
+/// The radices of an FFT in order, followed by zeros. They decide every rounding in its result.
+using Radices = std::array<std::uint8_t, kMaxRadices>;
 
-  bool operator==(const FourStep&) const = default;
+/// What the passes before this one have done of a four-step FFT.
+struct EarlierPasses {
+  int length = 1;  ///< As `Twiddles::columns`.
+  /// The twiddles are products of two factors, since a table of them all would be too large.
+  bool factors_twiddles = false;
+
+  bool operator==(const EarlierPasses&) const = default;
 };
 
 /// All that the block FFT of one pass over memory depends on. The batch, the strides, padding,
@@ -49,8 +55,10 @@ struct PassShape {
   std::array<int, 2> lengths{};
   Access input{};
   Access output{};
-  FourStep four_step{};
   Fusion fusion{};
+  /// For each axis. Where there are none, the cost model chooses them with the threads.
+  std::array<Radices, 2> radices{};
+  EarlierPasses earlier{};
 
   int axes() const { return lengths[1] == 0 ? 1 : 2; }
   Precision precision() const { return working_precision(input.precision); }
@@ -67,12 +75,8 @@ struct PassShape {
     return input.innermost == Innermost::batch || output.innermost == Innermost::batch;
   }
 
-  bool is_four_step() const { return four_step.other_length > 0; }
-  /// Whether the four-step matrix that it reads or writes is a one-sided spectrum. Half of the
-  /// columns then stand for all.
-  bool is_hermitian() const { return four_step.onesided && !is_onesided(kind); }
-  /// The FFTs that it takes from each four-step matrix.
-  int four_step_columns() const;
+  /// A block's FFTs are a multiple of this many.
+  int fft_multiple() const;
 
   std::size_t reserved_bytes() const {
     return std::size_t{fusion.reserved_shared_values} * complex_size(precision());
@@ -104,7 +108,15 @@ constexpr std::int64_t aligned_row(std::int64_t values, int unit = kAlignedValue
   return values < 4 * kAlignedValues ? values : values + (-values & (unit - 1));
 }
 
+/// The product of a length's prime factors that exceed `max_prime`.
+std::int64_t rough_part(std::int64_t length, int max_prime = kMaxRadix);
 /// Whether each prime factor is a radix of Keel's kernels.
-bool is_smooth(long long length);
+inline bool is_smooth(std::int64_t length) { return rough_part(length) == 1; }
+
+/// The fewest points for Bluestein's algorithm: the chirp must reach from each input to each
+/// output.
+constexpr std::int64_t bluestein_span(Kind kind, std::int64_t length) {
+  return length + (is_onesided(kind) ? length / 2 : length - 1);
+}
 
 }  // namespace keel

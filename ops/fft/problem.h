@@ -18,6 +18,8 @@ struct Dimension {
   std::int64_t input_stride = 0;
   std::int64_t output_stride = 0;
   std::int64_t operand_stride = 0;  ///< In a third tensor that a fused operator reads, if any.
+
+  bool operator==(const Dimension&) const = default;
 };
 
 /// A transform as the planner sees it. No size is zero.
@@ -31,6 +33,8 @@ struct Problem {
   std::vector<Dimension> dimensions;
   /// A fused problem has one transformed dimension, and is never split into several passes.
   Fusion fusion{};
+
+  bool operator==(const Problem&) const = default;
 };
 
 }  // namespace keel

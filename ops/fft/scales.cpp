@@ -2,18 +2,26 @@
 
 namespace keel {
 
-Scales scales_for(const PassShape& shape, const FftScaling& scaling, bool is_last) {
-  const bool packed = shape.algorithm(shape.real_axis()) == Algorithm::packed;
+Scales scales_for(Kind kind, bool packed, const FftScaling& scaling) {
   const double sign = scaling.inverse ? -1 : 1;
-  const double output_sign = packed && writes_real(shape.kind) ? -1 : sign;
+  const double output_sign = packed && writes_real(kind) ? -1 : sign;
 
-  const bool has_bins = shape.is_four_step() ? shape.is_hermitian() : is_onesided(shape.kind);
   // Scaling every bin and then correcting DC and Nyquist keeps the factor off the common path.
-  double interior_scale = has_bins ? scaling.interior_scale : 1;
-  if (shape.kind == Kind::c2r && !packed) interior_scale *= 2;  // For each bin's conjugate.
-  double scale = interior_scale * (is_last ? scaling.scale : 1);
-  if (shape.kind == Kind::r2c && packed) scale /= 2;  // The R2C post-process doubles the bins.
+  double interior_scale = is_onesided(kind) ? scaling.interior_scale : 1;
+  if (kind == Kind::c2r && !packed) interior_scale *= 2;  // For each bin's conjugate.
+  double scale = interior_scale * scaling.scale;
+  if (kind == Kind::r2c && packed) scale /= 2;  // The R2C post-process doubles the bins.
   return {sign, scale, scale * output_sign, 1 / interior_scale};
+}
+
+Scales scales_for(const PassShape& shape, const FftScaling& scaling) {
+  return scales_for(shape.kind, shape.algorithm(shape.real_axis()) == Algorithm::packed, scaling);
+}
+
+Scales share_of(Scales whole, bool is_first, bool is_last) {
+  if (!is_first) whole.input_imag = 1;
+  if (!is_last) whole.output_real = whole.output_imag = 1;
+  return whole;
 }
 
 Scales spectral_scales(const PassShape& shape, double scale) {

@@ -11,6 +11,7 @@ namespace {
 /// What all the banks deliver at once.
 constexpr std::size_t kBankRowBytes = 128;
 constexpr unsigned kThreadsSampled = 128;
+constexpr double kNoLimit = std::numeric_limits<double>::infinity();
 
 /// Tries each padding in turn, and counts the bank conflicts by the kernel's own arithmetic.
 class PaddingSearch {
@@ -22,6 +23,10 @@ class PaddingSearch {
     const auto along = std::ranges::find(stages, ThreadMapping::points, &Stage::mapping);
     if (along != stages.end()) inner_axis_ = along->axis;
     unpadded_size_ = apply();
+    for (const Stage& stage : stages) {
+      if (stage.in.format == Format::shared) sample(stage, stage.in, &Stage::source);
+      if (stage.out.format == Format::shared) sample(stage, stage.out, &Stage::target);
+    }
   }
 
   std::size_t optimize() {
@@ -41,11 +46,20 @@ class PaddingSearch {
   }
 
  private:
+  /// Where the first threads of a stage read or write.
+  struct Sample {
+    Sample(const Stage* stage, const StageIo* io) : stage(stage), io(io) {}
+
+    const Stage* stage;
+    const StageIo* io;
+    std::vector<std::pair<Position, unsigned>> threads;
+  };
+
   void improve(unsigned& padding) {
     unsigned best = padding;
-    double best_cost = cost();
+    double best_cost = cost(kNoLimit);
     for (padding = 0; padding < banks_; ++padding) {
-      if (const double own = cost(); own < best_cost)
+      if (const double own = cost(best_cost); own < best_cost)
         std::tie(best_cost, best) = std::pair(own, padding);
     }
     padding = best;
@@ -73,37 +87,49 @@ class PaddingSearch {
     return std::size_t{fft_pitch} * stages_.front().ffts_per_block;
   }
 
-  /// The mean number of wavefronts that an access takes, which bank conflicts raise above 1. The
-  /// other points of an item are all the same distance further on, so they fare alike.
-  double wavefronts(const Stage& stage, bool writing) const {
-    const StageIo& io = writing ? stage.out : stage.in;
-    if (io.format != Format::shared) return 0;
-    const unsigned threads = std::min(stage.threads(), kThreadsSampled);
+  /// The other points of an item are all the same distance further on, so they fare alike.
+  void sample(const Stage& stage, const StageIo& io,
+              Point (Stage::*point_of)(unsigned, unsigned) const) {
+    Sample& sample = samples_.emplace_back(&stage, &io);
+    for (unsigned thread = 0; thread < std::min(stage.threads(), kThreadsSampled); ++thread) {
+      const Position at = stage.position(thread);
+      sample.threads.emplace_back(at, (stage.*point_of)(at.rank, 0).start);
+    }
+  }
+
+  /// The mean number of wavefronts that an access takes, which bank conflicts raise above 1.
+  double wavefronts(const Sample& sample) const {
+    const std::size_t threads = sample.threads.size();
     unsigned total = 0;
-    for (unsigned first = 0; first < threads; first += banks_) {
+    for (std::size_t first = 0; first < threads; first += banks_) {
       std::array<unsigned, 16> hits{};
-      for (unsigned thread = first; thread < std::min(first + banks_, threads); ++thread) {
-        const Position at = stage.position(thread);
-        const Point point = writing ? stage.target(at.rank, 0) : stage.source(at.rank, 0);
-        ++hits[stage.shared_index(io, at, point) % banks_];
+      for (std::size_t thread = first; thread < std::min(first + banks_, threads); ++thread) {
+        const auto [at, point] = sample.threads[thread];
+        ++hits[sample.stage->shared_index(*sample.io, at, {point, 0}) & (banks_ - 1)];
       }
       total += std::ranges::max(hits);
     }
-    return static_cast<double>(total * banks_) / threads;
+    return static_cast<double>(total * banks_) / static_cast<double>(threads);
   }
 
   /// Shared memory comes out of the cache, so a little conflict is better than much padding.
-  double cost() {
+  /// It stops counting once it must exceed `limit`.
+  double cost(double limit) {
     const std::size_t size = apply();
-    if (size > max_values_) return std::numeric_limits<double>::infinity();
+    if (size > max_values_) return kNoLimit;
     double sum = 3 * static_cast<double>(size) / static_cast<double>(unpadded_size_);
-    for (const Stage& stage : stages_) sum += wavefronts(stage, false) + wavefronts(stage, true);
+    sum += static_cast<double>(samples_.size());
+    for (const Sample& sample : samples_) {
+      if (sum >= limit) break;
+      sum += wavefronts(sample) - 1;
+    }
     return sum;
   }
 
   std::vector<Stage>& stages_;
   const unsigned banks_;  ///< In values, and so the threads that are served together.
   const std::size_t max_values_;
+  std::vector<Sample> samples_;
   std::size_t unpadded_size_ = 0;
   int inner_axis_ = 0;
   unsigned after_line_ = 0;

@@ -1,18 +1,19 @@
 #include "ops/fft/stages.h"
 
+#include <algorithm>
 #include <span>
 
 namespace keel {
 namespace {
 
-using Radices = std::vector<unsigned>;
+using Factors = std::vector<unsigned>;
 
 /// Lines this short may need stages that only copy, to read and write whole sectors.
 constexpr unsigned kShortLine = 128;
 
 /// Adds each way to finish `begun` with `count` more radices that never grow. The largest comes
 /// first because the first stage needs no twiddles.
-void factor(unsigned rest, unsigned count, Radices& begun, std::vector<Radices>& found) {
+void factor(unsigned rest, unsigned count, Factors& begun, std::vector<Factors>& found) {
   if (count == 0) {
     if (rest == 1) found.push_back(begun);
     return;
@@ -26,14 +27,18 @@ void factor(unsigned rest, unsigned count, Radices& begun, std::vector<Radices>&
 }
 
 /// Those with the fewest radices, and with one more.
-std::vector<Radices> factorings(unsigned points) {
+std::vector<Factors> factorings(unsigned points) {
   if (points == 1) return {{1}};
-  std::vector<Radices> found;
-  Radices begun;
+  std::vector<Factors> found;
+  Factors begun;
   unsigned count = 1;
   while (found.empty()) factor(points, count++, begun, found);
-  factor(points, count, begun, found);
+  if (count <= kMaxRadices) factor(points, count, begun, found);
   return found;
+}
+
+Factors factors_of(const Radices& radices) {
+  return {radices.begin(), std::ranges::find(radices, 0)};
 }
 
 void add_butterflies(std::vector<Stage>& stages, Stage stage, std::span<const unsigned> radices) {
@@ -49,6 +54,11 @@ ThreadMapping mapping_for(const Access& access, int axis) {
   return static_cast<int>(access.innermost) == axis ? ThreadMapping::points : ThreadMapping::lines;
 }
 
+void map_threads(Stage& stage, const Access& access) {
+  stage.mapping = mapping_for(access, stage.axis);
+  stage.interleaved = access.interleaved;
+}
+
 StageIo memory_io(const PassShape& shape, const Access& access, int axis, bool real) {
   const bool packed = shape.algorithm(axis) == Algorithm::packed;
   const Format real_place = packed ? Format::real_pairs : Format::real;
@@ -57,23 +67,12 @@ StageIo memory_io(const PassShape& shape, const Access& access, int axis, bool r
           .centered = access.centered};
 }
 
-/// The outer end of the pass is a column of the four-step matrix. The four-step twiddles go at the
-/// inner end, in the pass that has no real values.
-void connect_four_step(const PassShape& shape, Stage& first, Stage& last) {
-  StageIo& outer = shape.four_step.is_first ? first.in : last.out;
-  StageIo& inner = shape.four_step.is_first ? last.out : first.in;
-  outer.contiguous = true;
-  outer.column_stride = shape.four_step.other_length;
-  outer.hermitian = shape.is_hermitian();
-  inner.four_step_twiddles =
-      shape.four_step.onesided ? shape.is_hermitian() : shape.four_step.is_first;
-}
-
 /// The inverse FFT starts with the radix that the forward one ends with, so they share a stage.
-void add_inverse(std::vector<Stage>& stages, Stage stage, const Radices& radices, StageOp between) {
+void add_inverse(std::vector<Stage>& stages, Stage stage, const Factors& radices, StageOp between) {
   stages.back().op = between;
   stage.sub_length = radices.back();
-  add_butterflies(stages, stage, Radices(radices.rbegin() + 1, radices.rend()));
+  stage.twiddles = {};
+  add_butterflies(stages, stage, Factors(radices.rbegin() + 1, radices.rend()));
 }
 
 Stage with_op(Stage stage, StageOp op, unsigned radix) {
@@ -83,14 +82,15 @@ Stage with_op(Stage stage, StageOp op, unsigned radix) {
 }
 
 /// The stages along one axis, as if all of them read and wrote shared memory.
-std::vector<Stage> inner_stages(const PassShape& shape, int axis, const Radices& radices) {
+std::vector<Stage> inner_stages(const PassShape& shape, int axis, const Factors& radices) {
   Stage stage;
   stage.axis = axis;
   stage.points = shape.points(axis);
   stage.lines_per_fft = shape.lines(axis);
-  stage.four_step_columns = shape.four_step_columns();
+  stage.twiddles.columns = shape.earlier.length;
+  stage.loads_shared = shape.fusion.loads_shared;
   stage.in_loop = shape.fusion.in_loop;
-  stage.mapping = mapping_for(axis == 0 ? shape.input : shape.output, axis);
+  map_threads(stage, axis == 0 ? shape.input : shape.output);
 
   std::vector<Stage> stages;
   add_butterflies(stages, stage, radices);
@@ -101,7 +101,7 @@ std::vector<Stage> inner_stages(const PassShape& shape, int axis, const Radices&
     if (shape.fusion.spectral) add_inverse(stages, stage, radices, StageOp::spectral);
   } else if (shape.fusion.spectral) {
     stages.push_back(with_op(stage, StageOp::real_spectral, 2));
-    add_butterflies(stages, stage, radices);
+    add_butterflies(stages, stage, Factors(radices.rbegin(), radices.rend()));
   } else if (shape.kind_of(axis) == Kind::r2c) {
     stages.push_back(with_op(stage, StageOp::r2c_post, 2));
   } else {
@@ -120,7 +120,7 @@ unsigned last_point_of(const StageIo& io, Kind kind, unsigned points) {
   return io.chirp || io.onesided ? points / 2 : io.last_point;
 }
 
-std::vector<Stage> make_stages(const PassShape& shape, int axis, const Radices& radices) {
+std::vector<Stage> make_stages(const PassShape& shape, int axis, const Factors& radices) {
   std::vector<Stage> stages = inner_stages(shape, axis, radices);
   const Algorithm algorithm = shape.algorithm(axis);
   const Kind kind = shape.kind_of(axis);
@@ -130,12 +130,11 @@ std::vector<Stage> make_stages(const PassShape& shape, int axis, const Radices& 
   if (axis == 0) first.in = memory_io(shape, shape.input, axis, reads_real(kind));
   if (axis == shape.axes() - 1) {
     // A lone stage cannot change its mapping, as each thread writes the points that it has read.
-    if (stages.size() > 1) last.mapping = mapping_for(shape.output, axis);
+    if (stages.size() > 1) map_threads(last, shape.output);
     const bool returns_to_real = fusion.right_angle || (fusion.spectral && kind == Kind::r2c);
     last.out = memory_io(shape, shape.output, axis, writes_real(kind) || returns_to_real);
     if (fusion.ends_in_shared) last.out.format = Format::shared;
   }
-  if (shape.is_four_step()) connect_four_step(shape, first, last);
   first.in.onesided = kind == Kind::c2r && algorithm != Algorithm::packed;
   last.out.onesided = kind == Kind::r2c && algorithm != Algorithm::packed;
   first.in.chirp = last.out.chirp = algorithm == Algorithm::bluestein;
@@ -152,13 +151,14 @@ std::vector<std::vector<Stage>> candidate_stages(const PassShape& shape, int axi
   const auto points = static_cast<unsigned>(shape.points(axis));
   const bool shares_a_stage = algorithm == Algorithm::bluestein ||
                               (algorithm == Algorithm::direct && shape.fusion.spectral);
-  const bool may_copy = points <= kShortLine && !shares_a_stage && !shape.is_four_step();
+  const bool may_copy = points <= kShortLine && !shares_a_stage;
   std::vector<std::vector<Stage>> candidates;
-  for (const Radices& radices : factorings(points)) {
+  const Factors given = factors_of(shape.radices.at(axis));
+  for (const Factors& radices : given.empty() ? factorings(points) : std::vector<Factors>{given}) {
     for (const bool copies_in : {false, true}) {
       for (const bool copies_out : {false, true}) {
         if ((copies_in || copies_out) && !may_copy) continue;
-        Radices all = radices;
+        Factors all = radices;
         if (copies_in) all.insert(all.begin(), 1);
         if (copies_out) all.push_back(1);
         candidates.push_back(make_stages(shape, axis, all));
@@ -166,6 +166,21 @@ std::vector<std::vector<Stage>> candidate_stages(const PassShape& shape, int axi
     }
   }
   return candidates;
+}
+
+std::vector<Stage> essential_stages(const PassShape& shape, int axis) {
+  return make_stages(shape, axis, factors_of(shape.radices.at(axis)));
+}
+
+Radices radices_of(const std::vector<Stage>& stages, int axis) {
+  Radices radices{1};
+  std::size_t count = 0;
+  for (const Stage& stage : stages) {
+    if (stage.axis != axis || stage.is_pairwise() || stage.radix == 1) continue;
+    radices.at(count++) = static_cast<std::uint8_t>(stage.radix);
+    if (stage.sub_length * stage.radix == stage.points) break;
+  }
+  return radices;
 }
 
 }  // namespace keel

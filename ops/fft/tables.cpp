@@ -1,133 +1,130 @@
 #include "ops/fft/tables.h"
 
 #include <bit>
+#include <type_traits>
 
 #include "ops/fft/gain_error.h"
 
 namespace keel {
 namespace {
 
-using Exact = Complex<long double>;
-
-/// The FFT of every `stride`th value from `values` on. `roots` are those of the whole length.
-std::vector<Exact> reference_fft(const Exact* values, std::size_t stride,
-                                 const std::vector<Exact>& roots) {
-  const std::size_t length = roots.size() / stride;
-  if (length == 1) return {*values};
-  std::size_t radix = 2;
-  while (length % radix != 0) ++radix;
-  std::vector<Exact> bins(length);
-  for (std::size_t r = 0; r < radix; ++r) {
-    const std::vector<Exact> part = reference_fft(values + r * stride, stride * radix, roots);
-    for (std::size_t k = 0; k < length; ++k) {
-      bins[k] = bins[k] + part[k % part.size()] * roots[r * k % length * stride];
+/// A Stockham FFT on the host, by prime radices.
+template <typename Wide>
+std::vector<Complex<Wide>> host_fft(std::vector<Complex<Wide>> values) {
+  const std::size_t length = values.size();
+  std::vector<Complex<Wide>> roots(length);
+  for (std::size_t k = 0; k < length; ++k) {
+    roots[k] = 2 * k <= length ? root_of_unity<Wide>(static_cast<long long>(k), std::ssize(roots))
+                               : conjugate(roots[length - k]);
+  }
+  std::vector<Complex<Wide>> next(length);
+  for (std::size_t done = 1, radix = 2; done < length; done *= radix, values.swap(next)) {
+    while (length / done % radix != 0) ++radix;
+    const std::size_t groups = length / done / radix;
+    for (std::size_t group = 0; group < groups; ++group) {
+      for (std::size_t bin = 0, k = 0; bin < done * radix; ++bin, k = k + 1 == done ? 0 : k + 1) {
+        const Complex<Wide>* const points = &values[group * done + k];
+        Complex<Wide> sum = points[0];
+        for (std::size_t r = 1, root = 0; r < radix; ++r) {
+          root += bin * groups;
+          if (root >= length) root -= length;
+          sum = sum + points[r * groups * done] * roots[root];
+        }
+        next[group * done * radix + bin] = sum;
+      }
     }
   }
-  return bins;
+  return values;
 }
 
+/// The spectrum of the conjugate chirp, over the `gain` of the FFT and its inverse.
 template <typename Real>
-Complex<Real> chirp(long long j, long long length) {
-  return root_of_unity<Real>(j * j % (2 * length), 2 * length);
-}
-
-/// The spectrum of the conjugate chirp, over the `gain` of the FFT and its inverse. The chirp goes
-/// forward as far as the output, and wraps around backward as far as the input.
-template <typename Real>
-void fill_chirp_spectrum(Complex<Real>* spectrum, unsigned points, double gain, Kind kind,
-                         int length) {
-  const int inputs = kind == Kind::c2r ? length / 2 + 1 : length;
-  const int outputs = kind == Kind::r2c ? length / 2 + 1 : length;
-  std::vector<Exact> roots(points);
-  for (unsigned k = 0; k < points; ++k) roots[k] = root_of_unity<long double>(k, points);
-  std::vector<Exact> taps(points);
-  for (int j = 1 - inputs; j < outputs; ++j) {
-    taps[(points + j) % points] = conjugate(chirp<long double>(j, length));
-  }
-  for (const Exact bin : reference_fft(taps.data(), 1, roots)) {
+void fill_chirp_spectrum(Complex<Real>* spectrum, const Chirp& chirp, double gain) {
+  using Wide = std::conditional_t<std::is_same_v<Real, float>, double, long double>;
+  std::vector<Complex<Wide>> taps(chirp.points);
+  for (unsigned j = 0; j < chirp.points; ++j) taps[j] = chirp.tap<Wide>(j);
+  for (const Complex<Wide> bin : host_fft(std::move(taps))) {
     *spectrum++ = {static_cast<Real>(bin.re / gain), static_cast<Real>(bin.im / gain)};
   }
 }
 
-/// `quarters` is how far the bins are moved, in quarters of a bin.
+/// As ButterflyTwiddles reads them. `quarters` is how far the bins are moved, in quarters of a bin.
 template <typename Real>
-void fill_twiddles(Complex<Real>* twiddles, const Stage& stage, int quarters) {
-  if (stage.is_pairwise()) {
-    for (unsigned k = 0; k < stage.items(); ++k)
-      twiddles[k] = root_of_unity<Real>(k, 2LL * stage.points);
-  } else if (stage.sub_length > 1) {
-    for (long long power = 1; power < stage.radix; power *= 2) {
-      for (unsigned k = 0; k < stage.sub_length; ++k) {
-        *twiddles++ =
-            root_of_unity<Real>(power * (4 * k + quarters), 4LL * stage.sub_length * stage.radix);
-      }
+void fill_twiddles(Complex<Real>* tables, const Stage& stage, int quarters) {
+  const auto [start, columns, column_factors] = stage.twiddles;
+  const long long whole = 4LL * columns * stage.sub_length * stage.radix;
+  const long long step = column_factors == 0 ? 1 : columns;
+  Complex<Real>* twiddle = tables + start;
+  Complex<Real>* factor = tables + column_factors;
+  for (long long power = 1; power < stage.radix; power *= 2) {
+    for (long long k = 0; k < 1LL * columns * stage.sub_length; k += step) {
+      *twiddle++ = root_of_unity<Real>(power * (4 * k + quarters), whole);
+    }
+    for (long long column = 0; column_factors != 0 && column < columns; ++column) {
+      *factor++ = root_of_unity<Real>(power * 4 * column, whole);
     }
   }
 }
 
-bool has_four_step_twiddles(const Stage& stage) {
-  return stage.in.four_step_twiddles || stage.out.four_step_twiddles;
-}
-
-/// Point k of a column needs the root to the power k * column. That is one factor for its item and
-/// one for its place in the item.
+/// A weight is one factor for a point's item, and one for its place in the item.
 template <typename Real>
-void fill_four_step_twiddles(Complex<Real>* twiddles, const Stage& stage, const PassShape& shape) {
-  const long long whole = 1LL * shape.lengths[0] * shape.four_step.other_length;
-  for (long long column = 0; column < stage.four_step_columns; ++column) {
-    for (unsigned item = 0; item < stage.items(); ++item) {
-      *twiddles++ = root_of_unity<Real>(column * item, whole);
-    }
-    for (unsigned r = 0; r < stage.radix; ++r) {
-      *twiddles++ = root_of_unity<Real>(column * r * stage.items(), whole);
-    }
+void fill_right_angle_weights(Complex<Real>* weights, const Stage& stage) {
+  for (unsigned item = 0; item < stage.items(); ++item) {
+    *weights++ = root_of_unity<Real>(item, 4LL * stage.points);
   }
+  for (unsigned r = 0; r < stage.radix; ++r) *weights++ = root_of_unity<Real>(r, 4LL * stage.radix);
 }
 
 }  // namespace
 
-unsigned place_tables(std::vector<Stage>& stages) {
+unsigned place_tables(const PassShape& shape, std::vector<Stage>& stages) {
   unsigned size = 0;
   const auto take = [&size](unsigned count) { return (size += count) - count; };
   for (Stage& stage : stages) {
-    if (stage.is_pairwise()) stage.twiddles = take(stage.items());
-    if (stage.sub_length > 1) {
-      stage.twiddles = take(stage.sub_length * std::bit_width(stage.radix - 1));
+    Twiddles& twiddles = stage.twiddles;
+    if (stage.is_pairwise()) twiddles.start = take(stage.items());
+    if (stage.is_twiddled()) {
+      const unsigned powers = std::bit_width(stage.radix - 1);
+      const bool is_product =
+          shape.earlier.factors_twiddles && stage.sub_length > 1 && twiddles.columns > 1;
+      twiddles.start = take(powers * stage.sub_length * (is_product ? 1 : twiddles.columns));
+      if (is_product) twiddles.column_factors = take(powers * twiddles.columns);
     }
     if (stage.in.chirp || stage.op == StageOp::bluestein) stage.factors = take(stage.points);
-    if (stage.out.chirp) stage.factors = stages.front().factors;
-    if (has_four_step_twiddles(stage)) {
-      stage.factors = take(stage.four_step_columns * (stage.items() + stage.radix));
-    }
-    if (stage.out.right_angle) stage.factors = take(stage.items());
+    if (stage.in.right_angle) stage.factors = take(stage.items() + stage.radix);
+    if (stage.out.chirp || stage.out.right_angle) stage.factors = stages.front().factors;
   }
   return size;
 }
 
 template <typename Real>
 void fill_tables(Complex<Real>* tables, const PassShape& shape, const std::vector<Stage>& stages) {
-  const int length = shape.lengths[0];
+  const Chirp chirp = chirp_for(shape.kind, shape.lengths[0], stages.front().points);
   // In the forward FFT, a right-angle convolution's weights only move each bin by a quarter of a
   // bin, so the twiddles apply them at no cost.
   int quarters = stages.front().in.right_angle ? 1 : 0;
   for (const Stage& stage : stages) {
-    fill_twiddles(tables + stage.twiddles, stage, quarters);
+    for (unsigned k = 0; stage.is_pairwise() && k < stage.items(); ++k) {
+      tables[stage.twiddles.start + k] = root_of_unity<Real>(k, 2LL * stage.points);
+    }
+    if (stage.is_twiddled()) fill_twiddles(tables, stage, quarters);
     if (stage.op == StageOp::spectral) quarters = 0;
     Complex<Real>* const factors = tables + stage.factors;
     if (stage.op == StageOp::bluestein) {
       // This table can undo the stages' gain error at no cost.
-      const double gain = stage.points * (1 + gain_error<Real>(stages));
-      fill_chirp_spectrum(factors, stage.points, gain, shape.kind, length);
+      fill_chirp_spectrum(factors, chirp, stage.points * (1 + gain_error<Real>(stages)));
     }
-    if (has_four_step_twiddles(stage)) fill_four_step_twiddles(factors, stage, shape);
-    for (unsigned item = 0; stage.out.right_angle && item < stage.items(); ++item) {
-      factors[item] = root_of_unity<Real>(item, 4LL * stage.points);
-    }
-    for (int j = 0; stage.in.chirp && j < length; ++j) factors[j] = chirp<Real>(j, length);
+    if (stage.in.right_angle) fill_right_angle_weights(factors, stage);
+    for (unsigned j = 0; stage.in.chirp && j < chirp.length; ++j) factors[j] = chirp.at<Real>(j);
   }
 }
 
 template void fill_tables(Complex<float>*, const PassShape&, const std::vector<Stage>&);
 template void fill_tables(Complex<double>*, const PassShape&, const std::vector<Stage>&);
+
+Chirp chirp_for(Kind kind, unsigned length, unsigned points) {
+  const auto size_unless = [&](Kind halving) { return kind == halving ? length / 2 + 1 : length; };
+  return {length, size_unless(Kind::c2r), size_unless(Kind::r2c), points};
+}
 
 }  // namespace keel

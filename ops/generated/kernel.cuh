@@ -27,7 +27,7 @@ struct LineCoordinates {
 
   template <typename Config>
   KEEL_INLINE static LineCoordinates of(const Batch& batch, Position at, int axis) {
-    KEEL_CONSTEXPR int rank = Config::constants.batch_rank;
+    KEEL_CONSTEXPR int rank = Config::constants().batch_rank;
     const unsigned fft = batch_index<Config>(at);
     Coordinates start = first_point(batch, rank, fft, is_in_batch(batch, fft));
     start.axis[1 - axis] = static_cast<int>(at.line);
@@ -75,7 +75,7 @@ struct GeneratedIo {
 
   template <typename Body>
   KEEL_INLINE void with_line(Position at, const Body& body) const {
-    KEEL_CONSTEXPR Stage stage = IsLoad ? Config::first_stage : Config::last_stage;
+    KEEL_CONSTEXPR Stage stage = IsLoad ? Config::first_stage() : Config::last_stage();
     KEEL_CONSTEXPR StageIo io = IsLoad ? stage.in : stage.out;
     body(Line{params.arguments, LineCoordinates::of<Config>(params.fft.batch, at, stage.axis),
               io.format == Format::real_pairs, io.contiguous});
@@ -103,15 +103,15 @@ struct GeneratedSpectral {
   }
 
   KEEL_INLINE Value apply(Value computed, Coordinates at) const {
-    KEEL_CONSTEXPR bool is_packed = Config::first_stage.in.format == Format::real_pairs;
-    KEEL_CONSTEXPR int points = static_cast<int>(Config::first_stage.points);
+    KEEL_CONSTEXPR bool is_packed = Config::first_stage().in.format == Format::real_pairs;
+    KEEL_CONSTEXPR int points = static_cast<int>(Config::first_stage().points);
     const RoundedScales<Real> scales(params.spectrum);
     const bool is_edge = is_packed && (at.axis[0] == 0 || at.axis[0] == points);
     Value bin = scales.on_output(computed);
     if (is_edge) bin = scales.on_edge_bin(bin);
 
     Value result = Access::spectral(params.arguments, at, bin);
-    if KEEL_CONSTEXPR (Config::constants.mirrors) {
+    if KEEL_CONSTEXPR (Config::constants().mirrors) {
       // The real part of a transform is the transform of its input's Hermitian part. The second
       // transform's scale has the factor of one half.
       if (!is_edge) at.axis[0] = 2 * points - at.axis[0];

@@ -81,24 +81,26 @@ std::string GeneratedFunctions::source() const {
 
 std::string GeneratedKernelSpec::name() const { return name_of(*this, to_string(shape)); }
 
-Kernel GeneratedKernelSpec::build(std::size_t shared_bytes) const {
+Kernel GeneratedKernelSpec::build(Target target) const {
   const GeneratedSource source{{batch_rank, mirrors}, functions.source()};
-  return make_block_kernel<Params>(
-      BlockConfig(shape, shared_bytes),
+  Kernel kernel = make_block_kernel<Params>(
+      BlockConfig(shape, target),
       {.name = name_of(*this, source_name(shape)),
        .definitions = source.functions + kFftEntry,
        .entry = "GeneratedFft",
-       .constants_source = initializer<GeneratedConstants>(
-           "GeneratedConstants", field("batch_rank", batch_rank), field("mirrors", mirrors)),
-       .constants = source});
+       .constants = {source, initializer<GeneratedConstants>("GeneratedConstants",
+                                                             field("batch_rank", batch_rank),
+                                                             field("mirrors", mirrors))}});
+  kernel.source.contracts = true;
+  return kernel;
 }
 
 std::string PointwiseKernelSpec::name() const {
   return concat("generated_pointwise_", digest(functions.source()));
 }
 
-Kernel PointwiseKernelSpec::build(std::size_t /*shared_bytes*/) const {
-  return make_plain_kernel<Params>(
+Kernel PointwiseKernelSpec::build(Target /*target*/) const {
+  Kernel kernel = make_plain_kernel<Params>(
       {.name = name(),
        .definitions = functions.source() + R"(#include "ops/generated/pointwise.cuh")",
        .entry = concat("PointwiseKernel<", to_string(functions.precision), ", Access>"),
@@ -106,6 +108,8 @@ Kernel PointwiseKernelSpec::build(std::size_t /*shared_bytes*/) const {
       [](const Params& params) {
         return divide_up(params.count, std::size_t{Params::kThreads} * Params::kValuesPerThread);
       });
+  kernel.source.contracts = true;
+  return kernel;
 }
 
 }  // namespace keel

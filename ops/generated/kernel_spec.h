@@ -56,7 +56,7 @@ struct GeneratedKernelSpec {
   using Params = GeneratedParams;
 
   std::string name() const;
-  Kernel build(std::size_t shared_bytes) const;
+  Kernel build(Target target) const;
   bool operator==(const GeneratedKernelSpec&) const = default;
 
   PassShape shape;
@@ -71,7 +71,7 @@ struct PointwiseKernelSpec {
   using Params = PointwiseParams;
 
   std::string name() const;
-  Kernel build(std::size_t shared_bytes) const;
+  Kernel build(Target target) const;
   bool operator==(const PointwiseKernelSpec&) const = default;
 
   GeneratedFunctions functions;

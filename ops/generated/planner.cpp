@@ -17,6 +17,8 @@ namespace {
 static_assert(kMaxGeneratedTensors <= Buffers::kMaxOperands);
 
 constexpr std::int64_t kMaxInt = std::numeric_limits<int>::max();
+/// A smaller pass does not repay compiling a kernel for it.
+constexpr std::int64_t kMinValuesToCompile = 1 << 18;
 constexpr const char* kTooLarge = "its batch is too large for Keel's kernels";
 
 /// Real values on both sides of a two-sided spectrum can go in pairs, at half the length.
@@ -253,7 +255,7 @@ const char* why_not_generated(const GeneratedPass& pass, const DeviceProperties&
 Planned<Program> plan_generated(const GeneratedProblem& problem, const DeviceProperties& gpu,
                                 bool force_kernels) {
   const GeneratedPass& pass = problem.pass;
-  // As for a plain FFT, the powers of two are so few that each repays its kernel.
+  // The powers of two are so few that each repays its kernel.
   if (pass.has_dynamic_length &&
       !std::has_single_bit(static_cast<std::uint64_t>(pass.lengths[0]))) {
     if (const char* reason = why_not_compiled(pass, force_kernels)) return Unsupported{reason};

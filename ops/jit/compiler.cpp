@@ -24,14 +24,32 @@ void check(nvrtcResult result) {
   if (result != NVRTC_SUCCESS) throw DriverError("NVRTC failed: ", nvrtcGetErrorString(result));
 }
 
+KernelSource with_prelude(KernelSource source) {
+  source.text.insert(0, "#include \"ops/jit/prelude.cuh\"\n");
+  if (source.variant == Variant::general) source.text.insert(0, "#define KEEL_GENERAL\n");
+  return source;
+}
+
+std::vector<std::string> options_for(const KernelSource& source, int architecture) {
+  std::vector<std::string> options{"--std=c++20", "--device-as-default-execution-space",
+                                   concat("--gpu-architecture=sm_", architecture)};
+  if (!source.contracts) options.emplace_back("--fmad=false");
+  return options;
+}
+
 /// Names everything that the machine code depends on.
-std::string cache_key(const KernelSource& source, const std::vector<std::string>& options) {
-  int major = 0;
-  int minor = 0;
-  check(nvrtcVersion(&major, &minor));
-  std::string key = concat("nvrtc ", major, '.', minor);
-  for (const EmbeddedHeader& header : embedded_headers()) key += concat(' ', digest(header.text));
-  for (const std::string& option : options) key += concat(' ', option);
+std::string cache_key(const KernelSource& source, int architecture) {
+  static const std::string& toolchain = *new std::string([] {
+    int major = 0;
+    int minor = 0;
+    check(nvrtcVersion(&major, &minor));
+    std::string text = concat("nvrtc ", major, '.', minor);
+    for (const EmbeddedHeader& header : embedded_headers())
+      text += concat(' ', digest(header.text));
+    return text;
+  }());
+  std::string key = toolchain;
+  for (const std::string& option : options_for(source, architecture)) key += concat(' ', option);
   return concat(key, '\n', source.text);
 }
 
@@ -94,26 +112,24 @@ bool KernelCompiler::supports(int architecture) {
 }
 
 std::string KernelCompiler::compile(const KernelSource& source, int architecture) const {
-  const KernelSource whole{source.name, "#include \"ops/jit/prelude.cuh\"\n" + source.text};
+  const KernelSource whole = with_prelude(source);
   const std::string stem = concat(source.name, ".sm_", architecture);
   // The source goes first, so that it is there to read if it does not compile.
   dump(stem + ".cu", whole.text);
-  std::string cubin = cached_or_compiled(whole, architecture);
-  dump(stem + ".cubin", cubin);
-  if (options_.report_resources) report_resources(source.name, architecture, cubin);
-  return cubin;
+  std::optional<std::string> cubin = find(source, architecture);
+  if (!cubin) {
+    log_.info("compiling ", source.name, " for sm_", architecture);
+    cubin = run_nvrtc(whole, options_for(source, architecture));
+    cache_.write(cache_key(source, architecture), *cubin);
+  }
+  dump(stem + ".cubin", *cubin);
+  if (options_.report_resources) report_resources(source.name, architecture, *cubin);
+  return std::move(*cubin);
 }
 
-std::string KernelCompiler::cached_or_compiled(const KernelSource& source, int architecture) const {
-  const std::vector<std::string> options{"--std=c++20", "--device-as-default-execution-space",
-                                         concat("--gpu-architecture=sm_", architecture)};
-  const std::string key = cache_key(source, options);
-  if (auto cubin = cache_.read(key)) return std::move(*cubin);
-
-  log_.info("compiling ", source.name, " for sm_", architecture);
-  std::string cubin = run_nvrtc(source, options);
-  cache_.write(key, cubin);
-  return cubin;
+std::optional<std::string> KernelCompiler::find(const KernelSource& source,
+                                                int architecture) const {
+  return cache_.read(cache_key(source, architecture));
 }
 
 void KernelCompiler::dump(const std::string& file_name, const std::string& contents) const {

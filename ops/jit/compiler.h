@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "ops/jit/disk_cache.h"
@@ -22,9 +23,13 @@ class KernelCompiler {
   /// @param architecture 90 for sm_90.
   /// @throws DriverError with NVRTC's log if the source does not compile.
   std::string compile(const KernelSource& source, int architecture) const;
+  /// The same cubin, if the disk cache has it.
+  std::optional<std::string> find(const KernelSource& source, int architecture) const;
+
+  /// Whether one of the JitOptions is on.
+  bool inspects() const { return options_.report_resources || !options_.dump_folder.empty(); }
 
  private:
-  std::string cached_or_compiled(const KernelSource& source, int architecture) const;
   void dump(const std::string& file_name, const std::string& contents) const;
 
   const DiskCache cache_;

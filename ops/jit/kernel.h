@@ -6,12 +6,17 @@
 #include <string>
 #include <vector>
 
+#include "ops/jit/target.h"
+
 namespace keel {
 
 /// CUDA C++ that defines one kernel. It may include any `.cuh` file of ops/, by its path.
 struct KernelSource {
   std::string name;  ///< Of its `extern "C" __global__` function.
   std::string text;
+  Variant variant = Variant::specialized;
+  /// The compiler may fuse any product with a sum. Two kernels may then round differently.
+  bool contracts = false;
 };
 
 /// What the choice of a grid may depend on, besides the kernel's parameters.
@@ -40,6 +45,7 @@ struct Kernel {
   std::function<unsigned(void* params, const GpuCapacity& gpu)> grid{};
   /// The values that the source was generated from. The tests' emulator runs the kernel by them.
   std::any config{};
+  unsigned cluster_blocks = 1;  ///< As its source says. The grid is a multiple of it.
 };
 
 }  // namespace keel

@@ -4,53 +4,55 @@
 
 namespace keel {
 
-LoadedKernel::LoadedKernel(CudaDriver& driver, DeviceId device, const Kernel& kernel,
-                           const KernelCompiler& compiler, Storage& storage)
-    : threads_(kernel.threads),
-      shared_bytes_(static_cast<unsigned>(kernel.shared_bytes)),
-      grid_(kernel.grid),
+LoadedKernel::LoadedKernel(CudaDriver& driver, DeviceId device, const CompiledKernel& compiled,
+                           Storage& storage, const UploadStream& uploads)
+    : threads_(compiled.kernel.threads),
+      shared_bytes_(static_cast<unsigned>(compiled.kernel.shared_bytes)),
+      grid_(compiled.kernel.grid),
       module_(driver, device),
-      tables_(storage, kernel.tables.size(), {Storage::Context::Kind::gpu, {device}}) {
+      function_(compiled.prebuilt),
+      tables_(storage, compiled.kernel.tables.size(), {Storage::Context::Kind::gpu, {device}}) {
   const DeviceProperties gpu = driver.properties(device);
-  capacity_ = {kernel.blocks_per_sm * gpu.multiprocessors, gpu.l2_cache};
-  load_module(driver, device, kernel.source.name,
-              compiler.compile(kernel.source, gpu.architecture));
-  if (!kernel.tables.empty()) upload_tables(driver, device, kernel.tables);
+  capacity_ = {compiled.kernel.blocks_per_sm * gpu.multiprocessors, gpu.l2_cache};
+  if (function_ == nullptr) load_module(driver, device, compiled);
+  if (tables_.size() > 0) uploads.copy(tables_.mutable_data(), compiled.kernel.tables);
 }
 
-void LoadedKernel::load_module(CudaDriver& driver, DeviceId device, const std::string& name,
-                               const std::string& cubin) {
+void LoadedKernel::load_module(CudaDriver& driver, DeviceId device,
+                               const CompiledKernel& compiled) {
   const CudaDriver::Scope cuda(driver, device);
   CUmodule loaded = nullptr;
-  cuda->check(cuda->cuModuleLoadData(&loaded, cubin.data()), "cuModuleLoadData");
+  cuda->check(cuda->cuModuleLoadData(&loaded, compiled.cubin.data()), "cuModuleLoadData");
   module_.own(loaded, cuda->cuModuleUnload);
-  cuda->check(cuda->cuModuleGetFunction(&function_, loaded, name.c_str()), "cuModuleGetFunction");
+  cuda->check(cuda->cuModuleGetFunction(&function_, loaded, compiled.kernel.source.name.c_str()),
+              "cuModuleGetFunction");
   cuda->check(cuda->cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                        static_cast<int>(shared_bytes_)),
               "cuFuncSetAttribute");
+  if (compiled.kernel.cluster_blocks == 1) return;
+  cuda->check(
+      cuda->cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
+      "cuFuncSetAttribute");
+  // A part of a GPU, as under MIG, may have no room for a cluster.
+  CUlaunchConfig config{};
+  config.gridDimX = compiled.kernel.cluster_blocks;
+  config.blockDimX = threads_;
+  config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1;
+  config.sharedMemBytes = shared_bytes_;
+  int clusters = 0;
+  const bool fits =
+      cuda->cuOccupancyMaxActiveClusters(&clusters, function_, &config) == CUDA_SUCCESS &&
+      clusters > 0;
+  needs_ = fits ? Needs::whole_device : Needs::larger_device;
 }
 
-/// On a stream of its own, which waits for no other and which no capture can see.
-void LoadedKernel::upload_tables(CudaDriver& driver, DeviceId device,
-                                 const std::vector<std::byte>& values) {
-  const CudaDriver::Scope cuda(driver, device);
-  CudaDriver::Handle<CUstream> stream(driver, device);
-  CUstream created = nullptr;
-  cuda->check(cuda->cuStreamCreate(&created, CU_STREAM_NON_BLOCKING), "cuStreamCreate");
-  stream.own(created, cuda->cuStreamDestroy);
-  cuda->check(cuda->cuMemcpyHtoDAsync(reinterpret_cast<Address>(tables_.mutable_data()),
-                                      values.data(), values.size(), created),
-              "cuMemcpyHtoDAsync");
-  cuda->check(cuda->cuStreamSynchronize(created), "cuStreamSynchronize");
-}
-
-void LoadedKernel::launch(const CudaDriver::StreamScope& cuda, void* params) const {
+void LoadedKernel::launch(const DriverApi& cuda, CUstream stream, void* params) const {
   const unsigned blocks = grid_(params, capacity_);
   const void* tables = tables_.data();
   std::array<void*, 2> arguments{params, static_cast<void*>(&tables)};
-  cuda->check(cuda->cuLaunchKernel(function_, blocks, 1, 1, threads_, 1, 1, shared_bytes_,
-                                   cuda.stream(), arguments.data(), nullptr),
-              "cuLaunchKernel");
+  cuda.check(cuda.cuLaunchKernel(function_, blocks, 1, 1, threads_, 1, 1, shared_bytes_, stream,
+                                 arguments.data(), nullptr),
+             "cuLaunchKernel");
 }
 
 }  // namespace keel

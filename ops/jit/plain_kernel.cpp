@@ -8,7 +8,7 @@ namespace {
 /// The static_assert catches parameters that the host and NVRTC lay out differently.
 constexpr const char* kPlainKernelTemplate = R"($definitions
 
-namespace keel {
+namespace keel::$scope {
 
 using Entry = $entry;
 static_assert(sizeof(Entry::Params) == $params_size);
@@ -18,7 +18,7 @@ $name(const Entry::Params params, const void* /*tables*/) {
   Entry::run(params);
 }
 
-}  // namespace keel
+}
 )";
 
 }  // namespace
@@ -28,6 +28,7 @@ KernelSource detail::plain_kernel_source(const PlainKernel& parts, std::size_t p
   return {name, substitute(kPlainKernelTemplate, {{"definitions", parts.definitions},
                                                   {"entry", parts.entry},
                                                   {"params_size", concat(params_size)},
+                                                  {"scope", name + "_scope"},
                                                   {"name", name}})};
 }
 

@@ -4,19 +4,32 @@
 // A `.cuh` file includes only other `.cuh` files, so NVRTC needs no CUDA toolkit and is quick.
 #pragma once
 
-/// Marks what is a compile-time constant here and a variable in the emulator, where one build runs
-/// every length.
+#ifndef KEEL_GENERAL
+/// Marks what is a compile-time constant in a specialized kernel. It is a variable in a general
+/// kernel and in the emulator, where one build runs every length.
 #define KEEL_CONSTEXPR constexpr
+/// Calls `function<value>(arguments)`, where `value` is KEEL_CONSTEXPR and from 1 to `max`.
+#define KEEL_DISPATCH(function, value, max, ...) function<value>(__VA_ARGS__)
+/// `condition` is KEEL_CONSTEXPR.
+#define KEEL_STATIC_ASSERT(condition, message) static_assert(condition, message)
+/// For a loop whose count is KEEL_CONSTEXPR.
+#define KEEL_UNROLL_16 _Pragma("unroll 16")
+#else
+#define KEEL_CONSTEXPR
+#define KEEL_DISPATCH(function, value, max, ...) \
+  dispatch<1, max>(value, [&]<int Chosen>() KEEL_LAMBDA { function<Chosen>(__VA_ARGS__); })
+#define KEEL_STATIC_ASSERT(condition, message)
+#define KEEL_UNROLL_16 _Pragma("unroll 1")
+#endif
+
 #define KEEL_INLINE __forceinline__
+#define KEEL_NO_INLINE __noinline__
 #define KEEL_LAMBDA __attribute__((always_inline))
 #define KEEL_UNROLL _Pragma("unroll")
 #define KEEL_UNROLL_2 _Pragma("unroll 2")
-#define KEEL_UNROLL_16 _Pragma("unroll 16")
 #define KEEL_NO_UNROLL _Pragma("unroll 1")
 /// Declares an array in registers, whose size is KEEL_CONSTEXPR.
 #define KEEL_REGISTERS(type, name, size) type name[size]
-/// Calls `function<value>(arguments)`, where `value` is KEEL_CONSTEXPR and from 1 to `max`.
-#define KEEL_DISPATCH(function, value, max, ...) function<value>(__VA_ARGS__)
 /// Hides a variable's value from the optimiser, so that nothing computed from it is hoisted.
 #define KEEL_OPAQUE(variable) asm volatile("" : "+r"(variable))
 /// The same for a pointer to global memory.
@@ -26,11 +39,51 @@
     __builtin_assume(__isGlobal(pointer)); \
   } while (false)
 #define KEEL_ASSUME(condition) __builtin_assume(condition)
-/// `condition` is KEEL_CONSTEXPR.
-#define KEEL_STATIC_ASSERT(condition, message) static_assert(condition, message)
+#define KEEL_ASSUME_SHARED(pointer) __builtin_assume(__isShared(pointer))
 #define KEEL_PREFETCH(address) asm volatile("prefetch.global.L2 [%0];" : : "l"(address))
 
 namespace keel {
+
+/// Calls `body` with `value`, which is from `Min` to `Max`, as its template argument.
+template <int Min, int Max, typename Body>
+KEEL_INLINE void dispatch(unsigned value, const Body& body) {
+  constexpr int middle = (Min + Max) / 2;
+  if constexpr (Min == Max) {
+    body.template operator()<Min>();
+  } else if (value <= middle) {
+    dispatch<Min, middle>(value, body);
+  } else {
+    dispatch<middle + 1, Max>(value, body);
+  }
+}
+
+template <typename Value>
+KEEL_INLINE Value* dynamic_shared_memory() {
+  extern __shared__ uint4 dynamic_shared[];
+  return reinterpret_cast<Value*>(dynamic_shared);
+}
+
+// For thread-block clusters, from sm_90. Each thread must arrive and wait in turn.
+
+KEEL_INLINE void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
+KEEL_INLINE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+/// Stores a complex value in another block of the cluster, where this one's shared memory has
+/// `own`.
+template <typename Value>
+KEEL_INLINE void store_in_block(unsigned block, Value* own, Value value) {
+  auto address = static_cast<unsigned>(__cvta_generic_to_shared(own));
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block));
+  if constexpr (sizeof(Value) == 2 * sizeof(float)) {
+    asm volatile("st.shared::cluster.v2.f32 [%0], {%1, %2};"
+                 :
+                 : "r"(address), "f"(value.re), "f"(value.im));
+  } else {
+    asm volatile("st.shared::cluster.v2.f64 [%0], {%1, %2};"
+                 :
+                 : "r"(address), "d"(value.re), "d"(value.im));
+  }
+}
 
 /// Reads a complex value from global memory, and stays on its side of a barrier. ptxas is free to
 /// move a load of read-only memory past one.

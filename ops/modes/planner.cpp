@@ -6,12 +6,6 @@
 namespace keel {
 namespace {
 
-/// Where a pass reads or writes.
-struct Place {
-  Buffer buffer;
-  std::size_t offset = 0;
-};
-
 /// Makes the output contiguous, and returns its number of values.
 std::size_t make_output_contiguous(std::vector<Dimension>& dimensions) {
   std::int64_t stride = 1;
@@ -46,15 +40,15 @@ void add_pass(Program& program, Pass pass, const Dimension& line, bool inverse, 
 
 }  // namespace
 
-Kernel ModesKernelSpec::build(std::size_t shared_bytes) const {
-  return make_block_kernel<Params>(BlockConfig(shape, shared_bytes),
-                                   {.name = "modes_" + source_name(shape),
-                                    .definitions = R"(#include "ops/modes/kernel.cuh")",
-                                    .entry = "ModesKernel"});
+Kernel ModesKernelSpec::build(Target target) const {
+  BlockConfig block(shape, target);
+  block.allow_more_registers();
+  return make_block_kernel<Params>(block, {.name = "modes_" + source_name(shape),
+                                           .definitions = R"(#include "ops/modes/kernel.cuh")",
+                                           .entry = "ModesKernel"});
 }
 
-Planned<Program> plan_modes(const ModesProblem& problem, const DeviceProperties& gpu,
-                            bool force_kernels) {
+Planned<Program> plan_modes(const ModesProblem& problem, const DeviceProperties& gpu) {
   const std::vector<Dimension>& whole = problem.dimensions;
   const bool inverse = problem.scaling.inverse;
   const Precision working = working_precision(problem.input);
@@ -86,12 +80,13 @@ Planned<Program> plan_modes(const ModesProblem& problem, const DeviceProperties&
       program.workspace_size += make_output_contiguous(fft.dimensions) * complex_size(working);
     }
 
-    // The real pass is the largest, so it decides whether kernels are worth compiling.
-    Planned<Schedule> schedule = choose_schedule(fft, gpu, force_kernels || !is_real);
+    Planned<Schedule> schedule = choose_schedule(fft, gpu);
     if (!schedule) return schedule.unsupported();
     if (schedule->passes.size() > 1) return Unsupported{"a line is too long for one block"};
     Pass& pass = schedule->passes.front();
-    pass.params.scales = scales_for(pass.shape, problem.scaling, is_last);
+    FftScaling scaling = problem.scaling;
+    if (!is_last) scaling.scale = 1;
+    pass.params.scales = scales_for(pass.shape, scaling);
     add_pass(program, pass, fft.dimensions[axis], inverse, std::exchange(from, to), to);
     program.key.lengths.push_back(whole[axis].length);
   }

@@ -22,16 +22,16 @@ struct ModesProblem {
 /// Identifies the kernel of a complex pass. See KernelSpec.
 struct ModesKernelSpec {
   using Params = ModesParams;
+  static constexpr bool kHasGeneralVariant = true;
 
   std::string name() const { return "modes_" + to_string(shape); }
-  Kernel build(std::size_t shared_bytes) const;
+  Kernel build(Target target) const;
   bool operator==(const ModesKernelSpec&) const = default;
 
   PassShape shape;
 };
 
 /// The kernels take the lines that `choose_schedule` would give to one pass of a plain FFT.
-Planned<Program> plan_modes(const ModesProblem& problem, const DeviceProperties& gpu,
-                            bool force_kernels);
+Planned<Program> plan_modes(const ModesProblem& problem, const DeviceProperties& gpu);
 
 }  // namespace keel

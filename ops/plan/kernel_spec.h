@@ -16,8 +16,9 @@ namespace keel {
 ///
 ///   using Params = ...;                            // The kernel's parameters.
 ///   std::string name() const;                      // Different for specs that are not equal.
-///   Kernel build(std::size_t shared_bytes) const;  // For a GPU whose blocks may have that much.
+///   Kernel build(Target target) const;
 ///   bool operator==(const Spec&) const = default;
+///   static constexpr bool kHasGeneralVariant = true;  // If `build` can make that too.
 class KernelSpec {
  public:
   template <typename Spec>
@@ -26,14 +27,18 @@ class KernelSpec {
   }
 
   std::string name() const { return held_->name(); }
-  Kernel build(std::size_t shared_bytes) const { return held_->build(shared_bytes); }
-  bool operator==(const KernelSpec& other) const { return held_->equals(*other.held_); }
+  Kernel build(Target target) const { return held_->build(target); }
+  bool has_general_variant() const { return held_->has_general_variant(); }
+  bool operator==(const KernelSpec& other) const {
+    return held_ == other.held_ || held_->equals(*other.held_);
+  }
 
  private:
   struct Interface {
     virtual ~Interface() = default;
     virtual std::string name() const = 0;
-    virtual Kernel build(std::size_t shared_bytes) const = 0;
+    virtual Kernel build(Target target) const = 0;
+    virtual bool has_general_variant() const = 0;
     virtual bool equals(const Interface& other) const = 0;
   };
 
@@ -42,7 +47,10 @@ class KernelSpec {
     explicit Holder(Spec held) : spec(std::move(held)) {}
 
     std::string name() const override { return spec.name(); }
-    Kernel build(std::size_t shared_bytes) const override { return spec.build(shared_bytes); }
+    Kernel build(Target target) const override { return spec.build(target); }
+    bool has_general_variant() const override {
+      return requires { Spec::kHasGeneralVariant; };
+    }
     bool equals(const Interface& other) const override {
       return typeid(other) == typeid(Holder) && static_cast<const Holder&>(other).spec == spec;
     }

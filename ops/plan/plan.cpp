@@ -24,6 +24,9 @@ std::string to_string(const PlanKey& key) {
   for (std::size_t i = 0; i < key.kernels.size(); ++i) {
     text += concat(i == 0 ? ", by " : " and ", key.kernels[i].name());
   }
+  for (std::size_t i = 0; i < key.setup.lengths.size(); ++i) {
+    text += concat(i == 0 ? ", with constants for " : " and ", key.setup.lengths[i]);
+  }
   return key.batch == 0 ? text : concat(text, ", batch ", key.batch);
 }
 

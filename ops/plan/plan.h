@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -14,14 +15,27 @@ namespace keel {
 
 enum class Engine { keel, cufft };
 
+struct Program;
+
+/// Makes constants that are too large to compute on the host, once for each plan.
+struct Setup {
+  std::shared_ptr<const Program> program;  ///< It writes `Buffer::constants`, with general kernels.
+  std::size_t constants_size = 0;
+  std::vector<std::int64_t> lengths{};  ///< In order. With the key's kernels, they decide the rest.
+
+  bool operator==(const Setup& other) const { return lengths == other.lengths; }
+};
+
 /// All that a plan depends on. Direction and scale are given at each launch instead.
 struct PlanKey {
   Engine engine = Engine::cufft;
   Kind kind = Kind::c2c;
   Precision precision = Precision::float32;  ///< The working precision.
   std::vector<std::int64_t> lengths{};
-  std::int64_t batch = 0;             ///< Zero for Keel's kernels, which serve any.
-  std::vector<KernelSpec> kernels{};  ///< One for each launch. None for cuFFT.
+  std::int64_t batch = 0;                     ///< Zero for Keel's kernels, which serve any.
+  std::vector<KernelSpec> kernels{};          ///< One for each launch. None for cuFFT.
+  std::vector<KernelSpec> general_kernels{};  ///< Those of `Program::by_passes`, if any.
+  Setup setup{};
 
   bool operator==(const PlanKey&) const = default;
 
@@ -44,14 +58,15 @@ struct Buffers {
   /// As many bytes as the Program or the Plan asks for, that no other queued launch uses.
   void* workspace = nullptr;
   Operands operands{};
+  void* constants = nullptr;  ///< The plan sets this. See Setup.
 };
-
-struct Program;
 
 /// One call of a plan.
 struct Launch {
   Buffers buffers{};
   const Program* program = nullptr;  ///< For Keel's kernels.
+  std::size_t bytes = 0;             ///< Of the input and the output.
+  bool needs_specialized = false;    ///< It waits for specialized kernels.
   bool inverse = false;              ///< For cuFFT.
   std::size_t subplan = 0;           ///< For cuFFT: an index into `cufft_subplans`.
 };
@@ -69,6 +84,13 @@ class Plan {
   virtual std::size_t memsize() const = 0;
   /// The workspace that each launch needs. Callers bring it, so that streams can share a plan.
   virtual std::size_t workspace_size() const = 0;
+  /// Chooses how `launch` will run, and returns the workspace that this needs. The plan never needs
+  /// more for it later.
+  virtual std::size_t prepare(const Launch& /*launch*/, Stream /*stream*/) {
+    return workspace_size();
+  }
+  /// Waits until it is as fast as it will get, for the compiler and for the GPU.
+  virtual void specialize() {}
   virtual void launch(const Launch& launch, Stream stream) = 0;
 };
 

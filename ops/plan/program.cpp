@@ -12,6 +12,7 @@ const void* address_of(Buffer buffer, const Buffers& buffers) {
   if (buffer == Buffer::input) return buffers.input;
   if (buffer == Buffer::output) return buffers.output;
   if (buffer == Buffer::workspace) return buffers.workspace;
+  if (buffer == Buffer::constants) return buffers.constants;
   return buffers.operands.at(static_cast<int>(buffer) - static_cast<int>(Buffer::first_operand));
 }
 

@@ -12,11 +12,19 @@
 namespace keel {
 
 /// Names one of a call's Buffers.
-enum class Buffer : std::uint8_t { input, output, workspace, first_operand };
+enum class Buffer : std::uint8_t { input, output, workspace, constants, first_operand };
 
 constexpr Buffer operand_buffer(int index) {
   return static_cast<Buffer>(static_cast<int>(Buffer::first_operand) + index);
 }
+
+/// Where a launch reads or writes.
+struct Place {
+  Buffer buffer;
+  std::size_t offset = 0;  ///< In bytes.
+
+  bool operator==(const Place&) const = default;
+};
 
 /// Says that a pointer inside a `Params` struct is to point at one of the call's buffers.
 struct Binding {
@@ -72,6 +80,12 @@ struct Program {
   /// Whether the output may be the input itself, element for element.
   bool works_in_place = false;
   const char* reason = nullptr;  ///< Why it has these launches, in words that follow "because".
+  /// Where a kernel does several passes at once and has no general variant: the same arithmetic,
+  /// with a launch for each pass. Its kernels are `key.general_kernels`.
+  std::shared_ptr<const Program> by_passes{};
+
+  /// What runs in its place with general kernels.
+  const Program& general() const { return by_passes ? *by_passes : *this; }
 };
 
 }  // namespace keel

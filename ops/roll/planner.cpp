@@ -51,7 +51,7 @@ bool pair_words(std::span<Dimension> dimensions) {
 
 std::string RollKernelSpec::name() const { return concat("roll_", word_bytes, "_bytes"); }
 
-Kernel RollKernelSpec::build(std::size_t /*shared_bytes*/) const {
+Kernel RollKernelSpec::build(Target /*target*/) const {
   return make_plain_kernel<Params>(
       {.name = name(),
        .definitions = R"(#include "ops/roll/kernel.cuh")",

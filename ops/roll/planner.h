@@ -30,7 +30,7 @@ struct RollKernelSpec {
   using Params = RollParams;
 
   std::string name() const;
-  Kernel build(std::size_t shared_bytes) const;
+  Kernel build(Target target) const;
   bool operator==(const RollKernelSpec&) const = default;
 
   int word_bytes;  ///< What one access moves.

@@ -24,12 +24,13 @@ template <typename Config>
 struct PowerStore {
   using Real = typename Config::Real;
 
+  template <typename Reals>
   struct Line {
     const StftParams& params;
-    const StridedLine<typename Config::Output, Real>& reals;
+    const Reals& reals;
 
     KEEL_INLINE void write(unsigned bin, Complex<Real> value) const {
-      KEEL_CONSTEXPR PowerMode mode = Config::constants.power;
+      KEEL_CONSTEXPR PowerMode mode = Config::constants().power;
       reals.write(bin, {power_of(mode, params, value), 0});
     }
   };
@@ -39,8 +40,8 @@ struct PowerStore {
   template <typename Body>
   KEEL_INLINE void with_line(Position at, const Body& body) const {
     StridedStore<Config, /*AsReals=*/true>{params.fft}.with_line(
-        at, [&](const auto& reals) KEEL_LAMBDA {
-          body(Line{params, reals});
+        at, [&]<typename Reals>(const Reals& reals) KEEL_LAMBDA {
+          body(Line<Reals>{params, reals});
         });
   }
 };
@@ -57,11 +58,11 @@ struct FrameGroupLoad {
 
   template <typename Body>
   KEEL_INLINE void with_line(Position at, const Body& body) const {
-    KEEL_CONSTEXPR Stage stage = Config::first_stage;
+    KEEL_CONSTEXPR Stage stage = Config::first_stage();
     const unsigned fft = FrameGroup<Config>(params, iteration).batch_index(params, at.fft);
-    if KEEL_CONSTEXPR (Config::constants.mode == StftMode::synthesis) {
-      with_strided_line<Input, Real>(params.fft.batch, params.fft.input, stage, stage.in, fft,
-                                     at.line, body);
+    if KEEL_CONSTEXPR (Config::constants().mode == StftMode::synthesis) {
+      with_strided_line<Input, Real>(params.fft.batch, params.fft.input, 0, stage.in, fft, at.line,
+                                     body);
     } else {
       with_frame<Config>(params, fft, body);
     }
@@ -69,12 +70,12 @@ struct FrameGroupLoad {
 
   /// Prefetches the bins, or their gradient, that the block's next iteration will read.
   KEEL_INLINE void prefetch(unsigned thread) const {
-    KEEL_CONSTEXPR Stage stage = Config::first_stage;
+    KEEL_CONSTEXPR Stage stage = Config::first_stage();
     if (iteration + 1 >= params.iterations) return;
     const Position at = stage.position(thread);
     const unsigned fft =
         FrameGroup<Config>(params, iteration).batch_index(params, at.fft + stage.ffts_per_block);
-    if KEEL_CONSTEXPR (Config::constants.mode == StftMode::synthesis) {
+    if KEEL_CONSTEXPR (Config::constants().mode == StftMode::synthesis) {
       prefetch_bins<Complex<Input>>(params.fft.input, fft, params.fft.input.sizes[0], at.rank);
     } else {
       prefetch_bins<Real>(params.gradient, fft, params.gradient.sizes[0] / 2 + 1, at.rank);
@@ -85,7 +86,7 @@ struct FrameGroupLoad {
   template <typename Bin>
   KEEL_INLINE void prefetch_bins(const StridedTensor& tensor, unsigned fft, unsigned bins,
                                  unsigned rank) const {
-    KEEL_CONSTEXPR unsigned threads = Config::first_stage.threads_per_line;
+    KEEL_CONSTEXPR unsigned threads = Config::first_stage().threads_per_line;
     if (fft >= params.fft.batch.size || tensor.strides[0] != 1) return;
     prefetch_bytes(
         static_cast<const Bin*>(tensor.data) + batch_offset(params.fft.batch, tensor, fft),
@@ -96,6 +97,7 @@ struct FrameGroupLoad {
 /// The spectral functor of a spectrogram's gradient: the chain rule through each bin's power.
 template <typename Config>
 struct PowerGradient {
+  static constexpr bool kIsOptional = true;
   using Real = typename Config::Real;
 
   struct Line {
@@ -121,7 +123,7 @@ struct PowerGradient {
 
   /// A real FFT and its adjoint have the same scale, so the output's serves the forward FFT too.
   KEEL_INLINE Complex<Real> apply(Complex<Real> bin, Real gradient) const {
-    KEEL_CONSTEXPR PowerMode mode = Config::constants.power;
+    KEEL_CONSTEXPR PowerMode mode = Config::constants().power;
     return power_gradient(mode, params, bin * params.fft.scales.output_real.as<Real>()) * gradient;
   }
 };
@@ -144,7 +146,7 @@ struct StftKernel {
   using Value = Complex<typename Config::Real>;
 
   KEEL_INLINE static void run(const Params& params, const Value* tables, Value* shared) {
-    KEEL_CONSTEXPR StftMode mode = Config::constants.mode;
+    KEEL_CONSTEXPR StftMode mode = Config::constants().mode;
     const BlockFft<Config> fft{params.fft, tables, shared};
     if KEEL_CONSTEXPR (mode == StftMode::analysis) {
       fft.run(FrameLoad<Config>{params}, StridedStore<Config>{params.fft});
@@ -152,24 +154,23 @@ struct StftKernel {
       fft.run(FrameLoad<Config>{params}, PowerStore<Config>{params});
     } else {
       for (unsigned iteration = 0; iteration < params.iterations; ++iteration) {
-        if KEEL_CONSTEXPR (mode == StftMode::synthesis) {
-          fft.run(FrameGroupLoad<Config>{params, iteration}, WindowEpilogue<Config>{params});
-        } else {
-          fft.run(FrameGroupLoad<Config>{params, iteration},
-                  PowerGradient<Config>{params, iteration}, WindowEpilogue<Config>{params});
-        }
-        overlap_add(params, shared, iteration);
+        fft.run(FrameGroupLoad<Config>{params, iteration}, PowerGradient<Config>{params, iteration},
+                WindowEpilogue<Config>{params});
+        overlap_add(params, fft, iteration);
       }
     }
   }
 
  private:
-  KEEL_INLINE static void overlap_add(const Params& params, Value* shared, unsigned iteration) {
-    KEEL_CONSTEXPR unsigned threads = Config::last_stage.threads();
+  KEEL_INLINE static void overlap_add(const Params& params, const BlockFft<Config>& fft,
+                                      unsigned iteration) {
+    KEEL_CONSTEXPR unsigned threads = Config::last_stage().threads();
     const unsigned thread = BlockFft<Config>::thread_index();
     __syncthreads();
     if (thread >= threads) return;
-    OverlapAdder<Config>{params, shared, {params, iteration}, iteration > 0}.add(thread);
+    with_stored_type<typename Config::Output>([&]<typename Stored>(Stored* /*type*/) KEEL_LAMBDA {
+      OverlapAdder<Config, Stored>{params, fft, {params, iteration}, iteration > 0}.add(thread);
+    });
   }
 };
 

@@ -6,6 +6,7 @@
 // however the row is divided among blocks.
 #pragma once
 
+#include "ops/fft/device/block_fft.cuh"
 #include "ops/fft/device/strided.cuh"
 #include "ops/stft/params.cuh"
 
@@ -17,8 +18,8 @@ template <typename Config>
 struct FrameGroup {
   KEEL_INLINE FrameGroup(const StftParams& params, unsigned iteration)
       : row(blockIdx.x / params.blocks_per_row) {
-    KEEL_CONSTEXPR unsigned frames = Config::first_stage.ffts_per_block;
-    KEEL_CONSTEXPR unsigned early = Config::constants.overlap() - 1;
+    KEEL_CONSTEXPR unsigned frames = Config::first_stage().ffts_per_block;
+    KEEL_CONSTEXPR unsigned early = Config::constants().overlap() - 1;
     first_hop =
         static_cast<int>(blockIdx.x % params.blocks_per_row * (params.iterations * frames - early));
     first_frame = first_hop + static_cast<int>(iteration * frames - early);
@@ -38,20 +39,19 @@ struct FrameGroup {
 
 /// Adds the windowed frames that one iteration has left in shared memory. A *column* is the real
 /// values at one offset in every hop. No thread touches another's sums.
-template <typename Config>
+template <typename Config, typename Stored>
 struct OverlapAdder {
-  using Stored = typename Config::Output;
   using Real = typename Config::Real;
 
   const StftParams& params;
-  Complex<Real>* shared;
+  const BlockFft<Config>& fft;
   FrameGroup<Config> group;
   bool has_carry;
 
   /// `thread` is one of those of the FFT's last stage.
   KEEL_INLINE void add(unsigned thread) const {
-    KEEL_CONSTEXPR Stage stage = Config::last_stage;
-    KEEL_CONSTEXPR StftConstants stft = Config::constants;
+    KEEL_CONSTEXPR Stage stage = Config::last_stage();
+    KEEL_CONSTEXPR StftConstants stft = Config::constants();
     KEEL_CONSTEXPR unsigned columns = stft.hop * stft.reals_per_sample();
     KEEL_CONSTEXPR unsigned sharing = threads_per_column(stage, columns);
     const bool needs_no_checks = is_inside();
@@ -94,30 +94,30 @@ struct OverlapAdder {
   }
 
   KEEL_INLINE long long first_sample() const {
-    KEEL_CONSTEXPR long long hop = Config::constants.hop;
+    KEEL_CONSTEXPR long long hop = Config::constants().hop;
     return params.origin + group.first_frame * hop;
   }
 
   /// Whether every hop of the group is this block's to write, lies in the signal, and has all of
   /// its frames.
   KEEL_INLINE bool is_inside() const {
-    KEEL_CONSTEXPR StftConstants stft = Config::constants;
-    KEEL_CONSTEXPR unsigned frames = Config::last_stage.ffts_per_block;
+    KEEL_CONSTEXPR StftConstants stft = Config::constants();
+    KEEL_CONSTEXPR unsigned frames = Config::last_stage().ffts_per_block;
     return group.first_frame >= group.first_hop && group.first_frame + 1U >= stft.overlap() &&
            group.first_frame + frames <= params.frames.value() && first_sample() >= 0 &&
            first_sample() + 1LL * frames * stft.hop <= params.fft.output.sizes[0];
   }
 
   KEEL_INLINE Real& carried(unsigned hop, unsigned column) const {
-    KEEL_CONSTEXPR StftConstants stft = Config::constants;
-    Real* const sums = reinterpret_cast<Real*>(shared + stft.carry);
+    KEEL_CONSTEXPR StftConstants stft = Config::constants();
+    Real* const sums = reinterpret_cast<Real*>(fft.shared + stft.carry);
     return sums[hop * stft.hop * stft.reals_per_sample() + column];
   }
 
   /// `hop` counts from the group's first.
   KEEL_INLINE Real sum(unsigned hop, unsigned column) const {
-    KEEL_CONSTEXPR Stage stage = Config::last_stage;
-    KEEL_CONSTEXPR StftConstants stft = Config::constants;
+    KEEL_CONSTEXPR Stage stage = Config::last_stage();
+    KEEL_CONSTEXPR StftConstants stft = Config::constants();
     KEEL_CONSTEXPR unsigned overlap = stft.overlap();
     KEEL_CONSTEXPR unsigned terms = overlap < stage.ffts_per_block ? overlap : stage.ffts_per_block;
     KEEL_CONSTEXPR unsigned stride = stft.packed || stft.is_complex ? 1 : 2;
@@ -128,21 +128,21 @@ struct OverlapAdder {
       const unsigned frame = earliest + i;
       const unsigned at = (hop - frame) * stft.hop * stft.reals_per_sample() + column;
       if (frame <= hop && frame < stage.ffts_per_block && is_in_frame(hop - frame, column)) {
-        total += reinterpret_cast<const Real*>(shared + frame * stage.fft_pitch)[at * stride];
+        total += fft.result_part(frame, at * stride);
       }
     }
     return total;
   }
 
   KEEL_INLINE static bool is_in_frame(unsigned hops_in, unsigned column) {
-    KEEL_CONSTEXPR StftConstants stft = Config::constants;
+    KEEL_CONSTEXPR StftConstants stft = Config::constants();
     return (hops_in + 1) * stft.hop <= stft.n_fft ||
            hops_in * stft.hop + column / stft.reals_per_sample() < stft.n_fft;
   }
 
   /// One over the sum of the squared windows at a sample, or 1 if the call does not normalize.
   KEEL_INLINE Real inverse_envelope(int hop, unsigned column, bool may_lack_frames) const {
-    KEEL_CONSTEXPR StftConstants stft = Config::constants;
+    KEEL_CONSTEXPR StftConstants stft = Config::constants();
     if (stft.mode != StftMode::synthesis || !params.normalizes) return 1;
     const auto* const window = static_cast<const Real*>(params.window);
     Real envelope = 0;
@@ -157,7 +157,7 @@ struct OverlapAdder {
   }
 
   KEEL_INLINE void write_checked(Stored* row, unsigned hop, unsigned column) const {
-    KEEL_CONSTEXPR StftConstants stft = Config::constants;
+    KEEL_CONSTEXPR StftConstants stft = Config::constants();
     KEEL_CONSTEXPR long long width = stft.reals_per_sample();
     const int hop_in_row = group.first_frame + static_cast<int>(hop);
     if (hop_in_row < group.first_hop) return;

@@ -123,16 +123,15 @@ std::string StftKernelSpec::name() const {
                 to_string(shape));
 }
 
-Kernel StftKernelSpec::build(std::size_t shared_bytes) const {
-  const BlockConfig block(shape, shared_bytes);
+Kernel StftKernelSpec::build(Target target) const {
+  const BlockConfig block(shape, target);
   StftConstants constants = constants_of(*this);
   constants.carry = block.shared_values;
   Kernel kernel =
       make_block_kernel<Params>(block, {.name = name(),
                                         .definitions = R"(#include "ops/stft/kernel.cuh")",
                                         .entry = "StftKernel",
-                                        .constants_source = source_of(constants),
-                                        .constants = constants});
+                                        .constants = {constants, source_of(constants)}});
   if (writes_signal(mode)) {
     kernel.set_grid<Params>(OverlapAddGrid{block.ffts_per_block(), constants.overlap() - 1});
   }

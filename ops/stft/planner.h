@@ -53,13 +53,14 @@ struct StftOperands {
 /// Identifies an STFT's kernel. See KernelSpec.
 struct StftKernelSpec {
   using Params = StftParams;
+  static constexpr bool kHasGeneralVariant = true;
 
   /// Only a kernel that overlap-adds depends on the hop.
   StftKernelSpec(StftMode mode, const PassShape& frame, PowerMode power = PowerMode::square,
                  int hop = 0);
 
   std::string name() const;
-  Kernel build(std::size_t shared_bytes) const;
+  Kernel build(Target target) const;
   bool operator==(const StftKernelSpec&) const = default;
 
   StftMode mode;

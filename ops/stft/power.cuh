@@ -7,7 +7,7 @@ namespace keel {
 
 template <typename Real>
 KEEL_INLINE Real energy(const StftParams& params, Complex<Real> bin) {
-  return bin.re * bin.re + bin.im * bin.im + params.eps.as<Real>();
+  return multiply_add(bin.re, bin.re, multiply_add(bin.im, bin.im, params.eps.as<Real>()));
 }
 
 template <typename Real>

@@ -29,8 +29,7 @@ static_assert(sizeof(ToeplitzParams) == $params_size);
 
 extern "C" __global__ void __launch_bounds__(ToeplitzParams::kThreads, $blocks_per_sm)
 $name(const ToeplitzParams params, const void* /*tables*/) {
-  extern __shared__ Pairs<4> shared[];
-  ToeplitzKernel<$element, $tap>(params, shared).run();
+  ToeplitzKernel<$element, $tap>(params, dynamic_shared_memory<Pairs<4>>()).run();
 }
 
 }  // namespace keel
@@ -162,7 +161,7 @@ double nanoseconds_of(const ToeplitzKernelSpec& spec, const ToeplitzParams& para
 
 std::string ToeplitzKernelSpec::name() const { return concat(source_name(*this), '_', capacity); }
 
-Kernel ToeplitzKernelSpec::build(std::size_t /*shared_bytes*/) const {
+Kernel ToeplitzKernelSpec::build(Target /*target*/) const {
   const std::string symbol = "keel_" + source_name(*this);
   const unsigned blocks = blocks_per_sm_of(*this);
   Kernel kernel{

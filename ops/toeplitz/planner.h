@@ -16,7 +16,7 @@ struct ToeplitzKernelSpec {
   using Params = ToeplitzParams;
 
   std::string name() const;
-  Kernel build(std::size_t shared_bytes) const;
+  Kernel build(Target target) const;
   bool operator==(const ToeplitzKernelSpec&) const = default;
 
   Precision element;  ///< Of the signal and the results.

@@ -3,6 +3,7 @@
 
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/ops/bmm_ops.h>
+#include <ATen/record_function.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 
@@ -22,6 +23,23 @@ inline bool may_bypass_dispatcher(const at::Tensor& tensor) {
   return !at::isTensorSubclassLike(tensor) && !tensor.is_conj() && !tensor.is_neg() &&
          !tensor._is_zerotensor() &&
          !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer);
+}
+
+/// Later versions of PyTorch have no named tensors.
+bool is_dense_and_unnamed(const auto& tensor) {
+  if constexpr (requires { tensor.has_names(); }) {
+    if (tensor.has_names()) return false;
+  }
+  return tensor.layout() == at::kStrided;
+}
+
+/// Whether the dispatcher would do nothing with a call on this tensor but autograd's part and the
+/// CUDA kernel's: no mode, autocast, transform of torch.func or profiler is on.
+inline bool goes_straight_to_cuda(const at::Tensor& tensor) {
+  const c10::impl::LocalDispatchKeySet local = c10::impl::tls_local_dispatch_key_set();
+  return tensor.is_cuda() && may_bypass_dispatcher(tensor) && is_dense_and_unnamed(tensor) &&
+         c10::default_included_set.isSupersetOf(local.included_) &&
+         local.excluded_.isSupersetOf(c10::default_excluded_set) && !at::hasCallbacks();
 }
 
 /// Whether torch.compile or torch.export is tracing this thread. Other dispatch modes do not count.
@@ -44,14 +62,6 @@ inline at::Tensor backends_bmm(c10::DispatchKeySet keys, const at::Tensor& left,
                                const at::Tensor& right) {
   constexpr c10::DispatchKeySet kBelow(c10::DispatchKeySet::FULL_AFTER, kAboveBackends);
   return at::_ops::bmm::redispatch(keys & kBelow, left, right);
-}
-
-/// Later versions of PyTorch have no named tensors.
-bool is_dense_and_unnamed(const auto& tensor) {
-  if constexpr (requires { tensor.has_names(); }) {
-    if (tensor.has_names()) return false;
-  }
-  return tensor.layout() == at::kStrided;
 }
 
 }  // namespace keel::compat

@@ -19,11 +19,17 @@ std::atomic<bool> override_is_on = false;
 KernelSite gpu_site(c10::Device /*gpu*/) { C10_THROW_ERROR(Error, kNoCuda); }
 
 void launch_on_gpu(const Program& /*program*/, const at::Tensor& /*input*/,
-                   const at::Tensor& /*output*/, const Buffers::Operands& /*operands*/) {
+                   const at::Tensor& /*output*/, const Buffers::Operands& /*operands*/,
+                   bool /*needs_specialized*/) {
   C10_THROW_ERROR(Error, kNoCuda);
 }
 
 bool is_capturing(c10::Device /*gpu*/) { return false; }
+
+at::Tensor transform_on_gpu(const at::Tensor& /*input*/, const Transform& /*transform*/,
+                            const OutputLayout& /*layout*/) {
+  C10_THROW_ERROR(Error, kNoCuda);
+}
 
 void transform_on_gpu_into(const at::Tensor& /*input*/, const Transform& /*transform*/,
                            const at::Tensor& /*output*/) {

@@ -1,29 +1,75 @@
 #include "plugin/startup/cuda_support.h"
 
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <thread>
+
 #include "ops/fft/build_plan.h"
 #include "ops/fft/cufft_planner.h"
+#include "ops/prebuilt/embedded_modules.h"
 #include "plugin/memory/torch_cuda_impl.h"
 #include "plugin/state/plan_between_captures.h"
 
 namespace keel {
+namespace {
+
+constexpr unsigned kMaxCompileThreads = 4;
+/// An exit finishes the newest compilations, so that the next process finds their kernels. They
+/// take this long only if the host is busy, as when many ranks end at once.
+constexpr std::chrono::seconds kExitPatience{30};
+
+// Set once, as the library loads.
+Jit* process_jit = nullptr;
+pid_t jit_owner = 0;
+std::chrono::seconds exit_patience{0};
+
+void stop_compiling(std::chrono::seconds patience) {
+  if (getpid() == jit_owner) process_jit->queue.stop(patience);  // A forked child has no threads.
+}
+
+void finish_compiling() { stop_compiling(exit_patience); }
+
+/// It is never destroyed.
+Jit& start_jit(CudaDriver& driver, const Settings& settings) {
+  const Log log(settings.log_level);
+  const unsigned threads =
+      std::clamp(std::thread::hardware_concurrency() / 2, 1U, kMaxCompileThreads);
+  process_jit =
+      new Jit{driver, log, KernelCompiler(DiskCache(settings.cache_folder, log), log, settings.jit),
+              PrebuiltKernels(driver, embedded_modules()), CompileQueue(threads)};
+  jit_owner = getpid();
+  if (!settings.cache_folder.empty()) exit_patience = kExitPatience;
+  // NVRTC sets exit handlers while it compiles, and they would run before any that Keel has set.
+  // Python's handlers and the exiting thread's own destructors come before all of them.
+  if (gettid() == jit_owner) {
+    static thread_local const std::shared_ptr<void> at_exit(nullptr,
+                                                            [](void*) { finish_compiling(); });
+  }
+  std::atexit([] { stop_compiling({}); });
+  return *process_jit;
+}
+
+}  // namespace
 
 CudaBackend make_cuda_backend(const Settings& settings) {
   auto owned = std::make_unique<CudaDriver>();
   CudaDriver& driver = *owned;
-  const Log log(settings.log_level);
-  const KernelCompiler compiler(DiskCache(settings.cache_folder, log), log, settings.jit);
+  Jit& jit = start_jit(driver, settings);
   auto torch = make_torch_cuda();
-  auto build = [&driver, &torch = *torch, compiler](DeviceId device, const PlanKey& key) {
+  auto build = [&jit, &torch = *torch](DeviceId device, const PlanKey& key) {
     std::unique_ptr<Plan> plan;
-    const auto make = [&] { plan = build_plan(driver, device, key, compiler); };
+    const auto make = [&] { plan = build_plan(jit, device, key); };
     if (planning_waits_for_device(key)) {
-      plan_between_captures(key, device, driver, torch, make);
+      plan_between_captures(key, device, jit.driver, torch, make);
     } else {
       make();
     }
     return plan;
   };
-  return {std::move(owned), std::move(torch), std::move(build), KernelCompiler::supports};
+  return {std::move(owned), std::move(torch), std::move(build), KernelCompiler::supports,
+          finish_compiling};
 }
 
 }  // namespace keel

@@ -78,6 +78,10 @@ class ProcessState {
   void check_cuda_is_usable() const;
   /// Runs `action` as the process exits, before CUDA shuts down, but not in a forked child.
   void at_exit(std::function<void()> action);
+  /// As in CudaBackend.
+  void finish_compiling() const {
+    if (cuda_.finish_compiling != nullptr) cuda_.finish_compiling();
+  }
 
  private:
   ProcessState() = default;

@@ -29,6 +29,7 @@ class CudaDriver final : public Driver {
     Scope& operator=(const Scope&) = delete;
     ~Scope();
 
+    const DriverApi& operator*() const { return api_; }
     const DriverApi* operator->() const { return &api_; }
 
    private:
@@ -54,7 +55,8 @@ class CudaDriver final : public Driver {
     StreamScope& operator=(const StreamScope&) = delete;
     ~StreamScope();
 
-    const DriverApi* operator->() const { return scope_.operator->(); }
+    const DriverApi& operator*() const { return *scope_; }
+    const DriverApi* operator->() const { return &*scope_; }
     CUstream stream() const { return substitute_ != nullptr ? substitute_ : given_; }
 
    private:
@@ -179,5 +181,6 @@ class CudaDriver final : public Driver {
 };
 
 inline CUstream to_cuda(StreamId stream) { return reinterpret_cast<CUstream>(stream); }
+inline CUevent to_cuda(EventHandle event) { return reinterpret_cast<CUevent>(event); }
 
 }  // namespace keel

@@ -7,8 +7,6 @@
 namespace keel {
 namespace {
 
-CUevent to_cuda(EventHandle event) { return reinterpret_cast<CUevent>(event); }
-
 /// Reads the answer of a query, for which "not ready" is no failure.
 bool is_ready(const CudaDriver::Scope& cuda, CUresult result, std::string_view call) {
   if (result == CUDA_ERROR_NOT_READY) return false;

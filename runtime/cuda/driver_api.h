@@ -27,6 +27,7 @@ namespace keel {
   X(cuEventQuery)                   \
   X(cuEventRecord)                  \
   X(cuEventSynchronize)             \
+  X(cuFuncGetAttribute)             \
   X(cuFuncSetAttribute)             \
   X(cuGetErrorString)               \
   X(cuGraphCreate)                  \
@@ -57,6 +58,7 @@ namespace keel {
   X(cuModuleGetFunction)            \
   X(cuModuleLoadData)               \
   X(cuModuleUnload)                 \
+  X(cuOccupancyMaxActiveClusters)   \
   X(cuPointerGetAttribute)          \
   X(cuStreamCreate)                 \
   X(cuStreamDestroy)                \

@@ -45,7 +45,7 @@ def pytest_make_collect_report():
     return refuse_skips((yield))
 
 
-ON_A_GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("cuda", "kernels")]
+ON_A_GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("cuda", "kernels", "cufft")]
 
 
 @pytest.fixture
@@ -60,8 +60,15 @@ def backends():
 
 @pytest.fixture
 def forced_kernels(backends):
-    """Keel's kernels take even the small work that would go to cuFFT."""
+    """Every call waits for its specialized kernels, however small it is."""
     with switched_on("force_kernels"):
+        yield
+
+
+@pytest.fixture
+def only_cufft(backends):
+    """As on a GPU that Keel's kernels do not support."""
+    with switched_on("disable_kernels"):
         yield
 
 
@@ -91,21 +98,21 @@ def device_for(request):
     if request.param == "emulated":
         request.getfixturevalue("emulated_kernels")
         return "cpu"
-    if request.param == "kernels":
-        request.getfixturevalue("forced_kernels")
+    if request.param in ("kernels", "cufft"):
+        request.getfixturevalue("forced_kernels" if request.param == "kernels" else "only_cufft")
         return "cuda"
     return request.param
 
 
 @pytest.fixture(params=["cpu", *ON_A_GPU])
 def device(request):
-    """The CPU, a GPU, and a GPU with Keel's kernels forced."""
+    """The CPU, and a GPU as it is, with specialized kernels alone, and with cuFFT alone."""
     return device_for(request)
 
 
-@pytest.fixture(params=["cpu", "emulated", *ON_A_GPU])
+@pytest.fixture(params=["cpu", "emulated", *ON_A_GPU[:2]])
 def site(request):
-    """Those, and the emulator. Its 16-bit type is not PyTorch's."""
+    """Those but cuFFT alone, and the emulator. Its 16-bit type is not PyTorch's."""
     return device_for(request)
 
 

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+import torch_keel
 from compiling import Interpreter, assert_survives_overwriting, interpreted
 from generated import make
 from support import assert_same_with_gradients
@@ -62,6 +63,12 @@ def test_a_spectrogram_and_its_gradient_are_one_operator_each(kernel_site, name)
     x, window = make(kernel_site, (2, 90), (12,))
     assert interpreted(spectrogram, x.requires_grad_(), window).operators() == [SHORT_TIME] * 2
     assert torch.compile(spectrogram)(x, window).stride() == spectrogram(x, window).stride()
+
+
+def test_explain_counts_the_passes_that_a_spectrogram_saves(kernel_site):
+    compiled = torch.compile(lambda x: stft(x).abs() ** 2, backend=Interpreter())
+    lines = torch_keel.fft.explain(compiled, *make(kernel_site, (2, 90))).fusion
+    assert "passes over memory for an STFT and its powers: about 4 before, and 1 after" in lines
 
 
 @pytest.mark.parametrize("name", OTHERS)

@@ -186,12 +186,13 @@ def test_explain_on_the_cpu():
     ("name", "shape", "engine", "passes", "reason"),
     [
         ("rfft", (1000, 400), "keel", 1, "whole line"),
-        ("rfft", (4, 400), "cufft", 1, "too small"),
+        ("rfft", (4, 400), "keel", 1, "whole line"),
         ("fft", (1000, 1009), "keel", 1, "prime factor"),
         ("rfft2", (100, 64, 64), "keel", 1, "whole plane"),
         ("rfft2", (1024, 1024), "keel", 2, "cannot hold all"),
-        ("fft", (65536,), "keel", 2, "four-step"),
-        ("irfft", (1, 500_004), "cufft", 3, "too long"),
+        ("fft", (262144,), "keel", 2, "four-step"),
+        ("fft", (100_003,), "keel", 3, "Bluestein"),
+        ("fft", (2**24 + 43,), "cufft", 1, "too long"),
     ],
 )
 def test_explain_on_a_gpu(name, shape, engine, passes, reason):
@@ -206,11 +207,13 @@ def test_explain_on_a_gpu(name, shape, engine, passes, reason):
 @pytest.mark.parametrize("shape", [(3, 5, 7), (100, 64, 64), (2, 1024, 1024)])
 def test_distributed_transforms_learn_the_passes_without_a_plan(name, shape):
     data, lengths = random_input(name, shape, "cuda"), list(shape[1:])
+    lengths[-1] = 2 * shape[-1] - 2 if name == "irfftn" else shape[-1]
     fft.get_plan_cache().clear()
     passes = torch.ops.keel._kernel_passes(data, name, lengths, [1, 2])
     assert len(fft.get_plan_cache()) == 0
-    explanation = fft.explain(getattr(fft, name), data, s=lengths, dim=[1, 2])
-    assert passes == (explanation.passes if explanation.engine == "keel" else 0)
+    # General kernels take a pass for each dimension.
+    assert passes == 2
+    assert torch.ops.keel._kernel_passes(data, name, [20011], [2]) == 0
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,9 @@ from support import run_python
 
 pytestmark = pytest.mark.gpu
 PROGRAM = """
-import torch
+import torch, torch_keel
 assert torch.ops.keel.fft(torch.ones(64, device="cuda"))[0] == 64
+torch_keel.fft.wait_for_kernels()
 """
 
 

@@ -55,6 +55,11 @@ def test_the_error_of_rows_is_at_most_twice_cuffts(name, length, precision):
     [
         ("ifft", (3, 65536), {}),
         ("fft", (2, 44100), {}),
+        ("fft", (2, 100003), {}),
+        ("irfft", (2, 59 * 1024), {}),
+        ("rfft", (1, 2**23), {}),
+        ("rfft", (16384, 24), {"dim": 0}),
+        ("rfft2", (3, 256, 256), {}),
         ("rfft", (3, 30001), {"n": 65536}),
         ("irfft", (2, 480000), {}),
         ("rfft", (5, 2048, 37), {"dim": 1}),
@@ -143,22 +148,26 @@ def test_a_column_that_spans_more_than_two_to_the_31_elements():
     torch.cuda.empty_cache()
 
 
+@pytest.mark.parametrize("specialized", [False, True])
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_the_kernels_are_clean_under_compute_sanitizer(tool, backends):
+def test_the_kernels_are_clean_under_compute_sanitizer(tool, specialized, backends):
     program = f"""
 import ctypes, torch
 from torch_keel import fft, signal
-ctypes.CDLL({backends._name!r}).force_kernels(True)
+ctypes.CDLL({backends._name!r}).force_kernels({specialized})
 data = torch.randn(3, 30, 101, device="cuda")
 fft.irfft(fft.rfft(data, n=400)), fft.ifft(data, centered=True), fft.fft(data, dim=1)
 fft.irfft2(fft.rfft2(data[..., :36])), fft.idct(fft.dct(data[..., :36]))
+fft.irfft2(fft.rfft2(torch.randn(2, 256, 256, device="cuda")))
+for length in (65536, 20011, 2**18): fft.irfft(fft.rfft(data[0, 0], length), length)
 fft.idst(fft.dst(data[..., :36])), fft.dst(data[..., :30], n=36)
 signal.spectral_conv(data[None], data[:, None, :7, :5])
 clips = torch.randn(2, 5001, device="cuda", requires_grad=True)
 signal.istft(signal.stft(clips, 16, return_complex=True), 16)
 signal.spectrogram(signal.fftconv(clips, clips[0, :900]), 400, 160).sum().backward()
 for rows in (clips.detach().bfloat16(), clips.detach()[:, :4096].bfloat16()):
-    assert "tensor cores" in str(fft.explain(signal.fftconv, rows, kernel=data[:2, 0], mode="same"))
+    explanation = fft.explain(signal.fftconv, rows, kernel=data[:2, 0], mode="same")
+    assert "tensor cores" in str(explanation) or not {specialized}
 long = torch.randn(20_000, device="cuda")
 signal.fftconv(long, long, "causal")
 with fft.override():

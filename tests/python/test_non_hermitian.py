@@ -16,20 +16,19 @@ def module(request):
         yield torch.fft if request.param == "override" else fft
 
 
-# Small work goes to cuFFT unless the kernels are forced.
 SIZES = [
-    pytest.param(2, (128, 128), "cufft", id="few planes"),
-    pytest.param(64, (128, 128), "keel", id="many planes"),
-    pytest.param(2, (45, 33), "cufft", id="odd planes"),
-    pytest.param(2, (16, 16, 16), "cufft", id="volumes"),
-    pytest.param(2, (1000,), "cufft", id="few rows"),
-    pytest.param(64, (8192,), "keel", id="many rows"),
+    pytest.param(2, (128, 128), id="few planes"),
+    pytest.param(64, (128, 128), id="many planes"),
+    pytest.param(2, (45, 33), id="odd planes"),
+    pytest.param(2, (16, 16, 16), id="volumes"),
+    pytest.param(2, (1000,), id="few rows"),
+    pytest.param(64, (8192,), id="many rows"),
 ]
 
 
 @pytest.mark.parametrize("name", ["irfftn", "hfftn"])
-@pytest.mark.parametrize(("batch", "lengths", "engine"), SIZES)
-def test_values_and_gradients_are_the_cpus(request, device, module, name, batch, lengths, engine):
+@pytest.mark.parametrize(("batch", "lengths"), SIZES)
+def test_values_and_gradients_are_the_cpus(request, device, module, name, batch, lengths):
     shape = batch, *lengths[:-1], lengths[-1] // 2 + 1
     spectrum = torch.randn(shape, dtype=torch.complex64, device=device, requires_grad=True)
     options = {"s": lengths, "norm": "ortho"}
@@ -38,8 +37,8 @@ def test_values_and_gradients_are_the_cpus(request, device, module, name, batch,
         lambda z: getattr(torch.fft, name)(z, **options),
         spectrum,
     )
-    # PyTorch splits hfftn into two transforms, which may get other engines.
-    if request.node.callspec.params["device"] == "cuda" and name == "irfftn":
+    if device == "cuda":
+        engine = "cufft" if "only_cufft" in request.fixturenames else "keel"
         assert fft.explain(getattr(module, name), spectrum, **options).engine == engine
 
 

@@ -52,7 +52,7 @@ def test_values_are_right_and_strides_are_torchs(gpu, family, source):
 
 
 @gpu
-def test_it_is_switched_by_a_call_and_restored_by_a_block():
+def test_it_is_switched_by_a_call_and_restored_by_a_block(forced_kernels):
     data = random_input("ifft", (8, 1024), "cuda")
 
     def is_keels():

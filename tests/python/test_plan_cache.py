@@ -148,11 +148,17 @@ def test_old_plans_go_until_the_new_one_fits_and_an_exact_fit_fits(cache):
     for length in (10007, 20, 30):
         fft.rfft(signal(length))
     (key, newest), _, (large_key, large) = cache
-    assert large.plan.work_size > 0
     del cache[large_key]
     cache.set_memsize(large.memsize + newest.memsize)
     fft.rfft(signal(10007))
     assert [key for key, _ in cache] == [large_key, key]
+
+
+@gpu
+def test_cuffts_plans_serve_one_batch_and_tell_their_workspace(cache, only_cufft):
+    for rows in (1, 2):
+        fft.rfft(signal(rows, 10007))
+    assert [node.plan.work_size > 0 for _, node in cache] == [True, True]
 
 
 @gpu
@@ -206,8 +212,8 @@ def test_threads_and_streams_evict_each_others_plans(cache):
         list(threads.map(work, range(6)))
 
 
-@gpu
-@pytest.mark.parametrize("length", [1024, 10007])
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("length", [1024, 20011])
 def test_an_evicted_plan_finishes_its_queued_work(cache, length):
     data = signal(8, length)
     fft.rfft(data)
@@ -218,8 +224,8 @@ def test_an_evicted_plan_finishes_its_queued_work(cache, length):
     assert relative_error(result, reference("rfft", data)) < 3e-6
 
 
-@gpu
-@pytest.mark.parametrize("length", [1024, 10007])
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("length", [1024, 20011])
 def test_evicting_an_idle_plan_does_not_wait_for_the_gpu(cache, length):
     fft.rfft(signal(8, length))
     torch.cuda.synchronize()
@@ -228,8 +234,8 @@ def test_evicting_an_idle_plan_does_not_wait_for_the_gpu(cache, length):
     assert not torch.cuda.current_stream().query()
 
 
-@gpu
-@pytest.mark.parametrize("length", [1024, 10007])
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("length", [1024, 20011])
 def test_a_graph_keeps_its_evicted_plan(cache, length):
     data, graph = signal(8, length), torch.cuda.CUDAGraph()
     fft.rfft(data)
@@ -238,7 +244,7 @@ def test_a_graph_keeps_its_evicted_plan(cache, length):
     with torch.cuda.graph(graph):
         result = fft.rfft(data)
         cache.clear()
-        time.sleep(0.3)  # Meanwhile the other two are destroyed: one of cuFFT's, and one of Keel's.
+        time.sleep(0.3)  # Meanwhile the other two are destroyed.
     for other in (2 * length, length + 2):
         fft.rfft(signal(8, other))
     data.normal_()

@@ -18,7 +18,7 @@ def free_on_gpu():
     return torch.cuda.mem_get_info()[0]
 
 
-def test_plans_of_many_lengths_stay_near_the_byte_limit():
+def test_plans_of_many_lengths_stay_near_the_byte_limit(gpu):
     fft.rfft(torch.ones(150_001, device="cuda"))
     before = free_on_gpu()
     for length in range(150_003, 150_123, 2):
@@ -41,7 +41,7 @@ def test_a_plan_is_made_although_cached_blocks_fill_the_gpu(gpu, length):
         torch.cuda.empty_cache()
 
 
-def test_a_plan_that_does_not_fit_breaks_no_capture_on_another_stream():
+def test_a_plan_that_does_not_fit_breaks_no_capture_on_another_stream(gpu):
     data, count = torch.ones(2**24 + 43, device="cuda"), torch.zeros(1, device="cuda").add_(1)
     graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     torch.empty(free_on_gpu() - 96 * MIB, dtype=torch.uint8, device="cuda")  # It stays cached.
@@ -49,7 +49,7 @@ def test_a_plan_that_does_not_fit_breaks_no_capture_on_another_stream():
         with torch.cuda.stream(side):
             graph.capture_begin(capture_error_mode="relaxed")
             count.add_(1)
-        with pytest.raises(torch.OutOfMemoryError, match="cuFFT"):
+        with pytest.raises(torch.OutOfMemoryError, match="out of memory"):
             fft.rfft(data)
     finally:
         with torch.cuda.stream(side):

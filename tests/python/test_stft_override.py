@@ -137,7 +137,7 @@ def test_values_strides_and_gradients_are_torchs(onesided):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("inference", [False, True])
-def test_both_are_fused(inference):
+def test_both_are_fused(inference, forced_kernels):
     given = torch.randn(3, 2000, device="cuda"), torch.hann_window(200, device="cuda")
     with fft.override(), torch.inference_mode(inference):
         names = kernels_launched(lambda: RoundTrip()(*given))

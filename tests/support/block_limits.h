@@ -14,6 +14,10 @@ inline void expect_fits(const BlockConfig& block, std::size_t shared_bytes) {
   EXPECT_LE(block.shared_bytes(), shared_bytes_per_block(shared_bytes, block.blocks_per_sm));
   EXPECT_LE(block.threads, 1024);
   EXPECT_LE(block.threads * block.blocks_per_sm, 1536);
+  if (block.shape.axes() == 1) {
+    const BlockConfig general(block.shape, {shared_bytes, Variant::general});
+    EXPECT_LE(general.shared_bytes() + sizeof(GeneralLayout), shared_bytes);
+  }
   for (const Stage& stage : block.stages) EXPECT_LE(stage.threads(), block.threads);
 }
 

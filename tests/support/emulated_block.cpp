@@ -2,10 +2,12 @@
 
 #include <ucontext.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <deque>
 #include <memory>
+#include <stdexcept>
 
 namespace keel::emulator {
 namespace {
@@ -35,22 +37,30 @@ struct Fiber {
   std::unique_ptr<Stack> stack = std::make_unique_for_overwrite<Stack>();
   JumpBuffer resume_point{};
   bool has_started = false;
-  bool is_running = false;
+  enum class State { ready, at_barrier, at_cluster_barrier, ended } state = State::ended;
+  unsigned arrivals = 0;  ///< At the cluster's barrier.
 };
 
 auto& fibers = *new std::deque<Fiber>();
 JumpBuffer scheduler;
 const std::function<void()>* thread_body = nullptr;
+Fiber* current = nullptr;
+std::size_t cluster_arrivals = 0;
+
+void suspend(Fiber::State state) {
+  current->state = state;
+  switch_fiber(current->resume_point, scheduler);
+}
 
 void fiber_main() {
   for (;;) {
     (*thread_body)();
-    fibers[threadIdx.x].is_running = false;
-    barrier();
+    suspend(Fiber::State::ended);
   }
 }
 
 void resume(Fiber& fiber) {
+  current = &fiber;
   if (fiber.has_started) return switch_fiber(scheduler, fiber.resume_point);
   fiber.has_started = true;
   ucontext_t start;
@@ -62,22 +72,64 @@ void resume(Fiber& fiber) {
   switch_fiber(scheduler, fiber.resume_point, &start);
 }
 
+unsigned in_order(ThreadOrder order, unsigned turn, unsigned count) {
+  return order == ThreadOrder::rising ? turn : count - 1 - turn;
+}
+
+/// Runs a block as far as it can go without the others. Says whether any of its threads moved.
+bool advance(unsigned block, unsigned threads, std::size_t all_threads, ThreadOrder order) {
+  using enum Fiber::State;
+  const auto own = fibers.begin() + std::ptrdiff_t{block} * threads;
+  for (bool has_moved = false;; has_moved = true) {
+    const bool passes_barrier = std::all_of(own, own + threads, [](const Fiber& fiber) {
+      return fiber.state == at_barrier || fiber.state == ended;
+    });
+    bool moves = false;
+    for (unsigned turn = 0; turn < threads; ++turn) {
+      threadIdx.x = in_order(order, turn, threads);
+      Fiber& fiber = own[threadIdx.x];
+      if (fiber.state == ready || (fiber.state == at_barrier && passes_barrier) ||
+          (fiber.state == at_cluster_barrier && cluster_arrivals >= fiber.arrivals * all_threads)) {
+        resume(fiber);
+        moves = true;
+      }
+    }
+    if (!moves) return has_moved;
+  }
+}
+
 }  // namespace
 
-void barrier() { switch_fiber(fibers[threadIdx.x].resume_point, scheduler); }
+void barrier() { suspend(Fiber::State::at_barrier); }
 
-void run_block(unsigned threads, ThreadOrder order, const std::function<void()>& body) {
-  if (fibers.size() < threads) fibers.resize(threads);
+void cluster_arrive() {
+  ++current->arrivals;
+  ++cluster_arrivals;
+}
+
+void cluster_barrier() { suspend(Fiber::State::at_cluster_barrier); }
+
+void run_cluster(unsigned first_block, unsigned blocks, unsigned threads, ThreadOrder order,
+                 const std::function<void()>& body) {
+  const std::size_t all_threads = std::size_t{blocks} * threads;
+  if (fibers.size() < all_threads) fibers.resize(all_threads);
   thread_body = &body;
-  for (unsigned thread = 0; thread < threads; ++thread) fibers[thread].is_running = true;
-  for (unsigned running = threads; running > 0;) {
-    for (unsigned turn = 0; turn < threads; ++turn) {
-      threadIdx.x = order == ThreadOrder::rising ? turn : threads - 1 - turn;
-      Fiber& fiber = fibers[threadIdx.x];
-      if (!fiber.is_running) continue;
-      resume(fiber);
-      if (!fiber.is_running) --running;
+  cluster_arrivals = 0;
+  for (std::size_t i = 0; i < all_threads; ++i) {
+    fibers[i].state = Fiber::State::ready;
+    fibers[i].arrivals = 0;
+  }
+  for (bool moves = true; moves;) {
+    moves = false;
+    for (unsigned turn = 0; turn < blocks; ++turn) {
+      const unsigned block = in_order(order, turn, blocks);
+      blockIdx.x = first_block + block;
+      moves |= advance(block, threads, all_threads, order);
     }
+  }
+  for (std::size_t i = 0; i < all_threads; ++i) {
+    if (fibers[i].state != Fiber::State::ended)
+      throw std::runtime_error("the threads wait for each other");
   }
 }
 

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <iostream>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -18,6 +19,7 @@
 
 #define KEEL_CONSTEXPR
 #define KEEL_INLINE inline
+#define KEEL_NO_INLINE
 #define KEEL_LAMBDA
 #define KEEL_UNROLL
 #define KEEL_UNROLL_2
@@ -30,6 +32,7 @@
 #define KEEL_OPAQUE(variable) static_cast<void>(variable)
 #define KEEL_OPAQUE_POINTER(pointer) static_cast<void>(pointer)
 #define KEEL_ASSUME(condition) static_cast<void>(condition)
+#define KEEL_ASSUME_SHARED(pointer) static_cast<void>(pointer)
 #define KEEL_STATIC_ASSERT(condition, message) emulator::abort_unless(condition, message)
 #define KEEL_PREFETCH(address) [[maybe_unused]] const volatile char touched = *(address)
 
@@ -61,65 +64,136 @@ void dispatch(unsigned value, const Body& body) {
   kCases[value - 1](body);
 }
 
-/// ConstantStages, with variables in place of the constants.
+/// ConstantStages::At, with variables in place of the constants.
+struct CurrentStage {
+  static inline Stage stage;
+  static inline bool is_last;
+
+  CurrentStage(const std::vector<Stage>& stages, std::size_t index) : stages(stages), index(index) {
+    stage = stages[index];
+    is_last = index + 1 == stages.size();
+  }
+  CurrentStage next() const { return {stages, index + 1}; }
+
+  /// Other threads move on to later stages while this one waits.
+  static void keep_during(void (*wait)()) {
+    const std::pair own(stage, is_last);
+    wait();
+    std::tie(stage, is_last) = own;
+  }
+
+  const std::vector<Stage>& stages;
+  std::size_t index;
+};
+
+/// The same for ConstantStages. A cluster's kernel has two passes.
+template <int Pass>
 struct VariableStages {
-  struct Current {
-    static inline Stage stage;
-    static inline bool is_last;
-
-    explicit Current(std::size_t index) : index(index) {
-      stage = stages[index];
-      is_last = index + 1 == stages.size();
-    }
-    Current next() const { return Current(index + 1); }
-
-    std::size_t index;
-  };
-
   static inline std::vector<Stage> stages;
-  static inline Stage first_stage;
-  static inline Stage last_stage;
-  static inline unsigned threads;
+  static inline unsigned block_threads;
 
-  static Current begin() { return Current(0); }
+  static const Stage& first_stage() { return stages.front(); }
+  static const Stage& last_stage() { return stages.back(); }
+  static unsigned threads() { return block_threads; }
+  static CurrentStage begin() { return {stages, 0}; }
   static bool has_spectral_stage() { return std::ranges::any_of(stages, &Stage::is_spectral); }
 };
 
-template <typename InputType, typename OutputType, typename RealType, typename Constants>
-struct VariableConfig : VariableStages {
+/// What a GeneralConfig has in their place.
+struct GeneralStages {
+  static inline GeneralLayout copy;
+
+  static const GeneralLayout& layout() { return copy; }
+  static const Stage& first_stage() { return copy.first_stage; }
+  static const Stage& last_stage() { return copy.last_stage; }
+  static unsigned threads() { return copy.threads; }
+};
+
+template <typename Stages, typename InputType, typename OutputType, typename RealType,
+          typename Constants>
+struct VariableConfig : Stages {
   using Input = InputType;
   using Output = OutputType;
   using Real = RealType;
-  static inline Constants constants;
+  static inline Constants own_constants;
+
+  static const Constants& constants() { return own_constants; }
 };
 
 /// For a kernel without `constants`.
 struct NoConstants {};
 
-template <template <typename> class Entry, typename Constants, typename Input, typename Output,
-          typename Real>
-void run_typed(const Kernel& kernel, const void* params_bytes, unsigned blocks, ThreadOrder order) {
-  using Config = VariableConfig<Input, Output, Real, Constants>;
-  const auto& config = std::any_cast<const BlockKernelConfig&>(kernel.config);
-  Config::stages = config.block.stages;
-  Config::first_stage = Config::stages.front();
-  Config::last_stage = Config::stages.back();
-  Config::threads = kernel.threads;
-  if (config.constants.has_value()) Config::constants = std::any_cast<Constants>(config.constants);
+/// The shared memory of each block of the cluster that is being run.
+inline std::vector<void*> cluster_memory;
 
-  typename Entry<Config>::Params params;
-  std::memcpy(&params, params_bytes, sizeof(params));
-  const auto* const tables = reinterpret_cast<const Complex<Real>*>(kernel.tables.data());
-  for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
-    auto shared = all_nan<Complex<Real>>(kernel.shared_bytes / sizeof(Complex<Real>));
-    run_block(kernel.threads, order, [&] { Entry<Config>::run(params, tables, shared.data()); });
+/// Calls `thread(params, shared)` in each thread of each block.
+template <typename Params, typename Shared, typename Thread>
+void run_grid(const Kernel& kernel, const void* bytes, unsigned blocks, ThreadOrder order,
+              const Thread& thread) {
+  Params params;
+  std::memcpy(&params, bytes, sizeof(params));
+  for (unsigned first = 0; first < blocks; first += kernel.cluster_blocks) {
+    std::vector shared(kernel.cluster_blocks,
+                       all_nan<Shared>(kernel.shared_bytes / sizeof(Shared)));
+    cluster_memory.clear();
+    for (auto& each : shared) cluster_memory.push_back(each.data());
+    run_cluster(first, kernel.cluster_blocks, kernel.threads, order,
+                [&] { thread(params, shared[blockIdx.x - first].data()); });
   }
 }
 
-/// The HostKernel of the class template `Entry`, for every precision.
+/// Gives a VariableConfig its values.
+template <typename Config>
+void configure(const BlockKernelConfig& config) {
+  Config::stages = config.block.stages;
+  Config::block_threads = config.block.threads;
+  if (config.constants.has_value()) {
+    Config::own_constants = std::any_cast<decltype(Config::own_constants)>(config.constants);
+  }
+}
+
+template <typename Entry>
+void run_entry(const Kernel& kernel, const void* bytes, unsigned blocks, ThreadOrder order,
+               const std::byte* tables) {
+  using Value = typename Entry::Value;
+  run_grid<typename Entry::Params, Value>(
+      kernel, bytes, blocks, order, [&](const auto& params, Value* shared) {
+        Entry::run(params, reinterpret_cast<const Value*>(tables), shared);
+      });
+}
+
+/// Runs a specialized kernel.
+template <template <typename> class Entry, typename Constants, typename Input, typename Output,
+          typename Real>
+void run_typed(const Kernel& kernel, const void* params, unsigned blocks, ThreadOrder order) {
+  using Config = VariableConfig<VariableStages<0>, Input, Output, Real, Constants>;
+  configure<Config>(std::any_cast<const BlockKernelConfig&>(kernel.config));
+  run_entry<Entry<Config>>(kernel, params, blocks, order, kernel.tables.data());
+}
+
+/// Stands in for Any16Bits.
+template <Precision GeneralLayout::*Tensor>
+struct ShortOrFloat : Short {
+  using Short::Short;
+  static bool is_narrow() { return GeneralStages::copy.*Tensor != Precision::float32; }
+};
+
+/// As on a GPU, a general kernel knows only what its tables say.
+template <template <typename> class Entry, typename Constants, typename Input, typename Output,
+          typename Real>
+void run_general(const Kernel& kernel, const void* params, unsigned blocks, ThreadOrder order) {
+  using Config = VariableConfig<GeneralStages, Input, Output, Real, Constants>;
+  std::memcpy(&Config::copy, kernel.tables.data(), sizeof(GeneralLayout));
+  std::memcpy(&Config::own_constants, Config::copy.constants, sizeof(Constants));
+  run_entry<Entry<Config>>(kernel, params, blocks, order,
+                           kernel.tables.data() + sizeof(GeneralLayout));
+}
+
+/// The HostKernel of the class template `Entry`, for every precision and both variants.
 template <template <typename> class Entry, typename Constants = NoConstants>
 void host_kernel(const Kernel& kernel, const void* params, unsigned blocks, ThreadOrder order) {
   const PassShape& shape = std::any_cast<const BlockKernelConfig&>(kernel.config).block.shape;
+  const bool is_double = shape.precision() == Precision::float64;
   const bool short_output = real_size(shape.output.precision) == sizeof(Short);
   HostKernel typed = short_output ? run_typed<Entry, Constants, float, Short, float>
                                   : run_typed<Entry, Constants, float, float, float>;
@@ -127,8 +201,11 @@ void host_kernel(const Kernel& kernel, const void* params, unsigned blocks, Thre
     typed = short_output ? run_typed<Entry, Constants, Short, Short, float>
                          : run_typed<Entry, Constants, Short, float, float>;
   }
-  if (shape.precision() == Precision::float64) {
-    typed = run_typed<Entry, Constants, double, double, double>;
+  if (is_double) typed = run_typed<Entry, Constants, double, double, double>;
+  if (kernel.source.variant == Variant::general) {
+    typed = is_double ? run_general<Entry, Constants, double, double, double>
+                      : run_general<Entry, Constants, ShortOrFloat<&GeneralLayout::input>,
+                                    ShortOrFloat<&GeneralLayout::output>, float>;
   }
   typed(kernel, params, blocks, order);
 }
@@ -159,13 +236,19 @@ Real rsqrt(Real value) {
   return 1 / sqrt(value);
 }
 
-/// Other threads move on to later stages while this one waits.
 inline void __syncthreads() {  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
-  using Current = emulator::VariableStages::Current;
-  const std::pair own(Current::stage, Current::is_last);
-  emulator::barrier();
-  Current::stage = own.first;
-  Current::is_last = own.second;
+  emulator::CurrentStage::keep_during(emulator::barrier);
+}
+
+using emulator::cluster_arrive;
+inline void cluster_wait() { emulator::CurrentStage::keep_during(emulator::cluster_barrier); }
+
+template <typename Value>
+void store_in_block(unsigned block, Value* own, Value value) {
+  const auto memory = [](std::size_t i) {
+    return static_cast<Value*>(emulator::cluster_memory.at(i));
+  };
+  memory(block)[own - memory(blockIdx.x % emulator::cluster_memory.size())] = value;
 }
 
 }  // namespace keel

@@ -151,19 +151,22 @@ inline std::vector<Exact> by_definition(std::vector<Exact> data, const Problem& 
 }
 
 /// Returns the output's elements. Throws if the kernels write what they should not, or depend on
-/// the order of threads.
+/// the order of threads or on their variant.
 inline std::vector<Exact> checked_run(const Program& program, Array& input, const Array& output,
                                       std::size_t shared_bytes,
                                       const Buffers::Operands& operands = {}) {
   const Array saved = input;
-  std::vector<Array> outputs(2, output);
-  for (const ThreadOrder order : {ThreadOrder::rising, ThreadOrder::falling}) {
-    std::vector<std::byte> workspace(program.workspace_size, std::byte{0xFF});
-    void* const written = outputs[static_cast<int>(order)].data();
-    run({{input.data(), written, workspace.data(), operands}, &program}, shared_bytes, order);
+  std::vector<Array> outputs;
+  for (const Variant variant : {Variant::specialized, Variant::general}) {
+    for (const ThreadOrder order : {ThreadOrder::rising, ThreadOrder::falling}) {
+      void* const written = outputs.emplace_back(output).data();
+      run(program, {input.data(), written, nullptr, operands}, {shared_bytes, variant}, order);
+    }
   }
   if (input != saved) throw std::runtime_error("the input was written");
-  if (outputs[0] != outputs[1]) throw std::runtime_error("a barrier is missing");
+  if (outputs[0] != outputs[1] || outputs[2] != outputs[3])
+    throw std::runtime_error("a barrier is missing");
+  if (outputs[0] != outputs[2]) throw std::runtime_error("the general kernels give other bits");
   if (!outputs[0].has_only_its_elements())
     throw std::runtime_error("the wrong places were written");
   return outputs[0].elements();
@@ -181,9 +184,8 @@ struct Outcome {
 
 /// Throws if the kernels refuse it, too.
 inline Outcome transform(const Problem& problem, const FftScaling& scaling = {},
-                         std::size_t shared_bytes = 227_KiB) {
-  const Planned<Program> program =
-      plan_fft(problem, scaling, gpu_with(shared_bytes), /*force_kernels=*/true);
+                         const DeviceProperties& gpu = gpu_with(227_KiB)) {
+  const Planned<Program> program = plan_fft(problem, scaling, gpu);
   if (!program) throw std::runtime_error(program.unsupported().reason);
   Array input(problem, problem.input, reads_real(problem.kind), &Dimension::input_size,
               &Dimension::input_stride);
@@ -191,7 +193,7 @@ inline Outcome transform(const Problem& problem, const FftScaling& scaling = {},
   input.fill(random);
   const Array output(problem, problem.output, writes_real(problem.kind), &Dimension::output_size,
                      &Dimension::output_stride);
-  const std::vector<Exact> got = checked_run(*program, input, output, shared_bytes);
+  const std::vector<Exact> got = checked_run(*program, input, output, gpu.shared_memory_per_block);
 
   const std::vector<Exact> given = input.elements();
   const std::vector<Exact> wanted = by_definition(given, problem, scaling);

@@ -4,11 +4,13 @@
 #include <mutex>
 
 #include "ops/bmm/planner.h"
+#include "ops/fft/four_step_kernel.h"
 #include "ops/generated/kernel_spec.h"
 #include "ops/roll/planner.h"
 #include "ops/toeplitz/planner.h"
 #include "runtime/errors.h"
 #include "runtime/units.h"
+#include "tests/support/emulated_cluster.h"
 #include "tests/support/emulated_device.h"
 #include "tests/support/generated_functions.h"
 
@@ -18,6 +20,9 @@
 #include "ops/conv/kernel.cuh"
 #include "ops/dct/kernel.cuh"
 #include "ops/dst/kernel.cuh"
+#include "ops/fft/device/chirp_kernel.cuh"
+#include "ops/fft/device/four_step.cuh"
+#include "ops/fft/device/general_fft.cuh"
 #include "ops/fft/device/kernel.cuh"
 #include "ops/generated/kernel.cuh"
 #include "ops/generated/pointwise.cuh"
@@ -63,22 +68,10 @@ void run_generated(const Kernel& kernel, const void* params, unsigned blocks, Th
   config.block.shape.precision() == Precision::float64 ? run_as(0.0) : run_as(0.0F);
 }
 
-/// Calls `thread(params, shared)` in each thread of each block.
-template <typename Params, typename Thread>
-void run_grid(const Kernel& kernel, const void* bytes, unsigned blocks, ThreadOrder order,
-              const Thread& thread) {
-  Params params;
-  std::memcpy(&params, bytes, sizeof(params));
-  for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
-    auto shared = all_nan<Pairs<4>>(kernel.shared_bytes / sizeof(Pairs<4>));
-    run_block(kernel.threads, order, [&] { thread(params, shared.data()); });
-  }
-}
-
 template <typename Entry>
 void run_without_shared(const Kernel& kernel, const void* bytes, unsigned blocks,
                         ThreadOrder order) {
-  run_grid<typename Entry::Params>(
+  run_grid<typename Entry::Params, char>(
       kernel, bytes, blocks, order,
       [](const auto& params, auto* /*shared*/) { Entry::run(params); });
 }
@@ -94,9 +87,9 @@ void run_pointwise(const Kernel& kernel, const void* bytes, unsigned blocks, Thr
 
 template <typename Element, typename Tap>
 void run_toeplitz(const Kernel& kernel, const void* bytes, unsigned blocks, ThreadOrder order) {
-  run_grid<ToeplitzParams>(kernel, bytes, blocks, order, [](const auto& params, auto* shared) {
-    ToeplitzKernel<Element, Tap>(params, shared).run();
-  });
+  run_grid<ToeplitzParams, Pairs<4>>(
+      kernel, bytes, blocks, order,
+      [](const auto& params, auto* shared) { ToeplitzKernel<Element, Tap>(params, shared).run(); });
 }
 
 template <typename Real>
@@ -122,6 +115,7 @@ HostKernel toeplitz_kernel(const ToeplitzKernelSpec& spec) {
 /// By `BlockKernel::entry`. A new operator adds its line here.
 std::map<std::string, HostKernel> host_kernels{
     {"FftKernel", host_kernel<FftKernel>},
+    {"FourStepKernel", host_kernel<FourStepKernel, FourStepConstants>},
     {"StftKernel", host_kernel<StftKernel, StftConstants>},
     {"ConvKernel", host_kernel<ConvKernel, ConvConstants>},
     {"DelayLineKernel", host_kernel<DelayLineKernel, ConvConstants>},
@@ -134,10 +128,15 @@ std::map<std::string, HostKernel> host_kernels{
 std::mutex emulator_mutex;
 
 HostKernel on_the_host(const Kernel& kernel) {
+  if (kernel.cluster_blocks > 1) return run_cluster_kernel;
   if (kernel.config.type() == typeid(GeneratedFunctions)) return run_pointwise;
   if (const auto* spec = std::any_cast<BmmKernelSpec>(&kernel.config)) {
     return (spec->precision == Precision::float64 ? bmm_kernel<double>
                                                   : bmm_kernel<float>)(spec->is_complex);
+  }
+  if (const auto* spec = std::any_cast<ChirpKernelSpec>(&kernel.config)) {
+    return spec->precision == Precision::float64 ? run_without_shared<ChirpKernel<double>>
+                                                 : run_without_shared<ChirpKernel<float>>;
   }
   if (const auto* spec = std::any_cast<RollKernelSpec>(&kernel.config)) return roll_kernel(*spec);
   if (const auto* spec = std::any_cast<ToeplitzKernelSpec>(&kernel.config)) {
@@ -151,11 +150,22 @@ HostKernel on_the_host(const Kernel& kernel) {
   return host_kernels.at(entry);
 }
 
-const Kernel& built(const KernelSpec& spec, std::size_t shared_bytes) {
-  static std::map<std::pair<std::string, std::size_t>, Kernel> kernels;
-  const std::pair key(spec.name(), shared_bytes);
-  if (!kernels.contains(key)) kernels.emplace(key, spec.build(shared_bytes));
+const Kernel& built(const KernelSpec& spec, Target target) {
+  static std::map<std::tuple<std::string, std::size_t, Variant>, Kernel> kernels;
+  if (!spec.has_general_variant()) target.variant = Variant::specialized;
+  const std::tuple key(spec.name(), target.shared_bytes, target.variant);
+  if (!kernels.contains(key)) kernels.emplace(key, spec.build(target));
   return kernels.at(key);
+}
+
+void run_launches(const Program& program, const Buffers& buffers, Target target,
+                  ThreadOrder order) {
+  for (std::size_t i = 0; i < program.launches.size(); ++i) {
+    const Kernel& kernel = built(program.key.kernels[i], target);
+    KernelArguments::Bytes params = program.launches[i].bind(buffers);
+    const unsigned blocks = kernel.grid(params.data(), kSmallGpu);
+    on_the_host(kernel)(kernel, params.data(), blocks, order);
+  }
 }
 
 }  // namespace
@@ -165,15 +175,17 @@ void add_host_kernel(const std::string& entry, HostKernel kernel) {
   host_kernels[entry] = kernel;
 }
 
-void run(const Launch& launch, std::size_t shared_bytes, ThreadOrder order) {
+void run(const Program& program, Buffers buffers, Target target, ThreadOrder order) {
   const std::lock_guard lock(emulator_mutex);
-  const Program& program = *launch.program;
-  for (std::size_t i = 0; i < program.launches.size(); ++i) {
-    const Kernel& kernel = built(program.key.kernels[i], shared_bytes);
-    KernelArguments::Bytes params = program.launches[i].bind(launch.buffers);
-    const unsigned blocks = kernel.grid(params.data(), kSmallGpu);
-    on_the_host(kernel)(kernel, params.data(), blocks, order);
-  }
+  const Program& chosen = target.variant == Variant::general ? program.general() : program;
+  const Setup& setup = program.key.setup;
+  auto constants = all_nan<char>(setup.constants_size);
+  auto workspace = all_nan<char>(chosen.workspace_size);
+  buffers.constants = constants.data();
+  buffers.workspace = workspace.data();
+  if (setup.program)
+    run_launches(*setup.program, buffers, {target.shared_bytes, Variant::general}, order);
+  run_launches(chosen, buffers, target, order);
 }
 
 }  // namespace keel::emulator

@@ -34,7 +34,7 @@ using HostKernel = void (*)(const Kernel& kernel, const void* params, unsigned b
 /// For a kernel that a test defines. `entry` is its `BlockKernel::entry`.
 void add_host_kernel(const std::string& entry, HostKernel kernel);
 
-/// Runs `launch.program` as a GPU would whose blocks may have `shared_bytes`.
-void run(const Launch& launch, std::size_t shared_bytes, ThreadOrder order);
+/// Runs a program as its plan would on such a target, with a workspace and constants of its own.
+void run(const Program& program, Buffers buffers, Target target, ThreadOrder order);
 
 }  // namespace keel::emulator

@@ -2,7 +2,6 @@
 #include <cstdlib>
 #include <fstream>
 #include <optional>
-#include <vector>
 
 #include "plugin/operators/common/kernel_backend.h"
 #include "runtime/units.h"
@@ -32,13 +31,20 @@ class Wrapper : public KernelBackend {
   const KernelBackend* inner_;
 };
 
-/// Keel's kernels take all that they can, however small, or else only what repays compiling.
+/// Every call waits for its specialized kernels, however small it is, or else none does.
 template <bool IsForced>
 class Forced final : public Wrapper {
   KernelSite site(c10::Device device) const override {
     KernelSite forced = Wrapper::site(device);
     forced.forced = IsForced;
     return forced;
+  }
+};
+
+/// As on a GPU that Keel's kernels do not support, where cuFFT does the work.
+class WithoutKernels final : public Wrapper {
+  KernelSite site(c10::Device /*device*/) const override {
+    return {.unsupported_reason = "a test has switched the kernels off"};
   }
 };
 
@@ -53,10 +59,8 @@ class Emulated final : public Wrapper {
   void run(const Program& program, const at::Tensor& input, const at::Tensor& output,
            const Buffers::Operands& operands) const override {
     if (!input.is_cpu()) return Wrapper::run(program, input, output, operands);
-    std::vector<std::byte> workspace(program.workspace_size);
-    const Launch launch{
-        {input.const_data_ptr(), output.mutable_data_ptr(), workspace.data(), operands}, &program};
-    emulator::run(launch, kGpu.shared_memory_per_block, emulator::ThreadOrder::falling);
+    emulator::run(program, {input.const_data_ptr(), output.mutable_data_ptr(), nullptr, operands},
+                  kGpu.shared_memory_per_block, emulator::ThreadOrder::falling);
   }
 };
 
@@ -88,6 +92,9 @@ extern "C" {
 }
 [[gnu::visibility("default")]] void unforce_kernels(bool enabled) {
   keel::use<keel::Forced<false>>(enabled);
+}
+[[gnu::visibility("default")]] void disable_kernels(bool enabled) {
+  keel::use<keel::WithoutKernels>(enabled);
 }
 [[gnu::visibility("default")]] void emulate_kernels(bool enabled) {
   keel::use<keel::Emulated>(enabled);

@@ -32,12 +32,12 @@ KEEL_INLINE void prime_butterfly(Complex<Real>* values) {
   }
   KEEL_UNROLL
   for (int k = 1; k <= half; ++k) {
-    Complex<Real> even = first + sums[0] * roots.values[k].re;
+    Complex<Real> even = multiply_add(sums[0], roots.values[k].re, first);
     Complex<Real> odd = differences[0] * roots.values[k].im;
     KEEL_UNROLL
     for (int j = 1; j < half; ++j) {
-      even = even + sums[j] * roots.values[(j + 1) * k % N].re;
-      odd = odd + differences[j] * roots.values[(j + 1) * k % N].im;
+      even = multiply_add(sums[j], roots.values[(j + 1) * k % N].re, even);
+      odd = multiply_add(differences[j], roots.values[(j + 1) * k % N].im, odd);
     }
     values[k] = even - times_minus_i(odd);
     values[N - k] = even + times_minus_i(odd);

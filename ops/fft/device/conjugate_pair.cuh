@@ -25,6 +25,17 @@ struct ConjugatePair {
     combine();
   }
 
+  /// The R2C post-process, a spectral functor on each bin, and the C2R pre-process.
+  template <typename Spectral, typename Operand>
+  KEEL_INLINE void apply(const Spectral& spectral, const Operand& low_operand,
+                         const Operand& high_operand) const {
+    combine();
+    low = conjugate(spectral.apply(low, low_operand));
+    high = conjugate(spectral.apply(high, high_operand));
+    c2r_pre();
+  }
+
+ private:
   /// The arithmetic that the two directions share.
   KEEL_INLINE void combine() const {
     const Complex<Real> sum = low + conjugate(high);
@@ -33,7 +44,6 @@ struct ConjugatePair {
     high = conjugate(sum - rotated);
   }
 
- private:
   KEEL_INLINE void scale_edges() const {
     if (!is_edge) return;
     low = scales.on_edge_bin(low);

@@ -9,8 +9,11 @@ namespace keel {
 template <typename List>
 struct ConstantStages {
   static constexpr int kCount = sizeof(List::stages) / sizeof(Stage);
-  static constexpr Stage first_stage = List::stages[0];
-  static constexpr Stage last_stage = List::stages[kCount - 1];
+  static constexpr Stage kFirst = List::stages[0];
+  static constexpr Stage kLast = List::stages[kCount - 1];
+
+  static constexpr Stage first_stage() { return kFirst; }
+  static constexpr Stage last_stage() { return kLast; }
 
   template <int Index>
   struct At {

@@ -46,8 +46,10 @@ struct RoundedScales {
         output_imag(scales.output_imag.as<Real>()),
         edge_bins(scales.edge_bins.as<Real>()) {}
 
-  constexpr Complex<Real> on_output(Complex<Real> value) const {
-    return {value.re * output_real, value.im * output_imag};
+  /// Adding zero costs nothing, and makes every zero positive, whichever kernel has computed it.
+  Complex<Real> on_output(Complex<Real> value) const {
+    return {multiply_add(value.re, output_real, Real{0}),
+            multiply_add(value.im, output_imag, Real{0})};
   }
   /// A real signal's DC and Nyquist bins are real, whatever the input or the rounding says.
   constexpr Complex<Real> on_edge_bin(Complex<Real> value) const {

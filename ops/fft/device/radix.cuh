@@ -3,6 +3,9 @@
 
 namespace keel {
 
+/// The most that a block's FFT has along an axis.
+constexpr int kMaxRadices = 5;
+
 /// The factor to split off an n-point butterfly: the whole power of n's smallest prime if n has
 /// other primes too, and otherwise 4 or that prime.
 constexpr int first_factor(int n) {

@@ -51,12 +51,7 @@ struct StageIo {
   bool chirp = false;       ///< Bluestein's algorithm multiplies by the chirp here.
   /// Points past this one are padding, at every length that the kernel serves.
   unsigned last_point = ~0U;
-  /// Where the line is a column of a four-step FFT's matrix, the distance between its points.
-  unsigned column_stride = 0;
-  /// That matrix is a one-sided spectrum: points past its middle are stored as their conjugates.
-  bool hermitian = false;
-  bool four_step_twiddles = false;  ///< They are applied here.
-  bool right_angle = false;         ///< So are the weights of a right-angle convolution.
+  bool right_angle = false;  ///< The weights of a right-angle convolution are applied here.
   /// Against bank conflicts, shared memory skips `pad` values after every `pad_period`.
   unsigned pad_period = 1;
   unsigned pad = 0;
@@ -80,6 +75,16 @@ struct Position {
   unsigned rank;  ///< Among that line's threads.
 };
 
+/// Where a stage's twiddles are in the kernel's tables.
+struct Twiddles {
+  unsigned start = 0;
+  /// In a four-step FFT, the length of the transforms that earlier passes have finished. Each line
+  /// continues one bin of those, which is its *column*, and the twiddles depend on that.
+  unsigned columns = 1;
+  /// If not zero, a twiddle is the product of that of column 0 and a factor from here.
+  unsigned column_factors = 0;
+};
+
 struct Stage {
   StageOp op = StageOp::butterfly;
   int axis = 0;             ///< 0 or 1.
@@ -91,6 +96,7 @@ struct Stage {
   unsigned lines_per_fft = 1;
   unsigned threads_per_line = 1;
   ThreadMapping mapping = ThreadMapping::points;
+  unsigned interleaved = 1;  ///< Ahead of points or lines, neighbours differ in this many FFTs.
 
   StageIo in;
   StageIo out;
@@ -99,13 +105,13 @@ struct Stage {
   unsigned line_pitch = 0;
   unsigned point_pitch = 0;
 
-  unsigned twiddles = 0;  ///< Where its twiddles start in the kernel's tables.
-  /// Where its other factors start: a chirp or its spectrum, four-step twiddles, or weights.
+  Twiddles twiddles;
+  /// Where its other factors start in the tables: a chirp or its spectrum, or weights.
   unsigned factors = 0;
-  unsigned four_step_columns = 0;  ///< The FFTs in each four-step matrix, or zero.
   bool prefetches = false;         ///< It calls the load's `prefetch`.
   bool preloads_twiddles = false;  ///< It loads them before its first barrier.
   bool in_loop = false;            ///< See `Fusion::in_loop`.
+  bool loads_shared = false;       ///< See `Fusion::loads_shared`.
 
   /// Whether each item is a conjugate pair: points k and `points` - k.
   constexpr bool is_pairwise() const {
@@ -119,6 +125,10 @@ struct Stage {
   constexpr bool has_two_butterflies() const {
     return op == StageOp::spectral || op == StageOp::bluestein;
   }
+  /// Whether it multiplies its points by twiddles before their butterfly.
+  constexpr bool is_twiddled() const {
+    return !is_pairwise() && radix > 1 && sub_length * twiddles.columns > 1;
+  }
   constexpr unsigned items() const { return is_pairwise() ? points / 2 + 1 : points / radix; }
   constexpr unsigned items_per_thread() const {
     return (items() + threads_per_line - 1) / threads_per_line;
@@ -131,11 +141,12 @@ struct Stage {
     const unsigned ranks = threads_per_line;
     const unsigned lines = lines_per_fft;
     const unsigned ffts = ffts_per_block;
-    if (mapping == ThreadMapping::points)
-      return {thread / (ranks * lines), thread / ranks % lines, thread % ranks};
-    if (mapping == ThreadMapping::lines)
-      return {thread / (ranks * lines), thread % lines, thread / lines % ranks};
-    return {thread % ffts, thread / (ffts * ranks), thread / ffts % ranks};
+    if (mapping == ThreadMapping::ffts)
+      return {thread % ffts, thread / (ffts * ranks), thread / ffts % ranks};
+    const unsigned rest = thread / interleaved;
+    const unsigned fft = rest / (ranks * lines) * interleaved + thread % interleaved;
+    if (mapping == ThreadMapping::points) return {fft, rest / ranks % lines, rest % ranks};
+    return {fft, rest % lines, rest / lines % ranks};
   }
 
   /// The `r`th point that an item reads.
@@ -160,7 +171,7 @@ struct Stage {
   constexpr bool syncs_before_read() const { return in.format == Format::shared; }
   constexpr bool syncs_before_write() const {
     // In a loop, other threads may still be reading the results of the iteration before.
-    if (!syncs_before_read()) return in_loop;
+    if (!syncs_before_read()) return in_loop || loads_shared;
     const bool is_in_place = is_pairwise() || (op == StageOp::butterfly && sub_length == items());
     return out.format == Format::shared && !(is_in_place && in.pad == out.pad);
   }

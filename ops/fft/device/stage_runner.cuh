@@ -2,7 +2,7 @@
 
 #include "ops/fft/device/butterfly.cuh"
 #include "ops/fft/device/conjugate_pair.cuh"
-#include "ops/fft/device/stage.cuh"
+#include "ops/fft/device/factors.cuh"
 
 namespace keel {
 
@@ -33,14 +33,17 @@ struct StageRunner {
   Value* preloaded;  ///< Twiddles, beside their points. Only the places in use take registers.
   unsigned thread;
 
-  KEEL_INLINE void preload_twiddles() const {
+  template <typename Load>
+  KEEL_INLINE void preload_twiddles(const Load& load) const {
     if (!takes_part()) return;
     for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA {
-      KEEL_CONSTEXPR Stage stage = Current::stage;
-      const Value* twiddle = tables + stage.twiddles + item % stage.sub_length;
+      KEEL_CONSTEXPR unsigned radix = Current::stage.radix;
       KEEL_UNROLL
-      for (unsigned r = 1; r < stage.radix; r *= 2, twiddle += stage.sub_length) {
-        preloaded[group - values + r] = load_in_order(twiddle);
+      for (unsigned bit = 0; 1U << bit < radix; ++bit) {
+        preloaded[group - values + (1U << bit)] =
+            twiddles_of(load, item).power(bit, [](const Value* from) KEEL_LAMBDA {
+              return load_in_order(from);
+            });
       }
     });
   }
@@ -72,7 +75,8 @@ struct StageRunner {
         });
       });
     }
-    for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA { before_butterfly(item, group); });
+    for_each_item([&](unsigned item, Value* group)
+                      KEEL_LAMBDA { before_butterfly(item, group, load); });
   }
 
   template <typename Load, typename Spectral, typename Store>
@@ -147,60 +151,41 @@ struct StageRunner {
     return point.offset <= io.last_point;
   }
 
-  KEEL_INLINE Value scaled_if_edge(Value value, unsigned bin) const {
-    return bin == 0 || bin == params.nyquist_bin ? scales.on_edge_bin(value) : value;
+  KEEL_INLINE PointFactors<Real> factors() const {
+    KEEL_CONSTEXPR Stage stage = Current::stage;
+    return {scales, params.nyquist_bin, stage.points, tables + stage.factors};
   }
 
-  /// The column of the four-step matrix that this thread's line is.
-  KEEL_INLINE unsigned column() const {
+  template <typename Load>
+  KEEL_INLINE ButterflyTwiddles<Real> twiddles_of(const Load& load, unsigned item) const {
     KEEL_CONSTEXPR Stage stage = Current::stage;
-    KEEL_CONSTEXPR unsigned columns = stage.four_step_columns == 0 ? 1 : stage.four_step_columns;
-    return (blockIdx.x * stage.ffts_per_block + stage.position(thread).fft) % columns;
+    unsigned column = 0;
+    if constexpr (requires { &Load::twiddle_column; }) {
+      if KEEL_CONSTEXPR (stage.twiddles.columns > 1)
+        column = load.twiddle_column(stage.position(thread));
+    }
+    return {tables, stage.twiddles, stage.sub_length, item % stage.sub_length, column};
   }
 
-  KEEL_INLINE Value four_step_twiddle(unsigned item, unsigned r) const {
+  template <typename Load>
+  KEEL_INLINE void before_butterfly(unsigned item, Value* group, const Load& load) const {
     KEEL_CONSTEXPR Stage stage = Current::stage;
-    const Value* twiddles = tables + stage.factors + column() * (stage.items() + stage.radix);
-    return twiddles[item] * twiddles[stage.items() + r];
-  }
-
-  KEEL_INLINE void before_butterfly(unsigned item, Value* group) const {
-    KEEL_CONSTEXPR Stage stage = Current::stage;
-    KEEL_UNROLL
-    for (unsigned r = 0; r < stage.radix; ++r) {
-      const Point point = stage.source(item, r);
-      Value& value = group[r];
-      if KEEL_CONSTEXPR (stage.in.format == Format::complex) value.im *= scales.input_imag;
-      if KEEL_CONSTEXPR (stage.in.onesided)
-        value = 2 * point.index() <= stage.points ? scaled_if_edge(value, point.index()) : Value{};
-      if KEEL_CONSTEXPR (stage.in.hermitian)
-        value = scaled_if_edge(value, column() + point.index() * stage.in.column_stride);
-      if KEEL_CONSTEXPR (stage.in.four_step_twiddles) value = value * four_step_twiddle(item, r);
-      if KEEL_CONSTEXPR (stage.in.right_angle)
-        value = with_right_angle_weight(value, r, stage.radix);
-      if KEEL_CONSTEXPR (stage.in.chirp) {
-        if (may_exist(stage.in, point)) value = value * tables[stage.factors + point.index()];
+    if KEEL_CONSTEXPR (stage.in.format != Format::shared || stage.in.onesided) {
+      KEEL_UNROLL
+      for (unsigned r = 0; r < stage.radix; ++r) {
+        const Point point = stage.source(item, r);
+        Value& value = group[r];
+        value = factors().on_input(stage.in, point.index(), may_exist(stage.in, point), value);
+        if KEEL_CONSTEXPR (stage.in.right_angle)
+          value = with_right_angle_weight(value, r, stage.radix);
       }
     }
-    if KEEL_CONSTEXPR (stage.sub_length > 1) apply_twiddles(item % stage.sub_length, group);
-  }
-
-  /// Multiplies point r by the `r`th power of twiddle k. The table has only the powers 1, 2, 4 and
-  /// so on, which keeps it small and leaves no power more than four products away.
-  KEEL_INLINE void apply_twiddles(unsigned k, Value* group) const {
-    KEEL_CONSTEXPR Stage stage = Current::stage;
-    const Value* twiddle = tables + stage.twiddles + k;
-    Value powers[kMaxRadix];
-    KEEL_UNROLL
-    for (unsigned r = 1; r < stage.radix; ++r) {
-      const unsigned rest = r & (r - 1);
-      if (rest == 0) {
-        powers[r] = stage.preloads_twiddles ? preloaded[group - values + r] : *twiddle;
-        twiddle += stage.sub_length;
-      } else {
-        powers[r] = powers[rest] * powers[r - rest];
-      }
-      group[r] = group[r] * powers[r];
+    if KEEL_CONSTEXPR (stage.is_twiddled()) {
+      const ButterflyTwiddles<Real> twiddles = twiddles_of(load, item);
+      apply_twiddles(group, stage.radix, [&](unsigned r, unsigned bit) KEEL_LAMBDA {
+        if KEEL_CONSTEXPR (Current::stage.preloads_twiddles) return preloaded[group - values + r];
+        return twiddles.power(bit, [](const Value* from) KEEL_LAMBDA { return *from; });
+      });
     }
   }
 
@@ -228,7 +213,7 @@ struct StageRunner {
 
   KEEL_INLINE ConjugatePair<Real> as_pair(unsigned k, Value* pair) const {
     KEEL_CONSTEXPR Stage stage = Current::stage;
-    const Value* const twiddle = tables + stage.twiddles + k;
+    const Value* const twiddle = tables + stage.twiddles.start + k;
     // Once a kernel preloads twiddles, the compiler no longer infers that the tables are read-only.
     const bool is_inferred = stage.in_loop || stage.is_spectral();
     return {scales, is_inferred ? *twiddle : load_read_only(twiddle), k == 0, pair[0], pair[1]};
@@ -269,11 +254,7 @@ struct StageRunner {
           // With the twiddle loaded before these, NVRTC spills at some lengths.
           const auto low_operand = operands.read(k);
           const auto high_operand = operands.read(stage.points - k);
-          const ConjugatePair<Real> pair = as_pair(k, group);
-          pair.combine();
-          pair.low = conjugate(spectral.apply(pair.low, low_operand));
-          pair.high = conjugate(spectral.apply(pair.high, high_operand));
-          pair.c2r_pre();
+          as_pair(k, group).apply(spectral, low_operand, high_operand);
         });
       }
     });
@@ -286,14 +267,8 @@ struct StageRunner {
     for (unsigned r = 0; r < stage.radix; ++r) {
       const Point point = stage.target(item, r);
       Value& value = group[r];
-      if KEEL_CONSTEXPR (stage.out.chirp) {
-        if (may_exist(stage.out, point))
-          value = conjugate(value) * tables[stage.factors + point.index()];
-      }
-      if KEEL_CONSTEXPR (stage.out.onesided) value = scaled_if_edge(value, point.index());
-      if KEEL_CONSTEXPR (stage.out.hermitian)
-        value = scaled_if_edge(value, column() + point.index() * stage.out.column_stride);
-      if KEEL_CONSTEXPR (stage.out.four_step_twiddles) value = value * four_step_twiddle(item, r);
+      if KEEL_CONSTEXPR (stage.out.chirp || stage.out.onesided)
+        value = factors().on_output(stage.out, point.index(), may_exist(stage.out, point), value);
       if KEEL_CONSTEXPR (stage.out.right_angle)
         value = value * with_right_angle_weight(tables[stage.factors + item], r, stage.radix);
       if constexpr (requires { &Store::epilogue; }) {

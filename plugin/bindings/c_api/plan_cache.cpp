@@ -51,6 +51,13 @@ void define_plan_cache(Registry& api) {
             plans(device).set_byte_limit(limit, strict);
           });
 
+  api.def("finish_compiling()", [] { ProcessState::instance().finish_compiling(); });
+  api.def("wait_for_kernels()", [] {
+    ProcessState& process = ProcessState::instance();
+    for (const DeviceId device : process.used_devices()) {
+      for (const auto& plan : process.device(device).plans.plans()) plan->specialize();
+    }
+  });
   api.def("plan_cache_clear(device)", [](std::int64_t device) {
     ProcessState::instance().device(checked_device(device)).plans.clear();
   });

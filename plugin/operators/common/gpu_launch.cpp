@@ -49,13 +49,14 @@ std::shared_ptr<SharedPlan> get_plan(const PlanKey& key) {
 }
 
 void run_plan(SharedPlan& plan, Launch launch, const at::Tensor& input, const at::Tensor& output) {
-  const std::size_t size = launch.program ? launch.program->workspace_size : plan.workspace_size();
+  const Stream stream = current_stream();
+  launch.bytes = input.nbytes() + output.nbytes();
+  const std::size_t size = with_torch_errors([&] { return plan.prepare(launch, stream); });
   const c10::DataPtr workspace =
       size == 0 ? c10::DataPtr() : c10::cuda::CUDACachingAllocator::get()->allocate(size);
   launch.buffers.input = input.const_data_ptr();
   launch.buffers.output = output.mutable_data_ptr();
   launch.buffers.workspace = workspace.get();
-  const Stream stream = current_stream();
   if (with_torch_errors([&] { return plan.launch(launch, stream); })) {
     ProcessState::instance()
         .device(stream.device)
@@ -64,9 +65,10 @@ void run_plan(SharedPlan& plan, Launch launch, const at::Tensor& input, const at
 }
 
 void launch_on_gpu(const Program& program, const at::Tensor& input, const at::Tensor& output,
-                   const Buffers::Operands& operands) {
+                   const Buffers::Operands& operands, bool needs_specialized) {
   const c10::cuda::CUDAGuard on_device(input.device());
-  run_plan(*get_plan(program.key), {{.operands = operands}, &program}, input, output);
+  const Launch launch{{.operands = operands}, &program, 0, needs_specialized};
+  run_plan(*get_plan(program.key), launch, input, output);
 }
 
 bool is_capturing(c10::Device gpu) {

@@ -20,7 +20,7 @@ void run_plan(SharedPlan& plan, Launch launch, const at::Tensor& input, const at
 
 /// Gets and runs the program's plan, on the tensors' GPU.
 void launch_on_gpu(const Program& program, const at::Tensor& input, const at::Tensor& output,
-                   const Buffers::Operands& operands);
+                   const Buffers::Operands& operands, bool needs_specialized);
 
 /// Whether the GPU's current stream is capturing a CUDA graph.
 bool is_capturing(c10::Device gpu);

@@ -13,7 +13,7 @@ class KernelBackend {
   virtual ~KernelBackend() = default;
 
   virtual KernelSite site(c10::Device device) const = 0;
-  /// Queues a fused operator's program. The tensors are on a device whose site is supported.
+  /// Queues a program. The tensors are on a device whose site is supported.
   virtual void run(const Program& program, const at::Tensor& input, const at::Tensor& output,
                    const Buffers::Operands& operands) const = 0;
 };

@@ -11,7 +11,8 @@ namespace keel {
 struct KernelSite {
   const char* unsupported_reason = nullptr;  ///< Why none can run, or null.
   DeviceProperties gpu{};
-  bool forced = false;  ///< They take even the small work that would not repay compiling.
+  /// Each call waits for specialized kernels, even for small work that would not repay compiling.
+  bool forced = false;
 };
 
 inline Precision precision_of(at::ScalarType dtype) {

@@ -17,7 +17,7 @@ class GpuBackend final : public KernelBackend {
 
   void run(const Program& program, const at::Tensor& input, const at::Tensor& output,
            const Buffers::Operands& operands) const override {
-    launch_on_gpu(program, input, output, operands);
+    launch_on_gpu(program, input, output, operands, kernel_site(input).forced);
   }
 };
 

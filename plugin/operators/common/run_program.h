@@ -10,7 +10,7 @@ namespace keel {
 KernelSite kernel_site(c10::Device device);
 inline KernelSite kernel_site(const at::Tensor& tensor) { return kernel_site(tensor.device()); }
 
-/// Runs a fused operator's program, and records it for `fft.explain`. This is below the dispatcher:
+/// Runs a program, and records it for `fft.explain`. This is below the dispatcher:
 /// the tensors are plain ones, at one site.
 void run_program(const Program& program, const at::Tensor& input, const at::Tensor& output,
                  const Buffers::Operands& operands = {});

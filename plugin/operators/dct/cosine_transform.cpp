@@ -59,7 +59,7 @@ at::Tensor unfused_cosines(const at::Tensor& input, const CosineTransform& call)
 at::Tensor compute_cosines(const at::Tensor& input, const CosineTransform& call) {
   const at::Tensor output = call.allocate(input);
   const auto plan = [&](const KernelSite& site) {
-    return plan_dct(call.problem(input, output), site.gpu, site.forced);
+    return plan_dct(call.problem(input, output), site.gpu);
   };
   return run_fused_or_unfused(input, output, plan, [&] { return unfused_cosines(input, call); });
 }

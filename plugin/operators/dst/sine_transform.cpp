@@ -35,7 +35,7 @@ at::Tensor allocate_sines(const at::Tensor& input, const SineTransform& call) {
 at::Tensor compute_sines(const at::Tensor& input, const SineTransform& call) {
   const at::Tensor output = allocate_sines(input, call);
   const auto plan = [&](const KernelSite& site) {
-    return plan_dst(call.dct.problem(input, output), site.gpu, site.forced);
+    return plan_dst(call.dct.problem(input, output), site.gpu);
   };
   return run_fused_or_unfused(input, output, plan, [&] { return unfused_sines(input, call); });
 }

@@ -1,10 +1,12 @@
 // keel::_transform on a GPU, by the engine that the planner chooses.
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/empty_permuted.h>
 #include <c10/cuda/CUDAGuard.h>
 
+#include "ops/fft/addressing.h"
 #include "ops/fft/cufft_planner.h"
-#include "ops/fft/planner.h"
+#include "ops/fft/recent_programs.h"
 #include "plugin/compat/tensor_internals.h"
 #include "plugin/operators/common/dtypes_and_dims.h"
 #include "plugin/operators/common/explanation.h"
@@ -56,15 +58,18 @@ Problem problem_of(const at::Tensor& input, const Transform& transform, c10::Int
   return problem;
 }
 
-Planned<Program> plan_transform(const at::Tensor& input, const Transform& transform,
-                                c10::IntArrayRef sizes, c10::IntArrayRef strides) {
+using SharedProgram = std::shared_ptr<const Planned<Program>>;
+
+SharedProgram plan_transform(const at::Tensor& input, const Transform& transform,
+                             c10::IntArrayRef sizes, c10::IntArrayRef strides) {
   const KernelSite site = kernel_site(input);
-  if (input.numel() == 0 || std::ranges::count(sizes, 0) > 0) {
-    return Unsupported{"there is nothing to transform"};
+  const bool is_empty = input.numel() == 0 || std::ranges::count(sizes, 0) > 0;
+  if (const char* reason = is_empty ? "there is nothing to transform" : site.unsupported_reason) {
+    return std::make_shared<const Planned<Program>>(Unsupported{reason});
   }
-  if (site.unsupported_reason != nullptr) return Unsupported{site.unsupported_reason};
-  return plan_fft(problem_of(input, transform, sizes, strides), transform.fft_scaling(), site.gpu,
-                  site.forced);
+  static thread_local RecentPrograms recent;
+  return recent.plan(problem_of(input, transform, sizes, strides), transform.fft_scaling(),
+                     site.gpu);
 }
 
 /// A transform into an output of these sizes and strides, with the engine that it gets.
@@ -74,32 +79,40 @@ class Call {
        c10::IntArrayRef strides)
       : input_(input),
         transform_(transform),
-        on_device_(input.device()),
-        program_(plan_transform(input, transform, sizes, strides)) {}
+        planned_(plan_transform(input, transform, sizes, strides)) {}
 
-  bool has_kernels() const { return static_cast<bool>(program_); }
-  std::size_t kernel_passes() const { return program_ ? program_->launches.size() : 0; }
-  bool works_in_place() const { return program_ && program_->works_in_place; }
-
-  void run_kernels(const at::Tensor& output) const {
-    const Program& program = *program_;
-    if (explanations) explanations->push_back({"keel", program.launches.size(), program.reason});
-    run_plan(*get_plan(program.key), {.program = &program}, input_, output);
+  bool is_too_scattered() const {
+    return !has_kernels() && std::string_view(program().unsupported().reason) == kTooScattered;
   }
+  bool has_kernels() const { return static_cast<bool>(program()); }
+  std::size_t kernel_passes() const {
+    if (!has_kernels()) return 0;
+    const Program& general = program()->general();
+    // Rows of a spectrum are padded by up to a tenth.
+    const std::size_t spectrum = writes_real(transform_.kind) ? input_.nbytes() / 10 * 11 : 0;
+    return general.workspace_size > spectrum ? 0 : general.launches.size();
+  }
+  bool works_in_place() const {
+    return has_kernels() && program()->works_in_place && program()->general().works_in_place;
+  }
+
+  void run_kernels(const at::Tensor& output) const { run_program(*program(), input_, output); }
 
   at::Tensor run_cufft(const OutputLayout& layout) const {
     if (explanations) {
       explanations->push_back(
-          {"cufft", staged_passes(input_, transform_, layout), program_.unsupported().reason});
+          {"cufft", staged_passes(input_, transform_, layout), program().unsupported().reason});
     }
+    const c10::cuda::CUDAGuard on_device(input_.device());
     return staged_transform(input_, transform_, layout, make_cufft_engine);
   }
 
  private:
+  const Planned<Program>& program() const { return *planned_; }
+
   const at::Tensor& input_;
   const Transform& transform_;
-  const c10::cuda::CUDAGuard on_device_;
-  const Planned<Program> program_;
+  const SharedProgram planned_;
 };
 
 /// By address, since DLPack gives the same memory another storage.
@@ -121,6 +134,13 @@ at::Tensor transform_on_gpu(const at::Tensor& input, const Transform& transform,
                             const OutputLayout& layout) {
   const Call call(input, transform, c10::asIntArrayRefUnchecked(layout.sizes),
                   c10::asIntArrayRefUnchecked(layout.strides));
+  if (call.is_too_scattered() && !input.permute(layout.order).is_contiguous()) {
+    // In the output's order and with no gaps, neighbouring dimensions of the batch merge.
+    const at::Tensor dense = at::empty_permuted(input.sizes(), layout.order, input.options());
+    at::Tensor output = transform_on_gpu(dense.copy_(input), transform, layout);
+    if (explanations) ++explanations->back().passes;
+    return output;
+  }
   if (!call.has_kernels()) return call.run_cufft(layout);
   at::Tensor output = layout.allocate();
   call.run_kernels(output);

@@ -8,6 +8,7 @@
 
 #include "plugin/operators/common/result_dtypes.h"
 #include "plugin/operators/common/symbolic_sizes.h"
+#include "plugin/operators/fft/direct_call.h"
 #include "plugin/operators/fft/gpu_transform.h"
 #include "plugin/operators/fft/out_argument.h"
 #include "plugin/state/process_state.h"
@@ -69,7 +70,7 @@ at::Tensor apply(const Fft& fft, at::Tensor input, Transform transform, const Ff
   if (options.out != nullptr && transform_straight_into(input, transform, *options.out)) {
     return *options.out;
   }
-  return deliver(transform(input), options.out);
+  return deliver(call_directly_if_possible(transform, input), options.out);
 }
 
 }  // namespace

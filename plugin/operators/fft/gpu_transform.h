@@ -13,7 +13,8 @@ at::Tensor transform_on_gpu(const at::Tensor& input, const Transform& transform,
 void transform_on_gpu_into(const at::Tensor& input, const Transform& transform,
                            const at::Tensor& output);
 
-/// The passes that Keel's kernels would make, or 0 if cuFFT would get the transform.
+/// The most passes that Keel's kernels would make. It is 0 if cuFFT would get the transform, or if
+/// it takes any workspace but one for the spectrum of an inverse real transform.
 std::size_t kernel_passes_on_gpu(const at::Tensor& input, const Transform& transform);
 
 }  // namespace keel

@@ -66,7 +66,7 @@ at::Tensor compute_modes(const at::Tensor& input, const LowModes& call) {
       problem.dimensions.push_back({axis < 0 ? 0 : call.grid[axis].expect_int(), input.size(dim),
                                     output.size(dim), input.stride(dim), output.stride(dim)});
     }
-    return plan_modes(problem, site.gpu, site.forced);
+    return plan_modes(problem, site.gpu);
   };
   return run_fused_or_unfused(input, output, plan, [&] {
     at::Tensor values = input;

@@ -7,6 +7,7 @@
 #include "plugin/compat/aten_kernels.h"
 #include "plugin/operators/common/derivatives.h"
 #include "plugin/operators/common/dtypes_and_dims.h"
+#include "plugin/operators/fft/direct_call.h"
 #include "plugin/operators/fft/fft.h"
 #include "plugin/operators/fft/roll.h"
 #include "plugin/operators/override/diversion.h"
@@ -29,7 +30,8 @@ struct Call {
 
 bool has_suitable_dtype(const at::Tensor& input, Kind kind) {
   const at::ScalarType real = c10::toRealValueType(input.scalar_type());
-  return (real == at::kFloat || real == at::kDouble || input.scalar_type() == at::kBFloat16) &&
+  return (real == at::kFloat || real == at::kDouble || input.scalar_type() == at::kBFloat16 ||
+          (real == at::kHalf && needs_no_dispatch(input))) &&
          input.is_complex() != reads_real(kind);
 }
 
@@ -48,7 +50,9 @@ std::optional<Call> faster_call(const at::Tensor& given, Transform transform, bo
   }
   const bool pads = input.sizes() != c10::IntArrayRef(sizes);
   const bool has_real_adjoint = transform.kind != Kind::c2c && needs_gradient(input);
-  if (!pads && !widens && !has_real_adjoint && input.scalar_type() != at::kBFloat16) return {};
+  const bool saves_a_pass =
+      pads || widens || has_real_adjoint || input.scalar_type() == at::kBFloat16;
+  if (!saves_a_pass && !needs_no_dispatch(input)) return {};
 
   if (!pads && !widens) {
     transform.order = torch_order(input, transform);
@@ -76,7 +80,7 @@ at::Tensor transform(const at::Tensor& input, Lengths lengths, Dims dims, Norm n
     return faster_call(input, std::move(whole), widens);
   };
   if (const std::optional<Call> call = if_accepted(prepare).value_or(std::nullopt)) {
-    return call->transform(call->input);
+    return call_directly_if_possible(call->transform, call->input);
   }
   return Torch(readable_by_torch(input), std::move(lengths), dims, norm);
 }

@@ -17,9 +17,10 @@ class Report:
         if names or transforms > 1:
             self.fused(f"{what} with {', '.join(names)}" if names else what, "one kernel")
 
-    def passes(self, before: int, after: int) -> None:
-        subject = "passes over memory for transforms and complex operators"
-        self._lines[f"{subject}: about {before} before, and {after} after"] += 1
+    def passes(
+        self, before: int, after: int, what: str = "transforms and complex operators"
+    ) -> None:
+        self._lines[f"passes over memory for {what}: about {before} before, and {after} after"] += 1
 
     def left(self, what: str, reason: str) -> None:
         self._lines[f"left {what}, because {reason}"] += 1

@@ -155,6 +155,8 @@ def fuse_spectrograms(module: fx.GraphModule, report: Report) -> None:
             continue
         stft.op, stft.target = "call_function", torch.ops.keel.spectrogram.default
         stft.args, stft.kwargs = tuple(arguments), {}
+        # The frames, their transform, and each step towards the powers were a pass.
+        passes = 2 + len(terms)
         power = terms.pop()
         layout = torch.contiguous_format if _operation(power)[0] == "sum" else torch.preserve_format
         power.op, power.target = "call_function", torch.clone
@@ -164,6 +166,7 @@ def fuse_spectrograms(module: fx.GraphModule, report: Report) -> None:
         inductor.update_dynamo_values(module, moved)
         module.recompile()
         report.fused("an STFT and its squared magnitude", "a spectrogram")
+        report.passes(passes, 1, "an STFT and its powers")
 
 
 def save_signals(joint_graph: fx.Graph) -> None:

@@ -313,6 +313,14 @@ def plan_cache_clear(device: int) -> None: ...
 
 
 @entry_point
+def wait_for_kernels() -> None: ...
+
+
+@entry_point
+def finish_compiling() -> None: ...
+
+
+@entry_point
 def plan_cache_find(device: int, key: str) -> CachedPlan | None: ...
 
 

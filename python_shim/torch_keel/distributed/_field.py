@@ -106,7 +106,7 @@ class Field:
         self._order = [dim, *(other for other in range(len(shape)) if other != dim)]
 
     def _kernel_passes(self, step: Step) -> int:
-        """The passes over memory that Keel's kernels would make, or 0 for another engine."""
+        """The passes over memory that Keel's kernels would make, or 0 if it takes more memory."""
         name = step.function.__name__
         passes: int = torch.ops.keel._kernel_passes(self._part, name, step.lengths, step.dims)
         return passes

@@ -1,5 +1,6 @@
 """`torch.fft`, with the same signatures, and the DCT and the DST, by Keel's operators."""
 
+import atexit
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ __all__ = [
     "dct", "dctn", "dst", "explain", "fft", "fft2", "fftfreq", "fftn", "fftshift",
     "get_plan_cache", "hfft", "hfft2", "hfftn", "idct", "idctn", "idst", "ifft", "ifft2", "ifftn",
     "ifftshift", "ihfft", "ihfft2", "ihfftn", "irfft", "irfft2", "irfftn", "override", "rfft",
-    "rfft2", "rfftfreq", "rfftn",
+    "rfft2", "rfftfreq", "rfftn", "wait_for_kernels",
 ]  # fmt: skip
 
 fft = _transforms.one_complex_dimension("fft")
@@ -54,6 +55,7 @@ torchscript.register_as_operators(
 )  # fmt: skip
 
 hook.install(api.is_fft_overridden())
+atexit.register(api.finish_compiling)
 _switching = threading.Lock()
 
 
@@ -115,3 +117,16 @@ def explain(fn: Callable[..., object], x: Tensor, **kwargs: object) -> Explanati
         "; then ".join(dict.fromkeys(each.reason for each in transforms)),
         tuple(line for report in reports for line in report.lines()),
     )
+
+
+def wait_for_kernels() -> None:
+    """Compiles and loads the specialized kernels of every cached plan, and waits for that.
+
+    Results never depend on it. Call it after warming up, before timing transforms or capturing them
+    in a CUDA graph, which keeps the kernels that it captured. It also waits for the GPU.
+
+    Example:
+        >>> spectrum = fft.rfft(torch.ones(1000))
+        >>> fft.wait_for_kernels()
+    """
+    api.wait_for_kernels()

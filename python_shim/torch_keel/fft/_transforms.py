@@ -69,6 +69,8 @@ class SeveralComplexDimensions(Protocol):
 
 
 def as_sequence(value: Ints) -> object:
+    if value is None or isinstance(value, (list, tuple)):  # The other test takes a microsecond.
+        return value
     return (value,) if isinstance(value, Integral | torch.SymInt) else value
 
 
@@ -167,8 +169,10 @@ def several_complex_dimensions(name: str, default_dims: Ints = None) -> SeveralC
         out: Tensor | None = None,
     ) -> Tensor:
         arguments = input, as_sequence(s), as_sequence(dim), norm
-        if out is None:
-            return operator(*arguments, centered=centered)
-        return into(*arguments, centered=centered, out=out)
+        if out is not None:
+            return into(*arguments, centered=centered, out=out)
+        return (
+            operator(*arguments) if centered is False else operator(*arguments, centered=centered)
+        )
 
     return _named(transform, name, _CENTERED)

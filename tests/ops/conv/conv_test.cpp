@@ -91,7 +91,7 @@ void add_kernels(std::set<std::string>& names, ConvProblem causal) {
   if (const auto planned = plan_conv(causal, 227_KiB)) return add(planned->program);
   for (const Kind kind : {Kind::r2c, Kind::c2r}) {
     const std::int64_t length = unfused_fft_length(causal.samples, causal.taps);
-    add(*plan_fft(dense_problem(kind, {length}, {0}), {}, gpu_with(227_KiB), true));
+    add(*plan_fft(dense_problem(kind, {length}, {0}), {}, gpu_with(227_KiB)));
   }
 }
 

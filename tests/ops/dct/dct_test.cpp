@@ -27,7 +27,7 @@ TEST(DctTest, EveryTypeIsItsMatrixWithPaddingAndCropping) {
     const Precision precision = dice.precision();
     const DctProblem problem{
         matrix, precision, precision, {{0, rows, rows, taken + 1, given}, {0, taken, given, 1, 1}}};
-    const Program program = *plan_dct(problem, gpu_with(99_KiB), /*force_kernels=*/true);
+    const Program program = *plan_dct(problem, gpu_with(99_KiB));
     Array input = filled(rows_of(rows, taken, problem.input, true, 1), dice.random);
 
     const std::vector<Exact> values = input.elements();

@@ -7,7 +7,7 @@
 #include "tests/support/problems.h"
 
 // Device code, which needs the definitions above.
-#include "ops/fft/device/block_fft.cuh"
+#include "ops/fft/device/general_fft.cuh"
 #include "ops/fft/device/strided.cuh"
 
 namespace keel::emulator {
@@ -35,21 +35,23 @@ struct LowPass {
 template <typename Config>
 struct LowPassKernel {
   using Params = FftParams;
+  using Value = Complex<double>;
 
   static void run(const Params& params, const Complex<double>* tables, Complex<double>* shared) {
     BlockFft<Config>{params, tables, shared}.run(
-        StridedLoad<Config>{params}, LowPass{Config::constants}, StridedStore<Config>{params});
+        StridedLoad<Config>{params}, LowPass{Config::constants()}, StridedStore<Config>{params});
   }
 };
 
 struct LowPassSpec {
   using Params = FftParams;
+  static constexpr bool kHasGeneralVariant = true;
 
   std::string name() const { return "low_pass_" + to_string(shape); }
-  Kernel build(std::size_t shared_bytes) const {
+  Kernel build(Target target) const {
     return make_block_kernel<Params>(
-        BlockConfig(shape, shared_bytes),
-        {name(), "", "LowPassKernel", concat(shape.lengths[0]), shape.lengths[0]});
+        BlockConfig(shape, target),
+        {name(), "", "LowPassKernel", {shape.lengths[0], concat(shape.lengths[0])}});
   }
   bool operator==(const LowPassSpec&) const = default;
 
@@ -58,7 +60,7 @@ struct LowPassSpec {
 
 PassShape spectral_shape(Kind kind, int length) {
   const Access wide{Precision::float64};
-  return {kind, {length, 0}, wide, wide, {}, {.spectral = true}};
+  return {kind, {length, 0}, wide, wide, {.spectral = true}};
 }
 
 std::vector<Exact> low_passed(const std::vector<Exact>& rows, std::int64_t length) {
@@ -71,7 +73,11 @@ std::vector<Exact> low_passed(const std::vector<Exact>& rows, std::int64_t lengt
 }
 
 TEST(BlockFftTest, ASpectralFunctorActsBetweenAForwardAndAnInverseFft) {
-  add_host_kernel("LowPassKernel", run_typed<LowPassKernel, int, double, double, double>);
+  add_host_kernel("LowPassKernel", [](const Kernel& kernel, auto... others) {
+    const bool is_general = kernel.source.variant == Variant::general;
+    (is_general ? run_general<LowPassKernel, int, double, double, double>
+                : run_typed<LowPassKernel, int, double, double, double>)(kernel, others...);
+  });
   Dice dice;
   for (const Kind kind : {Kind::c2c, Kind::r2c_twosided, Kind::r2c}) {
     for (const int length : {1, 2, 4, 6, 15, 30, 64, 400, 1024, 2187, 4096}) {
@@ -92,12 +98,6 @@ TEST(BlockFftTest, ASpectralFunctorActsBetweenAForwardAndAnInverseFft) {
           << to_string(shape);
     }
   }
-}
-
-TEST(BlockFftTest, ConstantsThatOnlyTheEmulatorWouldSeeAreRefused) {
-  const BlockConfig block(spectral_shape(Kind::c2c, 64), 227_KiB);
-  EXPECT_THROW(make_block_kernel<FftParams>(block, {"low_pass", "", "LowPassKernel", "", 64}),
-               InvalidArgument);
 }
 
 TEST(BlockFftTest, NoBlockTakesASpectralFunctorThatItsAlgorithmHasNoPlaceFor) {

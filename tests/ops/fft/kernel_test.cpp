@@ -73,8 +73,7 @@ TEST_P(KernelTest, LongLinesTakeOnePass) {
 TEST(BluesteinTest, RoundedRootsOfUnityDoNotScaleTheResult) {
   for (const int length : {421, 1009, 1030}) {
     const Problem problem = dense_problem(Kind::c2c, {16, length}, {1});
-    const Planned<Program> program =
-        plan_fft(problem, {}, emulator::gpu_with(227_KiB), /*force_kernels=*/true);
+    const Planned<Program> program = plan_fft(problem, {}, emulator::gpu_with(227_KiB));
     emulator::Array values(problem, problem.input, /*real=*/false, &Dimension::input_size,
                            &Dimension::input_stride);
     const emulator::Array output = values;
@@ -101,7 +100,8 @@ TEST_P(KernelTest, APlaneTakesOnePassWhereABlockHoldsIt) {
   const Problem plane = dense_problem(kind, {2, 128, 128}, {1, 2});
   const Problem channels_last = dense_problem(kind, {2, 14, 14, 40}, {1, 2});
   const auto expect = [](const Problem& problem, std::size_t shared_bytes, std::size_t wanted) {
-    const auto [error, passes] = transform(problem, {.inverse = true}, shared_bytes);
+    const DeviceProperties gpu{.architecture = 80, .shared_memory_per_block = shared_bytes};
+    const auto [error, passes] = transform(problem, {.inverse = true}, gpu);
     EXPECT_LT(error, kSingleError);
     EXPECT_EQ(passes, wanted);
   };
@@ -116,7 +116,8 @@ TEST_P(KernelTest, FftsThatOnlyAlignARowWriteNothing) {
   columns.dimensions[1].output_stride = 40;
   columns.dimensions[0].output_stride = 800;
   EXPECT_LT(transform(columns).error, kSingleError);
-  EXPECT_LT(transform(dense_problem(kind, {2, 150, 70}, {1, 2}), {}, 32_KiB).error, kSingleError);
+  EXPECT_LT(transform(dense_problem(kind, {2, 150, 70}, {1, 2}), {}, {0, 0, 80, 32_KiB}).error,
+            kSingleError);
 }
 
 TEST_P(KernelTest, AnyLayoutPaddingCroppingAndPrecisionMatchesTheDefinition) {
@@ -138,22 +139,79 @@ TEST_P(KernelTest, AnyLayoutPaddingCroppingAndPrecisionMatchesTheDefinition) {
   }
 }
 
-TEST_P(KernelTest, ARowThatNoBlockHoldsTakesAFourStepFftWithEverythingFused) {
-  int round = 0;
-  for (const int length : {16384, 22050, 8505, 13456, 32768, 12000, 9375, 17280}) {
-    Problem problem = dense_problem(kind, {2, length}, {1});
+TEST_P(KernelTest, ALongLineMatchesTheDefinitionWithEverythingFused) {
+  // Smooth, with a factor for Bluestein's algorithm in a block, and with one for three passes.
+  const std::array lengths{4096,  5000,     8505,     12000,    16384,
+                           22050, 6 * 1009, 37 * 135, 2 * 2503, 4099};
+  for (int round = 0; round < 40; ++round) {
+    const std::int64_t inner = std::array{1, 1, 2, 3, 8}.at(between(0, 4));
+    Problem problem = dense_problem(kind, {between(1, 2), lengths.at(round % 10), inner}, {1});
     Dimension& row = problem.dimensions[1];
-    FftScaling scaling{.inverse = ++round % 2 == 0, .scale = 0.01};
-    if (round > 4) {
-      scaling.interior_scale = 2;
-      row.input_size = between(1, row.input_size);
-      if (round > 5) row.output_size = between(1, row.output_size);
-      if (round > 7) problem.input = Precision::float16;
+    FftScaling scaling{.inverse = between(0, 1) == 0, .scale = 0.01};
+    if (is_onesided(kind)) scaling.interior_scale = std::array{0.5, 1.0, 2.0}.at(between(0, 2));
+    problem.centered = !is_onesided(kind) && between(0, 3) == 0;
+    if (!problem.centered && between(0, 3) == 0) row.input_size = between(1, row.input_size);
+    if (!problem.centered && between(0, 3) == 0) row.output_size = between(1, row.output_size);
+    if (between(0, 2) == 0) scatter(problem, &Dimension::input_size, &Dimension::input_stride);
+    if (between(0, 2) == 0) scatter(problem, &Dimension::output_size, &Dimension::output_stride);
+    if (round % 7 == 0) problem.input = Precision::float16;
+    const bool is_double = round % 7 == 1;
+    if (is_double) problem.input = problem.output = Precision::float64;
+    const DeviceProperties gpu{.architecture = round % 3 == 0 ? 80 : 90,
+                               .shared_memory_per_block = 40_KiB};
+    EXPECT_LT(transform(problem, scaling, gpu).error,
+              is_double ? 2 * kDoubleError : 2 * kSingleError)
+        << "round " << round;
+  }
+}
+
+TEST_P(KernelTest, AClusterTakesALongLineOrALargePlaneInOnePass) {
+  Problem cropped = dense_problem(kind, {2, 256, 256}, {1, 2});
+  cropped.dimensions[1].input_size = 150;
+  cropped.dimensions[2].output_size = 77;
+  Problem centered = dense_problem(kind, {256, 256}, {0, 1});
+  centered.centered = !is_onesided(kind);
+  for (const Problem& problem : {dense_problem(kind, {2, 65536}, {1}),
+                                 dense_problem(kind, {256, 256}, {0, 1}), cropped, centered}) {
+    const auto [error, passes] = transform(problem, {.inverse = true});
+    EXPECT_LT(error, kSingleError);
+    const bool is_plane = problem.dimensions.back().length == 256;
+    EXPECT_EQ(passes, is_plane && kind == Kind::r2c ? 2 : 1);
+  }
+}
+
+TEST_P(KernelTest, ALongLineMayBeOneOfSeveralDimensions) {
+  for (const auto& sizes :
+       {std::vector<std::int64_t>{6, 6000}, {6000, 6}, {3, 4099, 4}, {3001, 5}}) {
+    const std::vector<int> axes = sizes.size() == 2 ? std::vector{0, 1} : std::vector{0, 1, 2};
+    EXPECT_LT(transform(dense_problem(kind, sizes, axes), {}, emulator::gpu_with(40_KiB)).error,
+              2 * kSingleError);
+  }
+}
+
+TEST_P(KernelTest, ALineHasTheSameBitsAloneAndInAnyBatch) {
+  for (const std::int64_t length : {12, 100, 127, 1024, 4608, 8192, 15015, 40000}) {
+    std::vector<emulator::Exact> alone;
+    for (const std::int64_t inner : {1, 3, 8, 33}) {
+      if (length * inner > 200'000) continue;
+      // The lines are side by side, and their strides are what the planner goes by.
+      const Problem problem = dense_problem(kind, {length, inner}, {0});
+      emulator::Array input(problem, problem.input, reads_real(kind), &Dimension::input_size,
+                            &Dimension::input_stride);
+      const emulator::Array output(problem, problem.output, writes_real(kind),
+                                   &Dimension::output_size, &Dimension::output_stride);
+      const std::int64_t width = reads_real(kind) ? 1 : 2;
+      auto* const parts = static_cast<float*>(input.data());
+      for (std::int64_t i = 0; i < problem.dimensions[0].input_size * inner * width; ++i) {
+        const std::int64_t in_line = i / (inner * width) * width + i % width;
+        parts[i] = std::sin(static_cast<float>(in_line * in_line % 1009));
+      }
+      const Program program = *plan_fft(problem, {.scale = 0.3}, emulator::gpu_with(227_KiB));
+      const auto got = emulator::checked_run(program, input, output, 227_KiB);
+      if (inner == 1) alone = got;
+      for (std::int64_t i = 0; i < std::ssize(got); ++i)
+        ASSERT_EQ(got[i], alone[i / inner]) << length << ' ' << inner;
     }
-    problem.centered = !is_onesided(kind) && (round == 2 || round == 3);
-    const auto [error, passes] = transform(problem, scaling, 48_KiB);
-    EXPECT_LT(error, kSingleError) << length;
-    EXPECT_EQ(passes, 2) << length;
   }
 }
 

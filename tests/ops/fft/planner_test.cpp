@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "ops/fft/cufft_planner.h"
+#include "ops/fft/recent_programs.h"
 #include "runtime/units.h"
 #include "tests/support/problems.h"
 
@@ -20,52 +21,58 @@ std::size_t memsize(std::int64_t length, Precision precision = kSingle) {
 
 /// Zero for cuFFT.
 std::size_t passes(const Problem& problem, const DeviceProperties& gpu = kSm90) {
-  const Planned<Program> program = plan_fft(problem, {}, gpu, /*force_kernels=*/false);
+  const Planned<Program> program = plan_fft(problem, {}, gpu);
   return program ? program->launches.size() : 0;
 }
 
-PlanKey key_of(const Problem& problem) { return plan_fft(problem, {}, kSm90, true)->key; }
+PlanKey key_of(const Problem& problem) { return plan_fft(problem, {}, kSm90)->key; }
 
-TEST(PlannerTest, SmallWorkGoesToCufftUnlessItsRowsAreAPowerOfTwoOrItIsForced) {
-  EXPECT_EQ(passes(dense_problem(kComplex, {4, 256}, {1})), 1);
-  EXPECT_EQ(passes(dense_problem(kComplex, {8, 3001}, {1})), 0);
-  EXPECT_EQ(passes(dense_problem(kComplex, {16, 16}, {0, 1})), 0);
-  EXPECT_EQ(passes(dense_problem(kComplex, {100, 3001}, {1})), 1);
-  EXPECT_TRUE(plan_fft(dense_problem(kComplex, {3}, {0}), {}, kSm90, true));
-}
-
-TEST(PlannerTest, TheGpusSharedMemorySetsThePasses) {
+TEST(PlannerTest, TheGpusSharedMemoryAndClustersSetThePasses) {
   const Problem row = dense_problem(kComplex, {64, 16384}, {1});
   EXPECT_EQ(passes(row), 1);
   EXPECT_EQ(passes(row, kSm89), 2);
   EXPECT_EQ(passes(row, {16_GiB, 2_MiB, 75, 64_KiB}), 0);
-  EXPECT_EQ(passes(dense_problem(kComplex, {64, 16384}, {1}, Precision::float64)), 2);
-  EXPECT_EQ(passes(dense_problem(Kind::r2c, {64, 32768}, {1})), 1);
-  EXPECT_EQ(passes(dense_problem(Kind::r2c, {64, 131072}, {1})), 2);
+  for (const Problem& problem :
+       {dense_problem(kComplex, {64, 65536}, {1}), dense_problem(kComplex, {256, 256}, {0, 1})}) {
+    EXPECT_EQ(passes(problem), 1);
+    EXPECT_EQ(passes(problem, {40_GiB, 2_MiB, 80, 163_KiB}), 2);
+  }
+  EXPECT_EQ(passes(dense_problem(kComplex, {16384, 512}, {0})), 2);
   EXPECT_EQ(passes(dense_problem(Kind::c2r, {512, 512, 512}, {0, 1, 2})), 3);
 }
 
-TEST(PlannerTest, CufftGetsWhatTheKernelsCannotHoldOrIndex) {
-  EXPECT_EQ(passes(dense_problem(kComplex, {65536, 64}, {0})), 0);
-  EXPECT_EQ(passes(dense_problem(kComplex, {2, 1000003}, {1})), 0);
+TEST(PlannerTest, ALongLineTakesTwoOrThreePassesWhateverItsFactors) {
+  const auto of = [](std::int64_t length) {
+    return passes(dense_problem(kComplex, {2, length}, {1}));
+  };
+  EXPECT_EQ(of(1 << 22), 2);
+  EXPECT_EQ(of(1 << 30), 3);
+  EXPECT_EQ(of(677 * 75), 2);
+  EXPECT_EQ(of(1000003), 3);
+}
+
+TEST(PlannerTest, CufftGetsOnlyWhatTheKernelsCannotHoldOrIndex) {
+  EXPECT_EQ(passes(dense_problem(kComplex, {3}, {0})), 1);
+  EXPECT_EQ(passes(dense_problem(kComplex, {(1 << 24) + 43}, {0})), 0);
   EXPECT_EQ(passes(dense_problem(kComplex, {1LL << 32}, {0})), 0);
   EXPECT_EQ(passes(dense_problem(kComplex, {1LL << 31, 2}, {1})), 0);
   EXPECT_EQ(passes(dense_problem(kComplex, {1LL << 23, 1024}, {1})), 1);
 }
 
-TEST(PlannerTest, CufftKeepsWhatItDoesAsWell) {
-  EXPECT_EQ(passes(dense_problem(kComplex, {8192, 512}, {0})), 1);
-  EXPECT_EQ(passes(dense_problem(kComplex, {16384, 512}, {0})), 0);
-  Problem row = dense_problem(Kind::r2c, {64, 65536}, {1});
-  EXPECT_EQ(passes(row), 0);
-  row.dimensions[1].input_size /= 2;
-  EXPECT_EQ(passes(row), 2);
+TEST(PlannerTest, RecentProgramsAreThoseThatThePlannerGives) {
+  RecentPrograms recent;
+  const Problem problem = dense_problem(kComplex, {64, 16384}, {1});
+  const auto first = recent.plan(problem, {}, kSm90);
+  EXPECT_EQ(recent.plan(problem, {}, kSm90), first);
+  EXPECT_NE(recent.plan(problem, {.scale = 2}, kSm90), first);
+  EXPECT_EQ((*recent.plan(problem, {.scale = 2}, kSm89))->launches.size(), 2);
+  EXPECT_EQ((*first)->launches.size(), 1);
 }
 
 TEST(PlannerTest, AWorkspaceIsNeededOnlyWhereTheOutputCannotHoldTheSpectrum) {
   const auto workspace_size = [](Kind kind, std::int64_t side) {
     const Problem problem = dense_problem(kind, {3, side, side}, {1, 2});
-    return plan_fft(problem, {}, kSm90, true)->workspace_size;
+    return plan_fft(problem, {}, kSm90)->workspace_size;
   };
   EXPECT_EQ(workspace_size(kComplex, 1024), 0);
   EXPECT_EQ(workspace_size(Kind::r2c, 1024), 0);
@@ -79,8 +86,17 @@ TEST(PlannerTest, OneKeyServesEveryBatchAndPaddingButNotAnotherLayout) {
   padded.dimensions[2].input_size = 123;
   EXPECT_EQ(key_of(padded), key);
   EXPECT_EQ(to_string(key), "keel r2c float32 400, by r2c_400");
-  EXPECT_EQ(to_string(key_of(dense_problem(Kind::r2c, {400, 7}, {0}))),
+  EXPECT_EQ(to_string(key_of(dense_problem(Kind::r2c, {400, 70}, {0}))),
             "keel r2c float32 400, by r2c_400_in_across_out_across");
+}
+
+TEST(PlannerTest, ChirpsInAnotherOrderMakeAnotherKey) {
+  Problem transposed = dense_problem(kComplex, {10009, 10007}, {0, 1});
+  std::ranges::reverse(transposed.dimensions);
+  const PlanKey key = key_of(dense_problem(kComplex, {10007, 10009}, {0, 1}));
+  EXPECT_EQ(key_of(transposed).kernels, key.kernels);
+  EXPECT_NE(key_of(transposed), key);
+  EXPECT_NE(to_string(key_of(transposed)), to_string(key));
 }
 
 TEST(PlannerTest, MemsizeGrowsWithLengthAndPrecision) {

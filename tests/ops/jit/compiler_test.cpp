@@ -46,12 +46,14 @@ TEST_F(KernelCompilerTest, EveryMethodAndPrecisionCompilesForEveryGpu) {
       dense_problem(Kind::c2r, {14, 14, 64}, {0, 1}, Precision::bfloat16),
       dense_problem(Kind::r2c_twosided, {127}, {0}, Precision::float64),
       dense_problem(Kind::c2r, {65536}, {0}),
+      dense_problem(Kind::r2c, {20011}, {0}),
+      dense_problem(Kind::r2c, {256, 256}, {0, 1}),
       dense_problem(Kind::c2r_twosided, {93, 64}, {0})};
   problems.back().centered = true;
   for (const auto& [architecture, shared_bytes] :
        {std::pair(80, 163_KiB), {89, 99_KiB}, {90, 227_KiB}}) {
     for (const Problem& problem : problems) {
-      const Program program = *plan_fft(problem, {}, {0, 0, architecture, shared_bytes}, true);
+      const Program program = *plan_fft(problem, {}, {0, 0, architecture, shared_bytes});
       for (const KernelSpec& spec : program.key.kernels) {
         const KernelSource source = spec.build(shared_bytes).source;
         const std::string cubin = compiler.compile(source, architecture);
@@ -100,7 +102,7 @@ TEST_F(KernelCompilerTest, EverySignalOperatorCompiles) {
 TEST_F(KernelCompilerTest, BothSineTransformsCompileWithoutSpills) {
   for (const int type : {2, 3}) {
     const DctProblem rows{.matrix = {type, 1024}, .dimensions = {{0, 1024, 1024, 1, 1}}};
-    const Program program = *plan_dst(rows, {0, 0, 90, 227_KiB}, /*force_kernels=*/true);
+    const Program program = *plan_dst(rows, {0, 0, 90, 227_KiB});
     const std::string cubin = compiler.compile(program.key.kernels[0].build(227_KiB).source, 90);
     EXPECT_EQ(resource_usage(cubin).value().stack_bytes, 0);
   }
@@ -111,7 +113,7 @@ TEST_F(KernelCompilerTest, TransformsOfLowModesCompileWithoutSpills) {
     const ModesProblem planes{.dimensions = {{0, 64, 64, 64 * length, 512},
                                              {length, length, 32, 64, 16},
                                              {64, 64, 16, 1, 1}}};
-    const Program program = *plan_modes(planes, {0, 0, 90, 227_KiB}, /*force_kernels=*/true);
+    const Program program = *plan_modes(planes, {0, 0, 90, 227_KiB});
     const std::string cubin = compiler.compile(program.key.kernels[1].build(227_KiB).source, 90);
     EXPECT_EQ(resource_usage(cubin).value().stack_bytes, 0) << length;
   }

@@ -40,7 +40,7 @@ TEST(ModesTest, TheModesAreTheFrequenciesAroundZeroInEitherDirection) {
     const std::int64_t rows = dice.between(1, 3);
     dimensions.insert(dimensions.begin(), {0, rows, rows, taken + 1, given});
     const ModesProblem problem{precision, precision, {inverse, kScale}, dimensions};
-    const Program program = *plan_modes(problem, gpu_with(99_KiB), /*force_kernels=*/true);
+    const Program program = *plan_modes(problem, gpu_with(99_KiB));
     Array input = filled(rows_of(rows, taken, precision, !inverse, 1), dice.random);
 
     const std::vector<Exact> values = input.elements();

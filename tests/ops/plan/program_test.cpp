@@ -22,7 +22,7 @@ struct FakeSpec {
   using Params = FakeParams;
 
   std::string name() const { return concat("fake_", Operator, '_', length); }
-  Kernel build(std::size_t /*shared_bytes*/) const { return {}; }
+  Kernel build(Target /*target*/) const { return {}; }
   bool operator==(const FakeSpec&) const = default;
 
   int length;

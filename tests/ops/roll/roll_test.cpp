@@ -48,7 +48,7 @@ TEST(RollTest, AnyShiftsOfAnyViewMoveEachElementToItsPlace) {
     const Program program = *plan_roll(problem);
     kernels.insert(program.key.kernels[0].name());
     std::vector<Part> output(wanted.size());
-    run({{&input[skipped], output.data()}, &program}, 227_KiB, ThreadOrder::falling);
+    run(program, {&input[skipped], output.data()}, 227_KiB, ThreadOrder::falling);
     ASSERT_EQ(output, wanted) << round;
   }
   EXPECT_EQ(kernels.size(), 4);

@@ -213,5 +213,14 @@ TEST_F(StftTest, AnIterationAddsSeveralFramesEvenIfTheyAreLong) {
   EXPECT_EQ(frames_per_iteration(4096, 4096), 1);
 }
 
+TEST(StftBlockTest, ManyShortFramesFitAGeneralKernelOnAGpuWithLittleSharedMemory) {
+  const Access wide{Precision::float64};
+  for (const auto& [n_fft, hop] : {std::pair(240, 3), {476, 7}, {920, 14}, {936, 234}}) {
+    const StftKernelSpec spec(StftMode::synthesis, {Kind::c2r, {n_fft, 0}, wide, wide},
+                              PowerMode::square, hop);
+    expect_fits(BlockConfig(spec.shape, 99_KiB), 99_KiB);
+  }
+}
+
 }  // namespace
 }  // namespace keel::emulator

@@ -71,7 +71,7 @@ void expect_random_problems_match(Precision element, Precision tap, double round
     const Program program = *plan_toeplitz(problem, kGpu);
     const auto params = params_of<ToeplitzParams>(program);
     kinds.emplace(params.segments.value() > 1, params.input_has_whole_vectors);
-    run({{&signal.at(0), &results.at(0), nullptr, {&taps.at(0)}}, &program}, 227_KiB,
+    run(program, {&signal.at(0), &results.at(0), nullptr, {&taps.at(0)}}, 227_KiB,
         dice.among({ThreadOrder::rising, ThreadOrder::falling}));
 
     const std::vector<Exact> got = results.elements();
@@ -110,7 +110,7 @@ TEST(ToeplitzTest, TheLongestFiltersDelayARowByTheirLastTap) {
     problem.filter = Precision::float32;
     problem.start = size - 1;
     const Program program = *plan_toeplitz(problem, kGpu);
-    run({{&signal.at(0), &results.at(0), nullptr, {taps.data()}}, &program}, 227_KiB,
+    run(program, {&signal.at(0), &results.at(0), nullptr, {taps.data()}}, 227_KiB,
         ThreadOrder::rising);
     EXPECT_EQ(results.elements(), signal.elements());
   }

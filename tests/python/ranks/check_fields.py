@@ -181,8 +181,8 @@ def assert_needs_three_shards(mesh, name, shape, placement, s=None, dim=None):
     forward = peak_bytes(lambda: transform(field), mesh.device_type)
     gradient = partial(torch.autograd.grad, result, field, upstream, retain_graph=True)
     backward = peak_bytes(gradient, mesh.device_type)
-    assert largest * 0.9 < forward <= 3 * largest
-    # Padding makes the gradient smaller than the result.
+    # With `s`, the result and the gradient differ in size, and each pass need only make its own.
+    assert (result.to_local().nbytes if s else largest * 0.9) <= forward <= 3 * largest
     assert (field.to_local().nbytes if s else largest * 0.9) < backward <= 3 * largest
 
 

@@ -18,7 +18,7 @@ def wait_until_free(size):
 @scenario(alone=True, native=True)
 def large_evicted_plans_go_after_the_queued_work_and_hold_up_no_launch():
     cache, busy, tensor = fft.get_plan_cache(), torch.cuda.Stream(), block(MIB)
-    for length in range(150_001, 150_025, 2):
+    for length in (1_000_003, 1_000_033, 1_000_037, 1_000_039, 1_000_081, 1_000_099, 1_000_117):
         fft.rfft(torch.ones(length, device="cuda"))
     assert cache.get_curr_memsize() > 128 * MIB
     load_kernels()

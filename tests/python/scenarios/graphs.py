@@ -20,6 +20,7 @@ from scenarios.tools import (
     reserved_by,
     scribble,
     stat,
+    use_only_cufft,
 )
 
 
@@ -136,9 +137,10 @@ def another_thread_may_allocate_during_a_capture():
 
 
 @scenario
-def another_threads_new_plans_break_no_capture():
+def another_threads_new_cufft_plans_break_no_capture():
+    use_only_cufft()
     data, graph = filled(32 * MIB, 3), torch.cuda.CUDAGraph()
-    # Keel's kernels take the first, and cuFFT the others, the last by Bluestein's method.
+    # The last takes Bluestein's algorithm.
     signals = [torch.randn(3, length, device="cuda") for length in (1024, 6000, 127, 1009)]
     own = torch.cuda.Stream()
 
@@ -161,7 +163,8 @@ def another_threads_new_plans_break_no_capture():
 
 
 @scenario
-def a_plan_that_would_break_the_callers_capture_is_refused():
+def a_cufft_plan_that_would_break_the_callers_capture_is_refused():
+    use_only_cufft()
     data, graph = filled(32 * MIB, 3), torch.cuda.CUDAGraph()
     signal, other = torch.ones(1009, device="cuda"), torch.cuda.Stream()
     with torch.cuda.graph(graph):
@@ -210,8 +213,8 @@ def a_failed_capture_leaves_the_allocator_usable():
 def keels_transforms_replay_in_a_graph():
     from torch_keel import fft
 
-    # One length runs on Keel's own kernels, and the other on cuFFT with a workspace.
-    signals = [torch.randn(8, length, device="cuda") for length in (1024, 10007)]
+    # The second has a workspace, and constants that the GPU computes.
+    signals = [torch.randn(8, length, device="cuda") for length in (1024, 20011)]
     for signal in signals:
         fft.rfft(signal)
     graph = torch.cuda.CUDAGraph()

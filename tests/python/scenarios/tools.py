@@ -1,5 +1,6 @@
 """What the topics share."""
 
+import ctypes
 import gc
 import threading
 import time
@@ -9,6 +10,7 @@ import pytest
 import torch
 
 import torch_keel
+from support import BACKENDS
 
 MIB = 2**20
 GIB = 2**30
@@ -136,3 +138,8 @@ def history(*actions):
     """The entries with these actions, or all of them."""
     entries = torch.cuda.memory._snapshot()["device_traces"][0]
     return [entry for entry in entries if not actions or entry["action"] in actions]
+
+
+def use_only_cufft():
+    """For the rest of the process, as on a GPU that Keel's kernels do not support."""
+    ctypes.CDLL(str(BACKENDS)).disable_kernels(True)

@@ -1,0 +1,51 @@
+#include "ops/plan/loaded_program.h"
+
+#include <algorithm>
+#include <iterator>
+
+namespace keel {
+
+std::vector<KernelSpec> distinct_kernels(std::span<const KernelSpec> specs) {
+  std::vector<KernelSpec> distinct;
+  std::unique_copy(specs.begin(), specs.end(), std::back_inserter(distinct));
+  return distinct;
+}
+
+LoadedProgram::LoadedProgram(CudaDriver& driver, DeviceId device, std::span<const KernelSpec> specs,
+                             std::span<const CompiledKernel> compiled, Storage& storage,
+                             const UploadStream& uploads) {
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    if (i == 0 || specs[i] != specs[i - 1]) {
+      kernels_.emplace_back(driver, device, compiled[kernels_.size()], storage, uploads);
+    }
+    launches_.push_back(&kernels_.back());
+  }
+}
+
+bool LoadedProgram::can_run_on(CudaDriver& driver, Stream stream) const {
+  using enum LoadedKernel::Needs;
+  const LoadedKernel::Needs needs =
+      std::ranges::max_element(kernels_, {}, &LoadedKernel::needs)->needs();
+  if (needs != whole_device) return needs == any_context;
+  const CudaDriver::StreamScope cuda(driver, stream);
+  void* green = nullptr;
+  if (cuda->green_context_of != nullptr)
+    cuda->check(cuda->green_context_of(cuda.stream(), &green), "cuStreamGetGreenCtx");
+  return green == nullptr;
+}
+
+std::size_t LoadedProgram::table_bytes() const {
+  std::size_t bytes = 0;
+  for (const LoadedKernel& kernel : kernels_) bytes += kernel.table_bytes();
+  return bytes;
+}
+
+void LoadedProgram::launch(const DriverApi& cuda, CUstream stream, const Program& program,
+                           const Buffers& buffers) const {
+  for (std::size_t i = 0; i < launches_.size(); ++i) {
+    KernelArguments::Bytes params = program.launches.at(i).bind(buffers);
+    launches_[i]->launch(cuda, stream, params.data());
+  }
+}
+
+}  // namespace keel
