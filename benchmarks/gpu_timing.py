@@ -18,7 +18,9 @@ def require_gpu() -> None:
 
 
 def microseconds(action: Callable[[], object], rounds: int = 5, calls: int = 10) -> float:
-    """The median over the rounds of the time of one call, after a round to warm up."""
+    """The median over the rounds of the time of one call, once its kernels are warm."""
+    action()
+    fft.wait_for_kernels()
     times = []
     for _ in range(1 + rounds):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))

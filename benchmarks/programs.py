@@ -55,6 +55,7 @@ def prepare(name: str) -> dict[str, Way]:
                 raise
         else:
             ways[label] = way
+    fft.wait_for_kernels()
     return ways
 
 

@@ -28,6 +28,26 @@ torch.cuda.synchronize()
 print(time.perf_counter() - start)
 """
 
+# The three calls are launched long before NVRTC is done.
+GENERAL_KERNELS = """
+import torch
+from torch_keel import fft
+def microseconds(rows):
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    fft.fft(rows)
+    start.record()
+    fft.fft(rows)
+    fft.fft(rows)
+    end.record()
+    end.synchronize()
+    return start.elapsed_time(end) * 500
+for n in (48, 1000, 1009, 4096, 65536):
+    rows = torch.randn(2**25 // n, n, dtype=torch.cfloat, device="cuda")
+    first = microseconds(rows)
+    fft.wait_for_kernels()
+    print(f"  fft n={n}: {first:.0f} µs at first, and {microseconds(rows):.0f} once specialized")
+"""
+
 
 def centring(targets: Targets) -> None:
     for name, shape in (
@@ -91,8 +111,8 @@ def small_calls(targets: Targets) -> None:
     theirs = times.pop("torch")
     for name, ours in times.items():
         targets.check(
-            f"a small {name} at most 1.2 x torch.fft.fft",
-            ours <= 1.2 * theirs,
+            f"a small {name} at most as long as torch.fft.fft",
+            ours <= theirs,
             f"{ours:.1f} against {theirs:.1f} µs",
         )
 
@@ -107,14 +127,20 @@ def new_lengths(targets: Targets) -> None:
             )
 
         # The first run fills the driver's own cache of cuFFT's kernels.
-        _, theirs, cold, warm = map(seconds, ("torch", "torch", "torch_keel", "torch_keel"))
-    against = f" against {theirs:.2f} s"
-    targets.check("200 new lengths within 5 s of torch", cold <= theirs + 5, f"{cold:.2f}{against}")
-    targets.check("again, at most 1.1 x torch", warm <= 1.1 * theirs, f"{warm:.2f}{against}")
+        _, theirs, ours = map(seconds, ("torch", "torch", "torch_keel"))
+    found = f"{ours:.2f} against {theirs:.2f} s"
+    targets.check("200 new lengths with an empty cache, as fast as torch", ours <= theirs, found)
+
+
+def general_kernels(_: Targets) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-c", GENERAL_KERNELS]
+        subprocess.run(command, env=os.environ | {"KEEL_CACHE_DIR": folder}, check=True)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (centring, gradient, small_calls, new_lengths)}
+    every = centring, gradient, small_calls, new_lengths, general_kernels
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     add_selection(parser, "--rows", parts)
     chosen = parser.parse_args().rows

@@ -1,4 +1,4 @@
-"""Time 41 transforms beside torch.fft and CuPy, directly and through the override."""
+"""Time transforms beside torch.fft, CuPy and VkFFT, directly and through the override."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -7,10 +7,11 @@ from statistics import geometric_mean
 import torch
 from torch import Tensor
 
+import vkfft_peer
 from gpu_timing import copy_rate, microseconds, require_gpu
 from report import Targets, chosen_rows
 from torch_keel import fft
-from workloads.transform_table import AWKWARD, TABLE, Row
+from workloads.transform_table import AWKWARD, FURTHER, TABLE, Row
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Result:
     roofline: float
     torch: float
     cupy: float | None
+    vkfft: float | None
     keel: float
     override: float
     inverse: float  # Of the inverse of Keel's result, if this is a forward transform.
@@ -40,7 +42,7 @@ def by_torch(row: Row, data: Tensor) -> Tensor:
 
 
 def time_cupy(row: Row, data: Tensor) -> float | None:
-    if data.dtype == torch.bfloat16:
+    if data.dtype in (torch.bfloat16, torch.complex32):
         return None
     import cupy  # Only here, so that a machine with no GPU gets its own message.
 
@@ -57,7 +59,8 @@ def error_over_torchs(row: Row, data: Tensor, result: Tensor) -> float:
     is_double = data.dtype == torch.complex128
     wide = data.cpu() if is_double else data.to(torch.promote_types(data.dtype, torch.float64))
     exact = by_torch(row, wide).cuda()
-    return float((result - exact).norm() / (by_torch(row, data) - exact).norm())
+    ours, theirs = ((each.to(exact.dtype) - exact).norm() for each in (result, by_torch(row, data)))
+    return float(ours / theirs)
 
 
 def bytes_allocated() -> int:
@@ -67,6 +70,8 @@ def bytes_allocated() -> int:
 def measure(row: Row, rate: float) -> Result:
     data = row.make_input()
     function = getattr(fft, row.function)
+    function(data, **row.options)
+    fft.wait_for_kernels()
     before = bytes_allocated()
     result = function(data, **row.options)
     allocated = bytes_allocated() - before
@@ -82,6 +87,7 @@ def measure(row: Row, rate: float) -> Result:
         roofline=(data.nbytes + result.nbytes) / rate,
         torch=microseconds(partial(by_torch, row, data)),
         cupy=time_cupy(row, data),
+        vkfft=vkfft_peer.time_vkfft(row, data, result),
         keel=microseconds(partial(function, data, **row.options)),
         override=overridden,
         inverse=inverse,
@@ -92,7 +98,8 @@ def measure(row: Row, rate: float) -> Result:
 
 
 def show(result: Result) -> None:
-    times = result.roofline, result.torch, result.cupy, result.keel, result.override, result.inverse
+    peers = result.torch, result.cupy, result.vkfft
+    times = result.roofline, *peers, result.keel, result.override, result.inverse
     print(
         f"{result.row.name:32}{''.join(f'{time:9.0f}' if time else ' ' * 9 for time in times)}"
         f"{result.passes:7}{result.speed:7.2f}{result.keel / result.roofline:7.2f}"
@@ -114,6 +121,9 @@ def judge(results: list[Result], targets: Targets) -> None:
     check_each(
         targets, "time over the faster peer's", {n: 1 / r.speed for n, r in by_name}, 1 / 0.95
     )
+    check_each(
+        targets, "time over VkFFT's", {n: r.keel / r.vkfft for n, r in by_name if r.vkfft}, 1.02
+    )
     for limit in sorted({r.row.max_over_roofline for r in results if r.row.max_over_roofline}):
         ratios = {n: r.keel / r.roofline for n, r in by_name if r.row.max_over_roofline == limit}
         check_each(targets, "time over the roofline", ratios, limit)
@@ -122,8 +132,11 @@ def judge(results: list[Result], targets: Targets) -> None:
     check_each(targets, "error over torch's", {n: r.error for n, r in by_name}, 2)
     lean = all(result.allocates_only_output for result in results if result.passes == 1)
     targets.check("one pass allocates only its output", lean)
+    results = [result for result in results if result.row in TABLE]
     if len(results) < len(TABLE):
         return
+    over = geometric_mean(result.keel / result.roofline for result in results)
+    targets.check("mean time over the roofline at most 1.35", over <= 1.35, f"{over:.3f}")
     for name, speeds, minimum in (
         ("over the faster peer", [r.speed for r in results], 1.7),
         ("at awkward lengths", [r.speed for r in results if r.row in AWKWARD], 1.5),
@@ -134,13 +147,15 @@ def judge(results: list[Result], targets: Targets) -> None:
 
 
 def main() -> None:
-    rows = chosen_rows(__doc__, {row.name: row for row in TABLE})
+    rows = chosen_rows(__doc__, {row.name: row for row in TABLE + FURTHER})
     targets = Targets()
     require_gpu()
     rate = copy_rate()
     print(f"Times in µs. The roofline is a device copy's, at {rate / 1e6:.2f} TB/s.")
+    print(vkfft_peer.version() or "pyvkfft is not installed, so VkFFT is not timed.")
     times = "".join(
-        f"{name:>9}" for name in ("roofline", "torch", "CuPy", "Keel", "override", "inverse")
+        f"{name:>9}"
+        for name in ("roofline", "torch", "CuPy", "VkFFT", "Keel", "override", "inverse")
     )
     print(f"{'':32}{times} passes  speed / roof  error")
     results = []

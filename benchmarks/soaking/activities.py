@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from soaking.laps import Activity
 from torch_keel import events, fft, signal
 
-# More than the plan cache holds, for both Keel's kernels and cuFFT.
+# More than the plan cache holds.
 _LENGTHS = (64, 96, 127, 256, 400, 1000, 1009, 1024, 4096, 4099, 6000, 16384, 65536, 65537)
 
 
