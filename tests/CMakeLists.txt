@@ -67,6 +67,11 @@ add_library(keel_emulator STATIC
 target_link_libraries(keel_emulator PUBLIC keel_ops ${CMAKE_DL_LIBS})
 target_compile_definitions(keel_emulator PUBLIC
   KEEL_HOST_COMPILER="${CMAKE_CXX_COMPILER}" KEEL_SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
+if(KEEL_SANITIZE MATCHES thread)
+  # Fibers share one thread, so they cannot race. TSan would record all their frames as one stack,
+  # which for a cluster takes gigabytes.
+  target_compile_options(keel_emulator PRIVATE -fno-sanitize=thread)
+endif()
 keel_add_tests(ops keel_emulator
   ops/bmm/bmm_test.cpp
   ops/cache/plan_cache_test.cpp
