@@ -16,6 +16,7 @@ add_library(keel_ops STATIC
   fft/block_config.cpp
   fft/block_kernel.cpp
   fft/cluster.cpp
+  fft/cluster_kernel.cpp
   fft/cost_model.cpp
   fft/cufft_planner.cpp
   fft/four_step.cpp
@@ -32,6 +33,7 @@ add_library(keel_ops STATIC
   fft/stages.cpp
   fft/tables.cpp
   stft/planner.cpp
+  conv/four_step_kernel.cpp
   conv/planner.cpp
   dct/planner.cpp
   dst/planner.cpp

@@ -54,6 +54,15 @@ constexpr Complex<Real> times_minus_i(Complex<Real> a) {
   return {a.im, -a.re};
 }
 
+/// Replaces a and b by a + w b and a - w b, in six instructions: the second is 2 a less the first.
+template <typename Real>
+inline void add_and_subtract(Complex<Real>& a, Complex<Real>& b, Complex<Real> w) {
+  const Complex<Real> sum =
+      multiply_add(Complex<Real>{-b.im, b.re}, w.im, multiply_add(b, w.re, a));
+  b = multiply_add(a, Real{2}, Complex<Real>{-sum.re, -sum.im});
+  a = sum;
+}
+
 /// exp(-2 pi i k / n), for constants and tables. The series needs only an eighth of a turn, and the
 /// rest is exact symmetry.
 template <typename Real>

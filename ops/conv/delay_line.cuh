@@ -52,7 +52,7 @@ struct DelayedProducts : FilterProduct<Config> {
     const bool exists = batch_index<Config>(at) < params.fft.batch.size;
     const unsigned fft = exists ? batch_index<Config>(at) : 0;
     const long long place = 1LL * fft * (params.steps - 1) + step;
-    body(Line{this->spectrum(fft).bins, static_cast<Value*>(params.delay_line) + place * points,
+    body(Line{this->spectrum(fft).values, static_cast<Value*>(params.scratch) + place * points,
               exists ? step : 0, exists && step + 1 < params.steps});
   }
 
@@ -74,7 +74,7 @@ struct PrefetchingLoad : SegmentLoad<Config> {
     const Position at = stage.position(thread);
     const unsigned fft = batch_index<Config>(at);
     if (params.transforms_filters || step > delays || fft >= params.fft.batch.size) return;
-    const auto* const bins = FilterProduct<Config>{params}.spectrum(fft).bins;
+    const auto* const bins = FilterProduct<Config>{params}.spectrum(fft).values;
     prefetch_bytes(bins + step * stage.points, stage.points * sizeof(*bins), at.rank,
                    stage.threads_per_line);
   }

@@ -27,7 +27,7 @@ struct RowSegment {
   KEEL_INLINE static RowSegment at(const Batch& batch, const StridedTensor& tensor, unsigned fft,
                                    int first, int begin, int end) {
     KEEL_CONSTEXPR bool is_complex = Config::constants().is_complex;
-    KEEL_CONSTEXPR unsigned points = Config::first_stage().points;
+    KEEL_CONSTEXPR unsigned points = Config::constants().points;
     const int size = fft < batch.size ? static_cast<int>(tensor.sizes[0]) : 0;
     if (begin < -first) begin = -first;
     if (end > size - first) end = size - first;
@@ -96,13 +96,19 @@ struct SegmentLoad {
   }
 
   template <typename Body>
-  KEEL_INLINE void with_line(Position at, const Body& body) const {
+  KEEL_INLINE void with_segment(unsigned fft, const Body& body) const {
     if constexpr (sizeof(Input) != sizeof(Real)) {
       bool is_wide = params.input_is_wide;
       if constexpr (requires { Input::is_narrow(); }) is_wide = is_wide || !Input::is_narrow();
-      if (is_wide) return segment<Real>(batch_index<Config>(at)).specialize(body);
+      if (is_wide) return body(segment<Real>(fft));
     }
-    segment(batch_index<Config>(at)).specialize(body);
+    body(segment(fft));
+  }
+
+  template <typename Body>
+  KEEL_INLINE void with_line(Position at, const Body& body) const {
+    with_segment(batch_index<Config>(at),
+                 [&](const auto& segment) KEEL_LAMBDA { segment.specialize(body); });
   }
 };
 
@@ -135,13 +141,6 @@ template <typename Config>
 struct FilterProduct {
   using Value = Complex<typename Config::Real>;
 
-  struct Spectrum {
-    Value* bins;
-
-    KEEL_INLINE Value read(unsigned bin) const { return bins[bin]; }
-    KEEL_INLINE void write(unsigned bin, Value value) const { bins[bin] = value; }
-  };
-
   const ConvParams& params;
 
   /// An FFT past the end of the batch reads the first one's filter, and stores nothing later.
@@ -159,7 +158,7 @@ struct FilterProduct {
     if (fft < params.fft.batch.size) body(spectrum(fft));
   }
 
-  KEEL_INLINE Spectrum spectrum(unsigned fft) const {
+  KEEL_INLINE DenseLine<Value> spectrum(unsigned fft) const {
     return {static_cast<Value*>(params.spectra.data) +
             batch_offset(params.fft.batch, params.spectra, fft)};
   }

@@ -5,10 +5,18 @@
 
 namespace keel {
 
+/// The passes over a segment that no block holds. See four_step.cuh.
+enum class ConvPass { forward, product, inverse };
+
 /// What a convolution kernel is compiled for.
 struct ConvConstants {
   bool is_complex = false;
+  unsigned points = 0;  ///< Of a segment.
   int delays = 0;  ///< The earlier windows that DelayLineKernel multiplies by later partitions.
+  ConvPass pass = ConvPass::forward;
+  /// Where a pass's tables have the weights of a real segment's first column, and then those of
+  /// its first row.
+  unsigned weights = 0;
 };
 
 /// Each FFT of the batch is one overlap-save *segment* of a row. The batch's innermost dimension
@@ -29,8 +37,11 @@ struct ConvParams {
   /// The input is the filters, and the kernel only writes their spectra.
   bool transforms_filters;
 
+  /// For each FFT of the batch: its matrix between separate passes or, for a delay line, the
+  /// spectra of all its windows but the last.
+  void* scratch;
+
   // For DelayLineKernel, whose batch has neither segments nor partitions.
-  void* delay_line;   ///< For each FFT of the batch, the spectra of all its windows but the last.
   int steps;          ///< The windows of each row.
   int first_segment;  ///< That of the first window. It may lie outside the row's results.
   int segment_step;   ///< 1 or -1.

@@ -5,6 +5,7 @@
 #include <optional>
 #include <tuple>
 
+#include "ops/conv/four_step_kernel.h"
 #include "ops/fft/addressing.h"
 #include "ops/fft/block_kernel.h"
 #include "ops/fft/scales.h"
@@ -18,19 +19,19 @@ namespace {
 constexpr std::int64_t kMaxSamples = 1 << 30;
 /// Segments are powers of two from this, so that few kernels serve every length.
 constexpr std::int64_t kMinPoints = 64;
+constexpr std::int64_t kMaxPoints = 1 << 20;
 
 // Costs are in radix-2 stages of one point, forward and inverse. They were fitted on an H100.
 constexpr std::int64_t kPointCost = 8;  // For its load, its product and its store.
 constexpr double kPartitionCost = 6;    // For each real value that the sum of the partitions moves.
 constexpr double kUnfusedCost = 72;     // For each real value that plain FFTs take.
 constexpr double kDelayCost = 8;        // For each point's product with a later partition.
+constexpr std::int64_t kLongCost = 34;  // For a point of a segment that no block holds, in all.
 /// On an H200 with 16-bit values, it hardly varies from 64 to 1024 points.
 constexpr double kNanosecondsPerPoint = 4.3e-3;
 
-/// With a delay line one block takes a whole row, so the rows alone must fill the GPU several
-/// times.
-constexpr std::int64_t kMinRowsToDelay = 512;
-constexpr std::int64_t kMaxSteps = 4;  ///< Each keeps a spectrum, and needs a kernel of its own.
+/// One block takes them in turn. Each keeps a spectrum, and needs a kernel of its own.
+constexpr std::int64_t kMaxSteps = 3;
 
 /// The signal's windows that a delay line takes, as in ConvParams.
 struct Windows {
@@ -43,7 +44,8 @@ struct Segmentation {
   std::int64_t taps = 0;     ///< In each partition.
   std::int64_t results = 0;  ///< From each segment.
   std::int64_t discarded = 0;
-  Windows windows{};  ///< None without a delay line.
+  Windows windows{};     ///< None without a delay line.
+  bool is_long = false;  ///< No block holds a segment.
 };
 
 std::int64_t pieces_of(std::int64_t whole, std::int64_t piece) {
@@ -57,6 +59,10 @@ ConvKernelSpec kernel_for(const ConvProblem& problem, std::int64_t points,
                           std::int64_t delays = 0) {
   return {problem.is_complex, static_cast<int>(points), problem.input, problem.output,
           static_cast<int>(delays)};
+}
+
+LongSegment long_segment(const ConvProblem& problem, std::int64_t points) {
+  return {problem.is_complex, static_cast<int>(points), problem.input, problem.output};
 }
 
 /// Whether one segment of `size` samples gives every result, because only zeros wrap around.
@@ -108,8 +114,8 @@ std::optional<Segmentation> with_delay_line(const ConvProblem& problem, std::int
 double cost_of(const ConvProblem& problem, const Segmentation& segmentation) {
   const auto partitions = static_cast<double>(pieces_of(problem.taps, segmentation.taps));
   const auto segments = static_cast<double>(pieces_of(problem.count, segmentation.results));
-  const std::int64_t each =
-      std::countr_zero(static_cast<std::uint64_t>(segmentation.points)) + kPointCost;
+  const std::int64_t stages = std::countr_zero(static_cast<std::uint64_t>(segmentation.points));
+  const std::int64_t each = segmentation.is_long ? kLongCost : stages + kPointCost;
   if (const auto steps = static_cast<double>(segmentation.windows.count); steps > 0) {
     return static_cast<double>(segmentation.points) *
            (static_cast<double>(each) * (steps + partitions / 2) +
@@ -120,8 +126,9 @@ double cost_of(const ConvProblem& problem, const Segmentation& segmentation) {
          (partitions > 1 ? kPartitionCost * (partitions + 1) * values : 0);
 }
 
+/// The batch plays no part, so that it changes no bit of a row's results.
 std::optional<Segmentation> choose_segmentation(const ConvProblem& problem,
-                                                std::size_t shared_bytes, bool may_delay) {
+                                                std::size_t shared_bytes) {
   const std::int64_t whole = problem.samples + problem.taps - 1;
   const std::int64_t length = unfused_fft_length(problem.samples, problem.taps);
   // Unfused segments overlap by up to a half.
@@ -135,11 +142,18 @@ std::optional<Segmentation> choose_segmentation(const ConvProblem& problem,
   const auto fits = [&](std::int64_t points) {
     return kernel_for(problem, points).shape.max_ffts_per_block(shared_bytes) > 0;
   };
-  for (std::int64_t points = kMinPoints; fits(points); points *= 2) {
+  std::int64_t points = kMinPoints;
+  for (; fits(points); points *= 2) {
     std::ranges::for_each(segmentations(problem, points), consider);
     // Only the longest FFT has kernels with a delay line, so that they are few.
-    if (fits(2 * points) || !may_delay) continue;
+    if (fits(2 * points)) continue;
     if (const auto delayed = with_delay_line(problem, points)) consider(*delayed);
+  }
+  for (; points <= kMaxPoints && long_segment(problem, points).fits(shared_bytes); points *= 2) {
+    for (Segmentation& segmentation : segmentations(problem, points)) {
+      segmentation.is_long = true;
+      consider(segmentation);
+    }
   }
   return best;
 }
@@ -187,6 +201,69 @@ std::optional<ConvParams> addressed(const PassShape& shape, std::vector<Dimensio
   return params;
 }
 
+/// The parameters of the filters' launches and of the signal's.
+struct ConvLaunches {
+  /// Appends one of each kernel that `for_filters` and `for_signal` list.
+  template <typename Spec>
+  void add_to(Program& program, std::initializer_list<Spec> for_filters,
+              std::initializer_list<Spec> for_signal) const {
+    program.reserve(for_filters.size() + for_signal.size());
+    for (const Spec& kernel : for_filters) add(program, kernel, filters, operand_buffer(0));
+    for (const Spec& kernel : for_signal) add(program, kernel, signal, Buffer::input);
+  }
+
+  template <typename Spec>
+  void add(Program& program, const Spec& kernel, const ConvParams& params, Buffer input) const {
+    program.add(kernel, params,
+                {{&params.fft.input.data, input},
+                 {&params.fft.output.data, Buffer::output},
+                 {&params.spectra.data, Buffer::workspace},
+                 {&params.scratch, Buffer::workspace, spectrum_bytes}});
+  }
+
+  ConvParams filters;
+  ConvParams signal;
+  std::size_t spectrum_bytes;  ///< The workspace starts with the filters' spectra.
+};
+
+Program program_in_blocks(const ConvKernelSpec& kernel, const ConvLaunches& launches) {
+  Program program = fused_program(
+      kernel.shape, "one pass transforms the filters, and one convolves each segment in a block");
+  const std::size_t delayed = kernel.delays > 0 ? launches.signal.steps - 1 : 0;
+  program.workspace_size = launches.spectrum_bytes + delayed * kernel.shape.lengths[0] *
+                                                         launches.signal.fft.batch.size *
+                                                         complex_size(kernel.shape.precision());
+  launches.add_to(program, {kernel}, {kernel});
+  return program;
+}
+
+/// `shape` is that of a block FFT of a whole segment, if there were one.
+Planned<Program> program_in_passes(const PassShape& shape, const ConvLaunches& launches,
+                                   Target target) {
+  const LongSegment segment{shape.kind == Kind::c2c, shape.lengths[0], shape.input.precision,
+                            shape.output.precision};
+  const std::size_t points =
+      std::size_t{1} * segment.points *
+      std::max(launches.signal.fft.batch.size, launches.filters.fft.batch.size);
+  // The passes count their FFTs, none of which is shorter than this, with 31 bits.
+  if (points / kMinPoints > kMaxSamples) return Unsupported{"the batch is too large to index"};
+  Program passes = fused_program(shape, "no block holds a segment, so it takes a four-step FFT");
+  passes.workspace_size = launches.spectrum_bytes + points * complex_size(shape.precision());
+  using enum ConvPass;
+  launches.add_to<FourStepConvSpec>(passes, {{segment, forward}, {segment, product}},
+                                    {{segment, forward}, {segment, product}, {segment, inverse}});
+  const ClusterConvSpec cluster{segment, segment.cluster_blocks(target)};
+  if (cluster.blocks == 0) return passes;
+
+  Program program = fused_program(
+      shape, "one pass transforms the filters, and one convolves each segment in a cluster");
+  program.workspace_size = launches.spectrum_bytes;
+  launches.add_to(program, {cluster}, {cluster});
+  program.key.general_kernels = passes.key.kernels;
+  program.by_passes = std::make_shared<const Program>(std::move(passes));
+  return program;
+}
+
 }  // namespace
 
 ConvKernelSpec::ConvKernelSpec(bool is_complex, int points, Precision input, Precision output,
@@ -208,16 +285,15 @@ std::string ConvKernelSpec::name() const {
 }
 
 Kernel ConvKernelSpec::build(Target target) const {
-  const ConvConstants constants{.is_complex = shape.kind == Kind::c2c, .delays = delays};
   return make_block_kernel<Params>(
       BlockConfig(shape, target),
       {.name = name(),
        .definitions = delays > 0 ? R"(#include "ops/conv/delay_line.cuh")"
                                  : R"(#include "ops/conv/kernel.cuh")",
        .entry = delays > 0 ? "DelayLineKernel" : "ConvKernel",
-       .constants = {constants, initializer<ConvConstants>(
-                                    "ConvConstants", field("is_complex", constants.is_complex),
-                                    field("delays", delays))}});
+       .constants = kernel_constants({.is_complex = shape.kind == Kind::c2c,
+                                      .points = static_cast<unsigned>(shape.lengths[0]),
+                                      .delays = delays})});
 }
 
 std::int64_t unfused_fft_length(std::int64_t samples, std::int64_t taps) {
@@ -232,13 +308,9 @@ const char* why_too_long(const ConvProblem& problem) {
   return span > kMaxSamples ? "a row is too long to index" : nullptr;
 }
 
-Planned<ConvProgram> plan_conv(const ConvProblem& problem, std::size_t shared_bytes,
-                               bool force_kernels) {
+Planned<ConvProgram> plan_conv(const ConvProblem& problem, Target target) {
   if (const char* reason = why_too_long(problem)) return Unsupported{reason};
-  std::int64_t rows = 1;
-  for (const Dimension& row : problem.rows) rows *= row.input_size;
-  const std::optional<Segmentation> chosen =
-      choose_segmentation(problem, shared_bytes, force_kernels || rows >= kMinRowsToDelay);
+  const std::optional<Segmentation> chosen = choose_segmentation(problem, target.shared_bytes);
   if (!chosen) return Unsupported{"plain FFTs are faster for a filter this long"};
   const std::int64_t points = chosen->points;
   const std::int64_t partitions = pieces_of(problem.taps, chosen->taps);
@@ -263,7 +335,8 @@ Planned<ConvProgram> plan_conv(const ConvProblem& problem, std::size_t shared_by
   filters->transforms_filters = true;
   filters->steps = 1;
 
-  signal->fft.scales = spectral_scales(kernel.shape, 1);
+  // A long segment's store has its own conjugation.
+  signal->fft.scales = chosen->is_long ? Scales{1, 1, 1, 1} : spectral_scales(kernel.shape, 1);
   signal->segments = Divisor(static_cast<unsigned>(segments));
   signal->partitions = Divisor(static_cast<unsigned>(outputs));
   signal->origin = static_cast<int>(problem.start - chosen->discarded);
@@ -274,25 +347,15 @@ Planned<ConvProgram> plan_conv(const ConvProblem& problem, std::size_t shared_by
   signal->steps = static_cast<int>(chosen->windows.count);
   signal->first_segment = static_cast<int>(chosen->windows.first);
   signal->segment_step = problem.correlates ? -1 : 1;
-  const std::int64_t delayed_values =
-      has_delay_line ? (signal->steps - 1) * points * signal->fft.batch.size : 0;
 
-  Program program = fused_program(
-      kernel.shape, "one pass transforms the filters, and one convolves each segment in a block");
-  const std::size_t value_size = complex_size(kernel.shape.precision());
-  program.workspace_size = (layout.spectrum_values + delayed_values) * value_size;
-  program.reserve(2);
-  program.add(kernel, *filters,
-              {{&filters->fft.input.data, operand_buffer(0)},
-               {&filters->fft.output.data, Buffer::output},
-               {&filters->spectra.data, Buffer::workspace}});
-  program.add(kernel, *signal,
-              {{&signal->fft.input.data, Buffer::input},
-               {&signal->fft.output.data, Buffer::output},
-               {&signal->spectra.data, Buffer::workspace},
-               {&signal->delay_line, Buffer::workspace, layout.spectrum_values * value_size}});
+  const ConvLaunches launches{
+      *filters, *signal,
+      std::size_t{1} * layout.spectrum_values * complex_size(kernel.shape.precision())};
+  Planned<Program> program = chosen->is_long ? program_in_passes(kernel.shape, launches, target)
+                                             : program_in_blocks(kernel, launches);
+  if (!program) return program.unsupported();
   const std::int64_t row_points = points * partitions * pieces_of(problem.count, chosen->results);
-  return ConvProgram{std::move(program), outputs,
+  return ConvProgram{std::move(*program), outputs,
                      kNanosecondsPerPoint * static_cast<double>(row_points)};
 }
 

@@ -1,4 +1,5 @@
 // Plans a convolution as two launches of one kernel: for the filters' spectra, and for the signal.
+// Where neither a block nor a cluster holds a segment, each is a launch for each pass.
 #pragma once
 
 #include <cstddef>
@@ -9,6 +10,7 @@
 #include "ops/conv/params.cuh"
 #include "ops/fft/pass_shape.h"
 #include "ops/fft/problem.h"
+#include "ops/jit/target.h"
 #include "ops/plan/planned.h"
 #include "ops/plan/program.h"
 
@@ -51,7 +53,7 @@ struct ConvKernelSpec {
 
 struct ConvProgram {
   Program program;  ///< Its input is the signal, and its one operand the filters.
-  /// A filter that does not fit a block is partitioned. Unless a delay line sums the partitions,
+  /// A long filter may be partitioned. Unless a delay line sums the partitions,
   /// the output has one more dimension of this size, outermost and in the working precision, which
   /// the caller sums.
   std::int64_t partitions = 1;
@@ -61,10 +63,8 @@ struct ConvProgram {
 /// Null if a kernel can index the rows with 32 bits.
 const char* why_too_long(const ConvProblem& problem);
 
-/// Unsupported also where plain FFTs would be faster. With `force_kernels`, even a few rows may
-/// have a delay line.
-Planned<ConvProgram> plan_conv(const ConvProblem& problem, std::size_t shared_bytes,
-                               bool force_kernels = false);
+/// Unsupported also where plain FFTs would be faster.
+Planned<ConvProgram> plan_conv(const ConvProblem& problem, Target target);
 
 /// The length of the plain FFTs that compute an unsupported convolution. Each length brings its own
 /// kernels, so once the signal is longer than the filter it depends on the filter alone.

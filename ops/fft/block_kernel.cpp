@@ -31,8 +31,8 @@ std::string source_of(const Stage& stage) {
   return initializer<Stage>(
       "Stage", field("op", "StageOp", stage.op), field("axis", stage.axis),
       field("points", stage.points), field("radix", stage.radix),
-      field("sub_length", stage.sub_length), field("ffts_per_block", stage.ffts_per_block),
-      field("lines_per_fft", stage.lines_per_fft),
+      field("sub_length", stage.sub_length), field("mirrored", stage.mirrored),
+      field("ffts_per_block", stage.ffts_per_block), field("lines_per_fft", stage.lines_per_fft),
       field("threads_per_line", stage.threads_per_line),
       field("mapping", "ThreadMapping", stage.mapping), field("interleaved", stage.interleaved),
       field("in", source_of(stage.in)), field("out", source_of(stage.out)),

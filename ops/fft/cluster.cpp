@@ -1,7 +1,6 @@
 #include "ops/fft/cluster.h"
 
 #include <algorithm>
-#include <bit>
 #include <span>
 #include <utility>
 
@@ -15,42 +14,6 @@
 
 namespace keel {
 namespace {
-
-/// Blocks wait for each other twice, so an SM needs several to stay busy.
-constexpr std::size_t kBlockBytes = 34_KiB;
-/// With fewer FFTs in a block, its writes to other blocks are too scattered.
-constexpr unsigned kMinFfts = 8;
-
-constexpr const char* kClusterTemplate = R"(#include "ops/fft/device/constant_stages.cuh"
-#include "ops/fft/device/cluster.cuh"
-
-namespace keel::$scope {
-
-$first
-$second
-struct Config {
-  using First = FirstPass;
-  using Second = SecondPass;
-  static constexpr auto constants() { return $constants; }
-};
-
-using Entry = ClusterKernel<Config>;
-static_assert(sizeof(Entry::Params) == $params_size);
-
-extern "C" __global__ void __cluster_dims__($blocks) __launch_bounds__($threads, $blocks_per_sm)
-$name(const Entry::Params params, const Entry::Value* __restrict__ tables) {
-  Entry::run(params, tables, dynamic_shared_memory<Entry::Value>());
-}
-
-}
-)";
-
-std::string source_of(const ClusterConstants& cluster) {
-  return initializer<ClusterConstants>(
-      "ClusterConstants", field("blocks", cluster.blocks), field("first_ffts", cluster.first_ffts),
-      field("second_ffts", cluster.second_ffts), field("is_four_step", cluster.is_four_step),
-      field("second_tables", cluster.second_tables));
-}
 
 /// The pass along axis `own` of the planes. Its other side is in shared memory.
 std::optional<Pass> pass_over(const Problem& planes, int own, unsigned ffts, unsigned blocks,
@@ -106,22 +69,9 @@ unsigned dense_input_bytes(const Problem& problem, int axes) {
       values * (reads_real(problem.kind) ? real_size : complex_size)(problem.input));
 }
 
-unsigned max_cluster_blocks(int architecture) {
-  if (architecture < 90) return 1;
-  // More than 8 is not portable, and only the data-center GPUs allow it.
-  return architecture < 110 ? 16 : 8;
-}
-
-unsigned cluster_ffts_per_block(std::int64_t length, std::int64_t values, Precision precision) {
-  if (!std::has_single_bit(static_cast<std::uint64_t>(length))) return 0;
-  const auto ffts =
-      static_cast<unsigned>(std::bit_floor(kBlockBytes / complex_size(precision) / values));
-  return ffts < kMinFfts || ffts > 4 * kMinFfts ? 0 : ffts;
-}
-
 bool schedule_cluster_of_planes(const Problem& planes, Place input, Place output, Target target,
                                 Schedule& schedule) {
-  // The R2C post-process scatters its bins over the blocks, and two passes are then faster.
+  // Each block would write parts of sectors, in rows of an odd length, and two passes are faster.
   if (planes.kind == Kind::r2c) return false;
   const std::vector<Dimension>& seen = planes.dimensions;
   for (const auto spacing : {input_spacing, output_spacing}) {
@@ -163,50 +113,14 @@ std::string ClusterKernelSpec::name() const {
 }
 
 Kernel ClusterKernelSpec::build(Target target) const {
-  std::array blocks{BlockConfig(shapes[0], target), BlockConfig(shapes[1], target)};
-  const unsigned threads = std::max(blocks[0].threads, blocks[1].threads);
-  const std::size_t value_size = complex_size(shapes[0].precision());
-  Kernel kernel{.source = {"keel_" + name(), ""},
-                .threads = threads,
-                .blocks_per_sm = std::min(blocks[0].blocks_per_sm, blocks[1].blocks_per_sm),
-                .shared_bytes = value_size * blocks[1].ffts_per_block() * (cluster.first_ffts | 1),
-                .cluster_blocks = cluster.blocks};
-  ClusterConstants constants = cluster;
-  std::vector<BlockKernelConfig> configs;
-  std::vector<std::string> sources;
-  for (std::size_t i = 0; i < 2; ++i) {
-    BlockConfig& block = blocks.at(i);
-    // Each thread keeps the registers that either pass was to have.
-    kernel.blocks_per_sm =
-        std::clamp(block.blocks_per_sm * block.threads / threads, 1U, kernel.blocks_per_sm);
-    block.threads = threads;
-    const BlockKernel parts = FourStepKernelSpec{shapes.at(i), passes.at(i)}.parts(block);
-    const Kernel own = make_block_kernel<FourStepParams>(block, parts);
-    constants.second_tables = static_cast<unsigned>(kernel.tables.size() / value_size);
-    kernel.tables.insert(kernel.tables.end(), own.tables.begin(), own.tables.end());
-    kernel.shared_bytes = std::max(kernel.shared_bytes, own.shared_bytes);
-    configs.push_back(std::any_cast<BlockKernelConfig>(own.config));
-    sources.push_back(config_source(i == 0 ? "FirstPass" : "SecondPass", block, parts.constants));
+  ClusterKernelParts parts{
+      name(), R"(#include "ops/fft/device/cluster.cuh")", "ClusterKernel", cluster, {}};
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    const BlockConfig block(shapes.at(i), target);
+    parts.passes.push_back({block, FourStepKernelSpec{shapes.at(i), passes.at(i)}.parts(block)});
   }
-  // A real transform waits longer between its loads and its stores, and gains from a fifth block.
-  const bool is_real =
-      std::ranges::any_of(shapes, [](const PassShape& shape) { return is_onesided(shape.kind); }) ||
-      std::ranges::any_of(passes, &FourStepConstants::is_pairwise);
-  if (is_real && threads == 256 && kernel.blocks_per_sm == 4 &&
-      value_size == sizeof(Complex<float>))
-    kernel.blocks_per_sm = 5;
-  kernel.source.text =
-      substitute(kClusterTemplate, {{"scope", kernel.source.name + "_scope"},
-                                    {"first", sources[0]},
-                                    {"second", sources[1]},
-                                    {"constants", source_of(constants)},
-                                    {"params_size", concat(sizeof(Params))},
-                                    {"blocks", concat(cluster.blocks)},
-                                    {"threads", concat(threads)},
-                                    {"blocks_per_sm", concat(kernel.blocks_per_sm)},
-                                    {"name", kernel.source.name}});
-  kernel.config = ClusterKernelConfig{constants, {configs[0], configs[1]}};
-  kernel.set_grid<Params>([grid = detail::BatchGrid(blocks[0]), size = cluster.blocks](
+  Kernel kernel = make_cluster_kernel(parts, sizeof(Params));
+  kernel.set_grid<Params>([grid = detail::BatchGrid(parts.passes[0].block), size = cluster.blocks](
                               Params& params, const GpuCapacity& gpu) {
     params.matrices = static_cast<unsigned>(divide_up(grid(params.first.fft, gpu), size));
     // A cluster prefetches halfway through its work, and so has to look further ahead.

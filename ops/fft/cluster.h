@@ -4,20 +4,13 @@
 #include <optional>
 #include <string>
 
-#include "ops/fft/block_kernel.h"
+#include "ops/fft/cluster_kernel.h"
 #include "ops/fft/schedule.h"
 
 namespace keel {
 
 /// The bytes of each line or plane of the input, if they follow each other without gaps, or zero.
 unsigned dense_input_bytes(const Problem& problem, int axes);
-
-/// The most blocks that a cluster may have on a GPU of this architecture, or 1.
-unsigned max_cluster_blocks(int architecture);
-
-/// The FFTs of this length, each of so many complex values, that a block of a cluster takes. It is
-/// zero where two passes are faster, as they are unless every address splits at a power of two.
-unsigned cluster_ffts_per_block(std::int64_t length, std::int64_t values, Precision precision);
 
 /// Appends the two passes over the first two dimensions of `planes`, if a cluster can take them.
 bool schedule_cluster_of_planes(const Problem& planes, Place input, Place output, Target target,
@@ -34,12 +27,6 @@ struct ClusterKernelSpec {
   ClusterConstants cluster;  ///< Without the place of the tables.
   std::array<PassShape, 2> shapes;
   std::array<FourStepConstants, 2> passes;
-};
-
-/// What `Kernel::config` holds for that kernel.
-struct ClusterKernelConfig {
-  ClusterConstants cluster;
-  std::array<BlockKernelConfig, 2> passes;
 };
 
 /// `first` has `cluster`. `scales` are those of the two passes together.

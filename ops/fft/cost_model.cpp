@@ -1,9 +1,11 @@
-// Costs are in instructions for each value in a block. The weights were fitted on an H100.
+// Costs are in instructions for each value in a block. The weights were fitted on an H100 and an
+// H200.
 #include "ops/fft/cost_model.h"
 
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <limits>
 #include <map>
 #include <mutex>
@@ -29,8 +31,6 @@ constexpr double kPairwiseCost = 10;
 constexpr double kScatterCost = 24;
 constexpr double kPartReadCost = 20;
 constexpr double kPartWriteCost = 80;
-/// Two transforms with the largest radices outgrow the instruction cache.
-constexpr double kLongCodeFactor = 1.1;
 
 using Stages = std::vector<Stage>;
 
@@ -62,16 +62,16 @@ double scattering_cost(const Stage& stage, const StageIo& io, const Access& acce
   run *= std::min<unsigned>(stage.interleaved, access.interleaved);
   const unsigned bytes = run * real_size(access.precision) * (io.format == Format::real ? 1 : 2);
   const bool is_aligned =
-      bytes % kSectorBytes == 0 && (stage.mapping == ThreadMapping::ffts || !stage.is_pairwise());
+      bytes % kSectorBytes == 0 && (stage.mapping == ThreadMapping::ffts || !stage.has_pairs());
   const double sectors = 1.0 * kSectorBytes / bytes;
   return kScatterCost * std::max(0.0, sectors - 0.25) + (is_aligned ? 0 : sectors * part_cost);
 }
 
 void assign_threads(Stage& stage, unsigned ffts, unsigned threads) {
   stage.ffts_per_block = ffts;
-  stage.threads_per_line = std::min(threads / (ffts * stage.lines_per_fft), stage.items());
-  if (stage.items() % stage.items_per_thread() == 0)
-    stage.threads_per_line = stage.items() / stage.items_per_thread();
+  stage.threads_per_line = std::min(threads / (ffts * stage.lines_per_fft), stage.tasks());
+  if (stage.tasks() % stage.tasks_per_thread() == 0)
+    stage.threads_per_line = stage.tasks() / stage.tasks_per_thread();
 }
 
 /// FFTs that lie side by side should fill a cache line, but give up half of it so that two blocks
@@ -93,15 +93,46 @@ bool has_short_lines(const PassShape& shape) {
   return shape.axes() == 1 && shape.points(0) <= 128 && is_light(shape);
 }
 
+/// A block of such a line is faster with fewer stages and threads. Complex ones at a power of two
+/// are left out: side by side they take the same radices in two passes, where 16 is the fastest.
+bool fills_an_sm(const PassShape& shape) {
+  const auto points = static_cast<std::size_t>(shape.points(0));
+  return points * complex_size(shape.precision()) >= 48_KiB &&
+         (shape.algorithm(0) == Algorithm::packed || !std::has_single_bit(points));
+}
+
 struct Weights {
-  double exchange;    ///< Of a stage's trip through shared memory.
-  double lone_block;  ///< The share of the time that is lost if an SM has only one.
+  double exchange = 10;           ///< Of a stage's trip through shared memory.
+  double lone_block = 0.15;       ///< The share of the time that is lost if an SM has only one.
+  double few_threads = 0.5;       ///< The same as its threads go down to none.
+  double barrier = 0;             ///< The same for each doubling of a block's warps.
+  double many_values = 0;         ///< The same if a thread has more than 24.
+  bool has_small_blocks = false;  ///< Many blocks of one warp may be the fastest.
 };
 
-/// With small radices, a stage's indices and its barrier are shared by fewer values.
+/// A kernel that waits for memory needs many threads. One that is bound by its instructions or by
+/// shared memory gains more from few stages and from small blocks.
 Weights weights_for(const PassShape& shape) {
-  const bool has_small_radices = has_short_lines(shape) || (shape.axes() == 2 && is_light(shape));
-  return has_small_radices ? Weights{18, 0.4} : Weights{10, 0.15};
+  const Fusion& fusion = shape.fusion;
+  // With small radices, a stage's indices and its barrier are shared by fewer values.
+  if (has_short_lines(shape) || (shape.axes() == 2 && is_light(shape)))
+    return {.exchange = 18, .lone_block = 0.4};
+  // Two transforms with the largest radices outgrow the instruction cache.
+  const double long_code = fusion.spectral ? 0.1 : 0;
+  if (shape.axes() == 2 || shape.is_batch_innermost()) return {.many_values = long_code};
+  if (fusion.in_loop && fusion.ends_in_shared)
+    return {.exchange = 15, .few_threads = 0.25, .barrier = 0.015, .many_values = 0.15 + long_code};
+  if (fusion.spectral && shape.kind == Kind::r2c) return {.many_values = long_code};
+  if (fusion.spectral || shape.algorithm(0) == Algorithm::bluestein)
+    return {.exchange = 18, .few_threads = 0.25, .many_values = long_code};
+  if (fusion.reads_operands) {
+    return {.exchange = 15,
+            .few_threads = 0.1,
+            .barrier = 0.03,
+            .many_values = 0.25,
+            .has_small_blocks = true};
+  }
+  return fills_an_sm(shape) ? Weights{.few_threads = 0.1, .barrier = 0.03} : Weights{};
 }
 
 class BlockSearch {
@@ -132,13 +163,16 @@ class BlockSearch {
     const auto multiple = static_cast<unsigned>(shape_.fft_multiple());
     const bool is_regular = std::has_single_bit(multiple * shape_.points(0));
     std::vector<unsigned> counts{usual};
-    for (const unsigned quarters : {2, 5, 6, 7, 8, 12}) {
-      const unsigned ffts = usual * quarters / 4 / multiple * multiple;
-      if (quarters < 4 ? shape_.axes() == 1
-                       : is_regular || (has_short_lines(shape_) && quarters > 6))
-        continue;
+    const auto add = [&](unsigned eighths) {
+      const unsigned ffts = usual * eighths / 8 / multiple * multiple;
       if (ffts > 0 && ffts <= max_ffts && std::ranges::count(counts, ffts) == 0)
         counts.push_back(ffts);
+    };
+    if (shape_.axes() == 2) add(4);
+    if (is_regular) return counts;
+    if (weights_.has_small_blocks) add(3);
+    for (const unsigned eighths : {10, 12, 14, 16, 24}) {
+      if (eighths <= 12 || !has_short_lines(shape_)) add(eighths);
     }
     return counts;
   }
@@ -158,9 +192,8 @@ class BlockSearch {
 
   double cost_of(const Stage& stage) const {
     double each = weights_.exchange;
-    if (stage.is_pairwise()) {
-      each += kPairwiseCost;
-    } else {
+    if (stage.has_pairs()) each += kPairwiseCost;
+    if (!stage.is_pairwise()) {
       each += kButterflyCosts[stage.radix] * (stage.has_two_butterflies() ? 2 : 1);
       if (stage.is_twiddled()) each += kTwiddleCost;
     }
@@ -221,7 +254,7 @@ class BlockSearch {
   void consider(const BlockShape& block, unsigned values, double cost) {
     const unsigned threads = block.threads;
     if (busy_threads(block) + kWarp <= threads) return;
-    if (shape_.fusion.spectral && values > 24) cost *= kLongCodeFactor;
+    if (values > 24) cost *= 1 + weights_.many_values;
 
     const unsigned needed = registers_for(block, values);
     weigh(block, std::max(needed, kMinRegisters), cost);
@@ -254,11 +287,16 @@ class BlockSearch {
     return static_cast<unsigned>(round_up(others + bytes * 5 / 16, 8));
   }
 
+  /// Only the GPUs with the most shared memory can have over 16 on a multiprocessor.
+  unsigned max_blocks() const {
+    return weights_.has_small_blocks && shared_bytes_ >= 163_KiB ? 24 : 16;
+  }
+
   /// Adds what it costs to have too little work on a multiprocessor, and keeps the best block.
   void weigh(const BlockShape& block, unsigned registers, double cost) {
     const std::size_t bytes = block.stages.front().ffts_per_block * fft_bytes_;
     const unsigned max_warps = 4 * (kRegisters / 4 / kWarp / registers);
-    unsigned blocks = std::clamp(max_warps / (block.threads / kWarp), 1U, 16U);
+    unsigned blocks = std::clamp(max_warps / (block.threads / kWarp), 1U, max_blocks());
     while (blocks > 1 && bytes + bytes / 16 + shape_.reserved_bytes() >
                              shared_bytes_per_block(shared_bytes_, blocks))
       --blocks;
@@ -268,7 +306,9 @@ class BlockSearch {
     // While one block computes, the others' loads and stores should keep the memory busy.
     cost *= 1 + weights_.lone_block / blocks;
     cost *= 1 + 0.3 * std::max(0.0, 1 - static_cast<double>(blocks * bytes) / 128_KiB);
-    cost *= 1 + 0.5 * std::max(0.0, 1 - 1.0 * blocks * block.threads / kMaxThreads);
+    cost *=
+        1 + weights_.few_threads * std::max(0.0, 1 - 1.0 * blocks * block.threads / kMaxThreads);
+    cost *= 1 + weights_.barrier * std::log2(1.0 * block.threads / kWarp);
     if (cost >= best_cost_) return;
     best_cost_ = cost;
     best_ = {block.stages, block.threads, blocks};

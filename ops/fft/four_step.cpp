@@ -124,20 +124,18 @@ class FourStepScheduler {
       return false;
     const unsigned blocks = second.length / ffts;
     if (blocks < 2 || blocks > target_.max_cluster_blocks) return false;
-    cluster_blocks_ = blocks;
     Rows between{{}, working_, points_, std::vector<std::int64_t>(problem_.dimensions.size())};
     between.strides[0] = 1;
     const std::size_t before = schedule_.passes.size();
-    if (!add_pass(first, 1, op_of(0), input_.in_groups_of(second.length),
-                  between.in_groups_of(1)) ||
+    if (!add_pass(first, 1, op_of(0), input_.in_groups_of(second.length), between.in_groups_of(1),
+                  blocks) ||
         !add_pass(second, first.length, op_of(1), between.in_groups_of(first.length),
-                  output_.in_groups_of(first.length))) {
+                  output_.in_groups_of(first.length), blocks)) {
       schedule_.passes.resize(before);
-      cluster_blocks_.reset();
       return false;
     }
     Pass& added = schedule_.passes[before];
-    added.cluster = {*cluster_blocks_, static_cast<unsigned>(second.length),
+    added.cluster = {blocks, static_cast<unsigned>(second.length),
                      static_cast<unsigned>(first.length), true};
     added.params.dense_input_bytes = dense_input_bytes(problem_, 1);
     return true;
@@ -232,7 +230,7 @@ class FourStepScheduler {
   }
 
   bool add_pass(const RowSplit::Part& part, std::int64_t done, StageOp op, const Rows& from,
-                const Rows& to) {
+                const Rows& to, unsigned cluster_blocks = 1) {
     const FourStepConstants pass{.length = static_cast<unsigned>(part.length),
                                  .columns = static_cast<unsigned>(points_ / part.length),
                                  .in = from.io,
@@ -240,9 +238,9 @@ class FourStepScheduler {
                                  .op = op};
     PassShape shape = shape_of(part, done, pass, from, to);
     std::vector<Dimension> seen = matrices(pass, from, to);
-    if (cluster_blocks_) {
+    if (cluster_blocks > 1) {
       shape.fusion.prefetches = false;
-      shape.fusion.ffts_per_block = pass.columns / *cluster_blocks_;
+      shape.fusion.ffts_per_block = pass.columns / cluster_blocks;
       shape.fusion.loads_shared = done > 1;
       if (std::cmp_less(shape.max_ffts_per_block(target_.shared_bytes),
                         shape.fusion.ffts_per_block))
@@ -278,7 +276,6 @@ class FourStepScheduler {
   const Rows input_;
   const Rows output_;
   Place scratch_;
-  std::optional<unsigned> cluster_blocks_;
   Schedule& schedule_;
 };
 

@@ -100,7 +100,7 @@ class LayoutBuilder {
     if (stage.is_spectral()) layout.spectral_stage = layout.stage_count;
     GeneralStage& added =
         append(stage.op, stage, {{stage.is_pairwise() ? stage.items() : points_, 0, 1}});
-    if (stage.op == StageOp::bluestein) added.twiddles = {.start = stage.factors};
+    added.twiddles = {.start = stage.factors};
   }
 
   /// `digits` are those of a task within its line.

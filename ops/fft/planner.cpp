@@ -58,9 +58,7 @@ const char* why_no_kernels(const DeviceProperties& gpu) {
 
 Planned<Schedule> choose_schedule(const Problem& problem, const DeviceProperties& gpu) {
   if (const char* reason = why_no_kernels(gpu)) return Unsupported{reason};
-  Target target(gpu.shared_memory_per_block);
-  target.max_cluster_blocks = max_cluster_blocks(gpu.architecture);
-  return schedule_passes(problem, target);
+  return schedule_passes(problem, target_for(gpu));
 }
 
 const char* explain_schedule(const Schedule& schedule) {

@@ -74,7 +74,7 @@ class PaddingSearch {
         stages_[i + 1].in.pad_period = stage.out.pad_period;
         stages_[i + 1].in.pad = stage.out.pad;
       }
-      const unsigned extent = stage.out.padded(stage.points - 1) + (stage.is_pairwise() ? 2 : 1);
+      const unsigned extent = stage.out.padded(stage.points - 1) + (stage.has_pairs() ? 2 : 1);
       extents.at(stage.axis) = std::max(extents.at(stage.axis), extent);
     }
     const unsigned outer_pitch = extents.at(inner_axis_) + after_line_;

@@ -81,8 +81,24 @@ Stage with_op(Stage stage, StageOp op, unsigned radix) {
   return stage;
 }
 
+/// Whether the butterflies next to a real FFT's conjugate pairs may take those too. Two of them
+/// must leave a thread enough registers, and a line enough threads to fill its sectors.
+bool can_mirror(const PassShape& shape, int axis, const Factors& radices) {
+  const unsigned radix = shape.kind_of(axis) == Kind::c2r ? radices.front() : radices.back();
+  const unsigned items = shape.points(axis) / radix;
+  return shape.algorithm(axis) == Algorithm::packed && radix % 2 == 0 && items % 2 == 0 &&
+         radix * complex_size(shape.precision()) <= 128 && (items >= 16 || shape.axes() == 2);
+}
+
+/// Adds an op on conjugate pairs to a stage of butterflies.
+void mirror(Stage& stage, StageOp op) {
+  stage.op = op;
+  stage.mirrored = true;
+}
+
 /// The stages along one axis, as if all of them read and wrote shared memory.
-std::vector<Stage> inner_stages(const PassShape& shape, int axis, const Factors& radices) {
+std::vector<Stage> inner_stages(const PassShape& shape, int axis, const Factors& radices,
+                                bool mirrors) {
   Stage stage;
   stage.axis = axis;
   stage.points = shape.points(axis);
@@ -99,13 +115,21 @@ std::vector<Stage> inner_stages(const PassShape& shape, int axis, const Factors&
     add_inverse(stages, stage, radices, StageOp::bluestein);
   } else if (algorithm == Algorithm::direct) {
     if (shape.fusion.spectral) add_inverse(stages, stage, radices, StageOp::spectral);
+  } else if (shape.fusion.spectral && mirrors) {
+    stages.back().mirrored = true;
+    add_inverse(stages, stage, radices, StageOp::real_spectral);
   } else if (shape.fusion.spectral) {
     stages.push_back(with_op(stage, StageOp::real_spectral, 2));
     add_butterflies(stages, stage, Factors(radices.rbegin(), radices.rend()));
   } else if (shape.kind_of(axis) == Kind::r2c) {
-    stages.push_back(with_op(stage, StageOp::r2c_post, 2));
+    mirrors ? mirror(stages.back(), StageOp::r2c_post)
+            : stages.push_back(with_op(stage, StageOp::r2c_post, 2));
   } else {
-    stages.insert(stages.begin(), with_op(stage, StageOp::c2r_pre, 2));
+    if (mirrors) {
+      mirror(stages.front(), StageOp::c2r_pre);
+    } else {
+      stages.insert(stages.begin(), with_op(stage, StageOp::c2r_pre, 2));
+    }
     if (shape.fusion.gathers && mapping_for(shape.output, axis) == ThreadMapping::points) {
       stages.push_back(with_op(stage, StageOp::gather, 1));
     }
@@ -120,8 +144,9 @@ unsigned last_point_of(const StageIo& io, Kind kind, unsigned points) {
   return io.chirp || io.onesided ? points / 2 : io.last_point;
 }
 
-std::vector<Stage> make_stages(const PassShape& shape, int axis, const Factors& radices) {
-  std::vector<Stage> stages = inner_stages(shape, axis, radices);
+std::vector<Stage> make_stages(const PassShape& shape, int axis, const Factors& radices,
+                               bool mirrors = false) {
+  std::vector<Stage> stages = inner_stages(shape, axis, radices, mirrors);
   const Algorithm algorithm = shape.algorithm(axis);
   const Kind kind = shape.kind_of(axis);
   const Fusion& fusion = shape.fusion;
@@ -162,6 +187,10 @@ std::vector<std::vector<Stage>> candidate_stages(const PassShape& shape, int axi
         if (copies_in) all.insert(all.begin(), 1);
         if (copies_out) all.push_back(1);
         candidates.push_back(make_stages(shape, axis, all));
+        // A thread has two butterflies of a mirrored stage, so that takes the smallest radix.
+        if (given.empty() && shape.kind_of(axis) == Kind::c2r) std::ranges::reverse(all);
+        if (can_mirror(shape, axis, all))
+          candidates.push_back(make_stages(shape, axis, all, /*mirrors=*/true));
       }
     }
   }

@@ -82,7 +82,7 @@ unsigned place_tables(const PassShape& shape, std::vector<Stage>& stages) {
   const auto take = [&size](unsigned count) { return (size += count) - count; };
   for (Stage& stage : stages) {
     Twiddles& twiddles = stage.twiddles;
-    if (stage.is_pairwise()) twiddles.start = take(stage.items());
+    if (stage.has_pairs()) stage.factors = take(stage.points / 2 + 1);
     if (stage.is_twiddled()) {
       const unsigned powers = std::bit_width(stage.radix - 1);
       const bool is_product =
@@ -104,12 +104,12 @@ void fill_tables(Complex<Real>* tables, const PassShape& shape, const std::vecto
   // bin, so the twiddles apply them at no cost.
   int quarters = stages.front().in.right_angle ? 1 : 0;
   for (const Stage& stage : stages) {
-    for (unsigned k = 0; stage.is_pairwise() && k < stage.items(); ++k) {
-      tables[stage.twiddles.start + k] = root_of_unity<Real>(k, 2LL * stage.points);
-    }
     if (stage.is_twiddled()) fill_twiddles(tables, stage, quarters);
     if (stage.op == StageOp::spectral) quarters = 0;
     Complex<Real>* const factors = tables + stage.factors;
+    for (unsigned k = 0; stage.has_pairs() && 2 * k <= stage.points; ++k) {
+      factors[k] = root_of_unity<Real>(k, 2LL * stage.points);
+    }
     if (stage.op == StageOp::bluestein) {
       // This table can undo the stages' gain error at no cost.
       fill_chirp_spectrum(factors, chirp, stage.points * (1 + gain_error<Real>(stages)));

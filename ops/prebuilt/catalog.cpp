@@ -1,6 +1,7 @@
 #include "ops/prebuilt/catalog.h"
 
 #include "ops/bmm/planner.h"
+#include "ops/conv/four_step_kernel.h"
 #include "ops/conv/planner.h"
 #include "ops/dst/planner.h"
 #include "ops/fft/four_step_kernel.h"
@@ -36,6 +37,8 @@ ModuleSource general_module(const std::string& name, Precision precision) {
       StftKernelSpec(StftMode::analysis, shape).build(target),
       ConvKernelSpec(/*is_complex=*/true, kAnyLength, precision, precision).build(target),
       ConvKernelSpec(/*is_complex=*/true, kAnyLength, precision, precision, /*delays=*/1)
+          .build(target),
+      FourStepConvSpec{{true, kAnyLength * kAnyLength, precision, precision}, ConvPass::forward}
           .build(target),
       DctKernelSpec{4, shape}.build(target),
       DstKernelSpec{{4, shape}}.build(target),

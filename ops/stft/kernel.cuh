@@ -39,8 +39,13 @@ struct PowerStore {
 
   template <typename Body>
   KEEL_INLINE void with_line(Position at, const Body& body) const {
-    StridedStore<Config, /*AsReals=*/true>{params.fft}.with_line(
-        at, [&]<typename Reals>(const Reals& reals) KEEL_LAMBDA {
+    KEEL_CONSTEXPR Stage stage = Config::last_stage();
+    StageIo io = stage.out;
+    io.format = Format::real;
+    with_strided_line<typename Config::Output, Real>(
+        params.fft.batch, params.fft.output, 0, io, batch_index<Config>(at), at.line,
+        reach_of<Config>(stage.reach(io, StageOp::r2c_post)),
+        [&]<typename Reals>(const Reals& reals) KEEL_LAMBDA {
           body(Line<Reals>{params, reals});
         });
   }
@@ -62,6 +67,7 @@ struct FrameGroupLoad {
     const unsigned fft = FrameGroup<Config>(params, iteration).batch_index(params, at.fft);
     if KEEL_CONSTEXPR (Config::constants().mode == StftMode::synthesis) {
       with_strided_line<Input, Real>(params.fft.batch, params.fft.input, 0, stage.in, fft, at.line,
+                                     reach_of<Config>(stage.reach(stage.in, StageOp::c2r_pre)),
                                      body);
     } else {
       with_frame<Config>(params, fft, body);

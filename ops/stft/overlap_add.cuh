@@ -69,7 +69,8 @@ struct OverlapAdder {
         KEEL_UNROLL_16
         for (unsigned i = 0; i < stage.ffts_per_block / sharing; ++i) {
           const unsigned hop = first + i * sharing;
-          output[hop * columns] = Stored(sum(hop, column) * scale);
+          const Real value = sum(hop, column) * scale;
+          if (hop + 1 >= stft.overlap() || is_own(hop)) output[hop * columns] = Stored(value);
         }
       } else {
         KEEL_NO_UNROLL
@@ -98,13 +99,19 @@ struct OverlapAdder {
     return params.origin + group.first_frame * hop;
   }
 
-  /// Whether every hop of the group is this block's to write, lies in the signal, and has all of
-  /// its frames.
+  /// The hops that a run starts early with are another block's to write.
+  KEEL_INLINE bool is_own(unsigned hop) const {
+    return group.first_frame + static_cast<int>(hop) >= group.first_hop;
+  }
+
+  /// Whether every hop of the group that is the block's own lies in the signal, and has all of its
+  /// frames.
   KEEL_INLINE bool is_inside() const {
     KEEL_CONSTEXPR StftConstants stft = Config::constants();
-    KEEL_CONSTEXPR unsigned frames = Config::last_stage().ffts_per_block;
-    return group.first_frame >= group.first_hop && group.first_frame + 1U >= stft.overlap() &&
-           group.first_frame + frames <= params.frames.value() && first_sample() >= 0 &&
+    KEEL_CONSTEXPR int frames = Config::last_stage().ffts_per_block;
+    const int first = group.first_frame > group.first_hop ? group.first_frame : group.first_hop;
+    return first + 1U >= stft.overlap() && params.origin + 1LL * first * stft.hop >= 0 &&
+           group.first_frame + frames <= static_cast<int>(params.frames.value()) &&
            first_sample() + 1LL * frames * stft.hop <= params.fft.output.sizes[0];
   }
 
@@ -160,7 +167,7 @@ struct OverlapAdder {
     KEEL_CONSTEXPR StftConstants stft = Config::constants();
     KEEL_CONSTEXPR long long width = stft.reals_per_sample();
     const int hop_in_row = group.first_frame + static_cast<int>(hop);
-    if (hop_in_row < group.first_hop) return;
+    if (!is_own(hop)) return;
     const long long at = (first_sample() + 1LL * hop * stft.hop) * width + column;
     const long long size = params.fft.output.sizes[0] * width;
     const long long margin = -params.origin * width;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <limits>
 #include <span>
 
@@ -51,7 +52,9 @@ struct OverlapAddGrid {
       const std::size_t blocks =
           divide_up(hops, iterations * frames_per_iteration - repeated_frames);
       const double waves = static_cast<double>(rows * blocks) / gpu.resident_blocks;
-      const double time = (std::max(waves, 0.5) + 0.5) * static_cast<double>(iterations);
+      // A last wave that is not full runs faster, but not in proportion.
+      const double rounded = (std::ceil(waves) + std::max(waves, 0.5)) / 2;
+      const double time = (rounded + 0.2) * static_cast<double>(iterations);
       if (time >= best_time) continue;
       best_time = time;
       params.blocks_per_row = Divisor(static_cast<unsigned>(blocks));

@@ -4,7 +4,7 @@
 
 namespace keel::emulator {
 
-/// The HostKernel of a ClusterKernelSpec.
+/// The HostKernel of what `make_cluster_kernel` makes.
 void run_cluster_kernel(const Kernel& kernel, const void* params, unsigned blocks,
                         ThreadOrder order);
 

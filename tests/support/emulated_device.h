@@ -86,7 +86,7 @@ struct CurrentStage {
   std::size_t index;
 };
 
-/// The same for ConstantStages. A cluster's kernel has two passes.
+/// The same for ConstantStages. A cluster's kernel has several passes.
 template <int Pass>
 struct VariableStages {
   static inline std::vector<Stage> stages;

@@ -17,7 +17,7 @@
 // Device code, which needs the definitions above.
 #include "ops/bmm/kernel.cuh"
 #include "ops/conv/delay_line.cuh"
-#include "ops/conv/kernel.cuh"
+#include "ops/conv/four_step.cuh"
 #include "ops/dct/kernel.cuh"
 #include "ops/dst/kernel.cuh"
 #include "ops/fft/device/chirp_kernel.cuh"
@@ -119,6 +119,7 @@ std::map<std::string, HostKernel> host_kernels{
     {"StftKernel", host_kernel<StftKernel, StftConstants>},
     {"ConvKernel", host_kernel<ConvKernel, ConvConstants>},
     {"DelayLineKernel", host_kernel<DelayLineKernel, ConvConstants>},
+    {"FourStepConvKernel", host_kernel<FourStepConvKernel, ConvConstants>},
     {"DctKernel", host_kernel<DctKernel, DctConstants>},
     {"DstKernel", host_kernel<DstKernel, DctConstants>},
     {"ModesKernel", host_kernel<ModesKernel>},

@@ -94,27 +94,28 @@ struct BlockFft {
                             const Store& store) const {
     KEEL_CONSTEXPR Stage stage = Current::stage;
     const unsigned thread = thread_index();
-    KEEL_REGISTERS(Value, values, stage.values_per_thread());
+    KEEL_REGISTERS(Value, values, stage.values_per_thread() + 1);
     if KEEL_CONSTEXPR (stage.in_loop) {
       // Left unset in a thread that sits the stage out, they would stay live through the loop.
       KEEL_UNROLL
       for (Value& value : values) value = {};
     }
     KEEL_REGISTERS(Value, preloaded, stage.values_per_thread());
-    StageRunner<Current, Real> runner{params,     scales,        tables, shared,
-                                      &values[0], &preloaded[0], thread};
+    StageRunner<Current, Real> runner{params, scales,        tables,
+                                      shared, &preloaded[0], {&values[0], thread}};
     if KEEL_CONSTEXPR (stage.preloads_twiddles) runner.preload_twiddles(load);
     if KEEL_CONSTEXPR (stage.syncs_before_read()) __syncthreads();
     runner.read(load, store);
     if constexpr (requires { &Store::after_last_read; }) {
       if KEEL_CONSTEXPR (Current::is_last) store.after_last_read();
     }
+    runner.transform(load);
     if KEEL_CONSTEXPR (stage.syncs_before_write()) __syncthreads();
     if KEEL_CONSTEXPR (Config::last_stage().axis == 1) {
       // In a plane, keeping the read's indices for the write takes enough registers to lower the
       // occupancy, so they are computed again.
-      KEEL_OPAQUE(runner.thread);
-      KEEL_ASSUME(runner.thread < Config::threads());
+      KEEL_OPAQUE(runner.share.thread);
+      KEEL_ASSUME(runner.share.thread < Config::threads());
     }
     if constexpr (requires { &Spectral::takes_spectrum; }) {
       if KEEL_CONSTEXPR (stage.op == StageOp::spectral) {

@@ -44,6 +44,42 @@ KEEL_INLINE void prime_butterfly(Complex<Real>* values) {
   }
 }
 
+/// Stands for the twiddles of a butterfly that has none.
+struct NoTwiddles {};
+
+/// Decimation in time by radix 2. The twiddle that a layer would leave on
+/// its odd half joins that layer's own roots, so each product is fused with an addition.
+template <int N, int Bit = 0, typename Real, typename Power>
+KEEL_INLINE void power_of_two_butterfly(Complex<Real>* values, const Power& power) {
+  if constexpr (N > 1) {
+    constexpr Roots<Real, N> roots;
+    constexpr int quarter = (N + 2) / 4;
+    Complex<Real> even[N / 2];
+    Complex<Real> odd[N / 2];
+    KEEL_UNROLL
+    for (int k = 0; k < N / 2; ++k) {
+      even[k] = values[2 * k];
+      odd[k] = values[2 * k + 1];
+    }
+    power_of_two_butterfly<N / 2, Bit + 1>(even, power);
+    power_of_two_butterfly<N / 2, Bit + 1>(odd, power);
+    KEEL_UNROLL
+    for (int k = 0; k < N / 2; ++k) {
+      Complex<Real>& low = values[k] = even[k];
+      Complex<Real>& high = values[k + N / 2] = k < quarter ? odd[k] : times_minus_i(odd[k]);
+      const Complex<Real> root = roots.values[k % quarter];
+      if constexpr (requires { power[Bit]; }) {
+        add_and_subtract(low, high, k % quarter == 0 ? power[Bit] : power[Bit] * root);
+      } else if (k % quarter == 0) {
+        low = even[k] + high;
+        high = even[k] - high;
+      } else {
+        add_and_subtract(low, high, root);
+      }
+    }
+  }
+}
+
 template <int N, typename Real>
 KEEL_INLINE void butterfly(Complex<Real>* values);
 
@@ -63,11 +99,7 @@ KEEL_INLINE void composite_butterfly(Complex<Real>* values) {
     butterfly<A>(column);
     KEEL_UNROLL
     for (int a = 0; a < A; ++a) {
-      if (coprime || a * b == 0) {
-        rows[a][b] = column[a];
-      } else {
-        rows[a][b] = 4 * a * b == n ? times_minus_i(column[a]) : column[a] * roots.values[a * b];
-      }
+      rows[a][b] = coprime || a * b == 0 ? column[a] : column[a] * roots.values[a * b];
     }
   }
   KEEL_UNROLL
@@ -79,17 +111,37 @@ KEEL_INLINE void composite_butterfly(Complex<Real>* values) {
 /// The forward transform of N values, in place and in natural order.
 template <int N, typename Real>
 KEEL_INLINE void butterfly(Complex<Real>* values) {
-  if constexpr (N == 2) {
-    const Complex<Real> first = values[0];
-    values[0] = first + values[1];
-    values[1] = first - values[1];
-  } else if constexpr (N > 2) {
-    constexpr int factor = first_factor(N);
-    if constexpr (factor == N) {
-      prime_butterfly<N>(values);
-    } else {
-      composite_butterfly<factor, N / factor>(values);
+  if constexpr ((N & (N - 1)) == 0) {
+    power_of_two_butterfly<N>(values, NoTwiddles{});
+  } else if constexpr (constexpr int factor = first_factor(N); factor == N) {
+    prime_butterfly<N>(values);
+  } else {
+    composite_butterfly<factor, N / factor>(values);
+  }
+}
+
+/// The same after point r is multiplied by the `r`th power of a twiddle. `power(bit)` gives the
+/// powers 1, 2, 4 and so on, which keeps the tables small and leaves no other more than four
+/// products away.
+template <int N, typename Real, typename Power>
+KEEL_INLINE void twiddled_butterfly(Complex<Real>* values, bool is_twiddled, const Power& power) {
+  Complex<Real> powers[N];
+  if constexpr ((N & (N - 1)) == 0) {
+    if (!is_twiddled) return butterfly<N>(values);
+    KEEL_UNROLL
+    for (unsigned bit = 0; 1U << bit < N; ++bit) powers[bit] = power(bit);
+    power_of_two_butterfly<N>(values, powers);
+  } else {
+    if (is_twiddled) {
+      unsigned bit = 0;
+      KEEL_UNROLL
+      for (unsigned r = 1; r < N; ++r) {
+        const unsigned rest = r & (r - 1);
+        powers[r] = rest == 0 ? power(bit++) : powers[rest] * powers[r - rest];
+        values[r] = values[r] * powers[r];
+      }
     }
+    butterfly<N>(values);
   }
 }
 

@@ -1,9 +1,7 @@
-// Two passes in one kernel, with the values between them in distributed shared memory.
-//
-// Each block of a cluster takes its share of the first pass's FFTs. It stores each result in the
-// block whose FFT of the second pass needs it, in the memory that those FFTs then work in.
+// Two passes of a plain FFT in one kernel, with nothing in global memory between them.
 #pragma once
 
+#include "ops/fft/device/cluster_exchange.cuh"
 #include "ops/fft/device/cluster_params.cuh"
 #include "ops/fft/device/four_step.cuh"
 
@@ -19,24 +17,20 @@ struct ClusterKernel {
 
   KEEL_INLINE static void run(const Params& params, const Value* tables, Value* shared) {
     KEEL_CONSTEXPR ClusterConstants cluster = Config::constants();
-    KEEL_CONSTEXPR Stage sending = First::last_stage();
     KEEL_CONSTEXPR unsigned received = Second::first_stage().ffts_per_block;
     const unsigned rank = blockIdx.x % cluster.blocks;
     const BlockFft<First> first{params.first.fft, tables, shared};
-    const Send send{params.first, shared};
+    const Send send{{shared}, params.first};
     if KEEL_CONSTEXPR (cluster.is_four_step) {
       first.run(ColumnIo<First, /*IsLoad=*/true>{params.first, tables}, send);
     } else {
       first.run(StridedLoad<First>{params.first.fft}, send);
     }
-    if (threadIdx.x >= sending.threads()) cluster_wait();
-    cluster_arrive();
-    prefetch(params, rank);
-    cluster_wait();
+    send.finish([&]() KEEL_LAMBDA { prefetch(params, rank); });
     // A one-sided spectrum's Nyquist column takes a block that the second pass does not need.
     if (rank * received >= cluster.second_ffts) return;
 
-    const Receive receive{params.second, shared};
+    const Receive receive{params.second, {shared}};
     tables += cluster.second_tables;
     if KEEL_CONSTEXPR (cluster.is_four_step) {
       FourStepKernel<Second>::run_from(receive, params.second, tables, shared);
@@ -47,6 +41,8 @@ struct ClusterKernel {
   }
 
  private:
+  using Exchange = ClusterExchange<First, Second>;
+
   /// The block's share of a later cluster's input.
   KEEL_INLINE static void prefetch(const Params& params, unsigned rank) {
     KEEL_CONSTEXPR unsigned blocks = Config::constants().blocks;
@@ -57,17 +53,8 @@ struct ClusterKernel {
                    rank * First::threads() + threadIdx.x, blocks * First::threads());
   }
 
-  /// Where a block receives a point of one of its FFTs, so that neighbouring threads read
-  /// neighbours.
-  KEEL_INLINE static unsigned place_of(unsigned fft, unsigned point) {
-    KEEL_CONSTEXPR Stage stage = Second::first_stage();
-    KEEL_CONSTEXPR unsigned pitch = Config::constants().first_ffts | 1;
-    return stage.mapping == ThreadMapping::ffts ? point * stage.ffts_per_block + fft
-                                                : fft * pitch + point;
-  }
-
   struct SentLine {
-    Value* shared;
+    Exchange exchange;
     unsigned number;  ///< Of this FFT in its matrix.
 
     KEEL_INLINE void write(unsigned point, Value value) const {
@@ -81,23 +68,18 @@ struct ClusterKernel {
       const bool is_second = has_pairs && 2 * slot >= cluster.second_ffts;
       if (is_second) slot = 2 * slot == cluster.second_ffts ? 0 : cluster.second_ffts - slot;
 
-      store_in_block(slot / slots,
-                     shared + place_of(slot % slots + (is_second ? slots : 0), number), value);
+      exchange.send(slot / slots, slot % slots + (is_second ? slots : 0), number, value);
     }
   };
 
-  struct Send {
+  struct Send : Exchange {
     const FourStepParams& params;
-    Value* shared;
-
-    /// From here on, other blocks may write to this one's shared memory.
-    KEEL_INLINE void after_last_read() const { cluster_arrive(); }
 
     template <typename Body>
     KEEL_INLINE void with_line(Position at, const Body& body) const {
       KEEL_CONSTEXPR ClusterConstants cluster = Config::constants();
       KEEL_CONSTEXPR unsigned ffts = First::first_stage().ffts_per_block;
-      SentLine line{shared, blockIdx.x % cluster.blocks * ffts + at.fft};
+      SentLine line{*this, blockIdx.x % cluster.blocks * ffts + at.fft};
       if KEEL_CONSTEXPR (cluster.is_four_step) {
         line.number = RowColumn<First>(params, at.fft).column;
         KEEL_ASSUME(line.number < cluster.first_ffts);
@@ -108,23 +90,23 @@ struct ClusterKernel {
   };
 
   struct ReceivedLine {
-    const Value* shared;
+    Exchange exchange;
     unsigned fft;
 
     KEEL_INLINE Value read(unsigned point) const {
       KEEL_CONSTEXPR unsigned points = Config::constants().first_ffts;
       KEEL_CONSTEXPR bool centered = Second::first_stage().in.centered;
-      return point < points ? shared[place_of(fft, shifted(point, points, centered))] : Value{};
+      return point < points ? *exchange.place_of(fft, shifted(point, points, centered)) : Value{};
     }
   };
 
   struct Receive {
     const FourStepParams& params;
-    const Value* shared;
+    Exchange exchange;
 
     template <typename Body>
     KEEL_INLINE void with_line(Position at, const Body& body) const {
-      body(ReceivedLine{shared, at.fft});
+      body(ReceivedLine{exchange, at.fft});
     }
     KEEL_INLINE unsigned twiddle_column(Position at) const {
       return RowColumn<Second>(params, at.fft).column;

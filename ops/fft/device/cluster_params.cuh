@@ -12,7 +12,9 @@ struct ClusterConstants {
   unsigned first_ffts = 0;
   unsigned second_ffts = 0;
   bool is_four_step = false;
-  unsigned second_tables = 0;  ///< Where the second pass's tables start.
+  /// Where the tables of the later passes start. A fused operator may have a third.
+  unsigned second_tables = 0;
+  unsigned third_tables = 0;
 
   bool operator==(const ClusterConstants&) const = default;
 };

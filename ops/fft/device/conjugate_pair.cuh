@@ -38,10 +38,10 @@ struct ConjugatePair {
  private:
   /// The arithmetic that the two directions share.
   KEEL_INLINE void combine() const {
-    const Complex<Real> sum = low + conjugate(high);
-    const Complex<Real> rotated = times_minus_i((low - conjugate(high)) * twiddle);
-    low = sum + rotated;
-    high = conjugate(sum - rotated);
+    Complex<Real> difference = low - conjugate(high);
+    low = low + conjugate(high);
+    add_and_subtract(low, difference, times_minus_i(twiddle));
+    high = conjugate(difference);
   }
 
   KEEL_INLINE void scale_edges() const {

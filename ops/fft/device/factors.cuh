@@ -29,20 +29,6 @@ struct ButterflyTwiddles {
   }
 };
 
-/// Multiplies point r by the `r`th power of a twiddle. `power(r, bit)` gives the powers 1, 2, 4 and
-/// so on, which keeps the tables small and leaves no other more than four products away.
-template <typename Real, typename Power>
-KEEL_INLINE void apply_twiddles(Complex<Real>* values, unsigned radix, const Power& power) {
-  Complex<Real> powers[kMaxRadix];
-  unsigned bit = 0;
-  KEEL_UNROLL
-  for (unsigned r = 1; r < radix; ++r) {
-    const unsigned rest = r & (r - 1);
-    powers[r] = rest == 0 ? power(r, bit++) : powers[rest] * powers[r - rest];
-    values[r] = values[r] * powers[r];
-  }
-}
-
 /// The factors on a point between a functor and a butterfly. `exists` is false for padding, which
 /// has no chirp.
 template <typename Real>

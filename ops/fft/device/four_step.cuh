@@ -154,12 +154,16 @@ struct ColumnIo {
       body(ColumnLine<Config, Row, IsLoad>{params, tables, row, own.first_point(io.group)});
     };
     const FftParams& fft = params.fft;
+    KEEL_CONSTEXPR FourStepConstants pass = Config::constants();
+    // With conjugate pairs, the further code would spill.
+    const bool is_plain = !io.has_factors() && !pass.is_pairwise();
+    const unsigned reach = is_plain ? reach_of<Config>(pass.row_points()) : 0;
     if constexpr (IsLoad) {
       with_strided_line<typename Config::Input, Real>(fft.batch, fft.input, 0, io.as_stage_io(),
-                                                      own.batch_index, 0, with_row);
+                                                      own.batch_index, 0, reach, with_row);
     } else {
       with_strided_line<typename Config::Output, Real>(fft.batch, fft.output, 0, io.as_stage_io(),
-                                                       own.batch_index, 0, with_row);
+                                                       own.batch_index, 0, reach, with_row);
     }
   }
 
@@ -181,19 +185,12 @@ struct ChirpProduct {
   static constexpr bool kIsOptional = true;
   using Value = Complex<typename Config::Real>;
 
-  struct Line {
-    Value* bins;
-
-    KEEL_INLINE Value read(unsigned bin) const { return bins[bin]; }
-    KEEL_INLINE void write(unsigned bin, Value value) const { bins[bin] = value; }
-  };
-
   const FourStepParams& params;
 
   template <typename Body>
   KEEL_INLINE void with_line(Position at, const Body& body) const {
     const unsigned first = RowColumn<Config>(params, at.fft).first_point(1);
-    body(Line{static_cast<Value*>(params.spectrum) + first});
+    body(DenseLine<Value>{static_cast<Value*>(params.spectrum) + first});
   }
   KEEL_INLINE Value apply(Value bin, Value factor) const { return bin * factor; }
 

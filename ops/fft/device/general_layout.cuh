@@ -73,7 +73,7 @@ struct GeneralStage {
   unsigned radix;
   unsigned sub_length;
   unsigned tasks;
-  Twiddles twiddles;  ///< Under `StageOp::bluestein`, it starts the chirp's spectrum.
+  Twiddles twiddles;  ///< Without butterflies, it starts at `Stage::factors`.
   bool is_twiddled;
   unsigned stride;       ///< Between the points of a butterfly.
   DigitSplitter digits;  ///< Of a task. The last is its line.

@@ -31,17 +31,15 @@ struct GeneralStageRunner {
     for_each_task([&](const DigitSplitter::Quotients& task) KEEL_LAMBDA {
       Value* const first = shared + task.dot(stage.address);
       const unsigned stride = stage.stride;
+      const unsigned column = column_of(task.last());
       Value values[Radix];
       KEEL_UNROLL
       for (unsigned r = 0; r < Radix; ++r) values[r] = first[r * stride];
-      if (stage.is_twiddled) {
+      twiddled_butterfly<Radix>(values, stage.is_twiddled, [&](unsigned bit) KEEL_LAMBDA {
         const ButterflyTwiddles<Real> twiddles{tables, stage.twiddles, stage.sub_length,
-                                               task.dot(stage.item), column_of(task.last())};
-        apply_twiddles(values, Radix, [&](unsigned /*r*/, unsigned bit) KEEL_LAMBDA {
-          return twiddles.power(bit, [](const Value* from) KEEL_LAMBDA { return *from; });
-        });
-      }
-      butterfly<Radix>(values);
+                                               task.dot(stage.item), column};
+        return twiddles.power(bit, [](const Value* from) KEEL_LAMBDA { return *from; });
+      });
       KEEL_UNROLL
       for (unsigned r = 0; r < Radix; ++r) first[r * stride] = values[r];
     });

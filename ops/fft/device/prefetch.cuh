@@ -7,6 +7,7 @@ namespace keel {
 KEEL_INLINE void prefetch_bytes(const void* start, unsigned bytes, unsigned thread,
                                 unsigned threads) {
   constexpr unsigned kCacheLine = 128;
+  KEEL_NO_UNROLL
   for (unsigned offset = thread * kCacheLine; offset < bytes; offset += threads * kCacheLine) {
     KEEL_PREFETCH(static_cast<const char*>(start) + offset);
   }

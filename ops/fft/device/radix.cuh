@@ -7,14 +7,13 @@ namespace keel {
 constexpr int kMaxRadices = 5;
 
 /// The factor to split off an n-point butterfly: the whole power of n's smallest prime if n has
-/// other primes too, and otherwise 4 or that prime.
+/// other primes too, and otherwise that prime.
 constexpr int first_factor(int n) {
   int prime = 2;
   while (n % prime != 0) ++prime;
   int power = prime;
   while (n / power % prime == 0) power *= prime;
-  if (power < n) return power;
-  return n % 8 == 0 ? 4 : prime;
+  return power < n ? power : prime;
 }
 
 }  // namespace keel

@@ -91,6 +91,9 @@ struct Stage {
   unsigned points = 1;      ///< The length of the complex FFT along that axis.
   unsigned radix = 1;       ///< The points in one item.
   unsigned sub_length = 1;  ///< The length of the transforms that earlier stages have finished.
+  /// An op on conjugate pairs shares this stage with the butterflies next to it, which saves a trip
+  /// through shared memory. See mirrored_butterflies.cuh. The radix and the items are even.
+  bool mirrored = false;
 
   unsigned ffts_per_block = 1;
   unsigned lines_per_fft = 1;
@@ -106,34 +109,41 @@ struct Stage {
   unsigned point_pitch = 0;
 
   Twiddles twiddles;
-  /// Where its other factors start in the tables: a chirp or its spectrum, or weights.
+  /// Where its other factors start in the tables: a chirp or its spectrum, weights, or the
+  /// twiddles of conjugate pairs.
   unsigned factors = 0;
   bool prefetches = false;         ///< It calls the load's `prefetch`.
   bool preloads_twiddles = false;  ///< It loads them before its first barrier.
   bool in_loop = false;            ///< See `Fusion::in_loop`.
   bool loads_shared = false;       ///< See `Fusion::loads_shared`.
 
-  /// Whether each item is a conjugate pair: points k and `points` - k.
-  constexpr bool is_pairwise() const {
+  /// Whether it works on conjugate pairs: points k and `points` - k.
+  constexpr bool has_pairs() const {
     return op == StageOp::r2c_post || op == StageOp::c2r_pre || op == StageOp::real_spectral;
   }
+  /// Whether each item is such a pair, and not a butterfly.
+  constexpr bool is_pairwise() const { return has_pairs() && !mirrored; }
   /// Whether it calls the spectral functor.
   constexpr bool is_spectral() const {
     return op == StageOp::spectral || op == StageOp::real_spectral;
   }
   /// Whether each item goes through a forward and an inverse butterfly.
   constexpr bool has_two_butterflies() const {
-    return op == StageOp::spectral || op == StageOp::bluestein;
+    return op == StageOp::spectral || op == StageOp::bluestein ||
+           (op == StageOp::real_spectral && mirrored);
   }
   /// Whether it multiplies its points by twiddles before their butterfly.
   constexpr bool is_twiddled() const {
     return !is_pairwise() && radix > 1 && sub_length * twiddles.columns > 1;
   }
   constexpr unsigned items() const { return is_pairwise() ? points / 2 + 1 : points / radix; }
-  constexpr unsigned items_per_thread() const {
-    return (items() + threads_per_line - 1) / threads_per_line;
+  /// What a line's threads take in turn: its items, or two at a time.
+  constexpr unsigned tasks() const { return mirrored ? items() / 2 : items(); }
+  constexpr unsigned tasks_per_thread() const {
+    return (tasks() + threads_per_line - 1) / threads_per_line;
   }
-  constexpr unsigned values_per_thread() const { return items_per_thread() * radix; }
+  constexpr unsigned values_per_task() const { return mirrored ? 2 * radix : radix; }
+  constexpr unsigned values_per_thread() const { return tasks_per_thread() * values_per_task(); }
   /// The threads that take part. The block may have more.
   constexpr unsigned threads() const { return ffts_per_block * lines_per_fft * threads_per_line; }
 
@@ -149,15 +159,27 @@ struct Stage {
     return {fft, rest % lines, rest / lines % ranks};
   }
 
+  /// The points that it reads or writes there, or zero if the last of them are always padding.
+  /// `with_bins` is the op that has a one-sided spectrum at that end.
+  constexpr unsigned reach(const StageIo& io, StageOp with_bins) const {
+    return io.last_point < points ? 0 : points + (op == with_bins ? 1 : 0);
+  }
+
+  /// In a mirrored stage, an item's values r and `radix` - 1 - r are a conjugate pair of bins.
+  constexpr Point paired_bin(unsigned item, unsigned r) const {
+    return {2 * r < radix ? item : items() - item, r * items()};
+  }
   /// The `r`th point that an item reads.
   constexpr Point source(unsigned item, unsigned r) const {
     if (op == StageOp::gather) return {r == 0 ? item / 2 : points - 1 - item / 2, 0};
+    if (mirrored && op == StageOp::c2r_pre) return paired_bin(item, r);
     if (!is_pairwise()) return {item, r * items()};
     return {r == 0 || (op != StageOp::c2r_pre && item == 0) ? item : points - item, 0};
   }
   /// The `r`th point that an item writes.
   constexpr Point target(unsigned item, unsigned r) const {
     if (is_pairwise()) return {r == 0 ? item : points - item, 0};
+    if (mirrored && op == StageOp::r2c_post) return paired_bin(item, r);
     if (has_two_butterflies()) return {item * radix, r};
     if (sub_length == items()) return {item, r * sub_length};
     return {item / sub_length * (sub_length * radix) + item % sub_length, r * sub_length};
@@ -168,11 +190,19 @@ struct Stage {
            io.padded(point.offset) * point_pitch;
   }
 
+  /// The same for the first stage's points, where a cluster's other blocks leave them so that
+  /// neighbouring threads read neighbours.
+  constexpr unsigned received_index(unsigned fft, unsigned point) const {
+    return mapping == ThreadMapping::ffts ? point * ffts_per_block + fft
+                                          : fft * (points + 1) + point;
+  }
+
   constexpr bool syncs_before_read() const { return in.format == Format::shared; }
   constexpr bool syncs_before_write() const {
     // In a loop, other threads may still be reading the results of the iteration before.
     if (!syncs_before_read()) return in_loop || loads_shared;
-    const bool is_in_place = is_pairwise() || (op == StageOp::butterfly && sub_length == items());
+    const bool is_in_place = is_pairwise() || op == StageOp::r2c_post ||
+                             (op == StageOp::butterfly && sub_length == items());
     return out.format == Format::shared && !(is_in_place && in.pad == out.pad);
   }
 };

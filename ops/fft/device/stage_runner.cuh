@@ -3,6 +3,8 @@
 #include "ops/fft/device/butterfly.cuh"
 #include "ops/fft/device/conjugate_pair.cuh"
 #include "ops/fft/device/factors.cuh"
+#include "ops/fft/device/mirrored_butterflies.cuh"
+#include "ops/fft/device/stage_share.cuh"
 
 namespace keel {
 
@@ -19,8 +21,8 @@ KEEL_INLINE Complex<Real> with_right_angle_weight(Complex<Real> value, unsigned 
 struct NoSpectral {};
 
 /// One thread's part in the stage `Current::stage` of a BlockFft. `read` brings the thread's points
-/// into registers, and `write` computes and sends them on. The caller puts the barriers around
-/// them. block_fft.cuh says what the functors must have.
+/// into registers, `transform` runs their butterflies, and `write` does the rest and sends them on.
+/// The caller puts the barriers around them. block_fft.cuh says what the functors must have.
 template <typename Current, typename Real>
 struct StageRunner {
   using Value = Complex<Real>;
@@ -29,18 +31,17 @@ struct StageRunner {
   const RoundedScales<Real>& scales;
   const Value* tables;
   Value* shared;
-  Value* values;     ///< Registers, `Stage::values_per_thread` of them.
   Value* preloaded;  ///< Twiddles, beside their points. Only the places in use take registers.
-  unsigned thread;
+  StageShare<Current, Value> share;
 
   template <typename Load>
   KEEL_INLINE void preload_twiddles(const Load& load) const {
-    if (!takes_part()) return;
-    for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA {
+    if (!share.takes_part()) return;
+    share.for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA {
       KEEL_CONSTEXPR unsigned radix = Current::stage.radix;
       KEEL_UNROLL
       for (unsigned bit = 0; 1U << bit < radix; ++bit) {
-        preloaded[group - values + (1U << bit)] =
+        preloaded[group - share.values + bit] =
             twiddles_of(load, item).power(bit, [](const Value* from) KEEL_LAMBDA {
               return load_in_order(from);
             });
@@ -51,57 +52,69 @@ struct StageRunner {
   template <typename Load, typename Store>
   KEEL_INLINE void read(const Load& load, const Store& store) const {
     KEEL_CONSTEXPR Stage stage = Current::stage;
-    if (!takes_part()) return;
-    const Position at = stage.position(thread);
-    const auto source = [&](unsigned item, unsigned r) KEEL_LAMBDA {
-      return shared + stage.shared_index(stage.in, at, stage.source(item, r));
-    };
+    if (!share.takes_part()) return;
+    const Position at = stage.position(share.thread);
+    const auto place = [&](Point point)
+                           KEEL_LAMBDA { return shared + stage.shared_index(stage.in, at, point); };
     if KEEL_CONSTEXPR (stage.op == StageOp::gather) {
       constexpr bool can_gather = requires { &Store::gather; };
       KEEL_STATIC_ASSERT(can_gather, "Under Fusion::gathers, the store needs a member `gather`.");
       if constexpr (can_gather) {
-        for_each_item([&](unsigned item, Value* value) KEEL_LAMBDA {
-          *value = store.gather(item, source(item, 0), source(item, 1));
+        share.for_each_item([&](unsigned item, Value* value) KEEL_LAMBDA {
+          *value = store.gather(item, place(stage.source(item, 0)), place(stage.source(item, 1)));
         });
       }
     } else if KEEL_CONSTEXPR (stage.in.format == Format::shared) {
-      for_each_point([&](unsigned item, unsigned r, Value& value)
-                         KEEL_LAMBDA { value = *source(item, r); });
+      share.for_each_source([&](Point point, Value& value) KEEL_LAMBDA { value = *place(point); });
     } else {
       load.with_line(at, [&](const auto& line) KEEL_LAMBDA {
-        for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
-          const Point point = stage.source(item, r);
+        share.for_each_source([&](Point point, Value& value) KEEL_LAMBDA {
           value = may_exist(stage.in, point) ? line.read(point.index()) : Value{};
         });
       });
     }
-    for_each_item([&](unsigned item, Value* group)
-                      KEEL_LAMBDA { before_butterfly(item, group, load); });
+    if KEEL_CONSTEXPR (stage.in.format != Format::shared || stage.in.onesided)
+      apply_input_factors();
+  }
+
+  /// The butterflies that come before anything else in the stage.
+  template <typename Load>
+  KEEL_INLINE void transform(const Load& load) const {
+    KEEL_CONSTEXPR Stage stage = Current::stage;
+    if (!share.takes_part() || stage.is_pairwise() || stage.op == StageOp::c2r_pre) return;
+    share.for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA {
+      KEEL_CONSTEXPR bool is_twiddled = Current::stage.is_twiddled();
+      const ButterflyTwiddles<Real> twiddles = twiddles_of(load, item);
+      const auto power = [&](unsigned bit) KEEL_LAMBDA {
+        if KEEL_CONSTEXPR (Current::stage.preloads_twiddles)
+          return preloaded[group - share.values + bit];
+        return twiddles.power(bit, [](const Value* from) KEEL_LAMBDA { return *from; });
+      };
+      KEEL_DISPATCH(twiddled_butterfly, Current::stage.radix, kMaxRadix, group, is_twiddled, power);
+    });
   }
 
   template <typename Load, typename Spectral, typename Store>
   KEEL_INLINE void write(const Load& load, const Spectral& spectral, const Store& store) const {
     KEEL_CONSTEXPR Stage stage = Current::stage;
-    if (!takes_part()) return;
-    const Position at = stage.position(thread);
+    if (!share.takes_part()) return;
+    const Position at = stage.position(share.thread);
     compute(spectral);
-    for_each_item([&](unsigned item, Value* group)
-                      KEEL_LAMBDA { after_butterfly(item, group, store); });
+    share.for_each_item([&](unsigned item, Value* group)
+                            KEEL_LAMBDA { after_butterfly(item, group, store); });
     if KEEL_CONSTEXPR (stage.out.format == Format::shared) {
-      for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
-        shared[stage.shared_index(stage.out, at, stage.target(item, r))] = value;
+      share.for_each_target([&](Point point, Value value) KEEL_LAMBDA {
+        shared[stage.shared_index(stage.out, at, point)] = value;
       });
     } else if constexpr (!requires { &Store::epilogue; }) {
       store.with_line(at, [&](const auto& line) KEEL_LAMBDA {
-        for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
-          const Point point = stage.target(item, r);
-          if (!may_exist(stage.out, point)) return;
-          line.write(point.index(), scales.on_output(value));
+        share.for_each_target([&](Point point, Value value) KEEL_LAMBDA {
+          if (may_exist(stage.out, point)) line.write(point.index(), scales.on_output(value));
         });
       });
     }
     if constexpr (requires { &Load::prefetch; }) {
-      if KEEL_CONSTEXPR (stage.prefetches) load.prefetch(thread);
+      if KEEL_CONSTEXPR (stage.prefetches) load.prefetch(share.thread);
     }
   }
 
@@ -109,43 +122,15 @@ struct StageRunner {
   template <typename Spectral>
   KEEL_INLINE void write_spectrum(const Spectral& spectral) const {
     KEEL_CONSTEXPR Stage stage = Current::stage;
-    if (!takes_part()) return;
-    spectral.with_spectrum_line(stage.position(thread), [&](const auto& line) KEEL_LAMBDA {
-      for_each_item([&](unsigned, Value* group) KEEL_LAMBDA { run_butterfly(group); });
-      for_each_point([&](unsigned item, unsigned r, Value& value) KEEL_LAMBDA {
-        line.write(stage.source(item, r).index(), scales.on_output(value));
+    if (!share.takes_part()) return;
+    spectral.with_spectrum_line(stage.position(share.thread), [&](const auto& line) KEEL_LAMBDA {
+      share.for_each_source([&](Point point, Value value) KEEL_LAMBDA {
+        line.write(point.index(), scales.on_output(value));
       });
     });
   }
 
  private:
-  KEEL_INLINE bool takes_part() const {
-    KEEL_CONSTEXPR unsigned threads = Current::stage.threads();
-    return thread < threads;
-  }
-
-  template <typename Body>
-  KEEL_INLINE void for_each_item(const Body& body) const {
-    KEEL_CONSTEXPR Stage stage = Current::stage;
-    KEEL_CONSTEXPR unsigned count = stage.items_per_thread();
-    const unsigned rank = stage.position(thread).rank;
-    KEEL_UNROLL
-    for (unsigned i = 0; i < count; ++i) {
-      const unsigned item = rank + i * stage.threads_per_line;
-      const bool all_have_one = (i + 1) * stage.threads_per_line <= stage.items();
-      if (all_have_one || item < stage.items()) body(item, values + i * stage.radix);
-    }
-  }
-
-  template <typename Body>
-  KEEL_INLINE void for_each_point(const Body& body) const {
-    KEEL_CONSTEXPR unsigned radix = Current::stage.radix;
-    for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA {
-      KEEL_UNROLL
-      for (unsigned r = 0; r < radix; ++r) body(item, r, group[r]);
-    });
-  }
-
   /// No code is generated for a point that is padding in every thread.
   KEEL_INLINE static bool may_exist(const StageIo& io, Point point) {
     return point.offset <= io.last_point;
@@ -162,48 +147,35 @@ struct StageRunner {
     unsigned column = 0;
     if constexpr (requires { &Load::twiddle_column; }) {
       if KEEL_CONSTEXPR (stage.twiddles.columns > 1)
-        column = load.twiddle_column(stage.position(thread));
+        column = load.twiddle_column(stage.position(share.thread));
     }
     return {tables, stage.twiddles, stage.sub_length, item % stage.sub_length, column};
   }
 
-  template <typename Load>
-  KEEL_INLINE void before_butterfly(unsigned item, Value* group, const Load& load) const {
-    KEEL_CONSTEXPR Stage stage = Current::stage;
-    if KEEL_CONSTEXPR (stage.in.format != Format::shared || stage.in.onesided) {
-      KEEL_UNROLL
-      for (unsigned r = 0; r < stage.radix; ++r) {
-        const Point point = stage.source(item, r);
-        Value& value = group[r];
-        value = factors().on_input(stage.in, point.index(), may_exist(stage.in, point), value);
-        if KEEL_CONSTEXPR (stage.in.right_angle)
-          value = with_right_angle_weight(value, r, stage.radix);
-      }
-    }
-    if KEEL_CONSTEXPR (stage.is_twiddled()) {
-      const ButterflyTwiddles<Real> twiddles = twiddles_of(load, item);
-      apply_twiddles(group, stage.radix, [&](unsigned r, unsigned bit) KEEL_LAMBDA {
-        if KEEL_CONSTEXPR (Current::stage.preloads_twiddles) return preloaded[group - values + r];
-        return twiddles.power(bit, [](const Value* from) KEEL_LAMBDA { return *from; });
-      });
-    }
+  KEEL_INLINE void apply_input_factors() const {
+    share.for_each_source([&](Point point, Value& value) KEEL_LAMBDA {
+      KEEL_CONSTEXPR Stage stage = Current::stage;
+      value = factors().on_input(stage.in, point.index(), may_exist(stage.in, point), value);
+      if KEEL_CONSTEXPR (stage.in.right_angle)
+        value = with_right_angle_weight(value, point.offset / stage.items(), stage.radix);
+    });
   }
 
   template <typename Spectral>
   KEEL_INLINE void compute(const Spectral& spectral) const {
     KEEL_CONSTEXPR Stage stage = Current::stage;
     if KEEL_CONSTEXPR (stage.op == StageOp::c2r_pre) {
-      for_each_item([&](unsigned k, Value* pair) KEEL_LAMBDA { as_pair(k, pair).c2r_pre(); });
+      on_pairs([&](unsigned k, Value& low, Value& high)
+                   KEEL_LAMBDA { as_pair(k, low, high).c2r_pre(); });
     } else if KEEL_CONSTEXPR (stage.op == StageOp::r2c_post) {
-      for_each_item([&](unsigned k, Value* pair) KEEL_LAMBDA { as_pair(k, pair).r2c_post(); });
+      on_pairs([&](unsigned k, Value& low, Value& high)
+                   KEEL_LAMBDA { as_pair(k, low, high).r2c_post(); });
     } else if KEEL_CONSTEXPR (stage.op == StageOp::bluestein) {
       const Value* const chirp_spectrum = tables + stage.factors;
       between_butterflies(NoSpectral{}, [&](unsigned bin, Value value)
                                             KEEL_LAMBDA { return value * chirp_spectrum[bin]; });
     } else if KEEL_CONSTEXPR (stage.is_spectral()) {
       apply_spectral(spectral);
-    } else {
-      for_each_item([&](unsigned, Value* group) KEEL_LAMBDA { run_butterfly(group); });
     }
   }
 
@@ -211,20 +183,48 @@ struct StageRunner {
     KEEL_DISPATCH(butterfly, Current::stage.radix, kMaxRadix, group);
   }
 
-  KEEL_INLINE ConjugatePair<Real> as_pair(unsigned k, Value* pair) const {
+  /// Calls `body` with k and the registers of bins k and `points` - k. A mirrored stage then
+  /// starts its inverse FFT, if it has one.
+  template <typename Body>
+  KEEL_INLINE void on_pairs(const Body& body) const {
     KEEL_CONSTEXPR Stage stage = Current::stage;
-    const Value* const twiddle = tables + stage.twiddles.start + k;
-    // Once a kernel preloads twiddles, the compiler no longer infers that the tables are read-only.
-    const bool is_inferred = stage.in_loop || stage.is_spectral();
-    return {scales, is_inferred ? *twiddle : load_read_only(twiddle), k == 0, pair[0], pair[1]};
+    const auto for_each_two = [&](const auto& move) KEEL_LAMBDA {
+      share.for_each_task([&](unsigned task, Value* group) KEEL_LAMBDA {
+        move(MirroredButterflies<Real>{group, stage.radix, task == 0, share.middle()});
+      });
+    };
+    if KEEL_CONSTEXPR (stage.mirrored && stage.op != StageOp::c2r_pre) {
+      for_each_two([](const auto& two) KEEL_LAMBDA { two.to_pairs(); });
+    }
+    share.for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA {
+      KEEL_UNROLL
+      for (unsigned r = 0; r < stage.radix / 2; ++r) {
+        body(item + r * stage.items(), group[r], group[stage.radix - 1 - r]);
+      }
+    });
+    share.with_middle([&](Point point, Value& value) KEEL_LAMBDA {
+      Value low = value;
+      body(point.index(), low, value);
+    });
+    if KEEL_CONSTEXPR (stage.mirrored && stage.op != StageOp::r2c_post) {
+      for_each_two([](const auto& two) KEEL_LAMBDA { two.from_pairs(); });
+      share.for_each_item([&](unsigned, Value* group) KEEL_LAMBDA { run_butterfly(group); });
+    }
   }
 
-  /// Ends a forward FFT, maps each bin, and starts the inverse FFT by conjugating.
+  KEEL_INLINE ConjugatePair<Real> as_pair(unsigned k, Value& low, Value& high) const {
+    KEEL_CONSTEXPR Stage stage = Current::stage;
+    const Value* const twiddle = tables + stage.factors + k;
+    // Once a kernel preloads twiddles, the compiler no longer infers that the tables are read-only.
+    const bool is_inferred = stage.in_loop || stage.is_spectral();
+    return {scales, is_inferred ? *twiddle : load_read_only(twiddle), k == 0, low, high};
+  }
+
+  /// Maps each bin of a forward FFT, and starts the inverse FFT by conjugating.
   template <typename Operands, typename Map>
   KEEL_INLINE void between_butterflies(const Operands& operands, const Map& map) const {
     KEEL_CONSTEXPR Stage stage = Current::stage;
-    for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA {
-      run_butterfly(group);
+    share.for_each_item([&](unsigned item, Value* group) KEEL_LAMBDA {
       if constexpr (requires { &Operands::keep; }) {
         KEEL_UNROLL
         for (unsigned r = 0; r < stage.radix; ++r) {
@@ -244,17 +244,17 @@ struct StageRunner {
   template <typename Spectral>
   KEEL_INLINE void apply_spectral(const Spectral& spectral) const {
     KEEL_CONSTEXPR Stage stage = Current::stage;
-    spectral.with_line(stage.position(thread), [&](const auto& operands) KEEL_LAMBDA {
+    spectral.with_line(stage.position(share.thread), [&](const auto& operands) KEEL_LAMBDA {
       if KEEL_CONSTEXPR (Current::stage.op == StageOp::spectral) {
         between_butterflies(operands, [&](unsigned bin, Value value) KEEL_LAMBDA {
           return spectral.apply(value, operands.read(bin));
         });
       } else {
-        for_each_item([&](unsigned k, Value* group) KEEL_LAMBDA {
+        on_pairs([&](unsigned k, Value& low, Value& high) KEEL_LAMBDA {
           // With the twiddle loaded before these, NVRTC spills at some lengths.
           const auto low_operand = operands.read(k);
           const auto high_operand = operands.read(stage.points - k);
-          as_pair(k, group).apply(spectral, low_operand, high_operand);
+          as_pair(k, low, high).apply(spectral, low_operand, high_operand);
         });
       }
     });

@@ -25,12 +25,13 @@ struct StridedLine {
   Stored* data;
   int stride;
   unsigned size;
+  bool is_whole = false;  ///< No access is past `size`, so none is checked.
 
   KEEL_INLINE Complex<Real> read(unsigned point) const {
     if (format == Format::real) return {read_real(point), 0};
     if (format == Format::real_pairs) return {read_real(2 * point), read_real(2 * point + 1)};
     Complex<Stored> stored{};
-    if (point < size) stored = reinterpret_cast<const Complex<Stored>*>(data)[offset(point)];
+    if (has(point)) stored = reinterpret_cast<const Complex<Stored>*>(data)[offset(point)];
     return widened<Real>(stored);
   }
 
@@ -40,7 +41,7 @@ struct StridedLine {
     } else if (format == Format::real_pairs) {
       write_real(2 * point, value.re);
       write_real(2 * point + 1, value.im);
-    } else if (point < size) {
+    } else if (has(point)) {
       reinterpret_cast<Complex<Stored>*>(data)[offset(point)] = {Stored(value.re),
                                                                  Stored(value.im)};
     }
@@ -61,17 +62,28 @@ struct StridedLine {
   }
 
  private:
+  KEEL_INLINE bool has(unsigned element) const { return is_whole || element < size; }
+
   KEEL_INLINE long long offset(unsigned element) const {
     return static_cast<long long>(static_cast<int>(shifted(element, size, centered))) * stride;
   }
   KEEL_INLINE Real read_real(unsigned index) const {
     Stored value{};
-    if (index < size) value = data[offset(index)];
+    if (has(index)) value = data[offset(index)];
     return static_cast<Real>(value);
   }
   KEEL_INLINE void write_real(unsigned index, Real value) const {
-    if (index < size) data[offset(index)] = Stored(value);
+    if (has(index)) data[offset(index)] = Stored(value);
   }
+};
+
+/// Complex values in the working precision that all exist, such as a spectrum that a plan has made.
+template <typename Value>
+struct DenseLine {
+  Value* values;
+
+  KEEL_INLINE Value read(unsigned point) const { return values[point]; }
+  KEEL_INLINE void write(unsigned point, Value value) const { values[point] = value; }
 };
 
 template <typename Stored>
@@ -104,10 +116,19 @@ KEEL_INLINE unsigned batch_index(Position at) {
   return blockIdx.x * ffts_per_block + at.fft;
 }
 
-/// Calls `body` with a StridedLine, which is empty if `fft` or `line` is past the last.
+/// What a functor gives `with_strided_line` as its `reach`, if it accesses only the first `points`.
+/// A general kernel would only grow by the further code.
+template <typename Config>
+KEEL_INLINE unsigned reach_of(unsigned points) {
+  constexpr bool is_general = requires { Config::layout(); };
+  return is_general ? 0 : points;
+}
+
+/// Calls `body` with a StridedLine, which is empty if `fft` or `line` is past the last. Unless
+/// `reach` is zero, `body` accesses no point from there on, and a line that long is not checked.
 template <typename Given, typename Real, typename Body>
 KEEL_INLINE void with_strided_line(const Batch& batch, const StridedTensor& tensor, int axis,
-                                   const StageIo& io, unsigned fft, unsigned line,
+                                   const StageIo& io, unsigned fft, unsigned line, unsigned reach,
                                    const Body& body) {
   // Indexing the kernel's parameters by a variable would copy them to the stack.
   const auto along = [axis](const auto& both) KEEL_LAMBDA { return axis == 0 ? both[0] : both[1]; };
@@ -132,8 +153,13 @@ KEEL_INLINE void with_strided_line(const Batch& batch, const StridedTensor& tens
     // Then each pair is one vector access.
     const bool has_aligned_pairs = io.format == Format::real_pairs && io.contiguous &&
                                    size % 2 == 0 && is_aligned_for_pairs(data);
-    if (has_aligned_pairs || (io.format == Format::complex && !io.centered)) {
-      body(Line{Format::complex, false, data, stride, has_aligned_pairs ? size / 2 : size});
+    const bool is_vector = has_aligned_pairs || (io.format == Format::complex && !io.centered);
+    const unsigned points = has_aligned_pairs ? size / 2 : size;
+    if (reach != 0 && points >= reach && (is_vector || io.format == Format::real)) {
+      const Format format = io.format == Format::real ? Format::real : Format::complex;
+      body(Line{format, io.centered, data, stride, points, true});
+    } else if (is_vector) {
+      body(Line{Format::complex, false, data, stride, points});
     } else {
       body(Line{io.format, io.centered, data, stride, size});
     }
@@ -165,7 +191,8 @@ struct StridedLoad {
     StageIo io = stage.in;
     if (AsReals) io.format = Format::real;
     with_strided_line<typename Config::Input, typename Config::Real>(
-        params.batch, params.input, stage.axis, io, batch_index<Config>(at), at.line, body);
+        params.batch, params.input, stage.axis, io, batch_index<Config>(at), at.line,
+        AsReals ? 0 : reach_of<Config>(stage.reach(stage.in, StageOp::c2r_pre)), body);
   }
 
   /// Prefetches the input of a later block, if its FFTs lie side by side or are dense.
@@ -194,7 +221,8 @@ struct StridedStore {
     StageIo io = stage.out;
     if (AsReals) io.format = Format::real;
     with_strided_line<typename Config::Output, typename Config::Real>(
-        params.batch, params.output, stage.axis, io, batch_index<Config>(at), at.line, body);
+        params.batch, params.output, stage.axis, io, batch_index<Config>(at), at.line,
+        AsReals ? 0 : reach_of<Config>(stage.reach(stage.out, StageOp::r2c_post)), body);
   }
 };
 

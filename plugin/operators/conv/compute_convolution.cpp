@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "ops/conv/planner.h"
+#include "ops/fft/cluster_kernel.h"
 #include "ops/toeplitz/planner.h"
 #include "plugin/operators/common/result_dtypes.h"
 #include "plugin/operators/common/run_program.h"
@@ -68,7 +69,7 @@ at::Tensor by_plain_transforms(const Convolve& call, const at::Tensor& signal,
 
 Planned<ConvProgram> choose_program(const ConvProblem& problem, const KernelSite& site,
                                     const at::Tensor& signal) {
-  Planned<ConvProgram> ffts = plan_conv(problem, site.gpu.shared_memory_per_block, site.forced);
+  Planned<ConvProgram> ffts = plan_conv(problem, target_for(site.gpu));
   const bool is_aligned = reinterpret_cast<Address>(signal.const_data_ptr()) % 16 == 0;
   if (!ffts || !(is_aligned || site.forced)) return ffts;
   Planned<Program> products = plan_toeplitz(

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "ops/fft/cluster_kernel.h"
 #include "tests/support/direct_convolution.h"
 #include "tests/support/emulated_rows.h"
 #include "tests/support/problems.h"
@@ -12,7 +13,7 @@ namespace {
 ConvProgram plan_on_h100(std::int64_t samples, std::int64_t taps, std::int64_t rows = 1) {
   const ConvProblem causal{
       .samples = samples, .taps = taps, .count = samples, .rows = {{0, rows, rows, samples, 0, 0}}};
-  return *plan_conv(causal, 227_KiB);
+  return *plan_conv(causal, target_for(gpu_with(227_KiB)));
 }
 
 TEST(ConvTest, AnyRangeOfAnyLengthsMatchesTheSums) {
@@ -20,6 +21,7 @@ TEST(ConvTest, AnyRangeOfAnyLengthsMatchesTheSums) {
   Dice dice;
   int partitioned = 0;
   int delayed = 0;
+  int in_passes = 0;
   for (int round = 0; round < 1000; ++round) {
     const auto length = [&] { return dice.between(1, dice.among({10, 140, 700, 700})); };
     const Precision precision = dice.precision();
@@ -31,9 +33,10 @@ TEST(ConvTest, AnyRangeOfAnyLengthsMatchesTheSums) {
     const std::int64_t filters = dice.between(1, 2);
     problem.rows = {{0, filters, filters, problem.samples + 1, 0, problem.taps},
                     {0, 2, 2, filters * (problem.samples + 1), 0, 0}};
-    const auto planned = plan_conv(problem, kSmallBlocks, /*force_kernels=*/round % 4 > 0);
+    const auto planned = plan_conv(problem, kSmallBlocks);
     if (!planned) continue;
     partitioned += planned->partitions > 1 ? 1 : 0;
+    in_passes += planned->program.launches.size() > 2 ? 1 : 0;
     delayed += params_of<ConvParams>(planned->program).steps > 0 ? 1 : 0;
 
     const bool real = !problem.is_complex;
@@ -52,16 +55,61 @@ TEST(ConvTest, AnyRangeOfAnyLengthsMatchesTheSums) {
   }
   EXPECT_GT(partitioned, 10);
   EXPECT_GT(delayed, 10);
+  EXPECT_GT(in_passes, 10);
+}
+
+/// The whole convolution of one row, by the FFT's definition.
+std::vector<Exact> by_transforms(std::vector<Exact> signal, std::vector<Exact> taps) {
+  const auto whole = std::ssize(signal) + std::ssize(taps) - 1;
+  const auto length = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(whole));
+  const auto transformed = [&](const std::vector<Exact>& values, bool inverse) {
+    return exact_along(values, {length, std::ssize(values), length}, 1, inverse, false, 1, 1);
+  };
+  signal = transformed(signal, false);
+  taps = transformed(taps, false);
+  for (std::int64_t k = 0; k < length; ++k) signal[k] *= taps[k] / static_cast<double>(length);
+  return transformed(signal, true);
+}
+
+TEST(ConvTest, AClusterHoldsASegmentThatNoBlockDoes) {
+  const Target hopper = target_for(gpu_with(227_KiB));
+  for (const auto& [precision, is_complex, length] : {std::tuple(Precision::float32, false, 32000),
+                                                      {Precision::float16, false, 30001},
+                                                      {Precision::float32, true, 16384},
+                                                      {Precision::float64, false, 16384}}) {
+    const ConvProblem full{
+        is_complex, false,  precision, precision,     working_precision(precision),
+        length,     length, 0,         2 * length - 1};
+    const Program program = plan_conv(full, hopper)->program;
+    EXPECT_EQ(program.key.kernels.back().name().find("convolution_cluster"), 0) << length;
+    EXPECT_EQ(program.launches.size(), 2);
+
+    std::mt19937 random(length);
+    Array signal = filled(rows_of(1, length, precision, !is_complex), random);
+    Array taps = filled(rows_of(1, length, precision, !is_complex), random);
+    std::vector<Exact> wanted = by_transforms(signal.elements(), taps.elements());
+    wanted.resize(full.count);
+    const Array output = rows_of(1, full.count, full.output, !is_complex);
+    EXPECT_TRUE(
+        agree(checked_run(program, signal, output, 227_KiB, {taps.data()}), wanted, full.output));
+  }
 }
 
 TEST(ConvTest, ALongCausalRowTakesEachOfItsWindowsOnce) {
-  for (const int length : {32768, 65536}) {
+  for (const int length : {32768, 49152}) {
     const ConvProgram planned = plan_on_h100(length, length, 600);
     const auto params = params_of<ConvParams>(planned.program);
     EXPECT_EQ(planned.partitions, 1);
     EXPECT_EQ(params.fft.batch.size, 600);
     EXPECT_EQ(params.steps * params.hop, length);
-    EXPECT_GT(plan_on_h100(length, length, 5).partitions, 1) << "A few rows need more blocks.";
+  }
+}
+
+TEST(ConvTest, TheBatchDoesNotChangeTheKernels) {
+  for (std::int64_t length = 100; length < 2'000'000; length += length / 3) {
+    EXPECT_EQ(plan_on_h100(length, length, 1).program.key,
+              plan_on_h100(length, length, 600).program.key)
+        << length;
   }
 }
 
