@@ -12,6 +12,7 @@ endif()
 # Apart from the library too, so that its tests can call what the library does not export.
 add_library(keel_compat STATIC
   compat/autograd.cpp
+  compat/python.cpp
   compat/thread_local_state.cpp
   compat/torch_build.cpp)
 target_include_directories(keel_compat SYSTEM PUBLIC ${KEEL_TORCH_INCLUDES})
@@ -23,6 +24,7 @@ target_compile_definitions(keel_compat PUBLIC KEEL_BUILT_FOR="${KEEL_TORCH_VERSI
 target_compile_options(keel_compat PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
 add_library(keel SHARED
+  bindings/c_api/builtin_transforms.cpp
   bindings/c_api/devices.cpp
   bindings/c_api/events.cpp
   bindings/c_api/fft.cpp

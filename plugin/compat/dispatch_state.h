@@ -34,10 +34,11 @@ bool is_dense_and_unnamed(const auto& tensor) {
 }
 
 /// Whether the dispatcher would do nothing with a call on this tensor but autograd's part and the
-/// CUDA kernel's: no mode, autocast, transform of torch.func or profiler is on.
-inline bool goes_straight_to_cuda(const at::Tensor& tensor) {
+/// CPU or CUDA kernel's: no mode, autocast, transform of torch.func or profiler is on.
+inline bool goes_straight_to_backend(const at::Tensor& tensor) {
   const c10::impl::LocalDispatchKeySet local = c10::impl::tls_local_dispatch_key_set();
-  return tensor.is_cuda() && may_bypass_dispatcher(tensor) && is_dense_and_unnamed(tensor) &&
+  return (tensor.is_cuda() || tensor.is_cpu()) && may_bypass_dispatcher(tensor) &&
+         !tensor.is_nested() && is_dense_and_unnamed(tensor) &&
          c10::default_included_set.isSupersetOf(local.included_) &&
          local.excluded_.isSupersetOf(c10::default_excluded_set) && !at::hasCallbacks();
 }

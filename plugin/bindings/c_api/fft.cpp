@@ -1,6 +1,7 @@
 // The entry points of torch_keel.fft, apart from the plan cache.
 #include <utility>
 
+#include "plugin/bindings/c_api/builtin_transforms.h"
 #include "plugin/bindings/c_api/registry.h"
 #include "plugin/operators/common/explanation.h"
 #include "plugin/operators/override/override.h"
@@ -15,6 +16,9 @@ void define_fft(Registry& api) {
   });
 
   api.def("is_fft_overridden()", [] { return is_torch_fft_overridden(); });
+
+  api.def("builtin_transform(name)",
+          [](const std::string& name) { return make_builtin_transform(name); });
 
   api.def("begin_explaining()", [] {
     if (explanations) throw InvalidArgument("fft.explain cannot explain a function that calls it.");

@@ -9,7 +9,7 @@ namespace keel {
 
 /// Whether nothing but the CUDA kernel would act on a call.
 inline bool needs_no_dispatch(const at::Tensor& input) {
-  return compat::goes_straight_to_cuda(input) && !needs_derivative(input);
+  return input.is_cuda() && compat::goes_straight_to_backend(input) && !needs_derivative(input);
 }
 
 /// The same as `transform(input)`.

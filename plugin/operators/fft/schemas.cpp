@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "plugin/operators/common/definitions.h"
 #include "plugin/operators/common/derivatives.h"
@@ -61,16 +62,26 @@ void define_kernel_passes(torch::Library& library) {
   library.def("_kernel_passes(Tensor self, str name, int[] s, int[] dim) -> int",
               [](const at::Tensor& input, std::string_view name, c10::IntArrayRef lengths,
                  c10::IntArrayRef dims) {
-                const auto* const family = std::ranges::find_if(kFamilies, [&](const Family& each) {
-                  return name == c10::str(each.name, 'n');
-                });
-                TORCH_CHECK(family != kFamilies.end(), kMisused);
-                return kernel_passes({std::string(name), family->kind, family->inverse}, input,
-                                     lengths, dims);
+                const Fft* const fft = find_fft(name);
+                TORCH_CHECK(fft != nullptr && name.ends_with('n'), kMisused);
+                return kernel_passes(*fft, input, lengths, dims);
               });
 }
 
 }  // namespace
+
+const Fft* find_fft(std::string_view name) {
+  static const auto& all = *[] {
+    auto* const ffts = new std::vector<Fft>;
+    for (const auto& [family, kind, inverse] : kFamilies) {
+      for (const char* rank : {"", "2", "n"})
+        ffts->push_back({c10::str(family, rank), kind, inverse});
+    }
+    return ffts;
+  }();
+  const auto found = std::ranges::find(all, name, &Fft::name);
+  return found == all.end() ? nullptr : &*found;
+}
 
 void define_fft_operators(torch::Library& library) {
   library.def(kTransformSchema, {at::Tag::pt2_compliant_tag});

@@ -178,6 +178,11 @@ def is_fft_overridden() -> bool: ...
 
 
 @entry_point
+def builtin_transform(name: str) -> Pointer:
+    """The address of a function object that lives for good, or 0."""
+
+
+@entry_point
 def begin_explaining() -> None: ...
 
 

@@ -1,5 +1,6 @@
 """Gives the FFT operators the Python signatures of `torch.fft`."""
 
+import ctypes
 import warnings
 from collections.abc import Callable, Sequence
 from numbers import Integral
@@ -7,8 +8,10 @@ from typing import Any, Protocol, TypeVar
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from torch_keel import _dispatch  # noqa: F401  (It registers torch.ops.keel, with its rules.)
+from torch_keel._library import api
 
 Ints = Sequence[int] | int | None
 _Function = TypeVar("_Function", bound=Callable[..., Tensor])
@@ -74,6 +77,15 @@ def as_sequence(value: Ints) -> object:
     return (value,) if isinstance(value, Integral | torch.SymInt) else value
 
 
+def _builtin(name: str) -> Callable[[Tensor, Ints, Ints, str | None], Tensor | None]:
+    """The operator's work, without the cost of `torch.ops`. Dynamo cannot trace it.
+
+    It returns None for a call that must go through the operator, as under any mode.
+    """
+    address = api.builtin_transform(name)
+    return ctypes.cast(address, ctypes.py_object).value if address else lambda *_: None
+
+
 def _overloads(name: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
     packet: Any = getattr(torch.ops.keel, name)
     out_overload: Callable[..., Tensor] = packet.out
@@ -104,6 +116,7 @@ _CENTERED = "\n\nWith `centered`, it is the transform between `ifftshift` and `f
 
 def one_dimension(name: str) -> OneDimension:
     operator, into = _overloads(name)
+    builtin = _builtin(name)
 
     def transform(
         input: Tensor,
@@ -113,6 +126,10 @@ def one_dimension(name: str) -> OneDimension:
         *,
         out: Tensor | None = None,
     ) -> Tensor:
+        if out is None and not is_dynamo_compiling():
+            result = builtin(input, n, dim, norm)
+            if result is not None:
+                return result
         return operator(input, n, dim, norm) if out is None else into(input, n, dim, norm, out=out)
 
     return _named(transform, name)
@@ -120,6 +137,7 @@ def one_dimension(name: str) -> OneDimension:
 
 def several_dimensions(name: str, default_dims: Ints = None) -> SeveralDimensions:
     operator, into = _overloads(name)
+    builtin = _builtin(name)
 
     def transform(
         input: Tensor,
@@ -129,6 +147,10 @@ def several_dimensions(name: str, default_dims: Ints = None) -> SeveralDimension
         *,
         out: Tensor | None = None,
     ) -> Tensor:
+        if out is None and not is_dynamo_compiling():
+            result = builtin(input, s, dim, norm)
+            if result is not None:
+                return result
         arguments = input, as_sequence(s), as_sequence(dim), norm
         return operator(*arguments) if out is None else into(*arguments, out=out)
 
@@ -137,6 +159,7 @@ def several_dimensions(name: str, default_dims: Ints = None) -> SeveralDimension
 
 def one_complex_dimension(name: str) -> OneComplexDimension:
     operator, into = _overloads(name)
+    builtin = _builtin(name)
 
     def transform(
         input: Tensor,
@@ -147,9 +170,13 @@ def one_complex_dimension(name: str) -> OneComplexDimension:
         centered: bool = False,
         out: Tensor | None = None,
     ) -> Tensor:
+        if out is None and centered is False and not is_dynamo_compiling():
+            result = builtin(input, n, dim, norm)
+            if result is not None:
+                return result
         if out is not None:
             return into(input, n, dim, norm, centered=centered, out=out)
-        if centered is False:  # A keyword takes a good part of a small call's time.
+        if centered is False:
             return operator(input, n, dim, norm)
         return operator(input, n, dim, norm, centered=centered)
 
@@ -158,6 +185,7 @@ def one_complex_dimension(name: str) -> OneComplexDimension:
 
 def several_complex_dimensions(name: str, default_dims: Ints = None) -> SeveralComplexDimensions:
     operator, into = _overloads(name)
+    builtin = _builtin(name)
 
     def transform(
         input: Tensor,
@@ -168,6 +196,10 @@ def several_complex_dimensions(name: str, default_dims: Ints = None) -> SeveralC
         centered: bool = False,
         out: Tensor | None = None,
     ) -> Tensor:
+        if out is None and centered is False and not is_dynamo_compiling():
+            result = builtin(input, s, dim, norm)
+            if result is not None:
+                return result
         arguments = input, as_sequence(s), as_sequence(dim), norm
         if out is not None:
             return into(*arguments, centered=centered, out=out)
