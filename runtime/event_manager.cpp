@@ -45,7 +45,8 @@ EventManager::EventManager(Driver& driver, DeviceId device, Log log, Polling pol
 EventManager::~EventManager() {
   stop_threads();
   // Owners and callbacks may queue more as they go.
-  while (!queues_.empty() || any_retired() || !due_callbacks_.empty()) {
+  for (mark_retired(); !queues_.empty() || any_retired() || !due_callbacks_.empty();
+       mark_retired()) {
     try {
       if (!queues_.empty()) driver_.wait_for_event(device_, *queues_.begin()->second.front().event);
     } catch (const Error& error) {
@@ -97,7 +98,38 @@ void EventManager::retire(Owner owner, std::size_t bytes) {
   add_retired(std::move(owner), bytes);
 }
 
+void EventManager::retire(Stream stream, Owner owner, std::size_t bytes) {
+  const std::lock_guard lock(retired_mutex_);
+  unmarked_.push_back({stream, {std::move(owner), bytes}});
+}
+
+void EventManager::mark_retired() {
+  std::vector<Unmarked> unmarked;
+  {
+    const std::lock_guard lock(retired_mutex_);
+    unmarked.swap(unmarked_);
+  }
+  for (auto& [stream, retired] : unmarked) {
+    if (std::optional<Mark> end = try_to_mark(stream)) {
+      retire(std::move(*end), std::move(retired.owner), retired.bytes);
+    } else {
+      retire(stream, std::move(retired.owner), retired.bytes);
+    }
+  }
+}
+
+std::optional<EventManager::Mark> EventManager::try_to_mark(Stream stream) try {
+  if (!can_mark_later(stream)) return std::nullopt;
+  Mark end = mark(stream);
+  // On an idle stream, the poll that follows must find it finished.
+  finishes_at_once(driver_, device_, *end.event);
+  return end;
+} catch (const Error&) {
+  return std::nullopt;  // The stream is capturing, or the device has failed.
+}
+
 void EventManager::reclaim_retired() {
+  mark_retired();
   poll();
   // One at a time, since other threads may queue more work meanwhile.
   while (any_retired() && is_device_idle(driver_, device_)) drop_retired(1);
@@ -123,6 +155,7 @@ void EventManager::wait_for_entries() {
 }
 
 void EventManager::flush() {
+  mark_retired();
   poll();
   drop_retired();
   if (drops_on_this_thread == 0) {

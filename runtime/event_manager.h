@@ -70,6 +70,14 @@ class EventManager {
   void retire(Mark mark, Owner owner, std::size_t bytes = 0);
   /// The same with no work to wait for. It does not call the driver.
   void retire(Owner owner, std::size_t bytes = 0);
+  /// Whether work that this thread has just queued on `stream` can do without a mark until its
+  /// owner is retired: the stream will still exist, and its handle will mean the same stream.
+  bool can_mark_later(Stream stream) const {
+    return stream.permanent && driver_.in_primary_context(device_);
+  }
+  /// Retires the owner of such work. It does not call the driver: the next `reclaim_retired` or
+  /// `flush` in the primary context that finds the stream not capturing marks it.
+  void retire(Stream stream, Owner owner, std::size_t bytes = 0);
 
   /// Completes every entry whose work has finished. Never waits.
   void poll();
@@ -101,6 +109,10 @@ class EventManager {
     Owner owner;
     std::size_t bytes = 0;
   };
+  struct Unmarked {
+    Stream stream;
+    Retired retired;
+  };
   struct DueCallback {
     Callback callback;
     std::exception_ptr error;
@@ -110,6 +122,8 @@ class EventManager {
   void complete_finished(std::unique_lock<std::mutex>& lock);
   std::vector<Owner> collect_finished();
   void drop(std::vector<Owner> owners, std::unique_lock<std::mutex>& lock);
+  void mark_retired();
+  std::optional<Mark> try_to_mark(Stream stream);
   void add_retired(Owner owner, std::size_t bytes);
   bool any_retired();
   bool holds_too_much() const { return retired_bytes_ > kMaxRetiredBytes; }
@@ -135,6 +149,7 @@ class EventManager {
 
   std::mutex retired_mutex_;  ///< Unlike the other, never held during a driver call.
   std::deque<Retired> retired_;
+  std::vector<Unmarked> unmarked_;              ///< Their bytes do not count yet.
   std::atomic<std::size_t> retired_bytes_ = 0;  ///< Those that still wait for a mark count too.
 
   Worker poller_;

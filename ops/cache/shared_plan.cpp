@@ -7,13 +7,14 @@ namespace keel {
 SharedPlan::~SharedPlan() {
   // The last reference is handed over too: destroying a plan waits for the whole GPU.
   const std::size_t bytes = memsize();
-  if (last_uses_.empty()) {
-    events_.retire(std::move(plan_), bytes);
-    return;
-  }
-  for (std::size_t i = 1; i < last_uses_.size(); ++i)
-    events_.retire(std::move(last_uses_[i]), plan_);
-  events_.retire(std::move(last_uses_.front()), std::move(plan_), bytes);
+  std::size_t uses_left = streams_.size() + last_uses_.size();
+  if (uses_left == 0) events_.retire(std::move(plan_), bytes);
+  const auto retire_after = [&](auto use) {
+    if (--uses_left > 0) return events_.retire(std::move(use), plan_);
+    events_.retire(std::move(use), std::move(plan_), bytes);
+  };
+  for (const Stream stream : streams_) retire_after(stream);
+  for (EventManager::Mark& use : last_uses_) retire_after(std::move(use));
 }
 
 std::size_t SharedPlan::prepare(const Launch& launch, Stream stream) {
@@ -35,6 +36,10 @@ bool SharedPlan::launch(const Launch& launch, Stream stream) {
 }
 
 void SharedPlan::note_use(Stream stream) {
+  if (events_.can_mark_later(stream)) {
+    if (std::ranges::count(streams_, stream) == 0) streams_.push_back(stream);
+    return;
+  }
   const auto earlier = std::ranges::find(last_uses_, stream.id, &EventManager::Mark::stream);
   if (earlier != last_uses_.end()) {
     driver_.record(*earlier->event, stream);

@@ -35,7 +35,9 @@ class SharedPlan : public std::enable_shared_from_this<SharedPlan> {
   Driver& driver_;
   EventManager& events_;
   std::mutex mutex_;
-  /// Marked at each launch rather than at the end, when a stream may be capturing or destroyed.
+  /// The streams that it has run on which can be marked at the end. A mark costs a microsecond.
+  std::vector<Stream> streams_;
+  /// Any other is marked at each launch, since it may be destroyed by then.
   std::vector<EventManager::Mark> last_uses_;
 };
 

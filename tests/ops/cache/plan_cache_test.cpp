@@ -30,6 +30,9 @@ class FakePlan final : public Plan {
   std::atomic<int>& alive_;
 };
 
+/// As a stream that its maker may destroy.
+Stream external(Stream stream) { return {stream.device, stream.id, /*permanent=*/false}; }
+
 class PlanCacheTest : public SimulatedTest {
  protected:
   ~PlanCacheTest() override {
@@ -178,13 +181,42 @@ TEST_F(PlanCacheTest, AnEvictedPlanLivesUntilItsWorkOnEveryStreamHasFinished) {
   get(10)->launch({}, compute);
   gpu.finish(compute);
   get(10)->launch({}, compute);
-  get(10)->launch({}, copy);
+  get(10)->launch({}, external(copy));
   gpu.destroy_stream(copy);
   cache.clear();
   gpu.finish(copy);
   EXPECT_EQ(undestroyed(), 1);
   gpu.finish(compute);
   EXPECT_EQ(undestroyed(), 0);
+}
+
+TEST_F(PlanCacheTest, LaunchesOnAPermanentStreamRecordNoEvent) {
+  for (int i = 0; i < 3; ++i) get(10)->launch({}, compute);
+  EXPECT_EQ(gpu.count(Call::record), 0);
+}
+
+TEST_F(PlanCacheTest, APlanEvictedWhileItsStreamCapturesOutlivesItsEarlierWork) {
+  get(10)->launch({}, compute);
+  gpu.begin_capture(compute);
+  cache.clear();
+  EXPECT_EQ(undestroyed(), 1);
+  gpu.end_capture(compute);
+  EXPECT_EQ(undestroyed(), 1);
+  gpu.finish(compute);
+  EXPECT_EQ(undestroyed(), 0);
+}
+
+TEST_F(PlanCacheTest, APlanOutlivesItsWorkOnTheDefaultStreamOfAnotherContext) {
+  for (const bool runs_in_green_context : {false, true}) {
+    gpu.use_green_context(0, runs_in_green_context);
+    get(10)->launch({}, Stream());
+    gpu.use_green_context(0, !runs_in_green_context);
+    cache.clear();
+    EXPECT_EQ(undestroyed(), 1);
+    gpu.use_green_context(0, false);
+    gpu.wait_for_device(0);
+    EXPECT_EQ(undestroyed(), 0);
+  }
 }
 
 TEST_F(PlanCacheTest, EveryWayOfRemovingAPlanIsFollowedByAChanceToDestroyIt) {
@@ -249,7 +281,7 @@ TEST_F(PlanCacheTest, APlanOfAGraphWhoseEndIsUnknownIsKeptAndFoundAgain) {
 
 TEST_F(PlanCacheTest, FinishedStreamsDoNotKeepTheirEvents) {
   for (int i = 0; i < 100; ++i) {
-    const Stream stream = gpu.create_stream();
+    const Stream stream = external(gpu.create_stream());
     get(10)->launch({}, stream);
     gpu.finish(stream);
   }
