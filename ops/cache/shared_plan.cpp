@@ -23,7 +23,11 @@ std::size_t SharedPlan::prepare(const Launch& launch, Stream stream) {
 }
 
 void SharedPlan::specialize() {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
+  const std::function<void()> compile = plan_->compilation();
+  lock.unlock();
+  compile();
+  lock.lock();
   plan_->specialize();
 }
 

@@ -23,6 +23,7 @@ class SharedPlan : public std::enable_shared_from_this<SharedPlan> {
   std::size_t memsize() const { return plan_->memsize(); }
   std::size_t workspace_size() const { return plan_->workspace_size(); }
   std::size_t prepare(const Launch& launch, Stream stream);
+  /// Other threads may launch while it waits for the compiler.
   void specialize();
   /// Says whether a graph captured the launch.
   bool launch(const Launch& launch, Stream stream);

@@ -132,10 +132,16 @@ void KernelPlan::make_jobs() {
   }
 }
 
+std::function<void()> KernelPlan::compilation() {
+  if (!specialized_) make_jobs();
+  return [jobs = jobs_] {
+    for (const Job& each : jobs) each.job->run();
+  };
+}
+
 void KernelPlan::specialize() {
   if (specialized_) return;
-  make_jobs();
-  for (const Job& each : jobs_) each.job->run();
+  compilation()();
   load_specialized();
 }
 

@@ -22,6 +22,7 @@ class KernelPlan final : public Plan {
   /// The workspace depends on the batch, so each Program has its own figure.
   std::size_t workspace_size() const override { return 0; }
   std::size_t prepare(const Launch& launch, Stream stream) override;
+  std::function<void()> compilation() override;
   void specialize() override;
   void launch(const Launch& launch, Stream stream) override;
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -88,6 +89,11 @@ class Plan {
   /// more for it later.
   virtual std::size_t prepare(const Launch& /*launch*/, Stream /*stream*/) {
     return workspace_size();
+  }
+  /// The compiling that `specialize` would wait for. The result uses nothing of the plan's, so it
+  /// may be called while another thread launches.
+  virtual std::function<void()> compilation() {
+    return [] {};
   }
   /// Waits until it is as fast as it will get, for the compiler and for the GPU.
   virtual void specialize() {}

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <future>
 #include <thread>
 
 #include "ops/cache/captured_plans.h"
@@ -286,6 +287,27 @@ TEST_F(PlanCacheTest, FinishedStreamsDoNotKeepTheirEvents) {
     gpu.finish(stream);
   }
   EXPECT_EQ(gpu.count(Call::create_event), 1);
+}
+
+TEST_F(PlanCacheTest, NoLaunchWaitsForTheCompilerWhileAnotherThreadDoes) {
+  struct Compiling final : Plan {
+    std::size_t memsize() const override { return 1; }
+    std::size_t workspace_size() const override { return 0; }
+    std::function<void()> compilation() override { return compile; }
+    void launch(const Launch& /*launch*/, Stream /*stream*/) override {}
+
+    std::function<void()> compile;
+  };
+  auto owned = std::make_unique<Compiling>();
+  Compiling& inner = *owned;
+  SharedPlan plan({}, std::move(owned), gpu, events);
+  std::future<bool> launched;
+  inner.compile = [&] {
+    launched = std::async(std::launch::async, [&] { return plan.launch({}, compute); });
+    EXPECT_EQ(launched.wait_for(std::chrono::seconds(20)), std::future_status::ready);
+  };
+  plan.specialize();
+  EXPECT_TRUE(launched.valid());
 }
 
 TEST_F(PlanCacheTest, ThreadsMayEvictEachOthersPlans) {
