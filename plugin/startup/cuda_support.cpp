@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <thread>
 
 #include "ops/fft/build_plan.h"
@@ -11,6 +10,7 @@
 #include "ops/prebuilt/embedded_modules.h"
 #include "plugin/memory/torch_cuda_impl.h"
 #include "plugin/state/plan_between_captures.h"
+#include "plugin/state/process_state.h"
 
 namespace keel {
 namespace {
@@ -22,14 +22,12 @@ constexpr std::chrono::seconds kExitPatience{30};
 
 // Set once, as the library loads.
 Jit* process_jit = nullptr;
-pid_t jit_owner = 0;
 std::chrono::seconds exit_patience{0};
 
-void stop_compiling(std::chrono::seconds patience) {
-  if (getpid() == jit_owner) process_jit->queue.stop(patience);  // A forked child has no threads.
+void finish_compiling() {
+  // A forked child has none of its parent's threads.
+  if (ProcessState::instance().cuda_is_usable()) process_jit->queue.stop(exit_patience);
 }
-
-void finish_compiling() { stop_compiling(exit_patience); }
 
 /// It is never destroyed.
 Jit& start_jit(CudaDriver& driver, const Settings& settings) {
@@ -39,15 +37,14 @@ Jit& start_jit(CudaDriver& driver, const Settings& settings) {
   process_jit =
       new Jit{driver, log, KernelCompiler(DiskCache(settings.cache_folder, log), log, settings.jit),
               PrebuiltKernels(driver, embedded_modules()), CompileQueue(threads)};
-  jit_owner = getpid();
   if (!settings.cache_folder.empty()) exit_patience = kExitPatience;
   // NVRTC sets exit handlers while it compiles, and they would run before any that Keel has set.
   // Python's handlers and the exiting thread's own destructors come before all of them.
-  if (gettid() == jit_owner) {
+  if (gettid() == getpid()) {
     static thread_local const std::shared_ptr<void> at_exit(nullptr,
                                                             [](void*) { finish_compiling(); });
   }
-  std::atexit([] { stop_compiling({}); });
+  ProcessState::instance().at_exit([] { process_jit->queue.stop({}); });
   return *process_jit;
 }
 
