@@ -7,6 +7,7 @@
 #include "ops/fft/addressing.h"
 #include "ops/fft/cufft_planner.h"
 #include "ops/fft/recent_programs.h"
+#include "plugin/compat/cuda_tensors.h"
 #include "plugin/compat/tensor_internals.h"
 #include "plugin/operators/common/dtypes_and_dims.h"
 #include "plugin/operators/common/explanation.h"
@@ -132,8 +133,9 @@ at::Tensor transform_in_own_layout(const at::Tensor& input, const Transform& tra
 
 at::Tensor transform_on_gpu(const at::Tensor& input, const Transform& transform,
                             const OutputLayout& layout) {
-  const Call call(input, transform, c10::asIntArrayRefUnchecked(layout.sizes),
-                  c10::asIntArrayRefUnchecked(layout.strides));
+  const c10::IntArrayRef sizes = c10::asIntArrayRefUnchecked(layout.sizes);
+  const c10::IntArrayRef strides = c10::asIntArrayRefUnchecked(layout.strides);
+  const Call call(input, transform, sizes, strides);
   if (call.is_too_scattered() && !input.permute(layout.order).is_contiguous()) {
     // In the output's order and with no gaps, neighbouring dimensions of the batch merge.
     const at::Tensor dense = at::empty_permuted(input.sizes(), layout.order, input.options());
@@ -142,7 +144,7 @@ at::Tensor transform_on_gpu(const at::Tensor& input, const Transform& transform,
     return output;
   }
   if (!call.has_kernels()) return call.run_cufft(layout);
-  at::Tensor output = layout.allocate();
+  at::Tensor output = compat::empty_strided_cuda(sizes, strides, layout.options);
   call.run_kernels(output);
   return output;
 }
