@@ -188,6 +188,14 @@ TEST(Compat, ATensorSpansItsGapsButNotItsOffset) {
   EXPECT_EQ(bytes_spanned(at::empty(10).slice(0, 2, 9, 3)), 7 * sizeof(float));
 }
 
+TEST(Compat, ASpectrumIsCompletedAlongAnyDimension) {
+  const at::Tensor whole = at::fft_fftn(at::randn({3, 2, 5}), std::nullopt, {{0, 2}});
+  const at::Tensor spectrum = whole.clone();
+  spectrum[2].zero_();
+  fill_with_conjugate_symmetry(spectrum, {-1, 0});
+  EXPECT_TRUE(spectrum.allclose(whole, 1e-5, 1e-5));
+}
+
 TEST(Compat, AnOutputIsResizedOnlyIfItsSizesDiffer) {
   const at::Tensor out = at::empty(0);
   EXPECT_TRUE(resize_output(out, {2, 3}));

@@ -42,6 +42,20 @@ def test_values_and_gradients_are_the_cpus(request, device, module, name, batch,
         assert fft.explain(getattr(module, name), spectrum, **options).engine == engine
 
 
+@pytest.mark.parametrize(
+    ("dims", "steps"),
+    [([3], ["mul", "zero_"]), ([2, 3], ["mul", "mul", "add"]), ([1, 2, 3], ["mul", "mul", "add"])],
+)
+def test_the_copies_around_another_engine_take_few_kernels_at_any_rank(dims, steps):
+    spectrum = torch.randn(2, 6, 6, 4, dtype=torch.complex64)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
+        fft.irfftn(spectrum, dim=dims)
+    transform = [each for each in profiler.events() if each.name == "keel::_transform"][-1]
+    names = [each.name.removeprefix("aten::") for each in transform.cpu_children]
+    views = {"empty", "as_strided", "select", "view_as_real", "view_as_complex"}
+    assert [name for name in names if name not in views] == [*steps, "_fft_c2r"]
+
+
 @pytest.mark.parametrize("channels", [2, 32])
 def test_a_fourier_layer_at_128_by_128_is_the_cpus(device, module, channels):
     def layer(transforms):

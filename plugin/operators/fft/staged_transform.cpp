@@ -1,9 +1,10 @@
 #include "plugin/operators/fft/staged_transform.h"
 
+#include <ATen/ops/add.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/imag.h>
 #include <ATen/ops/mul.h>
 #include <ATen/ops/real.h>
+#include <ATen/ops/view_as_complex.h>
 #include <ATen/ops/view_as_real.h>
 
 #include <algorithm>
@@ -43,8 +44,10 @@ Staging arrange(const at::Tensor& input, const Transform& transform, const Outpu
   return staging;
 }
 
-at::Tensor leading_corner(const at::Tensor& tensor, c10::IntArrayRef sizes) {
-  return tensor.sizes() == sizes ? tensor : tensor.as_strided(sizes, tensor.strides());
+/// `as_strided`, which is skipped if it would change nothing.
+at::Tensor restrided(const at::Tensor& tensor, c10::IntArrayRef sizes, c10::IntArrayRef strides) {
+  const bool is_same = tensor.sizes() == sizes && tensor.strides() == strides;
+  return is_same ? tensor : tensor.as_strided(sizes, strides);
 }
 
 /// As real numbers, so that a factor does not turn an infinite part into a NaN in the other.
@@ -52,10 +55,15 @@ at::Tensor as_reals(const at::Tensor& tensor) {
   return tensor.is_complex() ? at::view_as_real(tensor) : tensor;
 }
 
-/// The bins of a one-sided spectrum that are their own mirror image: the first and, if any, the
-/// middle.
-at::Tensor edge_bins(const at::Tensor& spectrum, std::int64_t length) {
-  return spectrum.slice(-1, 0, std::nullopt, length % 2 == 0 ? length / 2 : length);
+/// `to = from * scale`, in one kernel. They may be the same tensor.
+void copy_scaled(const at::Tensor& to, const at::Tensor& from, double scale) {
+  if (scale == 1) {
+    if (!to.is_same(from)) to.copy_(from);
+    return;
+  }
+  at::Tensor reals = as_reals(to);
+  // With a plain number, mul_out would go through a temporary as large as the output.
+  at::mul_out(reals, to.is_same(from) ? reals : as_reals(from), compat::wrapped_number(scale));
 }
 
 void apply_interior_scale(const at::Tensor& spectrum, std::int64_t length, double scale) {
@@ -65,15 +73,30 @@ void apply_interior_scale(const at::Tensor& spectrum, std::int64_t length, doubl
 /// The real inverse ignores the part of the DC and Nyquist bins that no real signal has. cuFFT does
 /// not.
 void make_hermitian(const at::Tensor& spectrum, c10::IntArrayRef lengths) {
-  const at::Tensor edges = edge_bins(spectrum, lengths.back());
+  // Those bins are the first and, at an even length, the last. This views their two parts.
+  const at::Tensor reals = at::view_as_real(spectrum);
+  c10::DimVector sizes(reals.sizes());
+  c10::DimVector strides(reals.strides());
+  const std::int64_t last = spectrum.dim() - 1;
+  sizes[last] = 2 - lengths.back() % 2;
+  strides[last] *= lengths.back() / 2;
   if (lengths.size() == 1) {
-    at::imag(edges).zero_();
+    sizes.back() = 1;
+    reals.as_strided(sizes, strides, reals.storage_offset() + 1).zero_();
     return;
   }
-  const auto others =
-      dimension_range(-static_cast<std::int64_t>(lengths.size()), lengths.size() - 1);
-  const at::Tensor mirrored = edges.flip(others).roll(c10::DimVector(others.size(), 1), others);
-  as_reals(edges).add_(as_reals(mirrored.conj_physical_())).mul_(0.5);
+  at::Tensor edges = reals.as_strided(sizes, strides);
+
+  // They become the mean of themselves and their conjugate mirror image. In a spectrum with three
+  // bins along a new dimension, bin 2 is that image of bin 1, which ATen writes in one kernel.
+  sizes.insert(sizes.begin(), 3);
+  const at::Tensor bins = at::empty(sizes, reals.options());
+  const at::Tensor half = bins[1];
+  copy_scaled(half, edges, 0.5);
+  c10::DimVector dims = dimension_range(-std::ssize(lengths), lengths.size());
+  dims.back() = 0;
+  compat::fill_with_conjugate_symmetry(at::view_as_complex(bins), dims);
+  at::add_out(edges, half, bins[2]);
 }
 
 /// Any number of trailing dimensions, three at a time. Overwrites a one-sided spectrum.
@@ -114,12 +137,24 @@ bool suits_engine(const at::Tensor& permuted, const Staging& staging, Kind kind)
          reinterpret_cast<std::uintptr_t>(permuted.const_data_ptr()) % alignment == 0;
 }
 
-at::Tensor stage_input(const at::Tensor& permuted, const Staging& staging, Kind kind) {
+at::Tensor permuted_input(const at::Tensor& input, const Staging& staging) {
+  return std::ranges::is_sorted(staging.permutation) ? input : input.permute(staging.permutation);
+}
+
+/// Whether the copy that the engine needs anyway applies the scale too. One that converts may not,
+/// since it would round the product to the input's dtype.
+bool scales_input(const at::Tensor& permuted, const Staging& staging, Kind kind) {
+  return permuted.scalar_type() == engine_input_dtype(permuted, kind) &&
+         !suits_engine(permuted, staging, kind);
+}
+
+at::Tensor stage_input(const at::Tensor& permuted, const Staging& staging, Kind kind,
+                       double scale) {
   if (suits_engine(permuted, staging, kind)) return permuted;
   at::Tensor staged =
       at::empty(staging.padded_sizes, permuted.options().dtype(engine_input_dtype(permuted, kind)));
   if (staged.sizes() != permuted.sizes()) staged.zero_();
-  leading_corner(staged, permuted.sizes()).copy_(permuted);
+  copy_scaled(restrided(staged, permuted.sizes(), staged.strides()), permuted, scale);
   return staged;
 }
 
@@ -139,20 +174,13 @@ at::Tensor finish_output(const at::Tensor& result, const Staging& staging,
   }
   const c10::IntArrayRef sizes = c10::asIntArrayRefUnchecked(layout.sizes);
   const c10::IntArrayRef wanted = c10::asIntArrayRefUnchecked(layout.strides);
-  const at::Tensor cropped = result.as_strided(sizes, strides);
-  bool fits =
-      cropped.nbytes() == result.storage().nbytes() && result.dtype() == layout.options.dtype();
+  bool fits = c10::multiply_integers(sizes) * result.itemsize() == result.storage().nbytes() &&
+              result.dtype() == layout.options.dtype();
   for (std::size_t dim = 0; dim < sizes.size(); ++dim) {
     fits = fits && (sizes[dim] == 1 || strides[dim] == wanted[dim]);
   }
-  at::Tensor output = fits ? result.as_strided(sizes, wanted) : layout.allocate();
-  if (scale != 1) {
-    at::Tensor reals = as_reals(output);
-    // With a plain number, mul_out would go through a temporary as large as the output.
-    at::mul_out(reals, as_reals(fits ? output : cropped), compat::wrapped_number(scale));
-  } else if (!fits) {
-    output.copy_(cropped);
-  }
+  at::Tensor output = fits ? restrided(result, sizes, wanted) : layout.allocate();
+  copy_scaled(output, fits ? output : restrided(result, sizes, strides), scale);
   return output;
 }
 
@@ -176,7 +204,9 @@ at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
     apply_interior_scale(spectrum, last_length, transform.interior_scale());
   };
 
-  at::Tensor data = stage_input(input.permute(staging.permutation), staging, kind);
+  const at::Tensor permuted = permuted_input(input, staging);
+  const bool scales_first = scales_input(permuted, staging, kind);
+  at::Tensor data = stage_input(permuted, staging, kind, scales_first ? transform.scale() : 1);
   if (kind == Kind::c2r) adjust_spectrum(data);
   if (transform.centered) data = shift(data, staging.lengths, -1);
   data = transform_trailing(data, kind, staging.lengths, inverse,
@@ -184,16 +214,18 @@ at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
   if (kind == Kind::r2c) adjust_spectrum(data);
   if (transform.centered) data = shift(data, staging.lengths, 1);
   if (transform.kind == Kind::c2r_twosided) data = at::real(data);
-  return finish_output(data, staging, layout, transform.scale());
+  return finish_output(data, staging, layout, scales_first ? 1 : transform.scale());
 }
 
 std::size_t staged_passes(const at::Tensor& input, const Transform& transform,
                           const OutputLayout& layout) {
   if (input.numel() == 0) return 0;
   const Staging staging = arrange(input, transform, layout);
-  const bool copies_input =
-      !suits_engine(input.permute(staging.permutation), staging, engine_kind(transform));
-  const bool copies_output = transform.scale() != 1 || staging.permutation != layout.order ||
+  const at::Tensor permuted = permuted_input(input, staging);
+  const Kind kind = engine_kind(transform);
+  const bool copies_input = !suits_engine(permuted, staging, kind);
+  const bool scales_output = transform.scale() != 1 && !scales_input(permuted, staging, kind);
+  const bool copies_output = scales_output || staging.permutation != layout.order ||
                              transform.precision != working_dtype(transform.precision);
   return transform.dims.size() * (transform.centered ? 3 : 1) + (copies_input ? 1 : 0) +
          (copies_output ? 1 : 0);
