@@ -136,6 +136,7 @@ TABLE = [
     convolution_row(16, 4096, 4),
     convolution_row(8, 8192, 3),
     convolution_row(2, 32768, 5),
+    convolution_row(2, 65536, None),
     convolution_row(64, 1024, 3, backward=True),
     convolution_row(64, 1024, 14, dtype=torch.bfloat16),
     convolution_row(64, 1024, 14, dtype=torch.bfloat16, kernel_dtype=torch.bfloat16),

@@ -152,7 +152,8 @@ std::optional<Segmentation> choose_segmentation(const ConvProblem& problem,
   for (; points <= kMaxPoints && long_segment(problem, points).fits(shared_bytes); points *= 2) {
     for (Segmentation& segmentation : segmentations(problem, points)) {
       segmentation.is_long = true;
-      consider(segmentation);
+      // Each partition of each segment would have a matrix in the workspace.
+      if (segmentation.taps == problem.taps || segmentation.results >= problem.count) consider(segmentation);
     }
   }
   return best;

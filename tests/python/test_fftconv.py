@@ -53,22 +53,37 @@ def test_any_convolution_and_its_gradients_match_the_definition(
 
 
 @pytest.mark.parametrize(
-    ("samples", "taps", "mode", "is_fused"),
+    ("samples", "taps", "mode", "how"),
     [
-        (200_000, 31, "same", True),
-        (32768, 32768, "causal", True),
-        (20_000, 30_000, "full", True),
-        (50_000, 49_000, "valid", True),
-        (200_000, 200_000, "full", False),
-        (500_000, 120_000, "same", False),
+        (200_000, 31, "same", "each segment in a block"),
+        (32768, 32768, "causal", "each segment in a block"),
+        (20_000, 30_000, "full", "each segment in a cluster"),
+        (50_000, 49_000, "valid", "each segment in a block"),
+        (65536, 65536, "causal", "each segment in a cluster"),
+        (200_000, 200_000, "full", "no block holds a segment"),
+        (500_000, 120_000, "same", "no block holds a segment"),
     ],
 )
-def test_long_rows_and_long_kernels(site, request, samples, taps, mode, is_fused):
+def test_long_rows_and_long_kernels(site, request, samples, taps, mode, how):
     data, kernel = (torch.randn(2, n, device=site, requires_grad=True) for n in (samples, taps))
     assert_right(data, kernel[0], mode)
     reason = fft.explain(signal.fftconv, data, kernel=kernel[0], mode=mode).reason
     has_kernels = request.node.callspec.params["site"] != "cpu"
-    assert ("convolves each segment" in reason) == (is_fused and has_kernels)
+    assert (how in reason) == has_kernels
+
+
+def test_a_kernel_that_no_segment_holds_goes_by_plain_transforms(site):
+    data, kernel = torch.randn(2, 2_400_000, device=site)
+    assert_right(data, kernel, "full")
+    assert "segment" not in fft.explain(signal.fftconv, data, kernel=kernel, mode="full").reason
+
+
+@pytest.mark.parametrize("length", [300, 32768, 65536])
+@pytest.mark.gpu
+def test_a_row_has_the_same_bits_alone_and_in_a_batch(length):
+    data, kernel = torch.randn(600, length, device="cuda"), torch.randn(length, device="cuda")
+    together = signal.fftconv(data, kernel, "causal")
+    assert torch.equal(signal.fftconv(data[7], kernel, "causal"), together[7])
 
 
 def test_broadcasting_that_the_kernels_cannot_index(site):
