@@ -27,13 +27,9 @@ class LoadGate {
   bool is_open(Stream stream, bool is_capturing);
 
  private:
-  bool has_warmed_up(DeviceId device);
-
   Driver& driver_;
   EventPool events_;
   std::optional<Event> last_launch_;
-  /// No graph can capture that stream, so `last_launch_` is recorded only when a capture asks.
-  bool ran_last_on_default_stream_ = false;
   std::optional<Event> probe_;  ///< Of all streams, or of the caller's where that cannot be had.
   int probes_ = 0;
   Driver::Time first_probe_;

@@ -51,16 +51,5 @@ TEST_F(LoadGateTest, InACaptureItOpensOnlyAfterAWarmUpThatHasFinished) {
   gpu.end_capture(compute);
 }
 
-TEST_F(LoadGateTest, AWarmUpOnTheDefaultStreamRecordsNoEventUntilACaptureAsks) {
-  gpu.stall(Stream());
-  gate.note_launch(Stream());
-  EXPECT_EQ(gpu.count(Call::record), 0);
-  gpu.begin_capture(compute);
-  EXPECT_FALSE(is_open());
-  gpu.finish(Stream());
-  EXPECT_TRUE(is_open());
-  gpu.end_capture(compute);
-}
-
 }  // namespace
 }  // namespace keel
