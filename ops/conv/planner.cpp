@@ -149,11 +149,14 @@ std::optional<Segmentation> choose_segmentation(const ConvProblem& problem,
     if (fits(2 * points)) continue;
     if (const auto delayed = with_delay_line(problem, points)) consider(*delayed);
   }
+  // A long segment may need a workspace the size of the signal, and these need none.
+  if (best && best->taps == problem.taps) return best;
   for (; points <= kMaxPoints && long_segment(problem, points).fits(shared_bytes); points *= 2) {
     for (Segmentation& segmentation : segmentations(problem, points)) {
       segmentation.is_long = true;
       // Each partition of each segment would have a matrix in the workspace.
-      if (segmentation.taps == problem.taps || segmentation.results >= problem.count) consider(segmentation);
+      if (segmentation.taps == problem.taps || segmentation.results >= problem.count)
+        consider(segmentation);
     }
   }
   return best;

@@ -61,8 +61,10 @@ double scattering_cost(const Stage& stage, const StageIo& io, const Access& acce
     return 0;  // The next line follows.
   run *= std::min<unsigned>(stage.interleaved, access.interleaved);
   const unsigned bytes = run * real_size(access.precision) * (io.format == Format::real ? 1 : 2);
+  const bool has_odd_rows =
+      stage.has_pairs() || (io.format == Format::real && stage.points % 2 == 1);
   const bool is_aligned =
-      bytes % kSectorBytes == 0 && (stage.mapping == ThreadMapping::ffts || !stage.has_pairs());
+      bytes % kSectorBytes == 0 && (stage.mapping == ThreadMapping::ffts || !has_odd_rows);
   const double sectors = 1.0 * kSectorBytes / bytes;
   return kScatterCost * std::max(0.0, sectors - 0.25) + (is_aligned ? 0 : sectors * part_cost);
 }
@@ -93,12 +95,19 @@ bool has_short_lines(const PassShape& shape) {
   return shape.axes() == 1 && shape.points(0) <= 128 && is_light(shape);
 }
 
-/// A block of such a line is faster with fewer stages and threads. Complex ones at a power of two
-/// are left out: side by side they take the same radices in two passes, where 16 is the fastest.
+/// No thread count aligns their accesses, and none fills its registers well.
+bool has_short_odd_lines(const PassShape& shape) {
+  return has_short_lines(shape) && shape.algorithm(0) == Algorithm::direct &&
+         shape.points(0) % 2 == 1;
+}
+
+/// A block of such a line is faster with fewer stages and threads. Side by side, lines take the
+/// same radices in two passes. At a power of two those lose more by a radix of 32, except in an
+/// R2C.
 bool fills_an_sm(const PassShape& shape) {
   const auto points = static_cast<std::size_t>(shape.points(0));
   return points * complex_size(shape.precision()) >= 48_KiB &&
-         (shape.algorithm(0) == Algorithm::packed || !std::has_single_bit(points));
+         (shape.kind == Kind::r2c || !std::has_single_bit(points));
 }
 
 struct Weights {
@@ -108,12 +117,26 @@ struct Weights {
   double barrier = 0;             ///< The same for each doubling of a block's warps.
   double many_values = 0;         ///< The same if a thread has more than 24.
   bool has_small_blocks = false;  ///< Many blocks of one warp may be the fastest.
+  double line_address = 0;        ///< Of a thread's finding its line in global memory.
+  double read_scatter = 1;        ///< The share of the scattering cost that counts, for reads.
+  double write_scatter = 1;
+  double few_bytes = 0.3;  ///< The share of the time that is lost as an SM's bytes go down to none.
 };
 
 /// A kernel that waits for memory needs many threads. One that is bound by its instructions or by
 /// shared memory gains more from few stages and from small blocks.
 Weights weights_for(const PassShape& shape) {
   const Fusion& fusion = shape.fusion;
+  if (has_short_odd_lines(shape)) {
+    if (!is_onesided(shape.kind)) return {.exchange = 18, .lone_block = 0.4, .line_address = 40};
+    // Real values are so small that instructions count for more than sectors.
+    return {.exchange = 18,
+            .lone_block = 0.4,
+            .line_address = 200,
+            .read_scatter = 0.14,
+            .write_scatter = 0.35,
+            .few_bytes = 0.1};
+  }
   // With small radices, a stage's indices and its barrier are shared by fewer values.
   if (has_short_lines(shape) || (shape.axes() == 2 && is_light(shape)))
     return {.exchange = 18, .lone_block = 0.4};
@@ -132,7 +155,8 @@ Weights weights_for(const PassShape& shape) {
             .many_values = 0.25,
             .has_small_blocks = true};
   }
-  return fills_an_sm(shape) ? Weights{.few_threads = 0.1, .barrier = 0.03} : Weights{};
+  if (fills_an_sm(shape)) return {.few_threads = 0.1, .barrier = 0.03};
+  return {.many_values = shape.precision() == Precision::float64 ? 0.05 : 0};
 }
 
 class BlockSearch {
@@ -171,6 +195,7 @@ class BlockSearch {
     if (shape_.axes() == 2) add(4);
     if (is_regular) return counts;
     if (weights_.has_small_blocks) add(3);
+    if (has_short_odd_lines(shape_) && is_onesided(shape_.kind)) add(16);
     for (const unsigned eighths : {10, 12, 14, 16, 24}) {
       if (eighths <= 12 || !has_short_lines(shape_)) add(eighths);
     }
@@ -197,8 +222,12 @@ class BlockSearch {
       each += kButterflyCosts[stage.radix] * (stage.has_two_butterflies() ? 2 : 1);
       if (stage.is_twiddled()) each += kTwiddleCost;
     }
-    each += scattering_cost(stage, stage.in, shape_.input, kPartReadCost);
-    each += scattering_cost(stage, stage.out, shape_.output, kPartWriteCost);
+    each += weights_.read_scatter * scattering_cost(stage, stage.in, shape_.input, kPartReadCost);
+    each +=
+        weights_.write_scatter * scattering_cost(stage, stage.out, shape_.output, kPartWriteCost);
+    for (const StageIo* io : {&stage.in, &stage.out}) {
+      if (io->format != Format::shared) each += weights_.line_address / stage.values_per_thread();
+    }
     const auto issued =
         static_cast<double>(round_up(stage.threads(), kWarp) * stage.values_per_thread());
     return each * issued / (stage.ffts_per_block * shape_.values_per_fft());
@@ -305,7 +334,8 @@ class BlockSearch {
     cost *= std::max(1.0, short_by * short_by);
     // While one block computes, the others' loads and stores should keep the memory busy.
     cost *= 1 + weights_.lone_block / blocks;
-    cost *= 1 + 0.3 * std::max(0.0, 1 - static_cast<double>(blocks * bytes) / 128_KiB);
+    cost *=
+        1 + weights_.few_bytes * std::max(0.0, 1 - static_cast<double>(blocks * bytes) / 128_KiB);
     cost *=
         1 + weights_.few_threads * std::max(0.0, 1 - 1.0 * blocks * block.threads / kMaxThreads);
     cost *= 1 + weights_.barrier * std::log2(1.0 * block.threads / kWarp);

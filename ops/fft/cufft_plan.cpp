@@ -38,10 +38,14 @@ void CufftPlan::add_subplan(DeviceId device, const PlanKey& subplan) {
   check(cufftSetAutoAllocation(handle, 0), "cufftSetAutoAllocation");
   std::vector<long long> lengths(subplan.lengths.begin(), subplan.lengths.end());
   std::size_t workspace_size = 0;
-  check(cufftXtMakePlanMany(handle, static_cast<int>(lengths.size()), lengths.data(), nullptr, 1, 1,
-                            data_type(subplan.precision, reads_real(subplan.kind)), nullptr, 1, 1,
-                            data_type(subplan.precision, writes_real(subplan.kind)), subplan.batch,
-                            &workspace_size, data_type(subplan.precision, false)),
+  // cuFFT ignores the strides unless it is given the sizes that they are within.
+  long long* const sizes = key_.strides ? lengths.data() : nullptr;
+  const auto [input, output] = key_.strides.value_or(std::array<LineStrides, 2>{{{1, 1}, {1, 1}}});
+  check(cufftXtMakePlanMany(
+            handle, static_cast<int>(lengths.size()), lengths.data(), sizes, input.stride,
+            input.distance, data_type(subplan.precision, reads_real(subplan.kind)), sizes,
+            output.stride, output.distance, data_type(subplan.precision, writes_real(subplan.kind)),
+            subplan.batch, &workspace_size, data_type(subplan.precision, false)),
         "cufftXtMakePlanMany");
   workspace_size_ = std::max(workspace_size_, workspace_size);
   memsize_ += estimate_memsize(subplan);

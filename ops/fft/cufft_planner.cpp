@@ -28,6 +28,42 @@ PlanKey cufft_key(Kind kind, Precision precision, std::span<const std::int64_t> 
   return {Engine::cufft, kind, precision, {lengths.begin(), lengths.end()}, batch};
 }
 
+std::optional<PlanKey> strided_cufft_key(const Problem& problem) {
+  const auto is_axis = [](const Dimension& each) { return each.length > 0; };
+  const Precision precision = working_precision(problem.input);
+  if ((problem.kind != Kind::c2c && problem.kind != Kind::r2c) || problem.centered ||
+      problem.input != precision || problem.output != precision ||
+      std::ranges::count_if(problem.dimensions, is_axis) != 1) {
+    return std::nullopt;
+  }
+  const Dimension line = *std::ranges::find_if(problem.dimensions, is_axis);
+  const std::int64_t bins = problem.kind == Kind::r2c ? line.length / 2 + 1 : line.length;
+  if (line.input_size != line.length || line.output_size != bins) return std::nullopt;
+
+  std::vector<Dimension> batch = problem.dimensions;
+  std::erase_if(batch,
+                [&](const Dimension& each) { return is_axis(each) || each.input_size == 1; });
+  std::ranges::sort(batch, {}, &Dimension::input_stride);
+  if (batch.empty()) return std::nullopt;
+  const std::array strides{LineStrides{line.input_stride, batch[0].input_stride},
+                           LineStrides{line.output_stride, batch[0].output_stride}};
+  std::int64_t lines = 1;
+  for (const Dimension& each : batch) {
+    if (each.input_stride != lines * strides[0].distance ||
+        each.output_stride != lines * strides[1].distance) {
+      return std::nullopt;
+    }
+    lines *= each.input_size;
+  }
+  const bool is_dense = strides == std::array{LineStrides{1, line.length}, LineStrides{1, bins}};
+  if (is_dense || lines == 0 || line.length == 1 || strides[0].stride == 0 ||
+      strides[0].distance == 0)
+    return std::nullopt;
+  PlanKey key = cufft_key(problem.kind, precision, std::array{line.length}, lines);
+  key.strides = strides;
+  return key;
+}
+
 std::vector<PlanKey> cufft_subplans(const PlanKey& key) {
   const auto product = [](std::span<const std::int64_t> lengths) {
     return std::accumulate(lengths.begin(), lengths.end(), std::int64_t{1}, std::multiplies());

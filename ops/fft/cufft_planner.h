@@ -3,9 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "ops/fft/problem.h"
 #include "ops/plan/plan.h"
 
 namespace keel {
@@ -16,6 +18,10 @@ constexpr std::size_t kMaxCufftDimensions = 3;
 /// The key of a cuFFT plan for a dense batch.
 PlanKey cufft_key(Kind kind, Precision precision, std::span<const std::int64_t> lengths,
                   std::int64_t batch);
+
+/// The plan that does a C2C or an R2C along one dimension where it lies, if its lines are evenly
+/// spaced but not dense, and nothing has to be padded, cropped or converted.
+std::optional<PlanKey> strided_cufft_key(const Problem& problem);
 
 /// Splits such a key into those that cuFFT can take: the last three dimensions, then the
 /// spectrum's three before those, moved to the end, and so on.

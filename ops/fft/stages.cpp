@@ -84,10 +84,12 @@ Stage with_op(Stage stage, StageOp op, unsigned radix) {
 /// Whether the butterflies next to a real FFT's conjugate pairs may take those too. Two of them
 /// must leave a thread enough registers, and a line enough threads to fill its sectors.
 bool can_mirror(const PassShape& shape, int axis, const Factors& radices) {
-  const unsigned radix = shape.kind_of(axis) == Kind::c2r ? radices.front() : radices.back();
+  const bool reads_bins = shape.kind_of(axis) == Kind::c2r;
+  const unsigned radix = reads_bins ? radices.front() : radices.back();
   const unsigned items = shape.points(axis) / radix;
   return shape.algorithm(axis) == Algorithm::packed && radix % 2 == 0 && items % 2 == 0 &&
-         radix * complex_size(shape.precision()) <= 128 && (items >= 16 || shape.axes() == 2);
+         radix * complex_size(shape.precision()) <= 128 &&
+         (items >= (reads_bins ? 8 : 16) || shape.axes() == 2);
 }
 
 /// Adds an op on conjugate pairs to a stage of butterflies.
@@ -122,8 +124,11 @@ std::vector<Stage> inner_stages(const PassShape& shape, int axis, const Factors&
     stages.push_back(with_op(stage, StageOp::real_spectral, 2));
     add_butterflies(stages, stage, Factors(radices.rbegin(), radices.rend()));
   } else if (shape.kind_of(axis) == Kind::r2c) {
-    mirrors ? mirror(stages.back(), StageOp::r2c_post)
-            : stages.push_back(with_op(stage, StageOp::r2c_post, 2));
+    if (mirrors) {
+      mirror(stages.back(), StageOp::r2c_post);
+    } else {
+      stages.push_back(with_op(stage, StageOp::r2c_post, 2));
+    }
   } else {
     if (mirrors) {
       mirror(stages.front(), StageOp::c2r_pre);

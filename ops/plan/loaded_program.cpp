@@ -1,25 +1,25 @@
 #include "ops/plan/loaded_program.h"
 
 #include <algorithm>
-#include <iterator>
 
 namespace keel {
 
 std::vector<KernelSpec> distinct_kernels(std::span<const KernelSpec> specs) {
   std::vector<KernelSpec> distinct;
-  std::unique_copy(specs.begin(), specs.end(), std::back_inserter(distinct));
+  for (const KernelSpec& spec : specs) {
+    if (std::ranges::count(distinct, spec) == 0) distinct.push_back(spec);
+  }
   return distinct;
 }
 
 LoadedProgram::LoadedProgram(CudaDriver& driver, DeviceId device, std::span<const KernelSpec> specs,
                              std::span<const CompiledKernel> compiled, Storage& storage,
                              const UploadStream& uploads) {
-  for (std::size_t i = 0; i < specs.size(); ++i) {
-    if (i == 0 || specs[i] != specs[i - 1]) {
-      kernels_.emplace_back(driver, device, compiled[kernels_.size()], storage, uploads);
-    }
-    launches_.push_back(&kernels_.back());
-  }
+  for (const CompiledKernel& kernel : compiled)
+    kernels_.emplace_back(driver, device, kernel, storage, uploads);
+  const std::vector<KernelSpec> distinct = distinct_kernels(specs);
+  for (const KernelSpec& spec : specs)
+    launches_.push_back(&kernels_.at(std::ranges::find(distinct, spec) - distinct.begin()));
 }
 
 bool LoadedProgram::can_run_on(CudaDriver& driver, Stream stream) const {

@@ -9,7 +9,7 @@
 
 namespace keel {
 
-/// The specs without those that repeat the one before, since such launches share a kernel.
+/// The specs without those that repeat an earlier one, since such launches share a kernel.
 std::vector<KernelSpec> distinct_kernels(std::span<const KernelSpec> specs);
 
 /// The kernels of a Program's launches, on one device.

@@ -27,6 +27,10 @@ std::string to_string(const PlanKey& key) {
   for (std::size_t i = 0; i < key.setup.lengths.size(); ++i) {
     text += concat(i == 0 ? ", with constants for " : " and ", key.setup.lengths[i]);
   }
+  if (key.strides) {
+    for (const auto [stride, distance] : *key.strides)
+      text += concat(", strides ", distance, 'x', stride);
+  }
   return key.batch == 0 ? text : concat(text, ", batch ", key.batch);
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,14 @@ struct Setup {
   bool operator==(const Setup& other) const { return lengths == other.lengths; }
 };
 
+/// Where cuFFT finds the lines of a 1-D transform that are not dense, in elements.
+struct LineStrides {
+  std::int64_t stride;    ///< From one point to the next.
+  std::int64_t distance;  ///< From one line to the next.
+
+  bool operator==(const LineStrides&) const = default;
+};
+
 /// All that a plan depends on. Direction and scale are given at each launch instead.
 struct PlanKey {
   Engine engine = Engine::cufft;
@@ -37,6 +46,8 @@ struct PlanKey {
   std::vector<KernelSpec> kernels{};          ///< One for each launch. None for cuFFT.
   std::vector<KernelSpec> general_kernels{};  ///< Those of `Program::by_passes`, if any.
   Setup setup{};
+  std::optional<std::array<LineStrides, 2>>
+      strides{};  ///< For cuFFT: the input's and the output's.
 
   bool operator==(const PlanKey&) const = default;
 

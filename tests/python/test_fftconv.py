@@ -57,7 +57,8 @@ def test_any_convolution_and_its_gradients_match_the_definition(
     [
         (200_000, 31, "same", "each segment in a block"),
         (32768, 32768, "causal", "each segment in a block"),
-        (20_000, 30_000, "full", "each segment in a cluster"),
+        (20_000, 30_000, "full", "each segment in a block"),
+        (32_000, 32_768, "full", "each segment in a cluster"),
         (50_000, 49_000, "valid", "each segment in a block"),
         (65536, 65536, "causal", "each segment in a cluster"),
         (200_000, 200_000, "full", "no block holds a segment"),
@@ -73,7 +74,7 @@ def test_long_rows_and_long_kernels(site, request, samples, taps, mode, how):
 
 
 def test_a_kernel_that_no_segment_holds_goes_by_plain_transforms(site):
-    data, kernel = torch.randn(2, 2_400_000, device=site)
+    data, kernel = (torch.randn(2_400_000, device=site, requires_grad=True) for _ in range(2))
     assert_right(data, kernel, "full")
     assert "segment" not in fft.explain(signal.fftconv, data, kernel=kernel, mode="full").reason
 

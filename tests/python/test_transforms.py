@@ -103,6 +103,20 @@ def test_expanded_overlapping_and_lazy_views(device, length):
     assert_matches_reference("irfft", spectrum.conj(), n=length)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("length", [64, 75, 131])
+@pytest.mark.parametrize("name", ["fft", "ifft", "rfft"])
+@pytest.mark.usefixtures("only_cufft")
+def test_cufft_takes_evenly_spaced_lines_with_no_copy(name, length):
+    dtype = torch.float if name == "rfft" else torch.cfloat
+    columns = torch.randn(length, 3, 5, dtype=dtype, device="cuda")
+    rows = torch.randn(7, 3 * length, dtype=dtype, device="cuda")
+    for data, dim in ((columns, 0), (rows[:, :length], 1), (rows[:, ::3], 1)):
+        assert_matches_reference(name, data, dim=dim)
+        passes = fft.explain(getattr(fft, name), data, dim=dim).passes
+        assert passes == (2 if name == "ifft" else 1)
+
+
 @pytest.mark.parametrize("length", [6, 7, 64, 400, 16384])
 def test_imaginary_parts_of_the_end_bins_are_ignored(device, length):
     spectrum = torch.zeros(length // 2 + 1, dtype=torch.cfloat, device=device)

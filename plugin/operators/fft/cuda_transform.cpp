@@ -100,16 +100,35 @@ class Call {
   void run_kernels(const at::Tensor& output) const { run_program(*program(), input_, output); }
 
   at::Tensor run_cufft(const OutputLayout& layout) const {
+    const std::optional<PlanKey> strided = strided_key(layout);
+    const double scale = transform_.scale();
     if (explanations) {
-      explanations->push_back(
-          {"cufft", staged_passes(input_, transform_, layout), program().unsupported().reason});
+      const std::size_t passes =
+          strided ? 1 + (scale == 1 ? 0 : 1) : staged_passes(input_, transform_, layout);
+      explanations->push_back({"cufft", passes, program().unsupported().reason});
     }
     const c10::cuda::CUDAGuard on_device(input_.device());
-    return staged_transform(input_, transform_, layout, make_cufft_engine);
+    if (!strided) return staged_transform(input_, transform_, layout, make_cufft_engine);
+    at::Tensor output = layout.allocate();
+    run_plan(*get_plan(*strided), {.inverse = transform_.inverse}, input_, output);
+    copy_scaled(output, output, scale);
+    return output;
   }
 
  private:
   const Planned<Program>& program() const { return *planned_; }
+
+  /// Empty unless cuFFT can do the transform with no copy.
+  std::optional<PlanKey> strided_key(const OutputLayout& layout) const {
+    // cuFFT's R2C goes one way only, and reads its values in aligned pairs.
+    const bool suits_r2c =
+        !transform_.inverse && transform_.interior_scale() == 1 &&
+        reinterpret_cast<Address>(input_.const_data_ptr()) % (2 * input_.itemsize()) == 0;
+    if (transform_.kind == Kind::r2c && !suits_r2c) return std::nullopt;
+    return strided_cufft_key(problem_of(input_, transform_,
+                                        c10::asIntArrayRefUnchecked(layout.sizes),
+                                        c10::asIntArrayRefUnchecked(layout.strides)));
+  }
 
   const at::Tensor& input_;
   const Transform& transform_;

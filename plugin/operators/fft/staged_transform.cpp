@@ -55,17 +55,6 @@ at::Tensor as_reals(const at::Tensor& tensor) {
   return tensor.is_complex() ? at::view_as_real(tensor) : tensor;
 }
 
-/// `to = from * scale`, in one kernel. They may be the same tensor.
-void copy_scaled(const at::Tensor& to, const at::Tensor& from, double scale) {
-  if (scale == 1) {
-    if (!to.is_same(from)) to.copy_(from);
-    return;
-  }
-  at::Tensor reals = as_reals(to);
-  // With a plain number, mul_out would go through a temporary as large as the output.
-  at::mul_out(reals, to.is_same(from) ? reals : as_reals(from), compat::wrapped_number(scale));
-}
-
 void apply_interior_scale(const at::Tensor& spectrum, std::int64_t length, double scale) {
   if (scale != 1) as_reals(spectrum.slice(-1, 1, (length + 1) / 2)).mul_(scale);
 }
@@ -141,11 +130,11 @@ at::Tensor permuted_input(const at::Tensor& input, const Staging& staging) {
   return std::ranges::is_sorted(staging.permutation) ? input : input.permute(staging.permutation);
 }
 
-/// Whether the copy that the engine needs anyway applies the scale too. One that converts may not,
-/// since it would round the product to the input's dtype.
-bool scales_input(const at::Tensor& permuted, const Staging& staging, Kind kind) {
-  return permuted.scalar_type() == engine_input_dtype(permuted, kind) &&
-         !suits_engine(permuted, staging, kind);
+/// Whether the copy that the engine needs applies the scale too. Only a C2R has one in every
+/// layout, so that the bits are the same. One that converts would round the product to the input's
+/// dtype.
+bool scales_input(const at::Tensor& input, Kind kind) {
+  return kind == Kind::c2r && input.scalar_type() == engine_input_dtype(input, kind);
 }
 
 at::Tensor stage_input(const at::Tensor& permuted, const Staging& staging, Kind kind,
@@ -186,6 +175,17 @@ at::Tensor finish_output(const at::Tensor& result, const Staging& staging,
 
 }  // namespace
 
+void copy_scaled(const at::Tensor& to, const at::Tensor& from, double scale) {
+  if (scale == 1) {
+    if (!to.is_same(from)) to.copy_(from);
+    return;
+  }
+  const BelowAutograd untracked;
+  at::Tensor reals = as_reals(to);
+  // With a plain number, mul_out would go through a temporary as large as the output.
+  at::mul_out(reals, to.is_same(from) ? reals : as_reals(from), compat::wrapped_number(scale));
+}
+
 at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
                             const OutputLayout& layout, MakeEngine make_engine) {
   // The result may be a view of a temporary, which autograd has no need to know.
@@ -205,7 +205,7 @@ at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
   };
 
   const at::Tensor permuted = permuted_input(input, staging);
-  const bool scales_first = scales_input(permuted, staging, kind);
+  const bool scales_first = scales_input(input, kind);
   at::Tensor data = stage_input(permuted, staging, kind, scales_first ? transform.scale() : 1);
   if (kind == Kind::c2r) adjust_spectrum(data);
   if (transform.centered) data = shift(data, staging.lengths, -1);
@@ -224,7 +224,7 @@ std::size_t staged_passes(const at::Tensor& input, const Transform& transform,
   const at::Tensor permuted = permuted_input(input, staging);
   const Kind kind = engine_kind(transform);
   const bool copies_input = !suits_engine(permuted, staging, kind);
-  const bool scales_output = transform.scale() != 1 && !scales_input(permuted, staging, kind);
+  const bool scales_output = transform.scale() != 1 && !scales_input(input, kind);
   const bool copies_output = scales_output || staging.permutation != layout.order ||
                              transform.precision != working_dtype(transform.precision);
   return transform.dims.size() * (transform.centered ? 3 : 1) + (copies_input ? 1 : 0) +

@@ -18,6 +18,9 @@ using DenseEngine =
 /// Gives the engine for all the subplans of one transform, of any number of last dimensions.
 using MakeEngine = DenseEngine (*)(const at::Tensor& input, Kind kind, c10::IntArrayRef lengths);
 
+/// `to = from * scale`, in one kernel. They may be the same tensor.
+void copy_scaled(const at::Tensor& to, const at::Tensor& from, double scale);
+
 at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
                             const OutputLayout& layout, MakeEngine make_engine);
 

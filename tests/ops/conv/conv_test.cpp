@@ -95,6 +95,26 @@ TEST(ConvTest, AClusterHoldsASegmentThatNoBlockDoes) {
   }
 }
 
+TEST(ConvTest, AClusterTakesACorrelationInSeveralSegments) {
+  const ConvProblem lags{
+      .correlates = true, .samples = 150'000, .taps = 40'000, .start = -100, .count = 170'000};
+  const Program program = plan_conv(lags, target_for(gpu_with(227_KiB)))->program;
+  ASSERT_NE(program.by_passes, nullptr);
+  ASSERT_GT(params_of<ConvParams>(program).segments.value(), 1);
+
+  std::mt19937 random(1);
+  Array signal = filled(rows_of(1, lags.samples, lags.input, true), random);
+  Array taps = filled(rows_of(1, lags.taps, lags.filter, true), random);
+  std::vector<Exact> reversed = taps.elements();
+  std::ranges::reverse(reversed);
+  std::vector<Exact> wanted = by_transforms(signal.elements(), reversed);
+  wanted.erase(wanted.begin(), wanted.begin() + lags.taps - 1 + lags.start);
+  wanted.resize(lags.count);
+  const Array output = rows_of(1, lags.count, lags.output, true);
+  EXPECT_TRUE(
+      agree(checked_run(program, signal, output, 227_KiB, {taps.data()}), wanted, lags.output));
+}
+
 TEST(ConvTest, ALongCausalRowTakesEachOfItsWindowsOnce) {
   for (const int length : {32768, 49152}) {
     const ConvProgram planned = plan_on_h100(length, length, 600);
@@ -102,6 +122,12 @@ TEST(ConvTest, ALongCausalRowTakesEachOfItsWindowsOnce) {
     EXPECT_EQ(planned.partitions, 1);
     EXPECT_EQ(params.fft.batch.size, 600);
     EXPECT_EQ(params.steps * params.hop, length);
+  }
+}
+
+TEST(ConvTest, AFilterThatABlockHoldsNeedsNoWorkspaceButItsSpectrum) {
+  for (const int taps : {13'000, 16'384, 20'000}) {
+    EXPECT_EQ(plan_on_h100(1 << 24, taps, 8).program.general().workspace_size, 8 * 16384) << taps;
   }
 }
 

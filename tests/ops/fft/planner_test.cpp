@@ -59,6 +59,15 @@ TEST(PlannerTest, CufftGetsOnlyWhatTheKernelsCannotHoldOrIndex) {
   EXPECT_EQ(passes(dense_problem(kComplex, {1LL << 23, 1024}, {1})), 1);
 }
 
+TEST(PlannerTest, CufftReadsEvenlySpacedLinesWhereTheyLie) {
+  const PlanKey key = strided_cufft_key(dense_problem(Kind::r2c, {100, 3, 4}, {0})).value();
+  EXPECT_EQ(to_string(key), "cufft r2c float32 100, strides 1x12, strides 1x12, batch 12");
+  EXPECT_FALSE(strided_cufft_key(dense_problem(Kind::c2c, {3, 100}, {1}))) << "They are dense.";
+  EXPECT_FALSE(strided_cufft_key(dense_problem(Kind::c2c, {3, 100, 4}, {1})));
+  EXPECT_FALSE(strided_cufft_key(dense_problem(Kind::c2r, {100, 4}, {0})))
+      << "It would overwrite them.";
+}
+
 TEST(PlannerTest, RecentProgramsAreThoseThatThePlannerGives) {
   RecentPrograms recent;
   const Problem problem = dense_problem(kComplex, {64, 16384}, {1});

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "ops/bmm/planner.h"
+#include "ops/conv/four_step_kernel.h"
 #include "ops/conv/planner.h"
 #include "ops/dct/planner.h"
 #include "ops/dst/planner.h"
@@ -96,6 +97,17 @@ TEST_F(KernelCompilerTest, EverySignalOperatorCompiles) {
   for (std::size_t i = 0; i < specs.size(); ++i) {
     const std::string cubin = compiler.compile(specs[i].build(99_KiB).source, i % 2 == 0 ? 80 : 90);
     EXPECT_NE(cubin.find(".text.keel_" + specs[i].name()), std::string::npos);
+  }
+}
+
+TEST_F(KernelCompilerTest, ALongConvolutionsKernelsCompileWithoutSpills) {
+  const LongSegment segment{false, 65536, Precision::bfloat16, Precision::bfloat16};
+  std::vector specs{KernelSpec::of(ClusterConvSpec{segment, 16})};
+  for (const ConvPass pass : {ConvPass::forward, ConvPass::product, ConvPass::inverse})
+    specs.push_back(KernelSpec::of(FourStepConvSpec{segment, pass}));
+  for (const KernelSpec& spec : specs) {
+    const std::string cubin = compiler.compile(spec.build(227_KiB).source, 90);
+    EXPECT_EQ(resource_usage(cubin).value().stack_bytes, 0) << spec.name();
   }
 }
 
