@@ -68,7 +68,8 @@ def forced_kernels(backends):
 @pytest.fixture
 def only_cufft(backends):
     """As on a GPU that Keel's kernels do not support."""
-    with switched_on("disable_kernels"):
+    # Inductor's caches tell real GPUs apart, but would give this one graphs with Keel's kernels.
+    with switched_on("disable_kernels"), torch.compiler.config.patch(cache_key_tag="only_cufft"):
         yield
 
 
