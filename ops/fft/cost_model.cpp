@@ -121,6 +121,7 @@ struct Weights {
   double read_scatter = 1;        ///< The share of the scattering cost that counts, for reads.
   double write_scatter = 1;
   double few_bytes = 0.3;  ///< The share of the time that is lost as an SM's bytes go down to none.
+  double mirrored_store = 0;  ///< Of the shorter runs in which a mirrored stage writes its bins.
 };
 
 /// A kernel that waits for memory needs many threads. One that is bound by its instructions or by
@@ -156,7 +157,9 @@ Weights weights_for(const PassShape& shape) {
             .has_small_blocks = true};
   }
   if (fills_an_sm(shape)) return {.few_threads = 0.1, .barrier = 0.03};
-  return {.many_values = shape.precision() == Precision::float64 ? 0.05 : 0};
+  if (shape.precision() == Precision::float64) return {.many_values = 0.05};
+  return {.mirrored_store =
+              is_light(shape) && shape.output.precision == Precision::float32 ? 30.0 : 0};
 }
 
 class BlockSearch {
@@ -218,6 +221,7 @@ class BlockSearch {
   double cost_of(const Stage& stage) const {
     double each = weights_.exchange;
     if (stage.has_pairs()) each += kPairwiseCost;
+    if (stage.mirrored && stage.op == StageOp::r2c_post) each += weights_.mirrored_store;
     if (!stage.is_pairwise()) {
       each += kButterflyCosts[stage.radix] * (stage.has_two_butterflies() ? 2 : 1);
       if (stage.is_twiddled()) each += kTwiddleCost;

@@ -59,10 +59,11 @@ TEST(BlockConfigTest, AShortPrimeRowIsCopiedSoThatThreadsShareItsSectors) {
   EXPECT_GE(block.stages.back().threads_per_line, 4);
 }
 
-TEST(BlockConfigTest, ARealRowsConjugatePairsNeedNoStageOfTheirOwn) {
+TEST(BlockConfigTest, ConjugatePairsNeedNoStageOfTheirOwnWhereInstructionsCount) {
   for (const Kind kind : {Kind::r2c, Kind::c2r}) {
     for (const int length : {400, 1024, 4096, 32768}) {
-      const BlockConfig block = blocks_of(dense_problem(kind, {length}, {0})).at(0);
+      const BlockConfig block =
+          blocks_of(dense_problem(kind, {length}, {0}, Precision::float16)).at(0);
       EXPECT_TRUE((kind == Kind::r2c ? block.stages.back() : block.stages.front()).mirrored);
       EXPECT_TRUE(std::ranges::none_of(block.stages, &Stage::is_pairwise)) << length;
     }
