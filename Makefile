@@ -54,7 +54,7 @@ bench: build
 	cmake --build build/cmake --parallel $(JOBS)
 	@failed=; run() { echo; echo "== $$*"; $(RUN) "$$@" || failed="$$failed $$1"; }; \
 	  for name in transforms transform_calls signal_operators signal_models programs call_cost \
-	              patterns models host_memory callbacks sleep spill guard replay_speed; do \
+	              patterns loops models host_memory callbacks sleep spill guard replay_speed; do \
 	    run benchmarks/$$name.py; \
 	  done; \
 	  $(if $(TRACES),run benchmarks/replay.py "$(TRACES)";) \
