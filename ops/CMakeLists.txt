@@ -18,6 +18,7 @@ add_library(keel_ops STATIC
   fft/cluster.cpp
   fft/cluster_kernel.cpp
   fft/cost_model.cpp
+  fft/cost_weights.cpp
   fft/cufft_planner.cpp
   fft/four_step.cpp
   fft/four_step_kernel.cpp

@@ -1,5 +1,4 @@
-// Costs are in instructions for each value in a block. The weights were fitted on an H100 and an
-// H200.
+// Costs are in instructions for each value in a block.
 #include "ops/fft/cost_model.h"
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include <mutex>
 #include <tuple>
 
+#include "ops/fft/cost_weights.h"
 #include "ops/fft/stages.h"
 #include "runtime/units.h"
 
@@ -83,83 +83,6 @@ unsigned side_by_side_ffts(const PassShape& shape, std::size_t fft_bytes) {
   const bool has_reals = reads_real(shape.kind) || writes_real(shape.kind);
   if ((has_reals || shape.fusion.has_two_halves) && ffts * fft_bytes <= 34_KiB) ffts *= 2;
   return ffts * fft_bytes > 72_KiB ? ffts / 2 : ffts;
-}
-
-/// Whether it is a plain FFT, or has functors that cost as little.
-bool is_light(const PassShape& shape) {
-  return shape.fusion.prefetches && !shape.fusion.reads_operands;
-}
-
-/// Such lines need stages that only copy, and do best in small blocks.
-bool has_short_lines(const PassShape& shape) {
-  return shape.axes() == 1 && shape.points(0) <= 128 && is_light(shape);
-}
-
-/// No thread count aligns their accesses, and none fills its registers well.
-bool has_short_odd_lines(const PassShape& shape) {
-  return has_short_lines(shape) && shape.algorithm(0) == Algorithm::direct &&
-         shape.points(0) % 2 == 1;
-}
-
-/// A block of such a line is faster with fewer stages and threads. Side by side, lines take the
-/// same radices in two passes. At a power of two those lose more by a radix of 32, except in an
-/// R2C.
-bool fills_an_sm(const PassShape& shape) {
-  const auto points = static_cast<std::size_t>(shape.points(0));
-  return points * complex_size(shape.precision()) >= 48_KiB &&
-         (shape.kind == Kind::r2c || !std::has_single_bit(points));
-}
-
-struct Weights {
-  double exchange = 10;           ///< Of a stage's trip through shared memory.
-  double lone_block = 0.15;       ///< The share of the time that is lost if an SM has only one.
-  double few_threads = 0.5;       ///< The same as its threads go down to none.
-  double barrier = 0;             ///< The same for each doubling of a block's warps.
-  double many_values = 0;         ///< The same if a thread has more than 24.
-  bool has_small_blocks = false;  ///< Many blocks of one warp may be the fastest.
-  double line_address = 0;        ///< Of a thread's finding its line in global memory.
-  double read_scatter = 1;        ///< The share of the scattering cost that counts, for reads.
-  double write_scatter = 1;
-  double few_bytes = 0.3;  ///< The share of the time that is lost as an SM's bytes go down to none.
-  double mirrored_store = 0;  ///< Of the shorter runs in which a mirrored stage writes its bins.
-};
-
-/// A kernel that waits for memory needs many threads. One that is bound by its instructions or by
-/// shared memory gains more from few stages and from small blocks.
-Weights weights_for(const PassShape& shape) {
-  const Fusion& fusion = shape.fusion;
-  if (has_short_odd_lines(shape)) {
-    if (!is_onesided(shape.kind)) return {.exchange = 18, .lone_block = 0.4, .line_address = 40};
-    // Real values are so small that instructions count for more than sectors.
-    return {.exchange = 18,
-            .lone_block = 0.4,
-            .line_address = 200,
-            .read_scatter = 0.14,
-            .write_scatter = 0.35,
-            .few_bytes = 0.1};
-  }
-  // With small radices, a stage's indices and its barrier are shared by fewer values.
-  if (has_short_lines(shape) || (shape.axes() == 2 && is_light(shape)))
-    return {.exchange = 18, .lone_block = 0.4};
-  // Two transforms with the largest radices outgrow the instruction cache.
-  const double long_code = fusion.spectral ? 0.1 : 0;
-  if (shape.axes() == 2 || shape.is_batch_innermost()) return {.many_values = long_code};
-  if (fusion.in_loop && fusion.ends_in_shared)
-    return {.exchange = 15, .few_threads = 0.25, .barrier = 0.015, .many_values = 0.15 + long_code};
-  if (fusion.spectral && shape.kind == Kind::r2c) return {.many_values = long_code};
-  if (fusion.spectral || shape.algorithm(0) == Algorithm::bluestein)
-    return {.exchange = 18, .few_threads = 0.25, .many_values = long_code};
-  if (fusion.reads_operands) {
-    return {.exchange = 15,
-            .few_threads = 0.1,
-            .barrier = 0.03,
-            .many_values = 0.25,
-            .has_small_blocks = true};
-  }
-  if (fills_an_sm(shape)) return {.few_threads = 0.1, .barrier = 0.03};
-  if (shape.precision() == Precision::float64) return {.many_values = 0.05};
-  return {.mirrored_store =
-              is_light(shape) && shape.output.precision == Precision::float32 ? 30.0 : 0};
 }
 
 class BlockSearch {
@@ -349,7 +272,7 @@ class BlockSearch {
   }
 
   const PassShape& shape_;
-  const Weights weights_ = weights_for(shape_);
+  const CostWeights weights_ = weights_for(shape_);
   const std::size_t shared_bytes_;
   const std::size_t value_size_;
   const std::size_t fft_bytes_;

@@ -9,7 +9,7 @@
 namespace keel {
 
 /// The mean factor by which the stages' results are too large, less 1. It follows the arithmetic of
-/// device/butterfly.cuh, and of `apply_twiddles` in device/factors.cuh.
+/// device/butterfly.cuh.
 template <typename Real>
 double gain_error(const std::vector<Stage>& stages);
 
