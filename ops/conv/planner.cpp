@@ -30,7 +30,8 @@ constexpr std::int64_t kLongCost = 34;  // For a point of a segment that no bloc
 /// On an H200 with 16-bit values, it hardly varies from 64 to 1024 points.
 constexpr double kNanosecondsPerPoint = 4.3e-3;
 
-/// One block takes them in turn. Each keeps a spectrum, and needs a kernel of its own.
+/// Of a delay line, which one block takes in turn. Each keeps a spectrum, and needs a kernel of its
+/// own.
 constexpr std::int64_t kMaxSteps = 3;
 
 /// The signal's windows that a delay line takes, as in ConvParams.
@@ -61,8 +62,9 @@ ConvKernelSpec kernel_for(const ConvProblem& problem, std::int64_t points,
           static_cast<int>(delays)};
 }
 
-LongSegment long_segment(const ConvProblem& problem, std::int64_t points) {
-  return {problem.is_complex, static_cast<int>(points), problem.input, problem.output};
+/// `shape` is that of a block FFT of a whole segment, if there were one.
+LongSegment long_segment(const PassShape& shape) {
+  return {shape.kind == Kind::c2c, shape.lengths[0], shape.input.precision, shape.output.precision};
 }
 
 /// Whether one segment of `size` samples gives every result, because only zeros wrap around.
@@ -151,7 +153,8 @@ std::optional<Segmentation> choose_segmentation(const ConvProblem& problem,
   }
   // A long segment may need a workspace the size of the signal, and these need none.
   if (best && best->taps == problem.taps) return best;
-  for (; points <= kMaxPoints && long_segment(problem, points).fits(shared_bytes); points *= 2) {
+  for (; points <= kMaxPoints && long_segment(kernel_for(problem, points).shape).fits(shared_bytes);
+       points *= 2) {
     for (Segmentation& segmentation : segmentations(problem, points)) {
       segmentation.is_long = true;
       // Each partition of each segment would have a matrix in the workspace.
@@ -241,11 +244,9 @@ Program program_in_blocks(const ConvKernelSpec& kernel, const ConvLaunches& laun
   return program;
 }
 
-/// `shape` is that of a block FFT of a whole segment, if there were one.
 Planned<Program> program_in_passes(const PassShape& shape, const ConvLaunches& launches,
                                    Target target) {
-  const LongSegment segment{shape.kind == Kind::c2c, shape.lengths[0], shape.input.precision,
-                            shape.output.precision};
+  const LongSegment segment = long_segment(shape);
   const std::size_t points =
       std::size_t{1} * segment.points *
       std::max(launches.signal.fft.batch.size, launches.filters.fft.batch.size);

@@ -30,23 +30,6 @@ bool address_axes(std::span<const Dimension> axes, StridedTensor& tensor, Member
   return true;
 }
 
-/// Dimensions that step evenly into each other become one, and those with one element go.
-std::span<Dimension> merge(std::span<Dimension> batch) {
-  std::size_t count = 0;
-  for (const Dimension next : batch) {
-    if (next.input_size == 1) continue;
-    Dimension* const last = count == 0 ? nullptr : &batch[count - 1];
-    if (last != nullptr && next.input_stride == last->input_size * last->input_stride &&
-        next.output_stride == last->input_size * last->output_stride &&
-        next.operand_stride == last->input_size * last->operand_stride) {
-      last->input_size *= next.input_size;
-    } else {
-      batch[count++] = next;
-    }
-  }
-  return batch.first(count);
-}
-
 /// Whether the innermost FFTs lie side by side in rows of the output that all start a sector.
 bool has_aligned_rows(std::span<const Dimension> batch, const StridedTensor& output, int unit) {
   const auto is_aligned = [unit](std::int64_t stride) { return stride % unit == 0; };
@@ -141,6 +124,22 @@ void sort_batch(const PassShape& shape, std::span<Dimension> batch) {
   std::ranges::stable_sort(batch, {}, input_decides ? input_spacing : output_spacing);
 }
 
+std::span<Dimension> merge_batch(std::span<Dimension> batch) {
+  std::size_t count = 0;
+  for (const Dimension next : batch) {
+    if (next.input_size == 1) continue;
+    Dimension* const last = count == 0 ? nullptr : &batch[count - 1];
+    if (last != nullptr && next.input_stride == last->input_size * last->input_stride &&
+        next.output_stride == last->input_size * last->output_stride &&
+        next.operand_stride == last->input_size * last->operand_stride) {
+      last->input_size *= next.input_size;
+    } else {
+      batch[count++] = next;
+    }
+  }
+  return batch.first(count);
+}
+
 unsigned nyquist_bin(const PassShape& shape) {
   const int real_length = shape.lengths.at(shape.real_axis());
   return real_length % 2 == 0 ? real_length / 2 : 0;
@@ -158,7 +157,8 @@ std::optional<FftParams> make_params(const PassShape& shape, std::span<Dimension
   if (!address_axes(axes, params.input, &Dimension::input_size, &Dimension::input_stride) ||
       !address_axes(axes, params.output, &Dimension::output_size, &Dimension::output_stride) ||
       !address_axes(axes, *operand, &Dimension::length, &Dimension::operand_stride) ||
-      !address_batch(merge(batch), may_reorder ? output_alignment(shape) : 1, params, *operand)) {
+      !address_batch(merge_batch(batch), may_reorder ? output_alignment(shape) : 1, params,
+                     *operand)) {
     return std::nullopt;
   }
   params.nyquist_bin = nyquist_bin(shape);

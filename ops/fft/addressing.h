@@ -29,6 +29,8 @@ bool suits_interleaving(const PassShape& shape, std::size_t shared_bytes);
 
 /// Sorts a batch from the innermost dimension, so that it coalesces best.
 void sort_batch(const PassShape& shape, std::span<Dimension> batch);
+/// Dimensions that step evenly into each other become one, and those with one element go.
+std::span<Dimension> merge_batch(std::span<Dimension> batch);
 
 /// As in FftParams.
 unsigned nyquist_bin(const PassShape& shape);

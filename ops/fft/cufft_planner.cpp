@@ -6,6 +6,7 @@
 #include <functional>
 #include <numeric>
 
+#include "ops/fft/addressing.h"
 #include "runtime/units.h"
 
 namespace keel {
@@ -41,20 +42,12 @@ std::optional<PlanKey> strided_cufft_key(const Problem& problem) {
   if (line.input_size != line.length || line.output_size != bins) return std::nullopt;
 
   std::vector<Dimension> batch = problem.dimensions;
-  std::erase_if(batch,
-                [&](const Dimension& each) { return is_axis(each) || each.input_size == 1; });
+  std::erase_if(batch, is_axis);
   std::ranges::sort(batch, {}, &Dimension::input_stride);
-  if (batch.empty()) return std::nullopt;
+  if (merge_batch(batch).size() != 1) return std::nullopt;
+  const std::int64_t lines = batch[0].input_size;
   const std::array strides{LineStrides{line.input_stride, batch[0].input_stride},
                            LineStrides{line.output_stride, batch[0].output_stride}};
-  std::int64_t lines = 1;
-  for (const Dimension& each : batch) {
-    if (each.input_stride != lines * strides[0].distance ||
-        each.output_stride != lines * strides[1].distance) {
-      return std::nullopt;
-    }
-    lines *= each.input_size;
-  }
   const bool is_dense = strides == std::array{LineStrides{1, line.length}, LineStrides{1, bins}};
   if (is_dense || lines == 0 || line.length == 1 || strides[0].stride == 0 ||
       strides[0].distance == 0)
