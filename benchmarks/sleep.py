@@ -74,12 +74,15 @@ def main() -> None:
     first = seconds(partial(memory.sleep, "model"))
     returned = torch.cuda.mem_get_info()[0] - free
     memory.wake()
-    print(f"{len(tensors)} tensors on {reserved / MIB:.0f} MiB. A first sleep takes {first:.2f} s.")
+    print(f"{len(tensors)} tensors on {reserved / MIB:.0f} MiB")
     targets.check(
         "98% returns to the driver", returned >= 0.98 * reserved, f"{returned / reserved:.1%}"
     )
 
-    for name, taken, rate in zip(("saving", "restoring"), cycles(keep=True), rates, strict=True):
+    later = cycles(keep=True)
+    found = f"{first:.2f} s, {first / later[0]:.2f} x"
+    targets.check("the first sleep at most 3 x a later one", first <= 3 * later[0], found)
+    for name, taken, rate in zip(("saving", "restoring"), later, rates, strict=True):
         share = SIZE / taken / rate
         found = f"{taken:.3f} s, {SIZE / taken / 1e9:.1f} of {rate / 1e9:.1f} GB/s, {share:.0%}"
         targets.check(f"{name} at 80% of the pinned copy rate", share >= 0.8, found)

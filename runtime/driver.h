@@ -98,6 +98,9 @@ class Driver {
 
   /// Page-locked host memory that every device can reach, or nothing if there is no more.
   virtual std::optional<Address> allocate_pinned(DeviceId device, std::size_t size) = 0;
+  /// Buffers of that kind that add up to `size`, or none. For gigabytes it is many times as fast,
+  /// but a forked child does not have them.
+  virtual std::vector<Range> allocate_pinned_in_parts(DeviceId device, std::size_t size) = 0;
   /// Waits for the GPU, and no capture may be under way on it.
   virtual void free_pinned(DeviceId device, Address start) = 0;
 

@@ -140,14 +140,15 @@ void SleepController::reserve_backups(const Tags& tags, bool keep, std::span<con
       if (missing.empty()) return then();
     }
     for (const auto& [tag, bytes] : missing) {
-      const std::optional<Address> start = state_.driver.allocate_pinned(state_.device, bytes);
-      if (!start) {
+      const std::vector<Range> buffers =
+          state_.driver.allocate_pinned_in_parts(state_.device, bytes);
+      if (buffers.empty()) {
         throw OutOfMemory("Out of host memory. Saving the tensors of GPU ", state_.device,
                           " takes ", format_bytes(bytes), " more of pinned memory. They are still ",
                           "awake. Free some host memory, or put tags to sleep with keep=False.");
       }
       const std::lock_guard lock(state_.mutex);
-      backups_[tag].add_buffer({*start, bytes});
+      for (const Range& buffer : buffers) backups_[tag].add_buffer(buffer);
     }
   }
 }

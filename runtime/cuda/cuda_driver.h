@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -110,6 +111,7 @@ class CudaDriver final : public Driver {
   std::optional<Address> allocate_segment(DeviceId device, std::size_t size) override;
   void free_segment(DeviceId device, Address start) override;
   std::optional<Address> allocate_pinned(DeviceId device, std::size_t size) override;
+  std::vector<Range> allocate_pinned_in_parts(DeviceId device, std::size_t size) override;
   void free_pinned(DeviceId device, Address start) override;
   Address reserve_addresses(DeviceId device, std::size_t size) override;
   void free_addresses(DeviceId device, Address start, std::size_t size) override;
@@ -174,6 +176,8 @@ class CudaDriver final : public Driver {
   };
   void order_after(Bound stream, Bound other);
 
+  std::mutex registered_mutex_;
+  std::map<Address, std::shared_ptr<void>> registered_;  ///< The mapping of each pinned part.
   std::once_flag started_;
   std::unique_ptr<const DriverApi> api_;
   std::vector<Context> contexts_;

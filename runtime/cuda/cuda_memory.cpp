@@ -12,8 +12,6 @@
 namespace keel {
 namespace {
 
-/// For less, asking how much the host has would take longer than the allocation.
-constexpr std::size_t kWorthAsking = 64_MiB;
 /// Pages come one at a time, and would otherwise take the very last of its memory.
 constexpr std::size_t kLeftToTheHost = 512_MiB;
 /// Reserved addresses count against `ulimit -v`, which is there for the program's own memory. One
@@ -141,24 +139,6 @@ std::optional<Address> CudaDriver::allocate_segment(DeviceId device, std::size_t
 void CudaDriver::free_segment(DeviceId device, Address start) {
   const Scope cuda(*this, device);
   cuda->check(cuda->cuMemFree(start), "cuMemFree");
-}
-
-std::optional<Address> CudaDriver::allocate_pinned(DeviceId device, std::size_t size) {
-  if (size > kWorthAsking && size > host_memory_available()) return std::nullopt;
-  // The driver cuts less than 2 MiB from a shared chunk of that size, anywhere within a page. What
-  // takes most of a chunk may as well have it all, and so start on a page.
-  if (size > 1_MiB) size = std::max(size, 2_MiB);
-  const Scope cuda(*this, device);
-  void* start = nullptr;
-  const CUresult result = cuda->cuMemHostAlloc(&start, size, CU_MEMHOSTALLOC_PORTABLE);
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) return std::nullopt;
-  cuda->check(result, "cuMemHostAlloc");
-  return reinterpret_cast<Address>(start);
-}
-
-void CudaDriver::free_pinned(DeviceId device, Address start) {
-  const Scope cuda(*this, device);
-  cuda->check(cuda->cuMemFreeHost(reinterpret_cast<void*>(start)), "cuMemFreeHost");
 }
 
 Address CudaDriver::reserve_addresses(DeviceId device, std::size_t size) {

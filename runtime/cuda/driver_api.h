@@ -45,6 +45,8 @@ namespace keel {
   X(cuMemGetAllocationGranularity)  \
   X(cuMemGetInfo)                   \
   X(cuMemHostAlloc)                 \
+  X(cuMemHostRegister)              \
+  X(cuMemHostUnregister)            \
   X(cuMemImportFromShareableHandle) \
   X(cuMemMap)                       \
   X(cuMemRelease)                   \

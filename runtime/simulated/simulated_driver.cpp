@@ -74,6 +74,20 @@ std::optional<Address> SimulatedDriver::allocate_pinned(DeviceId device, std::si
   return call(Call::allocate_pinned, device, [&](Gpu&) { return pinned_.allocate_segment(size); });
 }
 
+std::vector<Range> SimulatedDriver::allocate_pinned_in_parts(DeviceId device, std::size_t size) {
+  return call(Call::allocate_pinned, device, [&](Gpu&) {
+    constexpr std::size_t kPartSize = 40_MiB;  // So that some pages lie in two.
+    std::vector<Range> parts;
+    if (size > pinned_.info().free) return parts;
+    for (std::size_t done = 0; done < size; done += kPartSize) {
+      const std::size_t bytes = std::min(kPartSize, size - done);
+      if (const std::optional<Address> start = pinned_.allocate_segment(bytes))
+        parts.push_back({*start, bytes});
+    }
+    return parts;
+  });
+}
+
 void SimulatedDriver::free_pinned(DeviceId device, Address start) {
   call(Call::free_pinned, device, [&](Gpu& gpu) {
     gpu.streams.require_no_capture();

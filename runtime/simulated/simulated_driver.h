@@ -74,6 +74,7 @@ class SimulatedDriver : public Driver {
   std::optional<Address> allocate_segment(DeviceId device, std::size_t size) override;
   void free_segment(DeviceId device, Address start) override;
   std::optional<Address> allocate_pinned(DeviceId device, std::size_t size) override;
+  std::vector<Range> allocate_pinned_in_parts(DeviceId device, std::size_t size) override;
   void free_pinned(DeviceId device, Address start) override;
   Address reserve_addresses(DeviceId device, std::size_t size) override;
   void free_addresses(DeviceId device, Address start, std::size_t size) override;

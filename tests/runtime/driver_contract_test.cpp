@@ -51,6 +51,30 @@ TEST_P(DriverContract, PinnedMemoryCanBeTakenDuringACaptureAndFreedAfterIt) {
   EXPECT_THROW(driver().free_pinned(0, *pinned), Error);
 }
 
+TEST_P(DriverContract, PinnedPartsAddUpAndEachTakesCopies) {
+  constexpr std::size_t kSize = 150_MiB + 512;
+  const Stream stream = gpu->create_stream();
+  const Address on_gpu = driver().allocate_segment(0, kSize).value();
+  const std::vector<Range> parts = driver().allocate_pinned_in_parts(0, kSize);
+  std::size_t offset = 0;
+  for (const Range& part : parts) {
+    driver().fill({on_gpu, part.size}, std::byte(offset / 1_MiB + 1), stream);
+    driver().copy(part.start, on_gpu, part.size, stream);
+    offset += part.size;
+  }
+  EXPECT_EQ(offset, kSize);
+  offset = 0;
+  for (const Range& part : parts) {
+    std::byte last{};
+    driver().copy(on_gpu, part.start, part.size, stream);
+    driver().read({&last, 1}, on_gpu + part.size - 1, stream);
+    EXPECT_EQ(last, std::byte(offset / 1_MiB + 1));
+    driver().free_pinned(0, part.start);
+    offset += part.size;
+  }
+  driver().free_segment(0, on_gpu);
+}
+
 TEST_P(DriverContract, RefusesToMapOverAMapping) {
   const Address base = driver().reserve_addresses(0, 2_MiB);
   const PageHandle page = driver().create_page(0, 2_MiB).value();
@@ -63,6 +87,7 @@ TEST_P(DriverContract, AFullGpuIsAnAnswerAndNotAnError) {
   EXPECT_FALSE(driver().create_page(0, too_much));
   EXPECT_FALSE(driver().allocate_segment(0, too_much));
   EXPECT_FALSE(driver().allocate_pinned(0, 1024 * too_much));
+  EXPECT_TRUE(driver().allocate_pinned_in_parts(0, 1024 * too_much).empty());
   EXPECT_TRUE(driver().create_page(0, 2_MiB));
 }
 

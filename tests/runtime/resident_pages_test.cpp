@@ -33,5 +33,20 @@ TEST(ResidentPages, ARefusalGivesNull) {
   EXPECT_EQ(map_resident_pages(std::size_t{1} << 60U, 2_MiB, 1), nullptr);
 }
 
+TEST(ResidentPagesTest, PartsComeInOrderUntilOneIsRefused) {
+  constexpr std::size_t kSize = 9_MiB;
+  const std::shared_ptr<void> pages = map_pages(kSize, 2_MiB);
+  const Range all{reinterpret_cast<std::uintptr_t>(pages.get()), kSize};
+  for (const std::size_t accepted : {1, 5}) {
+    std::vector<Range> parts;
+    fault_in_parts(all, 2_MiB, /*threads=*/3, [&](Range part) {
+      EXPECT_EQ(part.start, parts.empty() ? all.start : parts.back().end());
+      parts.push_back(part);
+      return parts.size() <= accepted;
+    });
+    EXPECT_EQ(parts.back().end(), all.start + (accepted == 1 ? 4_MiB : kSize));
+  }
+}
+
 }  // namespace
 }  // namespace keel
