@@ -26,12 +26,15 @@ add_library(keel_allocator STATIC
   paged/alias_table.cpp
   paged/arena_registry.cpp
   paged/arena_set.cpp
+  paged/page_size_policy.cpp
   paged/page_table.cpp
   paged/paged_heap.cpp
   paged/paged_heaps.cpp
   paged/paged_pool.cpp
   paged/placement.cpp
   paged/placement_search.cpp
+  paged/slack.cpp
+  paged/step_log.cpp
   paged/step_planner.cpp
   pool/block_table.cpp
   pool/recorded_frees.cpp
@@ -49,4 +52,6 @@ add_library(keel_allocator STATIC
   storage/launch_contexts.cpp
   storage/storage.cpp
   streams/stream_fences.cpp)
+# GCC would store a small struct's fields one by one and load them as a vector, which stalls.
+target_compile_options(keel_allocator PRIVATE -fno-tree-slp-vectorize)
 target_link_libraries(keel_allocator PUBLIC keel_runtime)

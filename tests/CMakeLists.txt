@@ -51,6 +51,8 @@ keel_add_tests(allocator "keel_allocator;keel_test_gpus"
   allocator/host/pinned_pool_test.cpp
   allocator/ipc/sharing_test.cpp
   allocator/paged/fragmentation_test.cpp
+  allocator/paged/loops_test.cpp
+  allocator/paged/page_sizes_test.cpp
   allocator/paged/paged_pool_test.cpp
   allocator/paged/spill_test.cpp
   allocator/replay/replay_test.cpp

@@ -177,6 +177,7 @@ std::vector<Range> FreeRanges::at_least(std::size_t size) const {
 }
 
 bool FreeRanges::contains(Range range) const {
+  if (Node* const* node = edges_.find(range.start)) return (*node)->range.contains(range);
   return std::ranges::any_of(at_least(range.size),
                              [&](Range free) { return free.contains(range); });
 }

@@ -37,7 +37,7 @@ class FreeRanges {
   void set_open_end(std::size_t offset) { open_end_ = offset; }
   /// The ranges of at least this size, smallest first.
   std::vector<Range> at_least(std::size_t size) const;
-  /// Whether all of it is in the set. All ranges of at least its size are searched.
+  /// Whether all of it is in the set. That searches as `remove` does.
   bool contains(Range range) const;
 
  private:

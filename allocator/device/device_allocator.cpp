@@ -24,15 +24,18 @@ DeviceAllocator::~DeviceAllocator() {
   const StreamIndex index = state_.fences.watch(stream);
   const bool in_default_pool = state_.caching && !state_.use_segments && !capturing &&
                                !state_.private_pools.has_routes() && tag == Tag::none;
+  Address address = 0;
   if (in_default_pool && size <= BlockTable::Entry::kMaxSize) [[likely]] {
-    state_.fences.serialize_if_needed(index);
     const std::size_t rounded = state_.blocks.rounded(size);
     Allocation block = state_.blocks.take_last_freed(rounded, index);
     if (!block) block = state_.default_pool->reuse(rounded, index);
     if (block) [[likely]]
-      return state_.blocks.admit(block, size, index, *state_.default_pool);
+      address = state_.blocks.admit(block, size, index, *state_.default_pool);
   }
-  return slow_path_.allocate(size, index, tag, capturing);
+  if (address == 0) address = slow_path_.allocate(size, index, tag, capturing);
+  if (state_.fences.has_changed_address(index)) [[unlikely]]
+    slow_path_.serialize(index, address);
+  return address;
 }
 
 void DeviceAllocator::allocate_at(Range block, Stream stream, Tag tag) {
@@ -59,22 +62,25 @@ void DeviceAllocator::record_stream(Address block, Stream stream, EventManager& 
   const std::lock_guard lock(state_.mutex);
   const BlockTable::Entry* live = state_.blocks.find_live(block);
   if (live == nullptr) return;
+  bool permanent = stream.permanent;
   if (stream.device != state_.device) {
     blocking_.add_event_manager(stream.device, events);
   } else {
     const StreamIndex index = state_.fences.watch(stream);
     if (index == live->stream) return;
-    // The caller may not know that it is permanent.
-    stream = state_.fences.stream(index);
+    permanent = state_.fences.stream(index).permanent;  // The caller may not know.
   }
   std::vector<BlockTable::StreamUse>& uses = state_.blocks.metadata(block).uses;
   const bool captured = state_.private_pools.has_routes() && state_.captures.may_be_capturing();
   const auto use = std::ranges::find(uses, stream, &BlockTable::StreamUse::stream);
   if (use != uses.end()) {
     use->captured = use->captured && captured;
-  } else {
-    uses.push_back({stream, &events, captured});
+    return;
   }
+  BlockTable::StreamUse& added = uses.emplace_back();
+  added.stream = {stream.device, stream.id, permanent};
+  added.events = &events;
+  added.captured = captured;
 }
 
 void DeviceAllocator::add_stream(Stream stream) {

@@ -13,7 +13,10 @@ bool DeviceMonitor::is_in_use() const {
 Statistics DeviceMonitor::statistics() {
   const std::lock_guard lock(state_.mutex);
   state_.blocks.flush();
-  return state_.statistics;
+  Statistics now = state_.statistics;
+  if (now.spilled_bytes.current() > 0)
+    now.idle_spilled_bytes = state_.default_pool->idle_bytes().on_host;
+  return now;
 }
 
 void DeviceMonitor::process_events() {
@@ -40,9 +43,9 @@ std::size_t DeviceMonitor::largest_available() {
   state_.blocks.flush();
   const Statistics& statistics = state_.statistics;
   const std::size_t unused = statistics.backed_bytes() - statistics.active_bytes.current();
+  const Pool::IdleBytes idle = state_.default_pool->idle_bytes();
   const std::size_t unavailable = statistics.split_bytes.current() +
-                                  state_.private_pool_free_bytes() +
-                                  state_.default_pool->unavailable_idle_bytes();
+                                  state_.private_pool_free_bytes() + idle.on_host + idle.asleep;
   return unused - std::min(unused, unavailable) + std::min(free, state_.limit.budget());
 }
 

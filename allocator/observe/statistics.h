@@ -90,6 +90,8 @@ struct Statistics {
   /// The pages that are not on the GPU, and so not among those.
   Counters spilled_bytes;
   std::size_t asleep_bytes = 0;
+  /// The idle part of `spilled_bytes`. Only DeviceMonitor's copies have it.
+  std::size_t idle_spilled_bytes = 0;
   /// What is being allocated outside the lock. It counts against the limit.
   std::size_t in_flight_bytes = 0;
 

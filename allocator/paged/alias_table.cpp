@@ -11,6 +11,14 @@ AliasTable::AliasTable(const Pool::Context& context, PageTable& table, std::size
       table_(table),
       page_size_(page_size) {}
 
+bool AliasTable::covers(Range addresses) const {
+  const std::size_t end = divide_up(addresses.end() - zone_.base(), page_size_);
+  for (std::size_t slot = (addresses.start - zone_.base()) / page_size_; slot < end; ++slot) {
+    if (is_empty(slot)) return false;
+  }
+  return true;
+}
+
 std::optional<std::size_t> AliasTable::find_gap(std::size_t slots) const {
   std::size_t first = 0;
   for (std::size_t slot = 0; slot < std::min(first + slots, aliases_.size()); ++slot) {
@@ -100,7 +108,9 @@ void AliasTable::trim(std::size_t keep) {
 }
 
 void AliasTable::keep_bounded() {
-  const std::size_t cap = std::max(kMinCap, kAliasesPerPage * table_.page_count());
+  // The rest of the zone leaves gaps for long blocks.
+  const std::size_t cap =
+      std::max(kMinCap, std::min(kAliasesPerPage * table_.page_count(), zone_.capacity() / 3));
   if (count_ <= cap) return;
   context_.fences.advance(context_.fences.epoch());
   trim(cap * 3 / 4);

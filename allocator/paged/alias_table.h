@@ -35,6 +35,11 @@ class AliasTable {
   bool is_empty(std::size_t slot) const {
     return slot >= aliases_.size() || aliases_[slot].page == kNoPage;
   }
+  std::size_t page_at(Address address) const {
+    return aliases_[(address - zone_.base()) / page_size_].page;
+  }
+  /// Whether there is an alias at each of these addresses, which start in the zone.
+  bool covers(Range addresses) const;
   /// The lowest run of this many empty slots.
   std::optional<std::size_t> find_gap(std::size_t slots) const;
   /// The sizes of the blocks here, by address.

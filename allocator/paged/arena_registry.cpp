@@ -14,13 +14,14 @@ std::vector<std::size_t> slots_of(TaggedPages::Batch pages) {
 }  // namespace
 
 void ArenaRegistry::for_each_page(const std::function<void(const Page&)>& action) const {
-  for (const SizeClass kind : {SizeClass::small, SizeClass::large}) {
-    const PagedHeap& heap = heaps_[kind];
+  for (const PageSize size : kPageSizes) {
+    const PagedHeap& heap = heaps_[size];
     for (std::size_t slot = 0; slot < heap.pages().size(); ++slot) {
       const PageTable::Page& page = heap.pages()[slot];
       if (page.arena == nullptr) continue;
-      action({kind, slot, heap.addresses(slot), page.arena->pool, page.arena->tag,
-              page.arena->state, page.residency, page.stale, page.is_transferable()});
+      action({static_cast<std::size_t>(size), slot, heap.addresses(slot), page.arena->pool,
+              page.arena->tag, page.arena->state, page.residency, page.stale,
+              page.is_transferable()});
     }
   }
 }

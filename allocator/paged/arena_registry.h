@@ -28,7 +28,7 @@ class ArenaRegistry final : public TaggedPages {
   void clear_stale(Batch pages) override;
 
  private:
-  PagedHeap& heap_of(Batch pages) const { return heaps_[pages.front().size_class]; }
+  PagedHeap& heap_of(Batch pages) const { return heaps_[kPageSizes.at(pages.front().heap)]; }
 
   PagedHeaps& heaps_;
   std::set<ArenaSet*> sets_;

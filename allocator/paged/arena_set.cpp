@@ -7,57 +7,72 @@ namespace keel {
 
 std::size_t ArenaSet::reserved_bytes() const {
   std::size_t bytes = 0;
-  const auto add = [&](const std::unique_ptr<ArenaPair>& arenas) {
-    if (!arenas) return;
-    bytes += arenas->front().pages * heaps_[SizeClass::small].page_size() +
-             arenas->back().pages * heaps_[SizeClass::large].page_size();
-  };
-  std::ranges::for_each(awake_, add);
-  std::ranges::for_each(suspended_, add);
+  for (const auto* list : {&awake_, &suspended_}) {
+    for (const std::unique_ptr<OfStream>& arenas : *list) {
+      if (arenas) bytes += reserved_bytes(*arenas);
+    }
+  }
+  return bytes;
+}
+
+std::size_t ArenaSet::reserved_bytes(const OfStream& arenas) const {
+  std::size_t bytes = 0;
+  for (const PageSize size : kPageSizes) {
+    bytes += arenas.arenas[static_cast<std::size_t>(size)].pages * heaps_[size].page_size();
+  }
   return bytes;
 }
 
 void ArenaSet::erase_empty() {
-  const auto is_empty = [](const std::unique_ptr<ArenaPair>& arenas) {
-    return arenas && arenas->front().pages + arenas->back().pages == 0;
+  const auto is_empty = [this](const std::unique_ptr<OfStream>& arenas) {
+    return arenas && reserved_bytes(*arenas) == 0;
   };
-  for (std::unique_ptr<ArenaPair>& arenas : awake_) {
+  for (std::unique_ptr<OfStream>& arenas : awake_) {
     if (is_empty(arenas)) arenas = nullptr;
   }
   std::erase_if(suspended_, is_empty);
 }
 
+bool ArenaSet::has_planned_blocks() const {
+  return std::ranges::any_of(
+      awake_, [](const auto& arenas) { return arenas && arenas->planner.keeps_any(); });
+}
+
 bool ArenaSet::release_planned_blocks(bool all) {
-  const std::vector<StepPlanner::KeptBlock> kept = planner_.release(all);
-  for (const auto& [block, last_use] : kept) {
-    heaps_[heaps_.class_at(block.start)].free(block, last_use);
+  bool any = false;
+  for (const std::unique_ptr<OfStream>& arenas : awake_) {
+    if (!arenas) continue;
+    if (all) arenas->planner.reset();
+    for (const auto& [block, last_use] : arenas->planner.take_unplanned()) {
+      heaps_[heaps_.at(block.start)].free(block, last_use);
+      any = true;
+    }
   }
-  return !kept.empty();
+  return any;
 }
 
 void ArenaSet::suspend(TagState state) {
   release_planned_blocks(/*all=*/true);
-  planner_ = {};  // Or it could keep a block that is freed while its page is asleep.
-  for (std::unique_ptr<ArenaPair>& arenas : std::exchange(awake_, {})) {
+  for (std::unique_ptr<OfStream>& arenas : std::exchange(awake_, {})) {
     if (!arenas) continue;
-    for (Arena& arena : *arenas) arena.state = state;
+    for (Arena& arena : arenas->arenas) arena.state = state;
     suspended_.push_back(std::move(arenas));
   }
 }
 
 void ArenaSet::resume() {
-  for (const std::unique_ptr<ArenaPair>& arenas : std::exchange(suspended_, {})) {
-    for (const SizeClass kind : {SizeClass::small, SizeClass::large}) {
-      Arena& woken = (*arenas)[static_cast<int>(kind)];
-      heaps_[kind].merge(woken, at(woken.stream, kind));
+  for (const std::unique_ptr<OfStream>& arenas : std::exchange(suspended_, {})) {
+    for (const PageSize size : kPageSizes) {
+      Arena& woken = (*arenas)[size];
+      heaps_[size].merge(woken, at(woken.stream)[size]);
     }
   }
 }
 
-ArenaSet::ArenaPair& ArenaSet::add_stream(StreamIndex stream) {
+ArenaSet::OfStream& ArenaSet::add_stream(StreamIndex stream) {
   awake_.resize(std::max<std::size_t>(awake_.size(), stream + 1));
-  awake_[stream] = std::make_unique<ArenaPair>();
-  for (Arena& arena : *awake_[stream]) {
+  awake_[stream] = std::make_unique<OfStream>(layer_length_);
+  for (Arena& arena : awake_[stream]->arenas) {
     arena.pool = pool_;
     arena.stream = stream;
     arena.tag = tag_;

@@ -13,25 +13,35 @@ namespace keel {
 /// The caller holds the device lock.
 class ArenaSet {
  public:
+  struct OfStream {
+    explicit OfStream(StepLog::Time& layer_length) : planner(layer_length) {}
+
+    Arena& operator[](PageSize size) { return arenas[static_cast<std::size_t>(size)]; }
+
+    std::array<Arena, kPageSizes.size()> arenas;
+    StepPlanner planner;
+  };
+
   ArenaSet(PagedHeaps& heaps, PoolId pool, Tag tag, bool spills)
       : heaps_(heaps), pool_(std::move(pool)), tag_(tag), spills_(spills) {}
 
   Tag tag() const { return tag_; }
-  /// Whether its new pages may be the host's.
+  /// Whether its pages may be the host's.
   bool spills() const { return spills_; }
+  /// Whether its streams' planners are used.
+  bool plans() const { return plans_; }
   /// Made on first use.
-  Arena& at(StreamIndex stream, SizeClass kind) {
-    const bool exists = stream < awake_.size() && awake_[stream];
-    return (exists ? *awake_[stream] : add_stream(stream))[static_cast<int>(kind)];
+  OfStream& at(StreamIndex stream) {
+    return stream < awake_.size() && awake_[stream] ? *awake_[stream] : add_stream(stream);
   }
   std::size_t reserved_bytes() const;
+  std::size_t reserved_bytes(const OfStream& arenas) const;
   /// Destroys the arenas that have no pages.
   void erase_empty();
 
-  StepPlanner& planner() { return planner_; }
-  const StepPlanner& planner() const { return planner_; }
-  /// Frees the blocks that the planner keeps for loops that have ended, or `all`. Says whether
-  /// there were any.
+  bool has_planned_blocks() const;
+  /// Frees the blocks that the planners keep for loops that have ended, or ends `all` plans. Says
+  /// whether there were any such blocks.
   bool release_planned_blocks(bool all);
 
   /// Puts the arenas aside in this state, so that later blocks get new ones.
@@ -40,17 +50,16 @@ class ArenaSet {
   void resume();
 
  private:
-  using ArenaPair = std::array<Arena, 2>;  ///< By size class.
-
-  ArenaPair& add_stream(StreamIndex stream);
+  OfStream& add_stream(StreamIndex stream);
 
   PagedHeaps& heaps_;
   const PoolId pool_;
   const Tag tag_;
   const bool spills_;
-  std::vector<std::unique_ptr<ArenaPair>> awake_;  ///< By stream, and null until needed.
-  std::vector<std::unique_ptr<ArenaPair>> suspended_;
-  StepPlanner planner_;
+  const bool plans_ = pool_ == PoolId() && !spills_;
+  StepLog::Time layer_length_ = 0;
+  std::vector<std::unique_ptr<OfStream>> awake_;  ///< By stream, and null until needed.
+  std::vector<std::unique_ptr<OfStream>> suspended_;
 };
 
 }  // namespace keel

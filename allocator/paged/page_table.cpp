@@ -89,8 +89,8 @@ void PageTable::transfer(std::vector<std::size_t> slots, Arena& arena) {
 void PageTable::release(std::size_t slot) {
   zone_.unmap(slot);
   leave({slot, 1}, *pages_[slot].arena);
-  const Page page = std::exchange(pages_[slot], Page());
-  while (!pages_.empty() && pages_.back().arena == nullptr) pages_.pop_back();
+  const Page page = std::exchange(pages_[slot], Page{.retired = pages_[slot].retired});
+  drop_empty_slots_at_end();
   --page_count_;
   if (page.residency == Residency::none) {
     context_.statistics.asleep_bytes -= page_size_;
@@ -102,6 +102,20 @@ void PageTable::release(std::size_t slot) {
     context_.statistics.spilled_bytes.remove(size_class_, page_size_);
   }
   context_.driver.release_page(context_.device, page.handle);
+}
+
+void PageTable::retire(std::size_t slot) {
+  pages_[slot].retired = true;
+  release(slot);
+}
+
+void PageTable::reopen_retired() {
+  for (Page& page : pages_) page.retired = false;
+  drop_empty_slots_at_end();
+}
+
+void PageTable::drop_empty_slots_at_end() {
+  while (!pages_.empty() && pages_.back().is_empty()) pages_.pop_back();
 }
 
 void PageTable::merge(Arena& from, Arena& to) {

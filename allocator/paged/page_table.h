@@ -31,19 +31,21 @@ struct Arena {
 class PageTable {
  public:
   struct Page {
-    Arena* arena = nullptr;  ///< Null if the slot is empty.
+    Arena* arena = nullptr;  ///< Null if the slot has no page.
     Epoch last_use = 0;      ///< Of any block that was freed in it.
     std::uint32_t used = 0;  ///< The bytes of blocks. A page with none is idle.
-    std::uint32_t aliases : 29 = 0;
+    std::uint32_t aliases : 28 = 0;
     Residency residency : 2 = Residency::gpu;
-    bool stale : 1 = false;  ///< Its bytes have left the GPU, and are not yet known to be back.
+    bool stale : 1 = false;    ///< Its bytes have left the GPU, and are not yet known to be back.
+    bool retired : 1 = false;  ///< The slot has no page, and takes none.
     PageHandle handle{};
 
+    bool is_empty() const { return arena == nullptr && !retired; }
     bool is_idle() const { return arena != nullptr && used == 0; }
-    /// Whether another arena may take it, once its fence has passed.
-    bool is_transferable() const {
-      return is_idle() && !arena->is_private() && arena->is_awake() && residency == Residency::gpu;
-    }
+    /// Whether it is idle, and its arena has no further claim on it.
+    bool is_spare() const { return is_idle() && !arena->is_private() && arena->is_awake(); }
+    /// Whether any arena may take it, once its fence has passed.
+    bool is_transferable() const { return is_spare() && residency == Residency::gpu; }
     Fence fence() const { return {arena->stream, last_use}; }
   };
 
@@ -59,7 +61,7 @@ class PageTable {
   /// The slots after these are empty.
   std::span<Page> pages() { return pages_; }
   std::span<const Page> pages() const { return pages_; }
-  bool is_empty(std::size_t slot) const { return slot >= pages_.size() || !pages_[slot].arena; }
+  bool is_empty(std::size_t slot) const { return slot >= pages_.size() || pages_[slot].is_empty(); }
 
   /// Gives `arena` a new page at each of the empty `slots`, which ascend. Does all of it or, when
   /// the GPU is full or fails, none. An arena that spills gets the host's pages for those that
@@ -69,6 +71,10 @@ class PageTable {
   void transfer(std::vector<std::size_t> slots, Arena& arena);
   /// Returns an idle page to the driver. Its fence must have passed, and it must have no alias.
   void release(std::size_t slot);
+  /// The same, but its addresses are not used again until `reopen_retired`. A library that
+  /// remembers them, as for RDMA, expects other memory there only after the cache was emptied.
+  void retire(std::size_t slot);
+  void reopen_retired();
   /// Makes all of one arena's pages another's, which has the same stream and pool.
   void merge(Arena& from, Arena& to);
 
@@ -83,6 +89,7 @@ class PageTable {
  private:
   bool back(std::span<const std::size_t> slots, std::size_t budget, bool spills);
   bool gpu_may_have(std::size_t new_pages) const;
+  void drop_empty_slots_at_end();
   void join(Range slots, Arena& arena);
   void leave(Range slots, Arena& arena);
 

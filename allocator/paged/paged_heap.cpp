@@ -8,22 +8,16 @@ namespace keel {
 namespace {
 
 /// Addresses in multiples of the GPU's size: for pages and the gaps between them, and for aliases.
+/// Those of three heaps on each of eight GPUs have to fit in 128 TiB.
 constexpr std::size_t kPageAddressFactor = 8;
-constexpr std::size_t kAliasAddressFactor = 3 * AliasTable::kAliasesPerPage;
+constexpr std::size_t kAliasAddressFactor = 13;
 
-/// New pages in a row serve later blocks too, so they are preferred to aliases while what is
-/// reserved stays within kSlack of the peak need. As aliases pile up that grows, by at most a
-/// fiftieth.
-constexpr std::size_t kSlack = 32_MiB;
-constexpr std::size_t kAliasesPerSlackPage = 32;
-constexpr std::size_t kMaxSlackShare = 50;
-/// Aliases that end in other blocks' pages seldom serve twice. For a longer block, that costs more
-/// than the part of a page that they save.
-constexpr std::size_t kMaxPagesJoined = 8;
+/// Aliases that end in other blocks' pages seldom serve twice, and save about one page in all.
+constexpr std::size_t kMinSavedPerAlias = 2_MiB;
+constexpr std::size_t kMinPagesJoined = 8;
 
-bool is_cached(const PagedHeap::Page& page, PoolId pool, PagedHeap::Cached which) {
-  return page.is_idle() && page.arena->pool == pool &&
-         (which == PagedHeap::Cached::all || page.residency == Residency::host);
+bool is_cached(const PagedHeap::Page& page, PoolId pool) {
+  return page.is_idle() && page.arena->pool == pool;
 }
 
 }  // namespace
@@ -39,36 +33,43 @@ PagedHeap::PagedHeap(const Pool::Context& context, SizeClass size_class, std::si
                kAliasAddressFactor * pages_on_gpu_ + AliasTable::kMinCap),
       fences_(context.fences) {}
 
-Address PagedHeap::reuse_idle(std::size_t size, Arena& arena) {
-  if (arena.is_private()) return 0;
-  const Options options = find_options(size, arena);
+Address PagedHeap::reuse_idle(const Request& request) {
+  const std::size_t size = request.size;
+  Arena& arena = request.arena;
+  if (arena.is_private() || table_.page_count() == 0) return 0;
+  const Options options = find_options(size, arena, /*budget=*/0);
   if (options.in_place && options.in_place->empty_slots == 0) {
     return allocate_in_place(*options.in_place, size, arena, /*budget=*/0);
   }
-  if (options.aliased && options.aliased->empty_slots == 0) {
+  if (options.aliased && options.aliased->empty_slots == 0 && !request.is_growing) {
     return allocate_aliased(*options.aliased, size, arena, /*budget=*/0);
   }
   return 0;
 }
 
-Address PagedHeap::allocate(std::size_t size, Arena& arena, std::size_t budget) {
+Address PagedHeap::allocate(const Request& request) {
+  const std::size_t size = request.size;
+  const std::size_t budget = request.budget;
+  Arena& arena = request.arena;
   aliases_.keep_bounded();
-  auto [in_place, aliased] = find_options(size, arena);
-  if (arena.spills) return in_place ? allocate_in_place(*in_place, size, arena, budget) : 0;
-  const std::size_t max_pages = budget / page_size_;
-  const std::size_t aliases_saved = aliased ? aliased->empty_slots : 0;
+  auto [in_place, aliased] = find_options(size, arena, budget);
+  // The host's room is the page table's to judge.
+  const std::size_t max_pages = arena.spills ? table_.zone().capacity() : budget / page_size_;
+  const std::size_t aliases = aliases_.count() + (aliased ? aliased->empty_slots : 0);
   const auto is_cheap = [&](std::size_t new_pages) {
     return new_pages == 0 ||
-           (new_pages <= max_pages && may_reserve(size, new_pages, aliases_saved));
+           (new_pages <= max_pages && !arena.spills &&
+            slack_.allows({size, request.is_growing, new_pages, search_.pending_count(), aliases}));
   };
-  const bool aliases_are_ready = aliased && aliased->empty_slots == 0;
+  const bool aliases_are_ready = aliased && aliased->empty_slots == 0 && !request.is_growing;
   if (in_place && is_cheap(in_place->empty_slots) && !aliases_are_ready) {
     if (const Address block = allocate_in_place(*in_place, size, arena, budget)) return block;
   }
 
   // From here on, pages count for more than mappings.
-  const bool may_join = !arena.is_private() && size_class(size) == SizeClass::large &&
-                        size < kMaxPagesJoined * page_size_;
+  const bool may_join =
+      !arena.is_private() && keel::size_class(size) == SizeClass::large &&
+      size / page_size_ < std::max(kMinPagesJoined, page_size_ / kMinSavedPerAlias);
   if (may_join && (!aliased || !is_cheap(search_.new_pages_for(*aliased)))) {
     const std::optional<Placement> joined = search_.joining_ends(size);
     if (joined && (!aliased || search_.new_pages_for(*joined) < search_.new_pages_for(*aliased)))
@@ -79,41 +80,30 @@ Address PagedHeap::allocate(std::size_t size, Arena& arena, std::size_t budget) 
     return allocate_in_place(*in_place, size, arena, budget);
   }
   if (!aliased || search_.new_pages_for(*aliased) > max_pages) return 0;
+  if (request.is_growing) aliased = search_.with_room_to_grow(*aliased, size);
   return allocate_aliased(*aliased, size, arena, budget);
 }
 
-PagedHeap::Options PagedHeap::find_options(std::size_t size, const Arena& arena) {
+PagedHeap::Options PagedHeap::find_options(std::size_t size, const Arena& arena,
+                                           std::size_t budget) {
   search_.find_reusable_pages(arena, fences_.completed(arena.stream));
   // A program with one stream has no fence to ask about, and makes no event call.
   if (search_.pending_count() > 0) {
     fences_.advance(search_.latest_pending());
     search_.find_reusable_pages(arena, fences_.completed(arena.stream));
   }
+  if (arena.spills && !arena.is_private()) {
+    const std::size_t pages = divide_up(size, page_size_);
+    search_.add_host_pages(pages - std::min(pages, budget / page_size_),
+                           fences_.completed(arena.stream));
+  }
   // A private arena keeps its pages at their own addresses, where its graphs expect them.
   if (arena.is_private()) return {search_.in_place(size, arena, pages_on_gpu_), std::nullopt};
   const std::optional<Placement> in_place = search_.in_place(size, arena, /*headroom=*/0);
   // Any one reusable page would hold a smaller block in place.
-  // An arena that spills is tried when the idle pages have just been released.
-  if (size <= page_size_ || arena.spills || (in_place && in_place->empty_slots == 0))
+  if (size <= page_size_ || (in_place && in_place->empty_slots == 0))
     return {in_place, std::nullopt};
   return {in_place, search_.among_aliases(size)};
-}
-
-std::size_t PagedHeap::peak_need_with(std::size_t size) const {
-  return std::max(peak_need_, statistics_.active_bytes.current() + size);
-}
-
-/// Where overlapping streams reserve far more than the peak anyway, the pages pending on them are
-/// not counted. They have a bound of their own.
-bool PagedHeap::may_reserve(std::size_t size, std::size_t new_pages,
-                            std::size_t aliases_saved) const {
-  const std::size_t need = peak_need_with(size);
-  const std::size_t pending = search_.pending_count() * page_size_;
-  const bool streams_overlap = statistics_.backed_bytes() > need + need / 4;
-  const std::size_t reserved = statistics_.backed_bytes() - (streams_overlap ? pending : 0);
-  const std::size_t earned = (aliases_.count() + aliases_saved) / kAliasesPerSlackPage * page_size_;
-  return reserved + new_pages * page_size_ <=
-         need + kSlack + std::min(earned, need / kMaxSlackShare);
 }
 
 Address PagedHeap::allocate_in_place(const Placement& place, std::size_t size, Arena& arena,
@@ -127,7 +117,7 @@ Address PagedHeap::allocate_in_place(const Placement& place, std::size_t size, A
   table_.transfer(std::move(idle), arena);
   const Range block{table_.zone().base() + place.offset, size};
   claim(block);
-  peak_need_ = peak_need_with(size);
+  slack_.note_allocated(size);
   return block.start;
 }
 
@@ -164,6 +154,30 @@ Address PagedHeap::allocate_aliased(const Placement& place, std::size_t size, Ar
 
   table_.transfer(std::move(taken), arena);
   const Range block{aliases_.zone().base() + place.offset, size};
+  claim_aliased(block, arena);
+  slack_.note_allocated(size);
+  return block.start;
+}
+
+bool PagedHeap::try_claim(Range block, Arena& arena) {
+  if (contains(block.start)) {
+    if (!arena.ranges.contains({block.start - table_.zone().base(), block.size})) return false;
+    claim(block);
+    return true;
+  }
+  if (!aliases_.covers(block)) return false;
+  std::vector<Range> pieces = aliases_.pieces(block);
+  std::ranges::sort(pieces, {}, &Range::start);
+  const auto is_free = [&](Range piece) { return arena.ranges.contains(piece); };
+  if (std::ranges::adjacent_find(pieces, &Range::overlaps) != pieces.end() ||
+      !std::ranges::all_of(pieces, is_free)) {
+    return false;
+  }
+  claim_aliased(block, arena);
+  return true;
+}
+
+void PagedHeap::claim_aliased(Range block, const Arena& arena) {
   aliases_.add_block(block);
   fences_.note_change_of_address(arena.stream);
   for (const Range& piece : aliases_.pieces(block)) {
@@ -172,8 +186,6 @@ Address PagedHeap::allocate_aliased(const Placement& place, std::size_t size, Ar
     table_.note(History::Action::pages_unmapped, addresses, arena);
   }
   table_.note(History::Action::pages_mapped, block, arena);
-  peak_need_ = peak_need_with(size);
-  return block.start;
 }
 
 void PagedHeap::claim(Range block) {
@@ -207,25 +219,44 @@ void PagedHeap::add_peer(DeviceId peer) {
   aliases_.zone().add_peer(peer);
 }
 
-bool PagedHeap::has_cached(PoolId pool, Cached which) const {
+bool PagedHeap::has_cached(PoolId pool) const {
   return std::ranges::any_of(table_.pages(),
-                             [&](const Page& page) { return is_cached(page, pool, which); }) ||
-         (pool == PoolId() && which == Cached::all && aliases_.any_unused());
+                             [&](const Page& page) { return is_cached(page, pool); }) ||
+         (pool == PoolId() && aliases_.any_unused());
 }
 
-void PagedHeap::release_cached(PoolId pool, Cached which) {
-  if (pool == PoolId() && which == Cached::all) {
+void PagedHeap::release_cached(PoolId pool) {
+  if (pool == PoolId()) {
     aliases_.trim(0);
-    peak_need_ = 0;
+    table_.reopen_retired();
+    slack_.note_cache_emptied();
   }
   const StreamFences::Completed passed = fences_.completed(std::nullopt);
   for (std::size_t slot = 0; slot < table_.pages().size(); ++slot) {
     const Page& page = table_.pages()[slot];
-    if (is_cached(page, pool, which) && page.aliases == 0 && passed.admits(page.fence()) &&
+    if (is_cached(page, pool) && page.aliases == 0 && passed.admits(page.fence()) &&
         (page.arena->is_awake() || !copying_)) {
       table_.release(slot);
     }
   }
+}
+
+std::size_t PagedHeap::retire_idle(std::size_t bytes) {
+  const std::span<const Page> pages = table_.pages();
+  std::vector<std::size_t> slots;
+  Epoch latest = 0;
+  for (std::size_t slot = pages.size(); slot-- > 0;) {
+    if (!pages[slot].is_transferable() || pages[slot].aliases > 0) continue;
+    slots.push_back(slot);
+    latest = std::max(latest, pages[slot].last_use);
+  }
+  if (bytes == 0 || slots.empty()) return 0;
+  fences_.advance(latest);
+  const StreamFences::Completed passed = fences_.completed(std::nullopt);
+  std::erase_if(slots, [&](std::size_t slot) { return !passed.admits(pages[slot].fence()); });
+  slots.resize(std::min(slots.size(), divide_up(bytes, page_size_)));
+  for (const std::size_t slot : slots) table_.retire(slot);
+  return slots.size() * page_size_;
 }
 
 /// An aliased block is a segment to itself, and its bytes are left out at their own addresses.

@@ -8,6 +8,7 @@
 #include "allocator/paged/alias_table.h"
 #include "allocator/paged/page_table.h"
 #include "allocator/paged/placement_search.h"
+#include "allocator/paged/slack.h"
 
 namespace keel {
 
@@ -15,15 +16,21 @@ namespace keel {
 ///
 /// Free memory is always kept at the pages' own addresses, and a hit is a best fit there. Only when
 /// no run of free bytes is long enough does a block get aliases of scattered pages, and its free
-/// puts the bytes back where they were. So a miss leaves no disorder behind, and where a block goes
-/// depends on the live blocks alone. That is why a step that repeats stops calling the driver.
+/// puts the bytes back where they were. So a miss leaves no disorder behind.
 class PagedHeap {
  public:
   using Page = PageTable::Page;
-  enum class Cached { all, spilled };
+  struct Request {
+    std::size_t size = 0;
+    Arena& arena;
+    std::size_t budget = 0;
+    /// The block replaces one that was a little smaller.
+    bool is_growing = false;
+  };
 
   PagedHeap(const Pool::Context& context, SizeClass size_class, std::size_t page_size);
 
+  SizeClass size_class() const { return size_class_; }
   std::size_t page_size() const { return page_size_; }
   std::size_t reserved_bytes() const { return table_.page_count() * page_size_; }
   /// Whether it is one of the pages' own addresses.
@@ -39,16 +46,29 @@ class PagedHeap {
   /// The idle pages that the default pool may give this stream now.
   std::size_t reusable_bytes(StreamIndex stream) const { return idle_bytes(stream, true); }
 
+  bool has_idle_page() const { return std::ranges::any_of(pages(), &Page::is_transferable); }
+  /// Retires idle pages that have no alias and whose fence has passed, until they add up to
+  /// `bytes`. Returns what they do add up to.
+  std::size_t retire_idle(std::size_t bytes);
+  /// That of a live block.
+  const Arena& arena_at(Address address) const {
+    const std::size_t page = contains(address) ? (address - table_.zone().base()) / page_size_
+                                               : aliases_.page_at(address);
+    return *table_.pages()[page].arena;
+  }
+  /// Allocates these addresses, which were once a block's, if their bytes are the arena's and free.
+  bool try_claim(Range block, Arena& arena);
+
   // These keep the promises of Pool's methods of the same names.
   Address reuse(std::size_t size, Arena& arena);
-  Address reuse_idle(std::size_t size, Arena& arena);
-  Address allocate(std::size_t size, Arena& arena, std::size_t budget);
+  Address reuse_idle(const Request& request);
+  Address allocate(const Request& request);
   void claim(Range block);
   void free(Range block, Epoch epoch);
   std::size_t pending_bytes(StreamIndex stream) const { return idle_bytes(stream, false); }
   void add_peer(DeviceId peer);
-  bool has_cached(PoolId pool, Cached which) const;
-  void release_cached(PoolId pool, Cached which);
+  bool has_cached(PoolId pool) const;
+  void release_cached(PoolId pool);
   void list_segments(PoolId pool, std::vector<Segment>& segments) const;
   Backing backing(Range block) const;
 
@@ -75,14 +95,13 @@ class PagedHeap {
   };
 
   std::size_t idle_bytes(StreamIndex stream, bool reusable) const;
-  Options find_options(std::size_t size, const Arena& arena);
-  std::size_t peak_need_with(std::size_t size) const;
-  bool may_reserve(std::size_t size, std::size_t new_pages, std::size_t aliases_saved) const;
+  Options find_options(std::size_t size, const Arena& arena, std::size_t budget);
   Address allocate_in_place(const Placement& place, std::size_t size, Arena& arena,
                             std::size_t budget);
   Address allocate_aliased(const Placement& place, std::size_t size, Arena& arena,
                            std::size_t budget);
 
+  void claim_aliased(Range block, const Arena& arena);
   void occupy(Range offsets);
   void vacate(Range offsets, Epoch epoch);
   void free_aliased(Range block, Epoch epoch);
@@ -98,8 +117,7 @@ class PagedHeap {
   AliasTable aliases_;
   PlacementSearch search_{table_, aliases_, page_size_};
   StreamFences& fences_;
-  /// The most bytes that blocks have taken at a miss, since the cache was last emptied.
-  std::size_t peak_need_ = 0;
+  Slack slack_{statistics_, page_size_};
   bool copying_ = false;
 };
 

@@ -82,85 +82,99 @@ void PagedPool::for_each_arena_set(Self& pool, const Action& action) {
   for (const auto& [tag, part] : pool.tagged_parts_) with_spill_part(*part);
 }
 
-/// The block that the StepPlanner keeps for this request, or else what `find` gives. The planner is
-/// told of either.
-template <typename Find>
-inline Allocation PagedPool::planned_or(std::size_t size, StreamIndex stream, Find find) {
-  StepPlanner& planner = arenas_.planner();
-  const bool may_recur = size_class(size) == SizeClass::large && !is_private() && !arenas_.spills();
-  StepPlanner::Point point = 0;
-  Allocation block;
-  if (may_recur) {
-    // Small blocks are left out, since some pile up, as logged losses do.
-    const Counters& allocated = heaps_.context().statistics.allocated_bytes;
-    point = planner.point(stream, size, allocated.of(SizeClass::large).current);
-    block.address = planner.take(point, size);
-    if (block) block.size_class = heaps_.class_at(block.address);
-  }
-  if (!block) block = find();
-  if (!block) return {};
-  planner.tick(size);
-  if (may_recur) planner.note_allocated(point, block.address);
+inline Allocation PagedPool::noted(Allocation block, std::size_t size,
+                                   ArenaSet::OfStream& arenas) const {
+  if (block && is_planned(size)) arenas.planner.note_allocated({block.address, size});
   return block;
 }
 
-inline Allocation PagedPool::best_fit(std::size_t size, StreamIndex stream) {
-  const SizeClass kind = heaps_.class_for(size);
-  return {heaps_[kind].reuse(size, arenas_.at(stream, kind)), kind};
+/// The block that was kept for this request, or else the last step's addresses.
+Allocation PagedPool::planned(std::size_t size, ArenaSet::OfStream& arenas) {
+  if (const Address kept = arenas.planner.take_kept()) return found_in(heaps_.at(kept), kept);
+  const Range block{arenas.planner.last_address(), size};
+  const PageSize pages = heaps_.at(block.start);
+  return heaps_[pages].try_claim(block, arenas[pages]) ? found_in(pages, block.start)
+                                                       : Allocation();
+}
+
+/// Medium pages come first, which keeps the large ones whole.
+inline Allocation PagedPool::best_fit(std::size_t size, ArenaSet::OfStream& arenas) {
+  const PageSize pages = heaps_.min_for(size);
+  const Address block = heaps_[pages].reuse(size, arenas[pages]);
+  if (block != 0 || pages == PageSize::small) return found_in(pages, block);
+  return found_in(PageSize::large, heaps_[PageSize::large].reuse(size, arenas[PageSize::large]));
 }
 
 [[gnu::flatten]] Allocation PagedPool::reuse(std::size_t size, StreamIndex stream) {
-  return planned_or(size, stream, [&] { return best_fit(size, stream); });
+  ArenaSet::OfStream& arenas = arenas_.at(stream);
+  if (!is_planned(size)) return best_fit(size, arenas);
+  Allocation block;
+  if (arenas.planner.expects(size)) block = planned(size, arenas);
+  return noted(block ? block : best_fit(size, arenas), size, arenas);
 }
 
 Allocation PagedPool::reuse_idle(std::size_t size, StreamIndex stream) {
   arenas_.release_planned_blocks(/*all=*/false);
-  return planned_or(size, stream, [&] {
-    if (const Allocation block = best_fit(size, stream)) return block;
-    const SizeClass kind = heaps_.class_for(size);
-    return Allocation{heaps_[kind].reuse_idle(size, arenas_.at(stream, kind)), kind};
-  });
+  ArenaSet::OfStream& arenas = arenas_.at(stream);
+  if (is_planned(size)) arenas.planner.note_miss();
+  return noted(without_mapping(size, arenas), size, arenas);
+}
+
+Allocation PagedPool::without_mapping(std::size_t size, ArenaSet::OfStream& arenas) {
+  if (const Allocation block = best_fit(size, arenas)) return block;
+  const auto reuse_in = [&](PageSize pages) {
+    return found_in(pages, heaps_[pages].reuse_idle(
+                               {size, arenas[pages], /*budget=*/0, is_growing(size, arenas)}));
+  };
+  const PageSize pages = heaps_.min_for(size);
+  const Allocation block = reuse_in(pages);
+  return block || pages == PageSize::small ? block : reuse_in(PageSize::large);
 }
 
 Allocation PagedPool::allocate(std::size_t size, StreamIndex stream, std::size_t budget) {
-  const auto find = [&] {
-    Allocation block = best_fit(size, stream);
-    if (!block && borrows_small_pages(size, stream)) {
-      block = allocate_in(SizeClass::small, size, stream, budget);
-    }
-    return block ? block : allocate_in(heaps_.class_for(size), size, stream, budget);
-  };
-  const Allocation block = planned_or(size, stream, find);
-  return !block && arenas_.release_planned_blocks(/*all=*/true) ? planned_or(size, stream, find)
-                                                                : block;
+  Allocation block = grow(size, stream, budget);
+  if (!block) {
+    const bool has_released = arenas_.release_planned_blocks(/*all=*/true);
+    if (heaps_.note_shortage() || has_released) block = grow(size, stream, budget);
+  }
+  return noted(block, size, arenas_.at(stream));
 }
 
-/// What room is left may hold the block, and yet not its last large page.
+Allocation PagedPool::grow(std::size_t size, StreamIndex stream, std::size_t budget) {
+  ArenaSet::OfStream& arenas = arenas_.at(stream);
+  const PageSize usual = heaps_.min_for(size);
+  // A best fit among the host's idle pages would pass over the GPU's.
+  if (!arenas_.spills() || is_private() || size <= heaps_[usual].page_size()) {
+    if (const Allocation block = best_fit(size, arenas)) return block;
+  }
+  if (is_private()) return allocate_in(usual, size, stream, budget);
+  const PageSize pages =
+      arenas_.spills()
+          ? heaps_.to_spill(size, stream)
+          : heaps_.to_grow(size, stream, arenas_.reserved_bytes(arenas), is_growing(size, arenas));
+  budget += heaps_.exchange_for(pages, size, stream);
+  const Allocation block = allocate_in(pages, size, stream, budget);
+  return block || pages == usual ? block : allocate_in(usual, size, stream, budget);
+}
+
+/// What room is left may hold the block, and yet not its last page.
 Allocation PagedPool::allocate_on_small_pages(std::size_t size, StreamIndex stream,
                                               std::size_t budget) {
-  return allocate_in(SizeClass::small, size, stream, budget);
+  return noted(allocate_in(PageSize::small, size, stream, budget), size, arenas_.at(stream));
 }
 
-Allocation PagedPool::allocate_in(SizeClass kind, std::size_t size, StreamIndex stream,
+Allocation PagedPool::allocate_in(PageSize pages, std::size_t size, StreamIndex stream,
                                   std::size_t budget) {
-  return {heaps_[kind].allocate(size, arenas_.at(stream, kind), budget), kind};
-}
-
-/// Whether a block for large pages would take less new memory on the small ones.
-bool PagedPool::borrows_small_pages(std::size_t size, StreamIndex stream) {
-  if (heaps_.class_for(size) == SizeClass::small || is_private() || arenas_.spills() ||
-      heaps_[SizeClass::small].reserved_bytes() <= kKeptForSmallBlocks) {
-    return false;
-  }
-  const std::size_t large = heaps_[SizeClass::large].reusable_bytes(stream);
-  return large < size &&
-         heaps_[SizeClass::small].reusable_bytes(stream) > large + kKeptForSmallBlocks;
+  ArenaSet::OfStream& arenas = arenas_.at(stream);
+  return found_in(pages,
+                  heaps_[pages].allocate({size, arenas[pages], budget, is_growing(size, arenas)}));
 }
 
 Allocation PagedPool::reuse_any(std::size_t size, StreamIndex stream) {
-  for (const SizeClass kind : {SizeClass::small, SizeClass::large}) {
-    if (const Address block = heaps_[kind].reuse(size, arenas_.at(stream, kind))) {
-      return {block, kind};
+  ArenaSet::OfStream& arenas = arenas_.at(stream);
+  for (const PageSize pages : kPageSizes) {
+    if (const Address block = heaps_[pages].reuse(size, arenas[pages])) {
+      return noted(found_in(pages, block), size, arenas);
     }
   }
   return {};
@@ -168,37 +182,53 @@ Allocation PagedPool::reuse_any(std::size_t size, StreamIndex stream) {
 
 Allocation PagedPool::claim(Range block) {
   heap_at(block.start).claim(block);
-  return {block.start, heaps_.class_at(block.start)};
+  return found_in(heaps_.at(block.start), block.start);
 }
 
 bool PagedPool::prepare_claim(Range block, StreamIndex stream) {
-  const SizeClass kind = heaps_.class_at(block.start);
-  if (!heaps_[kind].contains(block.start)) return false;
-  const Range offsets = heaps_[kind].pieces(block).front();
-  const FreeRanges& ranges = arenas_.at(stream, kind).ranges;
+  const PageSize pages = heaps_.at(block.start);
+  if (!heaps_[pages].contains(block.start)) return false;
+  const Range offsets = heaps_[pages].pieces(block).front();
+  const FreeRanges& ranges = arenas_.at(stream)[pages].ranges;
   return ranges.contains(offsets) ||
          (arenas_.release_planned_blocks(/*all=*/true) && ranges.contains(offsets));
 }
 
 [[gnu::flatten]] void PagedPool::free(Range block, Epoch epoch) {
-  if (size_class(block.size) == SizeClass::large && arenas_.planner().keep({block, epoch})) return;
-  heap_at(block.start).free(block, epoch);
+  PagedHeap& heap = heap_at(block.start);
+  if (is_planned(block.size)) {
+    const Arena& arena = heap.arena_at(block.start);
+    if (arena.is_awake() && arenas_.at(arena.stream).planner.keep({block, epoch})) return;
+  }
+  heap.free(block, epoch);
 }
 
 std::size_t PagedPool::pending_bytes(StreamIndex stream) const {
   if (is_private()) return 0;
-  return heaps_[SizeClass::small].pending_bytes(stream) +
-         heaps_[SizeClass::large].pending_bytes(stream);
+  std::size_t bytes = 0;
+  for (const PagedHeap& heap : heaps_) bytes += heap.pending_bytes(stream);
+  return bytes;
 }
 
-std::size_t PagedPool::unavailable_idle_bytes() const {
-  std::size_t bytes = 0;
+Pool::IdleBytes PagedPool::idle_bytes() const {
+  IdleBytes idle;
   for (const PagedHeap& heap : heaps_) {
-    bytes += heap.page_size() * std::ranges::count_if(heap.pages(), [](const auto& page) {
-               return page.is_idle() && !page.arena->is_private() && !page.is_transferable();
-             });
+    for (const PagedHeap::Page& page : heap.pages()) {
+      if (!page.is_idle() || page.arena->is_private()) continue;
+      (page.residency == Residency::host ? idle.on_host
+       : page.arena->is_awake()          ? idle.on_gpu
+                                         : idle.asleep) += heap.page_size();
+    }
   }
-  return bytes;
+  return idle;
+}
+
+std::size_t PagedPool::unreachable_idle_bytes(StreamIndex stream) const {
+  std::size_t reachable = 0;
+  for (const PagedHeap& heap : heaps_) {
+    if (!is_private()) reachable = std::max(reachable, heap.reusable_bytes(stream));
+  }
+  return idle_bytes().on_gpu - reachable;
 }
 
 void PagedPool::add_peer(DeviceId peer) {
@@ -214,15 +244,15 @@ std::size_t PagedPool::reserved_bytes() const {
 bool PagedPool::has_cached() const {
   bool has_planned_blocks = false;
   for_each_arena_set(
-      *this, [&](const ArenaSet& arenas) { has_planned_blocks |= arenas.planner().keeps_any(); });
+      *this, [&](const ArenaSet& arenas) { has_planned_blocks |= arenas.has_planned_blocks(); });
   return has_planned_blocks || (segment_part_ && segment_part_->has_cached()) ||
-         heaps_[SizeClass::small].has_cached(id(), cached()) ||
-         heaps_[SizeClass::large].has_cached(id(), cached());
+         std::ranges::any_of(heaps_,
+                             [this](const PagedHeap& heap) { return heap.has_cached(id()); });
 }
 
 SegmentCalls PagedPool::release_cached() {
   for_each_arena_set(*this, [](ArenaSet& arenas) { arenas.release_planned_blocks(/*all=*/true); });
-  for (PagedHeap& heap : heaps_) heap.release_cached(id(), cached());
+  heaps_.release_cached(id());
   for_each_arena_set(*this, std::mem_fn(&ArenaSet::erase_empty));
   return segment_part_ ? segment_part_->release_cached() : SegmentCalls();
 }

@@ -11,17 +11,11 @@ namespace keel {
 
 /// The `paged` strategy. Addresses are free and only physical pages cost, so a page that no block
 /// uses can serve any later block, of any size and on any stream.
-///
-/// Small blocks have the driver's smallest pages, so that a few that last keep little memory. The
-/// rest have larger ones, because the driver's cost follows the number of pages and not their size,
-/// unless a large page is more than the limit or the device has room for.
 class PagedPool final : public Pool {
   struct Shared;
 
  public:
   static constexpr std::size_t kDefaultPageSize = 16_MiB;
-  /// Idle small pages beyond this much serve large blocks too, before more memory is taken.
-  static constexpr std::size_t kKeptForSmallBlocks = 32_MiB;
 
   using OnFallback = PagedHeaps::OnFallback;
   /// On a device without virtual memory, the factory makes a SegmentPool. It throws InvalidArgument
@@ -47,7 +41,8 @@ class PagedPool final : public Pool {
   bool prepare_claim(Range block, StreamIndex stream) override;
   void free(Range block, Epoch epoch) override;
   std::size_t pending_bytes(StreamIndex stream) const override;
-  std::size_t unavailable_idle_bytes() const override;
+  IdleBytes idle_bytes() const override;
+  std::size_t unreachable_idle_bytes(StreamIndex stream) const override;
   void set_memory_limit(std::optional<std::size_t> bytes) override {
     heaps_.set_memory_limit(bytes);
   }
@@ -69,15 +64,22 @@ class PagedPool final : public Pool {
     ArenaRegistry registry{heaps};
   };
 
-  PagedHeap& heap_at(Address address) const { return heaps_[heaps_.class_at(address)]; }
-  bool borrows_small_pages(std::size_t size, StreamIndex stream);
-  Allocation best_fit(std::size_t size, StreamIndex stream);
-  Allocation allocate_in(SizeClass kind, std::size_t size, StreamIndex stream, std::size_t budget);
-  template <typename Find>
-  Allocation planned_or(std::size_t size, StreamIndex stream, Find find);
-  PagedHeap::Cached cached() const {
-    return arenas_.spills() ? PagedHeap::Cached::spilled : PagedHeap::Cached::all;
+  PagedHeap& heap_at(Address address) const { return heaps_[heaps_.at(address)]; }
+  bool is_planned(std::size_t size) const {
+    return size_class(size) == SizeClass::large && arenas_.plans();
   }
+  bool is_growing(std::size_t size, const ArenaSet::OfStream& arenas) const {
+    return is_planned(size) && arenas.planner.log().is_growing(size);
+  }
+  Allocation found_in(PageSize pages, Address block) const {
+    return {block, heaps_[pages].size_class()};
+  }
+  Allocation noted(Allocation block, std::size_t size, ArenaSet::OfStream& arenas) const;
+  Allocation planned(std::size_t size, ArenaSet::OfStream& arenas);
+  Allocation best_fit(std::size_t size, ArenaSet::OfStream& arenas);
+  Allocation without_mapping(std::size_t size, ArenaSet::OfStream& arenas);
+  Allocation grow(std::size_t size, StreamIndex stream, std::size_t budget);
+  Allocation allocate_in(PageSize pages, std::size_t size, StreamIndex stream, std::size_t budget);
   /// Calls `action` with the ArenaSet of the pool and of each part of it.
   template <typename Self, typename Action>
   static void for_each_arena_set(Self& pool, const Action& action);

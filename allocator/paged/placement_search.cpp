@@ -20,10 +20,21 @@ void PlacementSearch::find_reusable_pages(const Arena& arena,
   for (std::size_t slot = 0; slot < pages.size(); ++slot) {
     const PageTable::Page& page = pages[slot];
     if (!page.is_idle()) continue;
-    if (page.arena != &arena && (arena.is_private() || !page.is_transferable())) continue;
+    if (arena.is_private() ? page.arena != &arena : !page.is_transferable()) continue;
     is_reusable_[slot] = completed.admits(page.fence()) ? 1 : 0;
     ++(is_reusable_[slot] != 0 ? reusable_count_ : pending_count_);
     if (is_reusable_[slot] == 0) latest_pending_ = std::max(latest_pending_, page.last_use);
+  }
+}
+
+void PlacementSearch::add_host_pages(std::size_t count, const StreamFences::Completed& completed) {
+  const std::span<const PageTable::Page> pages = table_.pages();
+  for (std::size_t slot = 0; slot < pages.size() && reusable_count_ < count; ++slot) {
+    const PageTable::Page& page = pages[slot];
+    if (!page.is_spare() || page.residency != Residency::host || !completed.admits(page.fence()))
+      continue;
+    is_reusable_[slot] = 1;
+    ++reusable_count_;
   }
 }
 
@@ -94,6 +105,18 @@ std::optional<Placement> PlacementSearch::joining_ends(std::size_t size) const {
   place.first_slot = *gap + 1;
   place.offset = place.first_slot * page_size_ - lead;
   return place;
+}
+
+Placement PlacementSearch::with_room_to_grow(Placement aliased, std::size_t size) const {
+  const Range slots{aliased.first_slot * page_size_, aliased.slot_count * page_size_};
+  if (aliased.empty_slots < aliased.slot_count || !slots.contains({aliased.offset, size}))
+    return aliased;
+  const std::size_t room = aliased.slot_count / 2 + 2;
+  if (const std::optional<std::size_t> gap = aliases_.find_gap(aliased.slot_count + 2 * room)) {
+    aliased.first_slot = *gap + room;
+    aliased.offset = aliased.first_slot * page_size_;
+  }
+  return aliased;
 }
 
 /// Shortest runs first, since long ones serve large blocks in place.

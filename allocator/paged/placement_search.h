@@ -22,6 +22,8 @@ class PlacementSearch {
 
   /// A reusable page is an idle one that the arena may take. A private arena has only its own.
   void find_reusable_pages(const Arena& arena, const StreamFences::Completed& completed);
+  /// For an arena that spills, adds the host's idle pages until `count` pages are reusable.
+  void add_host_pages(std::size_t count, const StreamFences::Completed& completed);
   /// The idle pages that only a fence keeps from being reusable.
   std::size_t pending_count() const { return pending_count_; }
   /// The latest of those fences.
@@ -34,7 +36,10 @@ class PlacementSearch {
   /// On new aliases, starting in the largest free end of a partly used page, and ending in the free
   /// start of another if one is large enough.
   std::optional<Placement> joining_ends(std::size_t size) const;
-  /// For either of those two.
+  /// Moves a placement that uses no alias that exists away from all others. A longer block can then
+  /// have the same aliases and a few more.
+  Placement with_room_to_grow(Placement aliased, std::size_t size) const;
+  /// For any of those three.
   std::size_t new_pages_for(const Placement& aliased) const {
     return aliased.slot_count - std::min(aliased.slot_count, reusable_count_);
   }

@@ -1,50 +1,94 @@
 #include "allocator/paged/step_planner.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace keel {
 namespace {
 
-/// A loop has few such blocks. Many equal points mean that they match by chance.
-constexpr std::size_t kMaxLoops = 32;
+/// How often a step may come back to its lowest point.
+constexpr std::size_t kMaxVisits = 16;
+/// A loop that has not missed for this many steps has room enough as it is.
+constexpr StepLog::Time kStepsSinceMiss = 5;
+/// A model's layers look like a loop too, but end by themselves and are not worth the memory.
+constexpr StepLog::Time kMaxLayerLength = 256;
+constexpr std::size_t kMaxLayers = 256;
 
 }  // namespace
 
-bool StepPlanner::keeps_any() const {
-  return std::ranges::any_of(loops_, [](const auto& item) { return !item.second.kept.empty(); });
-}
-
-std::vector<StepPlanner::KeptBlock> StepPlanner::release(bool all) {
-  std::vector<KeptBlock> released;
-  std::erase_if(loops_, [&](const auto& item) {
-    const Loop& loop = item.second;
-    if (!all && now_ <= loop.ends) return false;
-    released.insert(released.end(), loop.kept.begin(), loop.kept.end());
-    return true;
-  });
-  return released;
-}
-
-/// A point is a hash, so the size is compared too.
-Address StepPlanner::take_kept(Point point, std::size_t size) {
-  const auto found = loops_.find(point);
-  if (found == loops_.end()) return 0;
-  Loop& loop = found->second;
-  if (loop.kept.empty() || loop.kept.back().block.size != size) return 0;
-  const Address block = loop.kept.back().block.start;
-  loop.kept.pop_back();
+Address StepPlanner::take_kept() {
+  std::vector<KeptBlock>* const kept = kept_.find(phase());
+  if (kept == nullptr || kept->empty()) return 0;
+  const Address block = kept->back().block.start;
+  kept->pop_back();
   return block;
 }
 
-void StepPlanner::note_loop(Point point, std::uint64_t period) {
-  if (loops_.size() == kMaxLoops && !loops_.contains(point)) return;
-  loops_[point].ends = now_ + period + period / 4;
+bool StepPlanner::keeps_any() const {
+  bool any = !unplanned_.empty();
+  kept_.for_each([&](Time, const std::vector<KeptBlock>& kept) { any = any || !kept.empty(); });
+  return any;
 }
 
-bool StepPlanner::keep_for(Point point, KeptBlock freed) {
-  const auto found = loops_.find(point);
-  if (found == loops_.end() || now_ > found->second.ends) return false;
-  found->second.kept.push_back(freed);
+void StepPlanner::reset() {
+  end_plan();
+  minima_.clear();
+  layer_length_ = 0;
+}
+
+/// The oldest are the lowest points of outer loops, so those in the middle go.
+void StepPlanner::drop_old_minima() {
+  minima_.erase(minima_.begin() + kMaxMinima / 4, minima_.end() - kMaxMinima / 4);
+}
+
+/// The step is the shortest that has been seen twice. Failing that, the best match so far is taken
+/// on trust, which saves mapping for one more step.
+void StepPlanner::look_for_loop() {
+  Time period = 0;
+  Time best_match = 0;
+  for (const Minimum& visit : minima_ | std::views::reverse | std::views::take(kMaxVisits)) {
+    const Time length = log_.now() - visit.time;
+    if (visit.live_bytes != log_.live_bytes() || length > StepLog::kCapacity / 2) break;
+    if (last_miss_ + kStepsSinceMiss * length <= log_.now()) continue;
+    const Time match = log_.repeated_events(length);
+    if (period == 0 || match > best_match || match == length) period = length;
+    if (match == length) break;
+    best_match = std::max(best_match, match);
+  }
+  const bool outlasts_layers = minima_.size() >= kMaxLayers &&
+                               minima_[minima_.size() - kMaxLayers].live_bytes == log_.live_bytes();
+  if (period > (outlasts_layers ? 0 : layer_length_)) begin_plan(period);
+}
+
+void StepPlanner::begin_plan(Time period) {
+  period_ = period;
+  plan_start_ = log_.now();
+  for (const Time time : log_.live_since(log_.now() - period)) {
+    phases_[log_.at(time).block] = time % period;
+    kept_[time % period] = {};
+  }
+}
+
+void StepPlanner::end_plan() {
+  if (period_ <= kMaxLayerLength && log_.now() - plan_start_ >= 2 * period_)
+    layer_length_ = std::max(layer_length_, period_);
+
+  period_ = 0;
+  phases_ = {};
+  std::exchange(kept_, {}).for_each([this](Time, const std::vector<KeptBlock>& kept) {
+    unplanned_.insert(unplanned_.end(), kept.begin(), kept.end());
+  });
+}
+
+void StepPlanner::follow_allocation(Range block) {
+  if (!expects(block.size)) return end_plan();
+  if (kept_.find(phase()) != nullptr) phases_[block.start] = phase();
+}
+
+bool StepPlanner::follow_free(KeptBlock freed) {
+  if (last_step().change != -static_cast<std::int64_t>(freed.block.size)) end_plan();
+  if (phases_.find(freed.block.start) == nullptr) return false;
+  kept_[phases_.take(freed.block.start)].push_back(freed);
   return true;
 }
 

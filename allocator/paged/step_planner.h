@@ -1,92 +1,107 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
+#include <utility>
 #include <vector>
 
 #include "allocator/common/flat_map.h"
+#include "allocator/paged/step_log.h"
 #include "allocator/streams/stream_fences.h"
 #include "runtime/range.h"
 
 namespace keel {
 
-/// Keeps the addresses of blocks that last from one step of a loop into the next.
+/// Gives each of one stream's large blocks the address that it had in the last step of a loop, so
+/// that the loop stops mapping.
 ///
-/// In `out = model(x)`, the last output is alive while the next step runs, and that step's blocks
-/// go around it. So the next output lands somewhere new, no two steps have the same layout, and the
-/// mapping never ends. Here such a block's addresses are kept for its counterpart two steps later,
-/// and the rest of the step stays as it was.
+/// A step ends where the fewest bytes are live. A block that is live across that moment, as in
+/// `out = model(x)`, would be somewhere new in each step, and the other blocks would go around it.
+/// So when it is freed, its addresses are kept for the same allocation of a later step. Every step
+/// then starts with the same free memory, and the last one's addresses are all free in their turn.
 ///
-/// A point in a step is known by the stream, the sizes asked for lately and the bytes that are
-/// live. The caller holds the lock.
+/// The first event that differs from the last step's ends the plan. A wrong guess costs only
+/// memory until then. The caller holds the device lock.
 class StepPlanner {
  public:
-  using Point = std::uint64_t;  ///< Never 0.
   struct KeptBlock {
     Range block;
     Epoch last_use = 0;
   };
 
-  Point point(StreamIndex stream, std::size_t size, std::size_t live_bytes) const {
-    const std::uint64_t mixed = ((recent_sizes_ * kMixer + live_bytes) * kMixer + size) * kMixer;
-    // The stream is in it exactly, since a kept block must not pass to another.
-    return (mixed >> (StreamFences::kIndexBits + 1) | 1U) << StreamFences::kIndexBits | stream;
-  }
+  /// `layer_length` is shared by all streams' planners. It is the most events in a step of a short
+  /// loop that has ended, which was most likely a model's layer.
+  explicit StepPlanner(StepLog::Time& layer_length) : layer_length_(layer_length) {}
 
-  /// For every allocation, small ones too. Their number is the clock.
-  void tick(std::size_t size) {
-    recent_sizes_ = recent_sizes_ << 8U ^ size * kMixer >> 56U;
-    ++now_;
+  const StepLog& log() const { return log_; }
+
+  /// Whether the next allocation is planned, and has this size.
+  bool expects(std::size_t size) const {
+    return period_ != 0 && last_step().change == static_cast<std::int64_t>(size);
   }
-  /// The address of a block kept for this point, or 0.
-  Address take(Point point, std::size_t size) {
-    return loops_.empty() ? 0 : take_kept(point, size);
-  }
-  void note_allocated(Point point, Address block) {
-    points_[block] = point;
-    Latest& latest = latest_[point];
-    if (latest.block != 0 && now_ - latest.time >= kMinStepLength) {
-      note_loop(point, now_ - latest.time);
-    }
-    latest = {block, now_};
+  /// For such an allocation: a block that was kept for it, or 0.
+  Address take_kept();
+  /// For such an allocation. Those addresses may not be free.
+  Address last_address() const { return last_step().block; }
+
+  /// Only a loop that misses is planned, since kept blocks take memory.
+  void note_miss() { last_miss_ = log_.now() + 1; }
+  void note_allocated(Range block) {
+    if (period_ != 0) follow_allocation(block);
+    log_.append({block.start, static_cast<std::int64_t>(block.size)});
   }
   /// Whether the freed block is kept. If so, the caller treats it as still allocated.
   bool keep(KeptBlock freed) {
-    const Point point = points_.take(freed.block.start);
-    if (point == 0) return false;
-    if (const Latest* latest = latest_.find(point); latest && latest->block == freed.block.start) {
-      latest_.take(point);
-    }
-    return !loops_.empty() && keep_for(point, freed);
+    const bool kept = period_ != 0 && follow_free(freed);
+    log_.append({freed.block.start, -static_cast<std::int64_t>(freed.block.size)});
+    note_live_bytes();
+    return kept;
   }
 
   bool keeps_any() const;
-  /// Returns the kept blocks of loops that have missed a step, or all.
-  std::vector<KeptBlock> release(bool all);
+  /// Ends the plan, and forgets the steps so far.
+  void reset();
+  /// The blocks that were kept for plans that have ended.
+  std::vector<KeptBlock> take_unplanned() { return std::exchange(unplanned_, {}); }
 
  private:
-  static constexpr std::uint64_t kMixer = 0x9E3779B97F4A7C15ULL;
-  /// In allocations. A shorter cycle is more likely a model's layer than a whole step.
-  static constexpr std::uint64_t kMinStepLength = 48;
-
-  struct Latest {
-    Address block = 0;
-    std::uint64_t time = 0;
-  };
-  struct Loop {
-    std::uint64_t ends = 0;  ///< Unless its point comes again before then.
-    std::vector<KeptBlock> kept;
+  using Time = StepLog::Time;
+  /// A moment since which no fewer bytes have been live.
+  struct Minimum {
+    std::int64_t live_bytes = 0;
+    Time time = 0;
   };
 
-  Address take_kept(Point point, std::size_t size);
-  void note_loop(Point point, std::uint64_t period);
-  bool keep_for(Point point, KeptBlock freed);
+  const StepLog::Event& last_step() const { return log_.at(log_.now() - period_); }
+  Time phase() const { return log_.now() % period_; }
 
-  std::uint64_t now_ = 0;
-  std::uint64_t recent_sizes_ = 0;  ///< A hash of the last eight sizes.
-  FlatMap<Point> points_;           ///< Of the live blocks.
-  FlatMap<Latest> latest_;          ///< Each point's newest block, while that is live.
-  std::map<Point, Loop> loops_;
+  /// A loop's lowest point stays on this stack until it recurs (Nivasch, "Cycle detection using a
+  /// stack", 2004).
+  void note_live_bytes() {
+    const std::int64_t live = log_.live_bytes();
+    while (!minima_.empty() && minima_.back().live_bytes > live) minima_.pop_back();
+    if (period_ == 0 && !minima_.empty() && minima_.back().live_bytes == live) look_for_loop();
+    if (minima_.size() == kMaxMinima) drop_old_minima();
+    minima_.push_back({live, log_.now()});
+  }
+  void drop_old_minima();
+  void look_for_loop();
+  void begin_plan(Time period);
+  void end_plan();
+  void follow_allocation(Range block);
+  bool follow_free(KeptBlock freed);
+
+  static constexpr std::size_t kMaxMinima = 4096;
+
+  Time& layer_length_;
+  StepLog log_;
+  std::vector<Minimum> minima_;
+  Time last_miss_ = 0;
+  Time period_ = 0;  ///< The events in a step, or 0 if there is no plan.
+  Time plan_start_ = 0;
+  /// For each phase of the step whose block outlives it, those that are kept.
+  FlatMap<std::vector<KeptBlock>> kept_;
+  FlatMap<Time> phases_;  ///< Of the live blocks that will be.
+  std::vector<KeptBlock> unplanned_;
 };
 
 }  // namespace keel

@@ -42,8 +42,7 @@ class BlockTable {
     std::vector<StreamUse> uses;
     std::shared_ptr<void> sharing;  ///< Lets other processes open the block, until it is freed.
     Tag tag = Tag::none;
-    bool spilled = false;  ///< Its pool is a spill part.
-    int waits = 0;         ///< Once it is freed: what still has to catch up.
+    int waits = 0;  ///< Once it is freed: what still has to catch up.
     Epoch last_use = 0;
   };
 
@@ -121,8 +120,10 @@ class BlockTable {
   }
   /// The same in two steps, for one that has to wait in between.
   void mark_freed(Address address, Entry& block) {
-    block.freed = 1;
-    count_as_freed(address, block);
+    Entry changed = block;
+    changed.freed = 1;
+    block = changed;  // One store, since a load of the whole would wait for one of a byte.
+    count_as_freed(address, changed);
   }
   void recycle(Address address, Epoch last_use) { give_back(address, take(address), last_use); }
 

@@ -87,13 +87,12 @@ class Pool {
   virtual Pool& part_for(Tag /*tag*/) { return *this; }
   /// The part whose blocks lie in cudaMalloc segments, for libraries that cannot take pages.
   virtual Pool& segment_part() { return *this; }
-  /// The part that takes the host's pages where the GPU has no more, if spilling is on. Its own
-  /// `has_cached` and `release_cached` concern only those.
+  /// The part that takes the host's pages where the GPU has no more, if spilling is on.
   virtual Pool* spill_part() { return nullptr; }
   /// Null if its memory cannot sleep. Private pools have the default pool's.
   virtual TaggedPages* tagged_pages() { return nullptr; }
 
-  /// A block from what is ready for `stream`. Makes no driver call.
+  /// A block from what is ready for `stream`. Makes no driver call, but may change an address.
   virtual Allocation reuse(std::size_t size, StreamIndex stream) = 0;
   /// The same, or from other streams' idle memory. It may ask about them, but maps nothing.
   virtual Allocation reuse_idle(std::size_t size, StreamIndex stream) = 0;
@@ -125,8 +124,15 @@ class Pool {
 
   /// The idle bytes that only a fence keeps from `stream`.
   virtual std::size_t pending_bytes(StreamIndex stream) const = 0;
-  /// The idle bytes outside private pools that cannot serve a block: those asleep or spilled.
-  virtual std::size_t unavailable_idle_bytes() const { return 0; }
+  /// The idle pages outside private pools.
+  struct IdleBytes {
+    std::size_t on_gpu = 0;
+    std::size_t on_host = 0;
+    std::size_t asleep = 0;
+  };
+  virtual IdleBytes idle_bytes() const { return {}; }
+  /// Those on the GPU that one block of this stream could not have along with the rest.
+  virtual std::size_t unreachable_idle_bytes(StreamIndex /*stream*/) const { return 0; }
   /// Told the most that the device's pools may hold, or nothing if that is all of its memory.
   virtual void set_memory_limit(std::optional<std::size_t> /*bytes*/) {}
 

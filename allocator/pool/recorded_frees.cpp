@@ -69,7 +69,10 @@ void RecordedFrees::wait_for_uses(Address address, BlockTable::Entry block) {
       continue;
     }
     Queue& queue = queues_[{context_.fences.watch(use.stream), StreamIndex(block.stream)}];
-    queue.entries.push_back({address, size, context_.fences.epoch()});
+    Entry& entry = queue.entries.emplace_back();
+    entry.address = address;
+    entry.size = size;
+    entry.epoch = context_.fences.epoch();
     queue.bytes += size;
     queue.unmarked_bytes += size;
     due = due || queue.unmarked_bytes >= kMaxUnmarkedBytes;

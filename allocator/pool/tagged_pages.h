@@ -8,7 +8,6 @@
 
 #include "allocator/common/tag.h"
 #include "allocator/observe/history.h"
-#include "allocator/observe/statistics.h"
 
 namespace keel {
 
@@ -21,7 +20,7 @@ class TaggedPages {
  public:
   /// A page as it was when it was listed.
   struct Page {
-    SizeClass size_class{};
+    std::size_t heap = 0;
     std::size_t slot = 0;
     Range addresses;  ///< Its own, and no alias.
     PoolId pool;
@@ -35,7 +34,7 @@ class TaggedPages {
 
     bool is_awake() const { return state == TagState::awake; }
   };
-  /// Pages of one size class, by ascending address.
+  /// Pages of one heap, by ascending address.
   using Batch = std::span<const Page>;
 
   TaggedPages() = default;
@@ -43,7 +42,7 @@ class TaggedPages {
   TaggedPages& operator=(const TaggedPages&) = delete;
   virtual ~TaggedPages() = default;
 
-  /// Visits the pages of every pool, by size class and then by address.
+  /// Visits the pages of every pool, by heap and then by address.
   virtual void for_each_page(const std::function<void(const Page&)>& action) const = 0;
   /// Where a block's bytes are, at their pages' own addresses. None if it is not on pages.
   virtual std::vector<Range> locate(Range block) const = 0;

@@ -95,7 +95,7 @@ PageMover::Batches PageMover::in_batches(const Tags& tags,
   Batches batches;
   pages().for_each_page([&](const Page& page) {
     if (!tags.contains(page.tag) || page.is_awake() || !selected(page)) return;
-    if (batches.empty() || batches.back().front().size_class != page.size_class ||
+    if (batches.empty() || batches.back().front().heap != page.heap ||
         batches.back().size() * page.addresses.size >= kBatchBytes) {
       batches.emplace_back();
     }

@@ -50,6 +50,12 @@ void CacheReleaser::release_if_unreferenced(Pool& pool) {
   if (!state_.history.has_trackers()) blocking_.run(pool.release_cached());
 }
 
+bool CacheReleaser::has_abandoned_memory() const {
+  return std::ranges::any_of(state_.private_pools.entries(), [](const auto& item) {
+    return item.second.users == 0 && item.second.pool->has_cached();
+  });
+}
+
 std::vector<std::shared_ptr<Pool>> CacheReleaser::pools_to_empty(std::optional<PoolId> only) const {
   std::vector<std::shared_ptr<Pool>> pools;
   if (!only) pools = {state_.default_pool, state_.uncached_pool};

@@ -23,6 +23,8 @@ class CacheReleaser {
   void release_cached_at(Address address);
   /// Releases the unused memory of a private pool that is in use, if nothing counts on it.
   void release_if_unreferenced(Pool& pool);
+  /// Whether a private pool that has no user still has unused memory.
+  bool has_abandoned_memory() const;
 
  private:
   std::vector<std::shared_ptr<Pool>> pools_to_empty(std::optional<PoolId> only) const;

@@ -11,20 +11,23 @@ namespace {
 
 /// Other threads may take what a round of waiting has freed, so one round proves nothing.
 constexpr int kRetryRounds = 3;
+/// A program that spills waits for the GPU and starts afresh only for this part of the limit.
+constexpr std::size_t kWorthWaitingShare = 32;
 
 }  // namespace
 
 Address SlowPath::find_block(const Request& request) {
   // From the cheapest to the most expensive.
-  static constexpr std::array<Step, 8> kSteps{
+  static constexpr std::array<Step, 9> kSteps{
       &SlowPath::reuse_cached,             // A free range of this stream.
       &SlowPath::collect_and_reuse,        // Idle memory of any stream, whose work has finished.
       &SlowPath::wait_if_much_is_pending,  // The same after a short wait, to bound the memory.
       &SlowPath::keep_reserve_free,        // Empties the cache if other libraries need the room.
       &SlowPath::grow,                     // New pages, aliases or a segment, from the driver.
       // From here on, the GPU is full or the limit is reached.
-      &SlowPath::wait_for_pending,       // Other streams' memory, after a short wait.
-      &SlowPath::reuse_any,              // A badly fitting range, or one of a `use_on_oom` pool.
+      &SlowPath::wait_for_pending,  // Other streams' memory, after a short wait.
+      &SlowPath::reuse_any,         // A badly fitting range, or one of a `use_on_oom` pool.
+      &SlowPath::spill_again,  // The host's pages, if some are there and waiting would gain little.
       &SlowPath::empty_cache_and_retry,  // Waits for the GPU, spills if it may, and evicts plans.
   };
   for (const Step step : kSteps) {
@@ -39,6 +42,10 @@ Address SlowPath::allocate(std::size_t requested, StreamIndex stream, Tag tag, b
   const Request request{requested, size, stream, tag, *pool};
   const Address block = state_.limit.may_ever_fit(requested) ? find_block(request) : 0;
   if (block == 0) throw_out_of_memory(request);
+  return block;
+}
+
+void SlowPath::serialize(StreamIndex stream, Address block) {
   try {
     state_.fences.serialize_if_needed(stream);
   } catch (...) {
@@ -46,7 +53,6 @@ Address SlowPath::allocate(std::size_t requested, StreamIndex stream, Tag tag, b
     state_.blocks.release(block);
     throw;
   }
-  return block;
 }
 
 void SlowPath::allocate_at(Range block, StreamIndex stream, Tag tag, bool capturing) {
@@ -71,9 +77,8 @@ void SlowPath::allocate_at(Range block, StreamIndex stream, Tag tag, bool captur
 void SlowPath::free(Address address, BlockTable::Entry& block) {
   BlockTable::Metadata& metadata = state_.blocks.metadata(address);
   metadata.sharing = nullptr;
-  // Uncached and spilled memory goes back at once. Neither of those pools is ever destroyed.
-  const bool goes_back = metadata.pool == state_.uncached_pool.get() ||
-                         (metadata.spilled && !metadata.pool->is_private());
+  // Uncached memory goes back at once. That pool is never destroyed.
+  const bool goes_back = metadata.pool == state_.uncached_pool.get();
   Pool* const pool = metadata.pool;
   if (metadata.uses.empty()) {
     state_.blocks.release(address);
@@ -134,7 +139,11 @@ Address SlowPath::collect_and_reuse(const Request& request) {
 }
 
 Address SlowPath::wait_if_much_is_pending(const Request& request) {
-  const std::size_t bound = std::max(kMinPendingBound, state_.statistics.allocated_bytes.peak());
+  const Statistics& statistics = state_.statistics;
+  const std::size_t needed = statistics.allocated_bytes.current() + request.size;
+  const std::size_t peak = std::max(statistics.allocated_bytes.peak(), needed);
+  const std::size_t most = peak + std::max(kMinPendingBound, peak * kPendingPercent / 100);
+  const std::size_t bound = most - std::min(most, needed + statistics.split_bytes.current());
   return wait_and_retry(&SlowPath::reuse_idle, request, bound);
 }
 
@@ -179,6 +188,15 @@ Address SlowPath::reuse_any(const Request& request) {
     if (const Address lent = reuse_any(request.in(lender))) return lent;
   }
   return 0;
+}
+
+Address SlowPath::spill_again(const Request& request) {
+  const Statistics& statistics = state_.statistics;
+  if (statistics.spilled_bytes.current() == 0 || releaser_.has_abandoned_memory()) return 0;
+  const std::size_t waiting =
+      statistics.active_bytes.current() - statistics.allocated_bytes.current();
+  const std::size_t gain = waiting + request.pool.unreachable_idle_bytes(request.stream);
+  return gain <= state_.limit.bytes() / kWorthWaitingShare ? spill(request) : 0;
 }
 
 Address SlowPath::empty_cache_and_retry(const Request& request) {
@@ -238,12 +256,11 @@ Address SlowPath::grow_or_spill(const Request& request) {
       request);
 }
 
-/// The idle pages have just been released, so the block gets the GPU's memory before the host's.
+/// The block gets the GPU's idle pages and its free memory, and the host's pages for the rest.
 Address SlowPath::spill(const Request& request) {
   Pool* const part = request.pool.spill_part();
   const Address block = part != nullptr ? grow(request.in(*part)) : 0;
   if (block == 0) return 0;
-  state_.blocks.metadata(block).spilled = true;
   ++state_.statistics.totals.spills;
   blocking_.call(state_.hooks.on_spill);
   return block;

@@ -13,10 +13,11 @@ namespace keel {
 /// The caller holds the device lock, which each method may release meanwhile through BlockingCalls.
 class SlowPath {
  public:
-  /// While the GPU has room, idle memory that is pending on other streams may grow to this, or to
-  /// the peak of live bytes if that is more. Past that the host waits a little for those streams.
-  /// Doing so sooner would keep them from overlapping.
+  /// While the GPU has room, memory that is pending on other streams may take what is reserved past
+  /// the peak of live bytes by the larger of these. Beyond that the host waits a little for those
+  /// streams. Doing so sooner would keep them from overlapping.
   static constexpr std::size_t kMinPendingBound = 512_MiB;
+  static constexpr std::size_t kPendingPercent = 60;
 
   SlowPath(DeviceState& state, BlockingCalls& blocking, CacheReleaser& releaser)
       : state_(state), blocking_(blocking), releaser_(releaser) {}
@@ -24,6 +25,8 @@ class SlowPath {
   /// `capturing` says whether the stream is.
   /// @throws OutOfMemory, and then keeps nothing for the request.
   Address allocate(std::size_t requested, StreamIndex stream, Tag tag, bool capturing);
+  /// Orders the stream's work before a new block is handed out. If that throws, the block is freed.
+  void serialize(StreamIndex stream, Address block);
   /// @throws InvalidArgument unless the addresses are free memory of that stream and its pool.
   void allocate_at(Range block, StreamIndex stream, Tag tag, bool capturing);
   /// For a live block that has metadata, and has just been found by `BlockTable::find_to_free`.
@@ -46,6 +49,7 @@ class SlowPath {
   Address grow(const Request& request);
   Address wait_for_pending(const Request& request);
   Address reuse_any(const Request& request);
+  Address spill_again(const Request& request);
   Address empty_cache_and_retry(const Request& request);
 
   Address reuse_idle(const Request& request);

@@ -89,6 +89,7 @@ class StreamFences {
   /// Notes that the stream's next blocks may lie where its queued kernels use other addresses. CUDA
   /// leaves that undefined if the kernels overlap, which programmatic dependent launch lets them.
   void note_change_of_address(StreamIndex index) { streams_[index].has_changed_address = true; }
+  bool has_changed_address(StreamIndex index) const { return streams_[index].has_changed_address; }
   /// To be called before a block is handed out.
   void serialize_if_needed(StreamIndex index) {
     if (streams_[index].has_changed_address) [[unlikely]]

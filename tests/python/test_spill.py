@@ -49,6 +49,9 @@ assert total.item() == (expected[48:52] + 1).sum().item()
 before = spilled()
 del data
 assert spilled() == before - 128
+assert memory.stats()["cuda:0"]["spill_cache_bytes"] >= 128 * MIB
+torch.cuda.empty_cache()
+assert memory.stats()["cuda:0"]["spill_cache_bytes"] == 0
 """
     run(program, "limit:256M,spill:512M")
 

@@ -19,10 +19,12 @@ auto pool_record(const Statistics& stats) {
 auto device_record(DeviceId device, const Statistics& stats) {
   return std::tuple{
       field<"device">(device), field<"pool">(pool_record(stats)),
-      field<"offload">(std::tuple{field<"asleep_bytes">(stats.asleep_bytes),
-                                  field<"spilled_bytes">(stats.spilled_bytes.current()),
-                                  field<"peak_spilled_bytes">(stats.spilled_bytes.peak()),
-                                  field<"spills">(stats.totals.spills)})};
+      field<"offload">(std::tuple{
+          field<"asleep_bytes">(stats.asleep_bytes),
+          field<"spilled_bytes">(stats.spilled_bytes.current() - stats.idle_spilled_bytes),
+          field<"spill_cache_bytes">(stats.idle_spilled_bytes),
+          field<"peak_spilled_bytes">(stats.spilled_bytes.peak()),
+          field<"spills">(stats.totals.spills)})};
 }
 
 auto memory_stats() {

@@ -206,6 +206,7 @@ class PoolStats(NamedTuple):
 class OffloadStats(NamedTuple):
     asleep_bytes: int
     spilled_bytes: int
+    spill_cache_bytes: int
     peak_spilled_bytes: int
     spills: int
 

@@ -114,7 +114,8 @@ def stats() -> dict[str, dict[str, Any]]:
 
     Each has `requested_bytes` and `allocated_bytes` of live blocks, `reserved_bytes` and
     `peak_reserved_bytes`, the `allocations` served, and the `system_allocations` made for
-    them. A device also has `asleep_bytes`, `spilled_bytes`, `peak_spilled_bytes` and `spills`.
+    them. A device also has `asleep_bytes`, `spilled_bytes`, `peak_spilled_bytes`,
+    `spill_cache_bytes` and `spills`.
 
     Once the program has set a tag or slept, "tags" gives each one's `state`, `allocated_bytes`,
     `reserved_bytes`, `asleep_bytes` and `host_bytes`, over all devices. It does not start CUDA.

@@ -75,7 +75,7 @@ TEST_P(FragmentationTest, ThePlacesKeptForALoopAreGivenUpWhenMemoryIsShort) {
   free(batch);
   free(output);
   allocator.set_limit(reserved());
-  allocate(reserved() - PagedPool::kKeptForSmallBlocks - 2_MiB);
+  allocate(reserved() - PagedHeaps::kKeptForSmallBlocks - 2_MiB);
   EXPECT_EQ(gpu.count(Call::wait), 0);
 }
 

@@ -85,7 +85,7 @@ TEST_F(PagedPoolTest, TheMemoryOfManySmallBlocksServesALargeOne) {
   for (Range& block : blocks) block = allocate(1_MiB);
   for (const Range& block : blocks) free(block);
   allocate(500_MiB);
-  EXPECT_LE(reserved(), 512_MiB + PagedPool::kKeptForSmallBlocks);
+  EXPECT_LE(reserved(), 512_MiB + PagedHeaps::kKeptForSmallBlocks);
 }
 
 TEST_F(PagedPoolTest, APatternThatRecursFindsItsMappingsReady) {

@@ -14,10 +14,11 @@ class SpillTest : public AllocatorTest {
     allocator.set_limit(kLimit);
   }
 
-  /// By the GPU's count, which the allocator's must match.
+  /// The host's pages that blocks lie in. The GPU's count must match, with the idle ones.
   std::size_t spilled() {
-    EXPECT_EQ(allocator.monitor().statistics().spilled_bytes.current(), gpu.host_page_bytes());
-    return gpu.host_page_bytes();
+    const Statistics now = allocator.monitor().statistics();
+    EXPECT_EQ(now.spilled_bytes.current(), gpu.host_page_bytes());
+    return now.spilled_bytes.current() - now.idle_spilled_bytes;
   }
 };
 
@@ -42,21 +43,85 @@ TEST_F(SpillTest, IdlePagesOfTheOtherSizeAreUsedFirst) {
   EXPECT_EQ(spilled(), 0);
 }
 
-TEST_F(SpillTest, HostPagesGoAsTheirBlocksDieAndNotUnderQueuedWork) {
+TEST_F(SpillTest, HostPagesOutlastTheirBlocksUntilTheCacheIsEmptied) {
   allocate(kLimit);
   const Range first = allocate(64_MiB);
   const Range second = allocate(32_MiB);
   const Range small = allocate(100);
   EXPECT_EQ(spilled(), 98_MiB);
-  launch(copy, first);
-  allocator.record_stream(first.start, copy, events);
-  free(first);
-  EXPECT_EQ(spilled(), 34_MiB);
-  launch(compute, second);
-  free(second);
-  free(small);
+  const std::size_t waits = gpu.count(Call::wait);
+  for (const Range& block : {first, second, small}) {
+    launch(compute, block);
+    free(block);
+  }
   EXPECT_EQ(spilled(), 0);
+  EXPECT_EQ(gpu.host_page_bytes(), 98_MiB);
+  EXPECT_EQ(gpu.count(Call::wait), waits);
+  allocator.empty_cache();
+  EXPECT_EQ(gpu.host_page_bytes(), 0);
   EXPECT_EQ(allocator.monitor().statistics().spilled_bytes.peak(), 98_MiB);
+}
+
+TEST_F(SpillTest, APeakThatRecursNeitherWaitsNorMaps) {
+  allocate(300_MiB);
+  const auto step = [&] {
+    const Range activations = allocate(100_MiB);
+    const Range logits = allocate(200_MiB);
+    use_and_free(90_MiB, compute);
+    EXPECT_LE(spilled(), 690_MiB - kLimit + 3 * kPage);
+    launch(compute, logits);
+    free(logits);
+    free(activations);
+  };
+  const auto calls = [&] {
+    return gpu.count(Call::wait) + gpu.count(Call::create_host_page) + gpu.count(Call::map);
+  };
+  for (int i = 0; i < 3; ++i) step();
+  const std::size_t before = calls();
+  for (int i = 0; i < 10; ++i) step();
+  EXPECT_EQ(calls(), before);
+}
+
+TEST_F(SpillTest, IdlePagesOfTheGpuComeBeforeThoseOfTheHost) {
+  allocate(kLimit - 128_MiB);
+  const Range filler = allocate(128_MiB);
+  use_and_free(kSpill, compute);
+  free(filler);
+  allocate(160_MiB);
+  EXPECT_EQ(spilled(), 32_MiB);
+}
+
+TEST_F(SpillTest, AnotherStreamGetsHostPagesOnlyAfterTheirWork) {
+  allocate(kLimit);
+  const Range first = use_and_free(kSpill / 2, copy);
+  EXPECT_FALSE(share_memory(use_and_free(kSpill / 2, compute), first));
+  gpu.finish(copy);
+  allocate(kSpill);
+  EXPECT_EQ(spilled(), kSpill);
+}
+
+TEST_F(SpillTest, MuchIdleMemoryOnTheGpuIsWorthAWaitAlsoAfterASpill) {
+  std::vector<Range> small(64);
+  for (Range& block : small) block = allocate(1_MiB);
+  const Range large = allocate(64_MiB);
+  allocate(kLimit - 128_MiB);
+  use_and_free(64_MiB, compute);
+  for (const Range& block : small) free(block);
+  free(large);
+  allocate(128_MiB);
+  EXPECT_EQ(spilled(), 0);
+}
+
+TEST_F(SpillTest, ADestroyedGraphsMemoryIsUsedAlsoAfterASpill) {
+  const PoolId graph{1, 0};
+  begin_capture(graph, copy);
+  use_and_free(128_MiB, copy);
+  end_capture(graph, copy);
+  allocate(kLimit - 128_MiB);
+  use_and_free(128_MiB, compute);
+  allocator.mem_pools().release(graph);
+  allocate(128_MiB);
+  EXPECT_EQ(spilled(), 0);
 }
 
 TEST_F(SpillTest, RoomOnAHostPageIsPassedOverOnceTheGpuHasSome) {
