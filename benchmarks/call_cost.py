@@ -13,6 +13,7 @@ from allocators import SETTINGS, Allocators
 from report import MIB, Targets, add_selection
 
 WARM_UP_ROUNDS, TIMED_ROUNDS = 2, 5
+MIN_SPEED, MAX_GROWTH = 6, 1.3
 
 
 class Load(NamedTuple):
@@ -77,8 +78,9 @@ def compare_with_native(allocators: Allocators, targets: Targets, loads: dict[st
     print_table(loads, results)
     if "keel" in results and "native" in results:
         for row in loads:
-            share = results["keel"][row] / results["native"][row]
-            targets.check(f"{row}, at most a third of native's", share <= 1 / 3, f"{share:.3f}")
+            speed = results["native"][row] / results["keel"][row]
+            target = f"{row}, at least {MIN_SPEED} x native's speed"
+            targets.check(target, speed >= MIN_SPEED, f"{speed:.1f}")
 
 
 def compare_block_counts(allocators: Allocators, targets: Targets) -> None:
@@ -87,7 +89,8 @@ def compare_block_counts(allocators: Allocators, targets: Targets) -> None:
     print_table(MANY_BLOCKS, results)
     for order in ORDERS if "keel" in results else ():
         growth = results["keel"][f"{order} of 100,000"] / results["keel"][f"{order} of 10,000"]
-        targets.check(f"{order}, at most 1.5 x the time per call", growth <= 1.5, f"{growth:.2f}")
+        target = f"{order}, at most {MAX_GROWTH} x the time per call"
+        targets.check(target, growth <= MAX_GROWTH, f"{growth:.2f}")
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ MODULES = {
     "convnext": "workloads.convnext_training",
     "bert": "workloads.bert_serving",
 }
-MAX_FOOTPRINT_OVER_PEAK = {"llama": 1.10, "convnext": 1.10}
+MAX_FOOTPRINT_OVER_PEAK = {"llama": 1.10, "convnext": 1.10, "bert": 1.5}
 
 
 class Run(NamedTuple):

@@ -1,6 +1,7 @@
 """Check the memory footprint and the driver calls under patterns that strain an allocator."""
 
 import argparse
+import gc
 import resource
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,7 +12,7 @@ import torch
 
 from allocators import SETTINGS, Allocators
 from report import MIB, Targets, add_selection
-from workloads import synthetic
+from workloads import kept_outputs, synthetic
 
 RESERVED_PATTERNS = {
     "long-lived": synthetic.long_lived,
@@ -19,6 +20,7 @@ RESERVED_PATTERNS = {
     "growing-kv-cache": synthetic.growing_kv_cache,
 }
 DRIVER_CALLS = ("num_device_alloc", "num_device_free", "segment.all.allocated", "segment.all.freed")
+KEPT_OUTPUT_LOOPS = 60
 # What "bounded" allows the second 2,500 requests over the first. Steady growth would double.
 MAPPING_GROWTH, HOST_GROWTH_MIB = 1.25, 8
 
@@ -47,6 +49,19 @@ def mappings_and_host_memory() -> dict[int, tuple[int, int]]:
 def driver_calls_by_step() -> list[list[int]]:
     readings = (torch.cuda.memory_stats() for _ in islice(synthetic.training_steps(), 30))
     return [[stats[key] for key in DRIVER_CALLS] for stats in readings]
+
+
+def last_steps_that_map() -> list[int]:
+    """For each loop, among its first 20 steps."""
+    last = []
+    for seed in range(KEPT_OUTPUT_LOOPS):
+        gc.collect()
+        torch.cuda.empty_cache()
+        steps = islice(kept_outputs.steps(seed), 20)
+        maps = [torch.cuda.memory_stats()["num_device_alloc"] for _ in steps]
+        last.append(maps.index(maps[-1]) + 1)
+        del steps
+    return last
 
 
 def check_footprint(allocators: Allocators, targets: Targets, row: str) -> None:
@@ -97,10 +112,20 @@ def check_training(allocators: Allocators, targets: Targets) -> None:
     )
 
 
+def check_kept_outputs(allocators: Allocators, targets: Targets) -> None:
+    last = allocators.run(last_steps_that_map, ["keel"]).get("keel")
+    if last is None:
+        return
+    print(f"\n{len(last)} loops that keep tensors into the next step, under keel")
+    late = {seed: step for seed, step in enumerate(last) if step > 5}
+    found = f"these seeds went on to these steps: {late}" if late else f"in step {max(last)}"
+    targets.check("all stop mapping by the fifth step", not late, found)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_selection(parser, "--only", SETTINGS)
-    add_selection(parser, "--rows", [*RESERVED_PATTERNS, "requests", "training"])
+    add_selection(parser, "--rows", [*RESERVED_PATTERNS, "requests", "training", "outputs"])
     arguments = parser.parse_args()
     allocators, targets = Allocators(arguments.only), Targets()
 
@@ -110,6 +135,8 @@ def main() -> None:
             check_requests(allocators, targets)
         elif row == "training":
             check_training(allocators, targets)
+        elif row == "outputs":
+            check_kept_outputs(allocators, targets)
         else:
             check_footprint(allocators, targets, row)
     targets.finish(allocators.failures)

@@ -17,6 +17,7 @@ from report import MIB, Targets, add_selection, positive
 from snapshots import Trace
 
 FACTOR, EXTRA_MIB = 1.03, 64
+MAX_SLOWDOWN = 1.1
 RIVAL = "cudaMallocAsync"
 
 
@@ -89,6 +90,16 @@ def print_row(name: str, peak: int, roomy: Pass, tight: Pass | None) -> None:
     print(row)
 
 
+def compare_cold(allocators: Allocators, targets: Targets, trace: Trace, repeats: int) -> None:
+    names = "native", "keel"
+    turns = [allocators.run(partial(timed_pass, trace), names) for _ in range(repeats)]
+    times = [[done.milliseconds for turn in turns if (done := turn.get(name))] for name in names]
+    if all(times):
+        theirs, ours = map(statistics.median, times)
+        target = f"on an empty GPU, at most {MAX_SLOWDOWN} x native's time"
+        targets.check(target, ours <= MAX_SLOWDOWN * theirs, f"{ours:.1f} against {theirs:.1f} ms")
+
+
 def compare(allocators: Allocators, targets: Targets, trace: Trace, repeats: int) -> None:
     print(f"\n{trace.name}: peak {trace.peak / MIB:.0f} MiB, streams {trace.stream_count}")
     print(f"{'footprint':>31}{'/ peak':>8}{'roomy ms':>10}{'tight ms':>10}{'waits':>7}")
@@ -101,6 +112,7 @@ def compare(allocators: Allocators, targets: Targets, trace: Trace, repeats: int
         return
 
     targets.check_footprint(roomy["keel"].footprint, trace.peak, FACTOR, EXTRA_MIB)
+    compare_cold(allocators, targets, trace, repeats)
     error = trace.predicted / roomy["keel"].footprint - 1
     found = f"{trace.predicted / MIB:.0f} MiB, {error:+.2%}"
     targets.check("the prediction without a GPU is within 1%", abs(error) <= 0.01, found)
@@ -121,7 +133,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("snapshot", type=Path, nargs="+", help="a snapshot, or a folder of them")
     parser.add_argument("--rows", help="some of the files' names, without suffixes")
-    parser.add_argument("--repeats", type=positive, default=3, help="cold runs of the tight pass")
+    parser.add_argument("--repeats", type=positive, default=3, help="cold runs of each timed pass")
     add_selection(parser, "--only", SETTINGS)
     arguments = parser.parse_args()
     try:

@@ -13,6 +13,7 @@ from torch_keel import memory
 from workloads.repeatable import make_repeatable
 
 STEPS = 12
+MAX_SLOWDOWN = {"varied": 1.3, "longest": 2.5}
 
 
 def train(same_length: bool) -> dict[str, object]:
@@ -34,7 +35,7 @@ def train(same_length: bool) -> dict[str, object]:
 def main() -> None:
     require_gpu()
     targets = Targets()
-    for name in ("varied", "longest"):
+    for name, most in MAX_SLOWDOWN.items():
         variables = {"KEEL_ALLOCATOR": "paged", "LENGTHS": name}
         roomy = run_side(variables)
         limit = int(roomy["peak"] / 1.2)
@@ -43,9 +44,10 @@ def main() -> None:
             f"{name} lengths: peak {roomy['peak'] / MIB:.0f} MiB, limit {limit / MIB:.0f}, at most "
             f"{tight['peak_spilled_bytes'] / MIB:.0f} spilled. A step has "
             f"{tight['spills'] / STEPS:.1f} spills, and takes {tight['step'] * 1e3:.0f} ms "
-            f"against {roomy['step'] * 1e3:.0f}: "
-            f"{tight['step'] / roomy['step']:.1f} x"
+            f"against {roomy['step'] * 1e3:.0f}."
         )
+        slowdown = tight["step"] / roomy["step"]
+        targets.check(f"at most {most} x slower", slowdown <= most, f"{slowdown:.2f}")
         targets.check("the same losses", tight["losses"] == roomy["losses"])
         targets.check("reserved within the limit", tight["peak_reserved_bytes"] <= limit)
     targets.finish(failures=0)
