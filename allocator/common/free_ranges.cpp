@@ -135,13 +135,20 @@ inline void FreeRanges::remove_front(Node* node, std::size_t size) {
   link(joined);
 }
 
-void FreeRanges::remove(Range range) {
-  std::size_t start = range.start;
-  if (edges_.find(start) == nullptr) {
-    for (const Range& around : at_least(range.size)) {
-      if (around.start < range.start && range.start < around.end()) start = around.start;
+std::optional<Range> FreeRanges::find_around(Range range) const {
+  for (const std::size_t edge : {range.start, range.end()}) {
+    if (Node* const* node = edges_.find(edge)) {
+      return (*node)->range.contains(range) ? std::optional((*node)->range) : std::nullopt;
     }
   }
+  for (const Range& around : at_least(range.size)) {
+    if (around.contains(range)) return around;
+  }
+  return std::nullopt;
+}
+
+void FreeRanges::remove(Range range) {
+  const std::size_t start = find_around(range).value_or(range).start;
   remove_front(edges_[start], range.end() - start);
   if (start < range.start) add({start, range.start - start});
 }
@@ -151,14 +158,28 @@ std::optional<Range> FreeRanges::best_fit(std::size_t size) const {
   return node == nullptr ? std::nullopt : std::optional(node->range);
 }
 
-[[gnu::flatten]] std::size_t FreeRanges::take_best_fit(std::size_t size) {
+/// The best fit, or if that is at the open end, a larger one if there is any.
+inline FreeRanges::Node* FreeRanges::find_closed_fit(std::size_t size) const {
   Node* node = find_best_fit(size);
+  if (node == nullptr || node->range.end() != open_end_) return node;
+  Node* larger = find_best_fit(node->range.size + 1);
+  return larger != nullptr ? larger : node;
+}
+
+[[gnu::flatten]] std::size_t FreeRanges::take_best_fit(std::size_t size) {
+  Node* node = find_closed_fit(size);
   if (node == nullptr) return kNoFit;
-  if (node->range.end() == open_end_) {
-    if (Node* larger = find_best_fit(node->range.size + 1)) node = larger;
-  }
   const std::size_t start = node->range.start;
   remove_front(node, size);
+  return start;
+}
+
+std::size_t FreeRanges::take_back_of_best_fit(std::size_t size, std::size_t min_open) {
+  const Node* node = find_closed_fit(size);
+  if (node == nullptr || (node->range.end() == open_end_ && node->range.size < min_open))
+    return kNoFit;
+  const std::size_t start = node->range.end() - size;
+  remove({start, size});
   return start;
 }
 
@@ -176,10 +197,6 @@ std::vector<Range> FreeRanges::at_least(std::size_t size) const {
   return ranges;
 }
 
-bool FreeRanges::contains(Range range) const {
-  if (Node* const* node = edges_.find(range.start)) return (*node)->range.contains(range);
-  return std::ranges::any_of(at_least(range.size),
-                             [&](Range free) { return free.contains(range); });
-}
+bool FreeRanges::contains(Range range) const { return find_around(range).has_value(); }
 
 }  // namespace keel

@@ -27,12 +27,15 @@ class FreeRanges {
 
   /// The range must not be in the set.
   void add(Range range);
-  /// The range must be in the set. Unless it starts one of the set's, all larger ones are searched.
+  /// The range must be in the set. Unless it starts or ends one of the set's, all larger ones are
+  /// searched.
   void remove(Range range);
   /// The smallest range of at least this size, the lowest such.
   std::optional<Range> best_fit(std::size_t size) const;
   /// Removes `size` offsets from the front of that range, and returns the first, or kNoFit.
   std::size_t take_best_fit(std::size_t size);
+  /// The same from its back. A range at the open end is taken only if it is `min_open` long.
+  std::size_t take_back_of_best_fit(std::size_t size, std::size_t min_open);
   /// A range that ends here can be extended, so `take_best_fit` leaves it for a larger one.
   void set_open_end(std::size_t offset) { open_end_ = offset; }
   /// The ranges of at least this size, smallest first.
@@ -61,6 +64,9 @@ class FreeRanges {
   /// The first bin from this one on that has a range, or kBins. The last bin is always empty.
   std::size_t next_bin(std::size_t bin) const;
   Node* find_best_fit(std::size_t size) const;
+  Node* find_closed_fit(std::size_t size) const;
+  /// The range that has these offsets, if one does.
+  std::optional<Range> find_around(Range range) const;
   void remove_front(Node* node, std::size_t size);
   void make_node();
   Node* new_node();

@@ -71,7 +71,7 @@ void ArenaSet::resume() {
 
 ArenaSet::OfStream& ArenaSet::add_stream(StreamIndex stream) {
   awake_.resize(std::max<std::size_t>(awake_.size(), stream + 1));
-  awake_[stream] = std::make_unique<OfStream>(layer_length_);
+  awake_[stream] = std::make_unique<OfStream>(ended_loops_);
   for (Arena& arena : awake_[stream]->arenas) {
     arena.pool = pool_;
     arena.stream = stream;

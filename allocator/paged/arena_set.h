@@ -14,7 +14,7 @@ namespace keel {
 class ArenaSet {
  public:
   struct OfStream {
-    explicit OfStream(StepLog::Time& layer_length) : planner(layer_length) {}
+    explicit OfStream(StepPlanner::EndedLoops& ended) : planner(ended) {}
 
     Arena& operator[](PageSize size) { return arenas[static_cast<std::size_t>(size)]; }
 
@@ -57,7 +57,7 @@ class ArenaSet {
   const Tag tag_;
   const bool spills_;
   const bool plans_ = pool_ == PoolId() && !spills_;
-  StepLog::Time layer_length_ = 0;
+  StepPlanner::EndedLoops ended_loops_;
   std::vector<std::unique_ptr<OfStream>> awake_;  ///< By stream, and null until needed.
   std::vector<std::unique_ptr<OfStream>> suspended_;
 };

@@ -5,7 +5,6 @@ namespace {
 
 /// In large pages.
 constexpr std::size_t kMinPages = 2;
-constexpr std::size_t kMinPagesForShortBlocks = 8;
 /// Fewer blocks may as well be temporaries.
 constexpr std::int64_t kMinBlocksLoading = 2;
 constexpr std::int64_t kMinBlocksLoaded = 8;
@@ -16,11 +15,8 @@ constexpr std::size_t kMinPagesPerStream = 64;
 
 }  // namespace
 
-/// Short blocks would take as many calls under PyTorch's allocator as medium pages do.
 bool PageSizePolicy::needs_little(const Growth& growth) const {
-  const bool is_short = growth.size <= large_page_size_ / 4 && !pays_;
-  return growth.reserved_by_stream + growth.size <=
-         (is_short ? kMinPagesForShortBlocks : kMinPages) * large_page_size_;
+  return growth.reserved_by_stream + growth.size <= kMinPages * large_page_size_;
 }
 
 bool PageSizePolicy::update(const Growth& growth) {

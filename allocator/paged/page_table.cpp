@@ -154,7 +154,7 @@ void PageTable::note(History::Action action, Range addresses, const Arena& arena
 
 /// Finding out by trying would take all free memory from other processes for a moment.
 bool PageTable::gpu_may_have(std::size_t new_pages) const {
-  constexpr std::size_t kWorthAsking = 64_MiB;
+  constexpr std::size_t kWorthAsking = 256_MiB;
   const std::size_t bytes = new_pages * page_size_;
   return bytes <= kWorthAsking || bytes <= context_.driver.memory_info(context_.device).free ||
          context_.driver.properties(context_.device).integrated;

@@ -135,6 +135,7 @@ Address PagedHeap::allocate_aliased(const Placement& place, std::size_t size, Ar
   std::vector<std::size_t> to_map = search_.take_reusable_pages(taken, empty.size());
   std::vector<std::size_t> created;
   for (std::size_t slot = 0; to_map.size() < empty.size(); ++slot) {
+    if (slot == table_.zone().capacity()) return 0;
     if (table_.is_empty(slot)) to_map.push_back(created.emplace_back(slot));
   }
   taken.insert(taken.end(), to_map.begin(), to_map.end());

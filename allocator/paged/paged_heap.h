@@ -56,6 +56,8 @@ class PagedHeap {
                                                : aliases_.page_at(address);
     return *table_.pages()[page].arena;
   }
+  /// `reuse`, from the other end of a free range, and not from the rest of the newest page.
+  Address reuse_from_back(std::size_t size, Arena& arena);
   /// Allocates these addresses, which were once a block's, if their bytes are the arena's and free.
   bool try_claim(Range block, Arena& arena);
 
@@ -155,6 +157,13 @@ inline void PagedHeap::vacate(Range offsets, Epoch epoch) {
 
 inline Address PagedHeap::reuse(std::size_t size, Arena& arena) {
   const std::size_t offset = arena.ranges.take_best_fit(size);
+  if (offset == FreeRanges::kNoFit) return 0;
+  occupy({offset, size});
+  return table_.zone().base() + offset;
+}
+
+inline Address PagedHeap::reuse_from_back(std::size_t size, Arena& arena) {
+  const std::size_t offset = arena.ranges.take_back_of_best_fit(size, /*min_open=*/page_size_);
   if (offset == FreeRanges::kNoFit) return 0;
   occupy({offset, size});
   return table_.zone().base() + offset;

@@ -67,7 +67,7 @@ PageSize PagedHeaps::preferred(std::size_t size, StreamIndex stream, std::size_t
       is_growing};
   current_ =
       policy_.update(growth) && has_room_for_large_pages_ ? PageSize::large : PageSize::medium;
-  return policy_.needs_little(growth) ? PageSize::medium : current_;
+  return policy_.needs_little(growth) || is_short(size) ? PageSize::medium : current_;
 }
 
 void PagedHeaps::release_cached(PoolId pool) {

@@ -50,6 +50,9 @@ class PagedHeaps {
   PageSize min_for(std::size_t size) const {
     return size <= max_size_on_small_pages_ ? PageSize::small : PageSize::medium;
   }
+  /// Whether a block that lasts would pin a large page for little. None is made for such a block,
+  /// and in those that there are it keeps apart from longer ones.
+  bool is_short(std::size_t size) const { return size <= (*this)[PageSize::medium].page_size(); }
   /// The heap that should grow for a block outside private pools. Its stream has `reserved` bytes.
   PageSize to_grow(std::size_t size, StreamIndex stream, std::size_t reserved, bool is_growing);
   /// The same on a full GPU, where the host has the rest: the one with the most idle memory.

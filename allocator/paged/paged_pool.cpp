@@ -102,7 +102,10 @@ inline Allocation PagedPool::best_fit(std::size_t size, ArenaSet::OfStream& aren
   const PageSize pages = heaps_.min_for(size);
   const Address block = heaps_[pages].reuse(size, arenas[pages]);
   if (block != 0 || pages == PageSize::small) return found_in(pages, block);
-  return found_in(PageSize::large, heaps_[PageSize::large].reuse(size, arenas[PageSize::large]));
+  PagedHeap& large = heaps_[PageSize::large];
+  Arena& arena = arenas[PageSize::large];
+  return found_in(PageSize::large, heaps_.is_short(size) ? large.reuse_from_back(size, arena)
+                                                         : large.reuse(size, arena));
 }
 
 [[gnu::flatten]] Allocation PagedPool::reuse(std::size_t size, StreamIndex stream) {
@@ -177,6 +180,11 @@ Allocation PagedPool::reuse_any(std::size_t size, StreamIndex stream) {
       return noted(found_in(pages, block), size, arenas);
     }
   }
+  for (const PageSize pages : kPageSizes) {
+    if (const Address block = heaps_[pages].reuse_idle({size, arenas[pages]})) {
+      return noted(found_in(pages, block), size, arenas);
+    }
+  }
   return {};
 }
 
@@ -223,12 +231,8 @@ Pool::IdleBytes PagedPool::idle_bytes() const {
   return idle;
 }
 
-std::size_t PagedPool::unreachable_idle_bytes(StreamIndex stream) const {
-  std::size_t reachable = 0;
-  for (const PagedHeap& heap : heaps_) {
-    if (!is_private()) reachable = std::max(reachable, heap.reusable_bytes(stream));
-  }
-  return idle_bytes().on_gpu - reachable;
+std::size_t PagedPool::unreachable_idle_bytes(std::size_t size, StreamIndex stream) const {
+  return idle_bytes().on_gpu - heaps_[heaps_.to_spill(size, stream)].reusable_bytes(stream);
 }
 
 void PagedPool::add_peer(DeviceId peer) {

@@ -42,7 +42,7 @@ class PagedPool final : public Pool {
   void free(Range block, Epoch epoch) override;
   std::size_t pending_bytes(StreamIndex stream) const override;
   IdleBytes idle_bytes() const override;
-  std::size_t unreachable_idle_bytes(StreamIndex stream) const override;
+  std::size_t unreachable_idle_bytes(std::size_t size, StreamIndex stream) const override;
   void set_memory_limit(std::optional<std::size_t> bytes) override {
     heaps_.set_memory_limit(bytes);
   }

@@ -13,6 +13,10 @@ constexpr StepLog::Time kStepsSinceMiss = 5;
 /// A model's layers look like a loop too, but end by themselves and are not worth the memory.
 constexpr StepLog::Time kMaxLayerLength = 256;
 constexpr std::size_t kMaxLayers = 256;
+constexpr int kMinTimesEnded = 2;
+/// A backward pass meets each level of its forward pass again, and a plan takes time to begin.
+constexpr StepLog::Time kMaxLengthOnTrust = 64;
+constexpr StepLog::Time kMinMatch = 8;
 
 }  // namespace
 
@@ -33,7 +37,7 @@ bool StepPlanner::keeps_any() const {
 void StepPlanner::reset() {
   end_plan();
   minima_.clear();
-  layer_length_ = 0;
+  ended_.clear();
 }
 
 /// The oldest are the lowest points of outer loops, so those in the middle go.
@@ -51,13 +55,21 @@ void StepPlanner::look_for_loop() {
     if (visit.live_bytes != log_.live_bytes() || length > StepLog::kCapacity / 2) break;
     if (last_miss_ + kStepsSinceMiss * length <= log_.now()) continue;
     const Time match = log_.repeated_events(length);
-    if (period == 0 || match > best_match || match == length) period = length;
+    if (period == 0 || match > best_match || match == length) {
+      period = length;
+      best_match = match;
+    }
     if (match == length) break;
-    best_match = std::max(best_match, match);
   }
-  const bool outlasts_layers = minima_.size() >= kMaxLayers &&
-                               minima_[minima_.size() - kMaxLayers].live_bytes == log_.live_bytes();
-  if (period > (outlasts_layers ? 0 : layer_length_)) begin_plan(period);
+  const bool is_likely = period <= kMaxLengthOnTrust || best_match >= kMinMatch;
+  if (period != 0 && is_likely && !is_layer(period)) begin_plan(period);
+}
+
+bool StepPlanner::is_layer(Time period) const {
+  const auto ended = ended_.find(period);
+  if (ended == ended_.end() || ended->second < kMinTimesEnded) return false;
+  return minima_.size() < kMaxLayers ||
+         minima_[minima_.size() - kMaxLayers].live_bytes != log_.live_bytes();
 }
 
 void StepPlanner::begin_plan(Time period) {
@@ -70,8 +82,9 @@ void StepPlanner::begin_plan(Time period) {
 }
 
 void StepPlanner::end_plan() {
-  if (period_ <= kMaxLayerLength && log_.now() - plan_start_ >= 2 * period_)
-    layer_length_ = std::max(layer_length_, period_);
+  if (period_ != 0 && period_ <= kMaxLayerLength && log_.now() - plan_start_ >= 2 * period_) {
+    ended_[period_] = std::min(ended_[period_] + 1, kMinTimesEnded);
+  }
 
   period_ = 0;
   phases_ = {};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -28,9 +29,10 @@ class StepPlanner {
     Epoch last_use = 0;
   };
 
-  /// `layer_length` is shared by all streams' planners. It is the most events in a step of a short
-  /// loop that has ended, which was most likely a model's layer.
-  explicit StepPlanner(StepLog::Time& layer_length) : layer_length_(layer_length) {}
+  /// How often a short loop has ended, by the events in its step. All streams' planners share it.
+  using EndedLoops = std::map<StepLog::Time, int>;
+
+  explicit StepPlanner(EndedLoops& ended) : ended_(ended) {}
 
   const StepLog& log() const { return log_; }
 
@@ -85,6 +87,7 @@ class StepPlanner {
   }
   void drop_old_minima();
   void look_for_loop();
+  bool is_layer(Time period) const;
   void begin_plan(Time period);
   void end_plan();
   void follow_allocation(Range block);
@@ -92,7 +95,7 @@ class StepPlanner {
 
   static constexpr std::size_t kMaxMinima = 4096;
 
-  Time& layer_length_;
+  EndedLoops& ended_;
   StepLog log_;
   std::vector<Minimum> minima_;
   Time last_miss_ = 0;

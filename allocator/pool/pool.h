@@ -110,7 +110,7 @@ class Pool {
                                              std::size_t /*budget*/) {
     return {};
   }
-  /// A last resort: any of the stream's free memory, however badly it suits the block.
+  /// A last resort: any free memory that the stream may use, however badly it suits the block.
   virtual Allocation reuse_any(std::size_t size, StreamIndex stream) = 0;
   /// Allocates exactly these free addresses of a private pool.
   virtual Allocation claim(Range block) = 0;
@@ -131,8 +131,10 @@ class Pool {
     std::size_t asleep = 0;
   };
   virtual IdleBytes idle_bytes() const { return {}; }
-  /// Those on the GPU that one block of this stream could not have along with the rest.
-  virtual std::size_t unreachable_idle_bytes(StreamIndex /*stream*/) const { return 0; }
+  /// Those on the GPU that this block would not get if it spilled.
+  virtual std::size_t unreachable_idle_bytes(std::size_t /*size*/, StreamIndex /*stream*/) const {
+    return 0;
+  }
   /// Told the most that the device's pools may hold, or nothing if that is all of its memory.
   virtual void set_memory_limit(std::optional<std::size_t> /*bytes*/) {}
 

@@ -143,7 +143,9 @@ Address SlowPath::wait_if_much_is_pending(const Request& request) {
   const std::size_t needed = statistics.allocated_bytes.current() + request.size;
   const std::size_t peak = std::max(statistics.allocated_bytes.peak(), needed);
   const std::size_t most = peak + std::max(kMinPendingBound, peak * kPendingPercent / 100);
-  const std::size_t bound = most - std::min(most, needed + statistics.split_bytes.current());
+  // The ends of pages count too, but no wait frees them.
+  const std::size_t room = most - needed;
+  const std::size_t bound = room - std::min(room / 2, statistics.split_bytes.current());
   return wait_and_retry(&SlowPath::reuse_idle, request, bound);
 }
 
@@ -190,12 +192,16 @@ Address SlowPath::reuse_any(const Request& request) {
   return 0;
 }
 
+/// A private pool can take no idle page, and keeps what it gets.
 Address SlowPath::spill_again(const Request& request) {
   const Statistics& statistics = state_.statistics;
-  if (statistics.spilled_bytes.current() == 0 || releaser_.has_abandoned_memory()) return 0;
+  if (statistics.spilled_bytes.current() == 0 || request.pool.is_private() ||
+      releaser_.has_abandoned_memory())
+    return 0;
   const std::size_t waiting =
       statistics.active_bytes.current() - statistics.allocated_bytes.current();
-  const std::size_t gain = waiting + request.pool.unreachable_idle_bytes(request.stream);
+  const std::size_t gain =
+      waiting + request.pool.unreachable_idle_bytes(request.size, request.stream);
   return gain <= state_.limit.bytes() / kWorthWaitingShare ? spill(request) : 0;
 }
 

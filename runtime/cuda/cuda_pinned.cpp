@@ -24,14 +24,6 @@ bool host_may_have(std::size_t size) {
   return size <= kWorthAsking || size <= host_memory_available();
 }
 
-bool can_register(const CudaDriver::Scope& cuda, DeviceId device) {
-  int supported = 0;
-  cuda->check(
-      cuda->cuDeviceGetAttribute(&supported, CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, device),
-      "cuDeviceGetAttribute");
-  return supported != 0;
-}
-
 }  // namespace
 
 std::optional<Address> CudaDriver::allocate_pinned(DeviceId device, std::size_t size) {
@@ -51,11 +43,7 @@ std::optional<Address> CudaDriver::allocate_pinned(DeviceId device, std::size_t 
 /// driver's lock. Here threads take them side by side, on huge pages where the system has those.
 std::vector<Range> CudaDriver::allocate_pinned_in_parts(DeviceId device, std::size_t size) {
   const Scope cuda(*this, device);
-  if (!can_register(cuda, device)) {
-    const std::optional<Address> start = allocate_pinned(device, size);
-    return start ? std::vector<Range>{{*start, size}} : std::vector<Range>();
-  }
-  const std::shared_ptr<void> pages = host_may_have(size) ? map_pages(size, kHugePage) : nullptr;
+  std::shared_ptr<void> pages = host_may_have(size) ? map_pages(size, kHugePage) : nullptr;
   if (!pages) return {};
   madvise(pages.get(), size, MADV_DONTFORK);  // A fork would copy every locked page.
 
@@ -71,8 +59,10 @@ std::vector<Range> CudaDriver::allocate_pinned_in_parts(DeviceId device, std::si
                  });
   if (result != CUDA_SUCCESS) {
     for (const Range& part : parts) cuda->cuMemHostUnregister(reinterpret_cast<void*>(part.start));
-    if (result == CUDA_ERROR_OUT_OF_MEMORY) return {};
-    cuda->check(result, "cuMemHostRegister");
+    pages = nullptr;
+    // Not every system lets the driver lock memory that it did not map.
+    const std::optional<Address> start = allocate_pinned(device, size);
+    return start ? std::vector<Range>{{*start, size}} : std::vector<Range>();
   }
   const std::lock_guard lock(registered_mutex_);
   for (const Range& part : parts) registered_.emplace(part.start, pages);

@@ -33,7 +33,7 @@ TEST(ResidentPages, ARefusalGivesNull) {
   EXPECT_EQ(map_resident_pages(std::size_t{1} << 60U, 2_MiB, 1), nullptr);
 }
 
-TEST(ResidentPagesTest, PartsComeInOrderUntilOneIsRefused) {
+TEST(ResidentPages, PartsComeInOrderUntilOneIsRefused) {
   constexpr std::size_t kSize = 9_MiB;
   const std::shared_ptr<void> pages = map_pages(kSize, 2_MiB);
   const Range all{reinterpret_cast<std::uintptr_t>(pages.get()), kSize};

@@ -76,5 +76,15 @@ TEST(FreeRangesTest, TellsHugeSizesApart) {
   EXPECT_EQ(ranges.take_best_fit(kHuge), 0);
 }
 
+TEST(FreeRangesTest, TheBackOfAShortRangeAtTheOpenEndIsLeftAlone) {
+  FreeRanges ranges;
+  ranges.set_open_end(100);
+  ranges.add({60, 40});
+  EXPECT_EQ(ranges.take_back_of_best_fit(10, /*min_open=*/41), FreeRanges::kNoFit);
+  EXPECT_EQ(ranges.take_back_of_best_fit(10, /*min_open=*/40), 90);
+  EXPECT_EQ(ranges.take_back_of_best_fit(10, /*min_open=*/41), 80);
+  EXPECT_EQ(ranges.at_least(1), (std::vector<Range>{{60, 20}}));
+}
+
 }  // namespace
 }  // namespace keel

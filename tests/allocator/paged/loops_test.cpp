@@ -64,6 +64,17 @@ TEST_P(LoopsTest, AnyStepThatRepeatsStopsMappingByTheFifth) {
   EXPECT_EQ(maps(), before);
 }
 
+TEST_P(LoopsTest, ALoopIsPlannedAgainAfterAStrayAllocation) {
+  load_model();
+  const std::vector<Assignment> step = draw_step();
+  run(step, 6);
+  use_and_free(3_MiB, compute);
+  run(step, 7);
+  const std::size_t before = maps();
+  run(step, 20);
+  EXPECT_EQ(maps(), before);
+}
+
 /// The simulated GPU checks each block that a plan gives.
 TEST_P(LoopsTest, PlansThatAreDisturbedMisuseNothingAndKeepNothing) {
   load_model();
@@ -119,6 +130,7 @@ class LayersTest : public AllocatorTest {
 };
 
 TEST_F(LayersTest, OnceTheyAreKnownToEndNothingIsKeptForThem) {
+  serve(20_MiB);
   serve(50_MiB);
   serve(500_MiB);
   EXPECT_LE(reserved(), 9 * 500_MiB * 103 / 100 + 64_MiB);

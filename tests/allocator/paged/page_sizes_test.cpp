@@ -69,6 +69,21 @@ TEST_F(PageSizesTest, SeveralStreamsGetLargePagesOnlyInMuchMemory) {
   EXPECT_EQ(page_size_in_training(copy), kLargePage);
 }
 
+TEST_F(PageSizesTest, ShortBlocksThatLastPinNoLargePageEach) {
+  load(10, 90_MiB);
+  for (const bool is_warm : {false, true}) {
+    if (is_warm) use_and_free(25_GiB, compute);
+    std::vector<Range> temporaries;
+    for (int i = 0; i < 200; ++i) {
+      temporaries.push_back(allocate(100_MiB));
+      allocate(2_MiB);
+    }
+    for (const Range& block : temporaries) free(block);
+    allocator.empty_cache();
+    EXPECT_LE(reserved(), allocator.monitor().statistics().allocated_bytes.current() * 3 / 2);
+  }
+}
+
 TEST_F(PageSizesTest, ALowLimitOrAShortageRulesThemOut) {
   allocator.set_limit(4_GiB);
   EXPECT_EQ(page_size_of(load(10, 90_MiB).back()), kPage);

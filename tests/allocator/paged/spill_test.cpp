@@ -112,6 +112,15 @@ TEST_F(SpillTest, MuchIdleMemoryOnTheGpuIsWorthAWaitAlsoAfterASpill) {
   EXPECT_EQ(spilled(), 0);
 }
 
+TEST_F(SpillTest, AfterAPeakAnyStreamOrPoolGetsTheGpusIdlePages) {
+  use_and_free(kLimit + kPage, compute);
+  gpu.finish(compute);
+  for (int i = 0; i < 100; ++i) allocate(512_KiB, copy);
+  EXPECT_EQ(spilled(), 0);
+  in_pool({0, 1}, [&] { return allocate(kPage); });
+  EXPECT_EQ(spilled(), 0);
+}
+
 TEST_F(SpillTest, ADestroyedGraphsMemoryIsUsedAlsoAfterASpill) {
   const PoolId graph{1, 0};
   begin_capture(graph, copy);
