@@ -12,9 +12,10 @@ namespace {
 constexpr std::size_t kPageAddressFactor = 8;
 constexpr std::size_t kAliasAddressFactor = 13;
 
-/// Aliases that end in other blocks' pages seldom serve twice, and save about one page in all.
-constexpr std::size_t kMinSavedPerAlias = 2_MiB;
-constexpr std::size_t kMinPagesJoined = 8;
+/// Aliases that end in other blocks' pages seldom serve twice. For a longer block, that costs more
+/// than the part of a page that they save, unless the pages are large.
+constexpr std::size_t kMaxPagesJoined = 8;
+constexpr std::size_t kAlwaysWorthJoining = 64_MiB;
 
 bool is_cached(const PagedHeap::Page& page, PoolId pool) {
   return page.is_idle() && page.arena->pool == pool;
@@ -67,9 +68,8 @@ Address PagedHeap::allocate(const Request& request) {
   }
 
   // From here on, pages count for more than mappings.
-  const bool may_join =
-      !arena.is_private() && keel::size_class(size) == SizeClass::large &&
-      size / page_size_ < std::max(kMinPagesJoined, page_size_ / kMinSavedPerAlias);
+  const bool may_join = !arena.is_private() && keel::size_class(size) == SizeClass::large &&
+                        (size < kMaxPagesJoined * page_size_ || page_size_ >= kAlwaysWorthJoining);
   if (may_join && (!aliased || !is_cheap(search_.new_pages_for(*aliased)))) {
     const std::optional<Placement> joined = search_.joining_ends(size);
     if (joined && (!aliased || search_.new_pages_for(*joined) < search_.new_pages_for(*aliased)))

@@ -1,7 +1,6 @@
 #include "allocator/paged/step_planner.h"
 
 #include <algorithm>
-#include <ranges>
 
 namespace keel {
 namespace {
@@ -50,7 +49,8 @@ void StepPlanner::drop_old_minima() {
 void StepPlanner::look_for_loop() {
   Time period = 0;
   Time best_match = 0;
-  for (const Minimum& visit : minima_ | std::views::reverse | std::views::take(kMaxVisits)) {
+  for (std::size_t back = 1; back <= std::min(kMaxVisits, minima_.size()); ++back) {
+    const Minimum& visit = minima_[minima_.size() - back];
     const Time length = log_.now() - visit.time;
     if (visit.live_bytes != log_.live_bytes() || length > StepLog::kCapacity / 2) break;
     if (last_miss_ + kStepsSinceMiss * length <= log_.now()) continue;

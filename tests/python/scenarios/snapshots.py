@@ -89,7 +89,7 @@ def memory_viz_renders_a_dumped_snapshot():
     assert f"total_allocated: {sum(map(len, tensors)) / MIB}MiB" in summary
     listing = _memory_viz.trace(snapshot)
     assert "raise OutOfMemoryError # 1.0PiB requested" in listing
-    assert len(re.findall(r"^del \w+ # 32\.0MiB$", listing, re.MULTILINE)) == 4
+    assert len(re.findall(r"^del \w+ # 16\.0MiB$", listing, re.MULTILINE)) == 8
     for plot in (_memory_viz.trace_plot, _memory_viz.segment_plot):
         embedded = re.search(r'"base64": "([^"]+)"', plot(snapshot))[1]
         assert pickle.loads(base64.b64decode(embedded)) == snapshot

@@ -71,7 +71,7 @@ def scribble():
 
 def move_pages():
     """Makes a tensor out of the holes between others. Returns those that are left alive."""
-    pairs = [(block(32 * MIB), block(32 * MIB)) for _ in range(4)]
+    pairs = [(block(16 * MIB), block(16 * MIB)) for _ in range(8)]
     kept = [pair[0] for pair in pairs]
     del pairs
     return [*kept, block(96 * MIB)]
