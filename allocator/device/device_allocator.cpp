@@ -77,6 +77,7 @@ void DeviceAllocator::record_stream(Address block, Stream stream, EventManager& 
     use->captured = use->captured && captured;
     return;
   }
+  // Field by field, since copying a struct that was just built stalls on its stores.
   BlockTable::StreamUse& added = uses.emplace_back();
   added.stream = {stream.device, stream.id, permanent};
   added.events = &events;

@@ -11,7 +11,7 @@ namespace keel {
 /// Decides whether a device's new pages are large ones.
 ///
 /// Those take a quarter of the driver's calls. But once blocks come and go, their unused ends add
-/// up to about one large page more, for each stream. So they are for a program that is loading
+/// up to a few large pages more, for each stream. So they are for a program that is loading
 /// lasting blocks, one that has loaded enough to outweigh that, one whose blocks grow, and one that
 /// keeps emptying its cache. The caller holds the device lock.
 class PageSizePolicy {

@@ -69,6 +69,7 @@ void RecordedFrees::wait_for_uses(Address address, BlockTable::Entry block) {
       continue;
     }
     Queue& queue = queues_[{context_.fences.watch(use.stream), StreamIndex(block.stream)}];
+    // Field by field, since copying a struct that was just built stalls on its stores.
     Entry& entry = queue.entries.emplace_back();
     entry.address = address;
     entry.size = size;
