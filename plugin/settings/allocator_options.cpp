@@ -94,12 +94,7 @@ AllocatorOptions AllocatorOptions::read(const std::string& text) {
   const std::vector<Option> items = split_options(text);
   // First, since "limit:1,5G" is a decimal comma, and not a limit of one byte.
   for (const auto& [key, value] : items) {
-    if (value) continue;
-    const std::size_t equals = key.find('=');
-    const std::string remedy = equals == std::string::npos ? ", say, limit:40G,page_size:8M"
-                                                           : concat(' ', key.substr(0, equals), ':',
-                                                                    key.substr(equals + 1));
-    throw wrong('"', key, "\" is not key:value. Write", remedy, '.');
+    if (!value) throw wrong('"', key, "\" is not key:value. Write, say, limit:40G,page_size:8M.");
   }
   for (const auto& [key, value] : items) {
     if (std::ranges::count(options.keys, key) > 0) throw wrong(key, " is given twice. Keep one.");

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <sstream>
 
 #include "runtime/errors.h"
 #include "runtime/units.h"
 
 namespace keel {
 namespace {
+
+constexpr std::string_view kSpaces = " \t\r\n";
 
 /// The power of two that a unit stands for.
 std::optional<int> unit_exponent(std::string_view unit) {
@@ -21,6 +22,21 @@ std::optional<int> unit_exponent(std::string_view unit) {
   return 10 * static_cast<int>(prefix + 1);
 }
 
+/// A value may have spaces, as "8 GB" does. So it ends at the word before the next colon.
+void add_options(std::string_view text, std::vector<Option>& options) {
+  while (!text.empty()) {
+    const std::size_t colon = text.find_first_of(":=");
+    options.push_back({normalize(text.substr(0, colon)), std::nullopt});
+    if (colon == std::string_view::npos) return;
+    text = trim(text.substr(colon + 1));
+    const std::size_t next = text.find_first_of(":=");
+    const std::size_t end =
+        next == std::string_view::npos ? next : trim(text.substr(0, next)).find_last_of(kSpaces);
+    options.back().value = unquote(text.substr(0, end));
+    text = trim(text.substr(std::min(end, text.size())));
+  }
+}
+
 }  // namespace
 
 std::string to_string(const Size& size) {
@@ -28,7 +44,6 @@ std::string to_string(const Size& size) {
 }
 
 std::string_view trim(std::string_view text) {
-  constexpr std::string_view kSpaces = " \t\r\n";
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSpaces)));
   return text.substr(0, text.find_last_not_of(kSpaces) + 1);
 }
@@ -41,14 +56,19 @@ std::string normalize(std::string_view text) {
   return word;
 }
 
-std::vector<Option> split_options(const std::string& text) {
+std::string_view unquote(std::string_view text) {
+  text = trim(text);
+  const bool is_quoted =
+      text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'');
+  return is_quoted ? trim(text.substr(1, text.size() - 2)) : text;
+}
+
+std::vector<Option> split_options(std::string_view text) {
   std::vector<Option> options;
-  std::istringstream items(text);
-  for (std::string item; std::getline(items, item, ',');) {
-    if (trim(item).empty()) continue;
-    const std::size_t colon = item.find(':');
-    options.push_back({normalize(item.substr(0, colon)), std::nullopt});
-    if (colon != std::string::npos) options.back().value = item.substr(colon + 1);
+  while (!text.empty()) {
+    const std::string_view item = text.substr(0, text.find_first_of(",;"));
+    add_options(trim(item), options);
+    text.remove_prefix(std::min(text.size(), item.size() + 1));
   }
   return options;
 }
@@ -71,14 +91,14 @@ std::optional<std::int64_t> parse_integer(std::string_view text) {
 std::optional<Size> parse_size(std::string_view text) {
   text = trim(text);
   double number = 0;
-  const auto [end, error] =
-      std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   if (error != std::errc() || !std::isfinite(number) || number < 0) return std::nullopt;
 
   const std::string unit = normalize({end, text.end()});
   if (unit == "%") return number <= 100 ? std::optional(Size{0, number}) : std::nullopt;
+  // As for torch.cuda.set_per_process_memory_fraction. A bare "1" might be a gigabyte.
+  if (unit.empty() && number > 0 && number <= 1 && text != "1") return Size{0, 100 * number};
   const auto exponent = unit_exponent(unit);
-  // "0.8" was surely meant as a share or as gigabytes, and there is no telling which.
   if (!exponent || (*exponent == 0 && number != std::floor(number))) return std::nullopt;
   const double bytes = std::ldexp(number, *exponent);
   if (bytes >= std::ldexp(1.0, 63)) return std::nullopt;

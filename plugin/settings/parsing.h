@@ -24,7 +24,8 @@ struct Size {
 std::string to_string(const Size& size);
 
 /// For errors.
-constexpr const char* kSizeForms = "a size such as 512MiB or 8G, or a share of the GPU such as 80%";
+constexpr const char* kSizeForms =
+    "a size such as 512MiB or 8G, or a share of the GPU such as 80% or 0.8";
 
 struct Option {
   std::string key;  ///< Normalized.
@@ -35,13 +36,17 @@ std::string_view trim(std::string_view text);
 /// Trimmed, and in lower case.
 std::string normalize(std::string_view text);
 
-/// "key:value,...". An empty item, as after a last comma, is skipped.
-std::vector<Option> split_options(const std::string& text);
+/// Trimmed, and without a pair of quotes around it. Docker's `--env-file` leaves those in.
+std::string_view unquote(std::string_view text);
+
+/// "key:value,...". "=" may stand for the colon, and ";" or a space for the comma. An empty item,
+/// as after a last comma, is skipped.
+std::vector<Option> split_options(std::string_view text);
 
 /// "1", "true", "on" or "yes", and their opposites.
 std::optional<bool> parse_bool(std::string_view text);
 std::optional<std::int64_t> parse_integer(std::string_view text);
-/// "4096", "512MiB", "1.5 G" or "80%". Every unit is binary.
+/// "4096", "8e9", "512MiB", "1.5 G", "80%" or "0.8". Every unit is binary.
 std::optional<Size> parse_size(std::string_view text);
 
 }  // namespace keel

@@ -16,8 +16,11 @@ struct Variable {
 };
 
 Variable look_up(const Settings::Environment& environment, const char* name) {
-  const char* value = environment(name);
-  return {name, std::string(trim(value == nullptr ? "" : value))};
+  const char* const set = environment(name);
+  const std::string_view value = set == nullptr ? "" : set;
+  // Other programs' variables are read as those programs read them.
+  return {name,
+          std::string(std::string_view(name).starts_with("KEEL_") ? unquote(value) : trim(value))};
 }
 
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> choices) {

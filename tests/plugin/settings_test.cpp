@@ -49,6 +49,31 @@ TEST(SettingsTest, CaseAndSpacesDoNotMatter) {
   EXPECT_EQ(read({{"KEEL_LOG", "WARN"}}).log_level, Log::Level::warning);
 }
 
+TEST(SettingsTest, QuotesAroundAValueAreNotPartOfIt) {
+  const Settings settings = read({{"KEEL_ALLOCATOR", "\"paged\"\r"},
+                                  {"KEEL_FFT", "'1'"},
+                                  {"KEEL_LOG", "\"\""},
+                                  {"KEEL_CACHE_DIR", "\"/Ann's kernels\""}});
+  EXPECT_EQ(settings.strategy, Strategy::paged);
+  EXPECT_TRUE(settings.override_fft);
+  EXPECT_EQ(settings.log_level, Log::Level::warning);
+  EXPECT_EQ(settings.cache_folder, "/Ann's kernels");
+}
+
+TEST(SettingsTest, OptionsMayBeWrittenInAnyFormThatHasOneMeaning) {
+  for (const char* text :
+       {"limit=8G,spill=2G", "limit:8G;spill:2G;", "limit:8G spill:2G",
+        "limit = 8 GB  spill : 2 GB", "limit:8G\nspill:2G", "\"limit:8G, spill:2G\"",
+        "limit=\"8G\" spill='2G'", "limit:0.125,spill:.03125",
+        "limit:8.589934592e9 spill:2.048E3M,pinned:on"}) {
+    const AllocatorOptions options = read({{"KEEL_ALLOC_CONF", text}}).allocator;
+    EXPECT_EQ(options.limit.on_gpu(64_GiB), 8_GiB) << text;
+    EXPECT_EQ(options.spill.on_gpu(64_GiB), 2_GiB) << text;
+  }
+  EXPECT_EQ(parse_size("8e9").value().bytes, 8'000'000'000);
+  EXPECT_EQ(parse_size("1.0").value().on_gpu(64_GiB), 64_GiB);
+}
+
 TEST(SettingsTest, EachStrategyGetsItsOptions) {
   const auto policy = [](const char* strategy, const char* options) {
     const Settings settings = read({{"KEEL_ALLOCATOR", strategy}, {"KEEL_ALLOC_CONF", options}});
@@ -100,8 +125,8 @@ TEST(SettingsTest, EveryUnitIsBinary) {
        {"1.5G", "1.5GB", "1.5 GiB", "1.5Gi", "1536m", "1572864K", "1610612736"}) {
     EXPECT_EQ(parse_size(text).value().bytes, 1536_MiB) << text;
   }
-  for (const char* text : {"", "G", "-1G", "0.8", "1,5G", "1e3", "8X", "8GG", "101%", "inf", "nanG",
-                           "99999999T", "0x10"}) {
+  for (const char* text : {"", "G", "-1G", "1.5", "1,5G", "1e", "1e99", "8X", "8GG", "101%", "inf",
+                           "nanG", "99999999T", "0x10"}) {
     EXPECT_FALSE(parse_size(text)) << text;
   }
 }
@@ -114,9 +139,13 @@ TEST(SettingsTest, AnErrorNamesTheVariableTheValueAndTheChoices) {
       {"KEEL_ALLOC_CONF", "spill:16", ": spill must be 0, a share of the GPU"},
       {"KEEL_ALLOC_CONF", "spill:true", ": spill must be 0, a share of the GPU"},
       {"KEEL_ALLOC_CONF", "spill:2T", ": spill must be 0, a share of the GPU"},
-      {"KEEL_ALLOC_CONF", "limit=1G", ": \"limit=1g\" is not key:value. Write limit:1g."},
+      {"KEEL_ALLOC_CONF", "8G", ": \"8g\" is not key:value. Write, say, limit:40G"},
+      {"KEEL_ALLOC_CONF", "limit:8Gspill:1G", ": limit must be a size such as"},
+      {"KEEL_ALLOC_CONF", "limit: spill:1G", ": limit must be a size such as"},
+      {"KEEL_ALLOCATOR", "\"paged'", " is not a strategy."},
       {"KEEL_ALLOC_CONF", "limit:1,5G", ": \"5g\" is not key:value."},
-      {"KEEL_ALLOC_CONF", "limit:0.8", ": limit must be a size such as"},
+      {"KEEL_ALLOC_CONF", "limit:1", ": limit must be a size such as"},
+      {"KEEL_ALLOC_CONF", "limit:1.5", ": limit must be a size such as"},
       {"KEEL_ALLOC_CONF", "limit:40", ": limit must be a size such as"},
       {"KEEL_ALLOC_CONF", "reserve:5", ": reserve must be 0, a share of the GPU such as 5%"},
       {"KEEL_ALLOC_CONF", "round_to:3000", ": round_to must be a power of two"},

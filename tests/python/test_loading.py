@@ -92,7 +92,23 @@ def test_install_refuses_what_is_not_a_strategy(strategy, error, message):
 def test_a_wrong_setting_stops_the_import():
     done = run_python("-c", "import torch", check=False, KEEL_ALLOCATOR="pagd")
     assert done.returncode == 1
-    assert "ValueError: KEEL_ALLOCATOR=pagd is not a strategy. Choose" in done.stderr
+    assert "KEEL_ALLOCATOR=pagd is not a strategy. Choose" in last_line(done.stderr)
+    assert "AUTOLOAD" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("program", "others"),
+    [("import torch", {}), ("import torch_keel", {}), ("import torch_keel", NO_AUTOLOAD)],
+)
+def test_a_misspelt_variable_warns_once(program, others):
+    errors = run_python("-c", program, KEEL_ALLOCATER="paged", **others).stderr
+    warning = "KEEL_ALLOCATER is not one of Keel's variables. Unset it, or use KEEL_ALLOCATOR."
+    assert errors.count(warning) == 1
+
+
+def test_the_log_level_silences_that_warning():
+    done = run_python("-c", "import torch", KEEL_PORT="9300", KEEL_LOG="error")
+    assert "KEEL_PORT" not in done.stderr
 
 
 def test_options_wait_for_install_and_raise_without_it():
@@ -133,6 +149,7 @@ def test_under_load_library_a_wrong_setting_raises_at_first_use(action):
 def test_a_library_built_for_another_torch_is_refused(tmp_path):
     package = Path(torch_keel.library_path()).parent
     shutil.copytree(package, tmp_path / "torch_keel", ignore=shutil.ignore_patterns("*.so"))
+    shutil.copy(package.with_name("_torch_keel_autoload.py"), tmp_path)
     (tmp_path / "torch_keel" / "build.json").write_text(json.dumps({"torch": "2.0.1"}))
     done = run_python("-c", "import torch_keel", check=False, PYTHONPATH=str(tmp_path))
     assert f"built for PyTorch 2.0.1, not {torch.__version__}. Rebuild" in last_line(done.stderr)

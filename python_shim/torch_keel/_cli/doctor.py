@@ -1,6 +1,5 @@
 """python -m torch_keel doctor: what is installed and set, and the remedy for whatever is wrong."""
 
-import difflib
 import importlib.metadata
 import json
 import os
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch_keel
-from _torch_keel_autoload import VARIABLES
+from _torch_keel_autoload import VARIABLES, unknown_variables
 
 _SELF_TEST_SECONDS = 120
 # The address space that the allocator may reserve, in multiples of a GPU's memory.
@@ -50,9 +49,8 @@ def _variables() -> Iterator[Finding]:
     for name, value in sorted(os.environ.items()):
         if name in VARIABLES or (name.startswith("PYTORCH_") and "ALLOC" in name):
             yield Finding("Variable", f"{name}={value}")
-        elif name.upper().startswith("KEEL_") and name != "KEEL_CUDA":
-            (meant,) = difflib.get_close_matches(name.upper(), VARIABLES, n=1, cutoff=0)
-            yield Finding("Variable", f"{name} is not one of Keel's", f"Unset it, or use {meant}.")
+    for name, remedy in unknown_variables().items():
+        yield Finding("Variable", f"{name} is not one of Keel's", remedy)
 
     if "keel" not in importlib.metadata.entry_points(group="torch.backends").names:
         remedy = "Install Keel with pip, or add `import torch_keel` to the program."
