@@ -25,6 +25,7 @@ if(KEEL_WITH_CUDA)
     cuda/cuda_graphs.cpp
     cuda/cuda_memory.cpp
     cuda/cuda_pinned.cpp
+    cuda/pinned_parts.cpp
     cuda/cuda_streams.cpp
     cuda/driver_api.cpp)
   target_link_libraries(keel_runtime PUBLIC keel_cuda_headers ${CMAKE_DL_LIBS})

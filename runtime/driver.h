@@ -99,7 +99,8 @@ class Driver {
   /// Page-locked host memory that every device can reach, or nothing if there is no more.
   virtual std::optional<Address> allocate_pinned(DeviceId device, std::size_t size) = 0;
   /// Buffers of that kind that add up to `size`, or none. For gigabytes it is many times as fast,
-  /// but a forked child does not have them.
+  /// but a forked child does not have them. Each is pinned by the first `copy` to it or to a later
+  /// one, so nothing else may use it before, and they have to be freed together.
   virtual std::vector<Range> allocate_pinned_in_parts(DeviceId device, std::size_t size) = 0;
   /// Waits for the GPU, and no capture may be under way on it.
   virtual void free_pinned(DeviceId device, Address start) = 0;

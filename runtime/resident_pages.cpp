@@ -4,10 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstdint>
-#include <thread>
-#include <vector>
 
 #include "runtime/units.h"
 
@@ -37,34 +34,37 @@ std::shared_ptr<void> map_pages(std::size_t size, std::size_t alignment) {
   return {start, [mapped, length](void*) { munmap(mapped, length); }};
 }
 
-void fault_in_parts(Range memory, std::size_t part_size, std::size_t threads,
-                    const std::function<bool(Range)>& use) {
-  const auto part = [=](std::size_t index) {
-    const std::size_t offset = index * part_size;
-    return Range{memory.start + offset, std::min(part_size, memory.size - offset)};
-  };
-  std::vector<std::atomic_flag> resident(divide_up(memory.size, part_size));
-  std::atomic<std::size_t> next = 0;
-  const auto fault_in_next = [&] {
-    const std::size_t index = next++;
-    if (index >= resident.size()) return false;
-    fault_in(part(index));
-    resident[index].test_and_set();
-    resident[index].notify_one();
-    return true;
-  };
-  std::vector<std::jthread> helpers;
-  while (helpers.size() + 1 < std::min(threads, resident.size())) {
-    helpers.emplace_back([&](const std::stop_token& stop) {
+PageFaulter::PageFaulter(Range memory, std::size_t part_size, std::size_t threads)
+    : memory_(memory), part_size_(part_size), resident_(divide_up(memory.size, part_size)) {
+  while (helpers_.size() + 1 < std::min(threads, part_count())) {
+    helpers_.emplace_back([this](const std::stop_token& stop) {
       while (!stop.stop_requested() && fault_in_next()) {
       }
     });
   }
-  for (std::size_t index = 0; index < resident.size(); ++index) {
-    if (next <= index) fault_in_next();
-    resident[index].wait(false);
-    if (!use(part(index))) return;
-  }
+}
+
+Range PageFaulter::part(std::size_t index) const {
+  const std::size_t offset = index * part_size_;
+  return {memory_.start + offset, std::min(part_size_, memory_.size - offset)};
+}
+
+void PageFaulter::wait_for(std::size_t index) {
+  while (next_ <= index) fault_in_next();
+  resident_[index].wait(false);
+}
+
+void PageFaulter::wait_for_all() {
+  for (std::size_t index = 0; index < part_count(); ++index) wait_for(index);
+}
+
+bool PageFaulter::fault_in_next() {
+  const std::size_t index = next_++;
+  if (index >= part_count()) return false;
+  fault_in(part(index));
+  resident_[index].test_and_set();
+  resident_[index].notify_all();
+  return true;
 }
 
 std::shared_ptr<void> map_resident_pages(std::size_t size, std::size_t alignment,
@@ -72,8 +72,7 @@ std::shared_ptr<void> map_resident_pages(std::size_t size, std::size_t alignment
   std::shared_ptr<void> pages = map_pages(size, alignment);
   if (!pages) return nullptr;
   const std::size_t share = round_up(divide_up(size, std::max<std::size_t>(threads, 1)), kMinShare);
-  fault_in_parts({reinterpret_cast<std::uintptr_t>(pages.get()), size}, share, threads,
-                 [](Range) { return true; });
+  PageFaulter({reinterpret_cast<std::uintptr_t>(pages.get()), size}, share, threads).wait_for_all();
   return pages;
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
-#include <functional>
 #include <memory>
+#include <thread>
+#include <vector>
 
 #include "runtime/range.h"
 
@@ -13,10 +15,28 @@ namespace keel {
 /// @param alignment A power of two, and at least a page.
 std::shared_ptr<void> map_pages(std::size_t size, std::size_t alignment);
 
-/// Faults such memory in from that many `threads`. The calling one gives each part in turn to
-/// `use` as it becomes resident, until that returns false.
-void fault_in_parts(Range memory, std::size_t part_size, std::size_t threads,
-                    const std::function<bool(Range)>& use);
+/// Faults such memory in on other threads, part by part from its start. That writes to it, so a
+/// part may be used only after `wait_for`. Any thread may call it.
+class PageFaulter {
+ public:
+  /// One that waits counts among the `threads`.
+  PageFaulter(Range memory, std::size_t part_size, std::size_t threads);
+
+  Range memory() const { return memory_; }
+  std::size_t part_count() const { return resident_.size(); }
+  Range part(std::size_t index) const;
+  void wait_for(std::size_t index);
+  void wait_for_all();
+
+ private:
+  bool fault_in_next();
+
+  const Range memory_;
+  const std::size_t part_size_;
+  std::vector<std::atomic_flag> resident_;
+  std::atomic<std::size_t> next_ = 0;
+  std::vector<std::jthread> helpers_;
+};
 
 /// Both of those.
 std::shared_ptr<void> map_resident_pages(std::size_t size, std::size_t alignment,

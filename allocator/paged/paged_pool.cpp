@@ -189,8 +189,9 @@ Allocation PagedPool::reuse_any(std::size_t size, StreamIndex stream) {
 }
 
 Allocation PagedPool::claim(Range block) {
-  heap_at(block.start).claim(block);
-  return found_in(heaps_.at(block.start), block.start);
+  const PageSize pages = heaps_.at(block.start);
+  heaps_[pages].claim(block);
+  return found_in(pages, block.start);
 }
 
 bool PagedPool::prepare_claim(Range block, StreamIndex stream) {

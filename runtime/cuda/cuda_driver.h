@@ -13,6 +13,8 @@
 
 namespace keel {
 
+class PinnedParts;
+
 /// The Driver of real GPUs. It starts CUDA at its first call rather than when constructed.
 ///
 /// Memory, modules and events belong to each device's primary context, which PyTorch uses too and
@@ -175,13 +177,16 @@ class CudaDriver final : public Driver {
     CUstream stream;
   };
   void order_after(Bound stream, Bound other);
+  /// Returns at once unless it is memory of `allocate_pinned_in_parts`.
+  void finish_pinning(DeviceId device, Range memory);
 
-  std::mutex registered_mutex_;
-  std::map<Address, std::shared_ptr<void>> registered_;  ///< The mapping of each pinned part.
   std::once_flag started_;
   std::unique_ptr<const DriverApi> api_;
   std::vector<Context> contexts_;
   std::atomic<int> known_count_ = 0;  ///< Set last.
+  std::mutex parts_mutex_;
+  std::map<Address, std::shared_ptr<PinnedParts>> parts_;  ///< By the start of each part.
+  std::weak_ptr<PinnedParts> newest_parts_;
 };
 
 inline CUstream to_cuda(StreamId stream) { return reinterpret_cast<CUstream>(stream); }

@@ -262,6 +262,7 @@ bool CudaDriver::is_segment(Location where) {
 }
 
 void CudaDriver::copy(Address to, Address from, std::size_t size, Stream stream) {
+  finish_pinning(stream.device, {to, size});
   const StreamScope cuda(*this, stream);
   cuda->check(cuda->cuMemcpyAsync(to, from, size, cuda.stream()), "cuMemcpyAsync");
 }

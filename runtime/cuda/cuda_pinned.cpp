@@ -2,9 +2,9 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <thread>
 
 #include "runtime/cuda/cuda_driver.h"
+#include "runtime/cuda/pinned_parts.h"
 #include "runtime/host_memory.h"
 #include "runtime/resident_pages.h"
 #include "runtime/units.h"
@@ -14,11 +14,7 @@ namespace {
 
 /// For less, asking how much the host has would take longer than the allocation.
 constexpr std::size_t kWorthAsking = 64_MiB;
-constexpr std::size_t kPartSize = 16_MiB;
 constexpr std::size_t kHugePage = 2_MiB;
-/// About this many fault pages in as fast as the driver, which takes one call at a time, locks
-/// them.
-constexpr std::size_t kMaxThreads = 14;
 
 bool host_may_have(std::size_t size) {
   return size <= kWorthAsking || size <= host_memory_available();
@@ -39,46 +35,53 @@ std::optional<Address> CudaDriver::allocate_pinned(DeviceId device, std::size_t 
   return reinterpret_cast<Address>(start);
 }
 
-/// Nearly all of cuMemHostAlloc's time goes to page faults, which it takes one by one under the
-/// driver's lock. Here threads take them side by side, on huge pages where the system has those.
 std::vector<Range> CudaDriver::allocate_pinned_in_parts(DeviceId device, std::size_t size) {
   const Scope cuda(*this, device);
+  std::unique_lock lock(parts_mutex_);
+  // The host's free memory does not show what is still to be faulted in.
+  if (const auto earlier = newest_parts_.lock()) earlier->wait_until_resident();
   std::shared_ptr<void> pages = host_may_have(size) ? map_pages(size, kHugePage) : nullptr;
   if (!pages) return {};
   madvise(pages.get(), size, MADV_DONTFORK);  // A fork would copy every locked page.
 
-  std::vector<Range> parts;
-  CUresult result = CUDA_SUCCESS;
-  fault_in_parts({reinterpret_cast<Address>(pages.get()), size}, kPartSize,
-                 std::clamp<std::size_t>(std::thread::hardware_concurrency(), 1, kMaxThreads),
-                 [&](Range part) {
-                   result = cuda->cuMemHostRegister(reinterpret_cast<void*>(part.start), part.size,
-                                                    CU_MEMHOSTREGISTER_PORTABLE);
-                   if (result == CUDA_SUCCESS) parts.push_back(part);
-                   return result == CUDA_SUCCESS;
-                 });
-  if (result != CUDA_SUCCESS) {
-    for (const Range& part : parts) cuda->cuMemHostUnregister(reinterpret_cast<void*>(part.start));
-    pages = nullptr;
-    // Not every system lets the driver lock memory that it did not map.
-    const std::optional<Address> start = allocate_pinned(device, size);
-    return start ? std::vector<Range>{{*start, size}} : std::vector<Range>();
+  const auto start = reinterpret_cast<Address>(pages.get());
+  auto pinned = std::make_shared<PinnedParts>(std::move(pages), size);
+  pinned->pin_through(*cuda, start);
+  // Not every system lets the driver lock memory that it did not map.
+  if (!pinned->is_pinned(start)) {
+    pinned = nullptr;
+    lock.unlock();
+    const std::optional<Address> whole = allocate_pinned(device, size);
+    return whole ? std::vector<Range>{{*whole, size}} : std::vector<Range>();
   }
-  const std::lock_guard lock(registered_mutex_);
-  for (const Range& part : parts) registered_.emplace(part.start, pages);
+  newest_parts_ = pinned;
+  std::vector<Range> parts;
+  for (std::size_t index = 0; index < pinned->parts().part_count(); ++index) {
+    parts_.emplace(parts.emplace_back(pinned->parts().part(index)).start, pinned);
+  }
   return parts;
+}
+
+void CudaDriver::finish_pinning(DeviceId device, Range memory) {
+  std::unique_lock lock(parts_mutex_);
+  const auto next = parts_.upper_bound(memory.start);
+  if (next == parts_.begin()) return;
+  const std::shared_ptr<PinnedParts> pinned = std::prev(next)->second;
+  lock.unlock();
+  if (!pinned->parts().memory().contains(memory)) return;
+  pinned->pin_through(*Scope(*this, device), memory.end() - 1);
 }
 
 void CudaDriver::free_pinned(DeviceId device, Address start) {
   const Scope cuda(*this, device);
-  std::unique_lock lock(registered_mutex_);
-  const auto registered = registered_.extract(start);
+  std::unique_lock lock(parts_mutex_);
+  const auto part = parts_.extract(start);
   lock.unlock();
   auto* const pointer = reinterpret_cast<void*>(start);
-  if (registered) {
-    cuda->check(cuda->cuMemHostUnregister(pointer), "cuMemHostUnregister");
-  } else {
+  if (!part) {
     cuda->check(cuda->cuMemFreeHost(pointer), "cuMemFreeHost");
+  } else if (part.mapped()->is_pinned(start)) {
+    cuda->check(cuda->cuMemHostUnregister(pointer), "cuMemHostUnregister");
   }
 }
 

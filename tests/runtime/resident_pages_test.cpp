@@ -33,18 +33,18 @@ TEST(ResidentPages, ARefusalGivesNull) {
   EXPECT_EQ(map_resident_pages(std::size_t{1} << 60U, 2_MiB, 1), nullptr);
 }
 
-TEST(ResidentPages, PartsComeInOrderUntilOneIsRefused) {
+TEST(ResidentPages, APartThatWasWaitedForKeepsWhatIsWrittenToIt) {
   constexpr std::size_t kSize = 9_MiB;
-  const std::shared_ptr<void> pages = map_pages(kSize, 2_MiB);
-  const Range all{reinterpret_cast<std::uintptr_t>(pages.get()), kSize};
-  for (const std::size_t accepted : {1, 5}) {
-    std::vector<Range> parts;
-    fault_in_parts(all, 2_MiB, /*threads=*/3, [&](Range part) {
-      EXPECT_EQ(part.start, parts.empty() ? all.start : parts.back().end());
-      parts.push_back(part);
-      return parts.size() <= accepted;
-    });
-    EXPECT_EQ(parts.back().end(), all.start + (accepted == 1 ? 4_MiB : kSize));
+  for (const std::size_t threads : {1, 3}) {
+    const std::shared_ptr<void> pages = map_pages(kSize, 2_MiB);
+    auto* const bytes = static_cast<char*>(pages.get());
+    PageFaulter faulter({reinterpret_cast<std::uintptr_t>(bytes), kSize}, 2_MiB, threads);
+    for (const std::size_t index : {3, 0, 4, 1, 2}) {
+      faulter.wait_for(index);
+      std::fill_n(bytes + index * 2_MiB, faulter.part(index).size, 1);
+    }
+    faulter.wait_for_all();
+    EXPECT_EQ(std::count(bytes, bytes + kSize, 1), kSize);
   }
 }
 
