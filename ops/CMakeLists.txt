@@ -24,6 +24,7 @@ add_library(keel_ops STATIC
   fft/four_step_kernel.cpp
   fft/gain_error.cpp
   fft/general_block.cpp
+  fft/hermitian.cpp
   fft/pass_shape.cpp
   fft/planner.cpp
   fft/recent_programs.cpp

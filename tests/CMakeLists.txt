@@ -84,6 +84,7 @@ keel_add_tests(ops keel_emulator
   ops/modes/modes_test.cpp
   ops/fft/block_config_test.cpp
   ops/fft/block_fft_test.cpp
+  ops/fft/hermitian_test.cpp
   ops/fft/kernel_test.cpp
   ops/fft/planner_test.cpp
   ops/jit/compile_queue_test.cpp

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ops/fft/cufft_planner.h"
+#include "ops/fft/hermitian.h"
 #include "runtime/errors.h"
 #include "runtime/event_pool.h"
 
@@ -13,22 +14,33 @@ namespace keel {
 namespace {
 
 cudaDataType data_type(Precision precision, bool real) {
+  if (precision == Precision::float16) return real ? CUDA_R_16F : CUDA_C_16F;
   if (precision == Precision::float32) return real ? CUDA_R_32F : CUDA_C_32F;
   return real ? CUDA_R_64F : CUDA_C_64F;
 }
 
 }  // namespace
 
-CufftPlan::CufftPlan(CudaDriver& driver, DeviceId device, const PlanKey& key)
-    : driver_(driver), key_(key) {
-  const CudaDriver::Scope cuda(driver, device);
+CufftPlan::CufftPlan(Jit& jit, DeviceId device, const PlanKey& key)
+    : driver_(jit.driver), key_(key), storage_({}, {}, Storage::Backend::of(jit.driver)) {
+  const CudaDriver::Scope cuda(driver_, device);
+  if (!key.kernels.empty()) load_hermitian(jit, device);
   for (const PlanKey& subplan : cufft_subplans(key)) add_subplan(device, subplan);
   // cuFFT copies a plan's tables, and their address, through the default stream. It does not wait
   // for that, and neither would a launch on a non-blocking stream.
-  EventPool events(driver, device);
+  EventPool events(driver_, device);
   const Event copied = events.take();
-  driver.record(*copied, {device});
-  driver.wait_for_event(device, *copied);
+  driver_.record(*copied, {device});
+  driver_.wait_for_event(device, *copied);
+}
+
+void CufftPlan::load_hermitian(Jit& jit, DeviceId device) {
+  hermitian_ = plan_hermitian(cufft_subplans(key_).front());
+  const DeviceProperties gpu = driver_.properties(device);
+  const std::array compiled{jit.compile(device, gpu.architecture,
+                                        key_.kernels.front().build(gpu.shared_memory_per_block))};
+  hermitian_kernel_.emplace(driver_, device, key_.kernels, compiled, storage_,
+                            UploadStream(driver_, device));
 }
 
 void CufftPlan::add_subplan(DeviceId device, const PlanKey& subplan) {
@@ -39,11 +51,14 @@ void CufftPlan::add_subplan(DeviceId device, const PlanKey& subplan) {
   std::vector<long long> lengths(subplan.lengths.begin(), subplan.lengths.end());
   std::size_t workspace_size = 0;
   // cuFFT ignores the strides unless it is given the sizes that they are within.
-  long long* const sizes = key_.strides ? lengths.data() : nullptr;
+  std::vector<long long> bins = lengths;
+  if (subplan.kind == Kind::r2c) bins.back() = bins.back() / 2 + 1;
+  long long* const input_sizes = key_.strides ? lengths.data() : nullptr;
+  long long* const output_sizes = key_.strides ? bins.data() : nullptr;
   const auto [input, output] = key_.strides.value_or(std::array<LineStrides, 2>{{{1, 1}, {1, 1}}});
   check(cufftXtMakePlanMany(
-            handle, static_cast<int>(lengths.size()), lengths.data(), sizes, input.stride,
-            input.distance, data_type(subplan.precision, reads_real(subplan.kind)), sizes,
+            handle, static_cast<int>(lengths.size()), lengths.data(), input_sizes, input.stride,
+            input.distance, data_type(subplan.precision, reads_real(subplan.kind)), output_sizes,
             output.stride, output.distance, data_type(subplan.precision, writes_real(subplan.kind)),
             subplan.batch, &workspace_size, data_type(subplan.precision, false)),
         "cufftXtMakePlanMany");
@@ -53,6 +68,10 @@ void CufftPlan::add_subplan(DeviceId device, const PlanKey& subplan) {
 
 void CufftPlan::launch(const Launch& launch, Stream stream) {
   const CudaDriver::StreamScope cuda(driver_, stream);
+  if (hermitian_kernel_ && launch.subplan == 0) {
+    hermitian_kernel_->launch(*cuda, cuda.stream(), hermitian_,
+                              {.output = const_cast<void*>(launch.buffers.input)});
+  }
   const cufftHandle handle = subplans_.at(launch.subplan).get();
   check(cufftSetStream(handle, cuda.stream()), "cufftSetStream");
   check(cufftSetWorkArea(handle, launch.buffers.workspace), "cufftSetWorkArea");

@@ -3,9 +3,10 @@
 #include <cufft.h>
 
 #include <deque>
+#include <optional>
 
-#include "ops/plan/plan.h"
-#include "runtime/cuda/cuda_driver.h"
+#include "ops/jit/jit.h"
+#include "ops/plan/loaded_program.h"
 
 namespace keel {
 
@@ -13,11 +14,12 @@ namespace keel {
 /// from each launch.
 ///
 /// cuFFT does whole, unscaled transforms, on pointers aligned as complex values. Its R2C goes
-/// forward only. Its C2R goes backward only, needs a truly Hermitian input, and overwrites it.
+/// forward only. Its C2R goes backward only, overwrites its input, and needs that to be
+/// Hermitian. The plan makes it so if its key has the kernel of `plan_hermitian`.
 class CufftPlan final : public Plan {
  public:
   /// Throws OutOfMemory if the GPU may be too full to plan.
-  CufftPlan(CudaDriver& driver, DeviceId device, const PlanKey& key);
+  CufftPlan(Jit& jit, DeviceId device, const PlanKey& key);
 
   std::size_t memsize() const override { return memsize_; }
   std::size_t workspace_size() const override { return workspace_size_; }
@@ -25,6 +27,7 @@ class CufftPlan final : public Plan {
 
  private:
   void add_subplan(DeviceId device, const PlanKey& subplan);
+  void load_hermitian(Jit& jit, DeviceId device);
   void check(cufftResult result, const char* call) const;
 
   CudaDriver& driver_;
@@ -32,6 +35,9 @@ class CufftPlan final : public Plan {
   std::size_t memsize_ = 0;
   std::size_t workspace_size_ = 0;
   std::deque<CudaDriver::Handle<cufftHandle>> subplans_;
+  Storage storage_;
+  Program hermitian_;
+  std::optional<LoadedProgram> hermitian_kernel_;
 };
 
 }  // namespace keel

@@ -22,6 +22,21 @@ bool needs_bluestein(std::size_t length) {
   return length > 1;
 }
 
+/// Whether nothing is padded or cropped, and each axis steps over all of the next, on both sides.
+bool are_whole_and_nested(std::span<const Dimension> axes, bool is_r2c) {
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const Dimension& axis = axes[i];
+    const std::int64_t bins = is_r2c && i + 1 == axes.size() ? axis.length / 2 + 1 : axis.length;
+    if (axis.length == 1 || axis.input_size != axis.length || axis.output_size != bins)
+      return false;
+    if (i > 0 && (axes[i - 1].input_stride != axis.input_size * axis.input_stride ||
+                  axes[i - 1].output_stride != bins * axis.output_stride)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 PlanKey cufft_key(Kind kind, Precision precision, std::span<const std::int64_t> lengths,
@@ -30,30 +45,34 @@ PlanKey cufft_key(Kind kind, Precision precision, std::span<const std::int64_t> 
 }
 
 std::optional<PlanKey> strided_cufft_key(const Problem& problem) {
-  const auto is_axis = [](const Dimension& each) { return each.length > 0; };
   const Precision precision = working_precision(problem.input);
-  if ((problem.kind != Kind::c2c && problem.kind != Kind::r2c) || problem.centered ||
-      problem.input != precision || problem.output != precision ||
-      std::ranges::count_if(problem.dimensions, is_axis) != 1) {
+  const bool is_r2c = problem.kind == Kind::r2c;
+  if ((problem.kind != Kind::c2c && !is_r2c) || problem.centered || problem.input != precision ||
+      problem.output != precision) {
     return std::nullopt;
   }
-  const Dimension line = *std::ranges::find_if(problem.dimensions, is_axis);
-  const std::int64_t bins = problem.kind == Kind::r2c ? line.length / 2 + 1 : line.length;
-  if (line.input_size != line.length || line.output_size != bins) return std::nullopt;
-
-  std::vector<Dimension> batch = problem.dimensions;
-  std::erase_if(batch, is_axis);
+  std::vector<Dimension> axes;
+  std::vector<Dimension> batch;
+  for (const Dimension& each : problem.dimensions) (each.length > 0 ? axes : batch).push_back(each);
+  if (axes.empty() || axes.size() > kMaxCufftDimensions) return std::nullopt;
+  // From the outermost. The one-sided dimension has to stay last.
+  std::ranges::sort(axes.begin(), axes.end() - (is_r2c ? 1 : 0), std::greater(),
+                    &Dimension::input_stride);
   std::ranges::sort(batch, {}, &Dimension::input_stride);
-  if (merge_batch(batch).size() != 1) return std::nullopt;
-  const std::int64_t lines = batch[0].input_size;
-  const std::array strides{LineStrides{line.input_stride, batch[0].input_stride},
-                           LineStrides{line.output_stride, batch[0].output_stride}};
-  const bool is_dense = strides == std::array{LineStrides{1, line.length}, LineStrides{1, bins}};
-  if (is_dense || lines == 0 || line.length == 1 || strides[0].stride == 0 ||
-      strides[0].distance == 0)
-    return std::nullopt;
-  PlanKey key = cufft_key(problem.kind, precision, std::array{line.length}, lines);
-  key.strides = strides;
+  if (!are_whole_and_nested(axes, is_r2c) || merge_batch(batch).size() != 1) return std::nullopt;
+
+  const std::int64_t count = batch[0].input_size;
+  const LineStrides input{axes.back().input_stride, batch[0].input_stride};
+  const LineStrides output{axes.back().output_stride, batch[0].output_stride};
+  const bool is_dense = input == LineStrides{1, axes[0].input_size * axes[0].input_stride} &&
+                        output == LineStrides{1, axes[0].output_size * axes[0].output_stride};
+  // Over several dimensions, cuFFT takes longer to write strided planes than a copy does.
+  if (axes.size() > 1 && output.stride != 1) return std::nullopt;
+  if (is_dense || count == 0 || input.stride == 0 || input.distance == 0) return std::nullopt;
+  std::vector<std::int64_t> lengths(axes.size());
+  std::ranges::transform(axes, lengths.begin(), &Dimension::length);
+  PlanKey key = cufft_key(problem.kind, precision, lengths, count);
+  key.strides = {input, output};
   return key;
 }
 

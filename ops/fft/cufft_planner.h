@@ -19,8 +19,8 @@ constexpr std::size_t kMaxCufftDimensions = 3;
 PlanKey cufft_key(Kind kind, Precision precision, std::span<const std::int64_t> lengths,
                   std::int64_t batch);
 
-/// The plan that does a C2C or an R2C along one dimension where it lies, if its lines are evenly
-/// spaced but not dense, and nothing has to be padded, cropped or converted.
+/// The plan that does a C2C or an R2C where it lies, if its points and its transforms are each
+/// evenly spaced but not dense, and nothing has to be padded, cropped or converted.
 std::optional<PlanKey> strided_cufft_key(const Problem& problem);
 
 /// Splits such a key into those that cuFFT can take: the last three dimensions, then the

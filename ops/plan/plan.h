@@ -28,10 +28,10 @@ struct Setup {
   bool operator==(const Setup& other) const { return lengths == other.lengths; }
 };
 
-/// Where cuFFT finds the lines of a 1-D transform that are not dense, in elements.
+/// Where cuFFT finds transforms that are not dense, in elements.
 struct LineStrides {
   std::int64_t stride;    ///< From one point to the next.
-  std::int64_t distance;  ///< From one line to the next.
+  std::int64_t distance;  ///< From one transform to the next.
 
   bool operator==(const LineStrides&) const = default;
 };
@@ -43,7 +43,7 @@ struct PlanKey {
   Precision precision = Precision::float32;  ///< The working precision.
   std::vector<std::int64_t> lengths{};
   std::int64_t batch = 0;                     ///< Zero for Keel's kernels, which serve any.
-  std::vector<KernelSpec> kernels{};          ///< One for each launch. None for cuFFT.
+  std::vector<KernelSpec> kernels{};          ///< One for each launch of Keel's.
   std::vector<KernelSpec> general_kernels{};  ///< Those of `Program::by_passes`, if any.
   Setup setup{};
   std::optional<std::array<LineStrides, 2>>

@@ -7,7 +7,11 @@ include(Architectures.cmake)
 set(cache ${CMAKE_CURRENT_BINARY_DIR}/cache)
 
 foreach(architecture IN LISTS architectures)
-  foreach(module general_float32 general_float64 specialized)
+  set(modules specialized)
+  if(architecture GREATER_EQUAL 80)
+    list(APPEND modules general_float32 general_float64)
+  endif()
+  foreach(module IN LISTS modules)
     set(name ${module}_sm_${architecture})
     add_custom_command(
       OUTPUT ${name}

@@ -5,6 +5,7 @@
 #include "ops/conv/planner.h"
 #include "ops/dst/planner.h"
 #include "ops/fft/four_step_kernel.h"
+#include "ops/fft/hermitian.h"
 #include "ops/modes/planner.h"
 #include "ops/roll/planner.h"
 #include "ops/stft/planner.h"
@@ -53,7 +54,12 @@ ModuleSource specialized_module(const std::string& name, int architecture) {
   const Target target(architecture == 80                          ? 163_KiB
                       : architecture == 90 || architecture == 100 ? 227_KiB
                                                                   : 99_KiB);
-  std::vector<Kernel> kernels;
+  std::vector<Kernel> kernels{HermitianKernelSpec{float16}.build(target),
+                              HermitianKernelSpec{float32}.build(target),
+                              HermitianKernelSpec{float64}.build(target)};
+  // Transforms on older GPUs are cuFFT's, which need only those.
+  if (architecture < 80) return joined(name, kernels);
+
   // These have no general variant, and need none.
   for (const int word_bytes : {2, 4, 8, 16})
     kernels.push_back(RollKernelSpec{word_bytes}.build(target));

@@ -46,7 +46,11 @@ DeviceAllocator& DeviceAllocators::create(DeviceId device) {
 
   auto* allocator =
       new DeviceAllocator(process.driver(), device, state.events, choose_policy(device),
-                          {.on_miss = compat::run_free_memory_callbacks,
+                          {.on_miss =
+                               [&state] {
+                                 state.preload_kernels();
+                                 compat::run_free_memory_callbacks();
+                               },
                            .reclaim =
                                [&process, &state] {
                                  state.plans.clear();

@@ -65,7 +65,11 @@ CudaBackend make_cuda_backend(const Settings& settings) {
     }
     return plan;
   };
-  return {std::move(owned), std::move(torch), std::move(build), KernelCompiler::supports,
+  return {std::move(owned),
+          std::move(torch),
+          std::move(build),
+          KernelCompiler::supports,
+          [](DeviceId device) { process_jit->prebuilt.load(device); },
           finish_compiling};
 }
 

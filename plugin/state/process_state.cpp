@@ -40,6 +40,15 @@ Stream ProcessState::Device::read_stream() {
   return read_stream_;
 }
 
+void ProcessState::Device::preload_kernels() {
+  if (!instance().settings_.override_fft || has_preloaded_.exchange(true)) return;
+  try {
+    instance().cuda_.load_kernels(id_);
+  } catch (const Error& error) {
+    instance().log().debug("the first transform will load the kernels: ", error.what());
+  }
+}
+
 ProcessState& ProcessState::instance() {
   static auto* const process = new ProcessState();
   return *process;

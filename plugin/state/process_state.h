@@ -31,6 +31,9 @@ class ProcessState {
     Device(ProcessState& process, DeviceId id);
     /// For copies to the host of data that is ready. It is never made to wait for another stream.
     Stream read_stream();
+    /// For the allocator, before it takes memory. If `torch.fft` is to go through Keel, the first
+    /// call loads the prebuilt kernels, since no work can be queued yet that this would wait for.
+    void preload_kernels();
 
     const DeviceProperties properties;
     const bool can_compile_kernels;
@@ -42,6 +45,7 @@ class ProcessState {
     const DeviceId id_;
     std::once_flag read_stream_created_;
     Stream read_stream_;
+    std::atomic<bool> has_preloaded_ = false;
   };
 
   static ProcessState& instance();

@@ -118,6 +118,22 @@ def test_first_calls_do_not_wait_for_a_busy_gpu(captures):
         assert relative_error(result, reference("rfft", data)) < 3e-6
 
 
+FIRST_OF_ALL = f"""
+import torch
+data, busy = torch.empty(4, 360, device="cuda"), torch.cuda.Stream()
+with torch.cuda.stream(busy):
+    torch.cuda._sleep({LONG_SLEEP})
+torch.fft.rfft(data)
+print(busy.query())
+"""
+
+
+@pytest.mark.exclusive
+def test_not_even_the_first_transform_of_a_process_waits_for_a_busy_gpu(tmp_path):
+    settings = {"KEEL_ALLOCATOR": "paged", "KEEL_FFT": "1", "KEEL_CACHE_DIR": str(tmp_path)}
+    assert run_python("-c", FIRST_OF_ALL, **settings).stdout.strip() == "False"
+
+
 RECURRING = """
 import torch
 data = torch.randn(4096, 360, device="cuda")

@@ -1,6 +1,7 @@
 """Values, types, layouts and refusals, on the CPU and on a GPU."""
 
 import inspect
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from support import (
     TRANSFORMS,
     assert_close_to,
     assert_matches_reference,
+    kernels_launched,
     random_input,
     reference,
     relative_error,
@@ -115,6 +117,22 @@ def test_cufft_takes_evenly_spaced_lines_with_no_copy(name, length):
         assert_matches_reference(name, data, dim=dim)
         passes = fft.explain(getattr(fft, name), data, dim=dim).passes
         assert passes == (2 if name == "ifft" else 1)
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("only_cufft")
+@pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn", "irfftn"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
+@pytest.mark.parametrize("dims", [(3,), (2, 3), (1, 2, 3), (0, 1), (1, 2), (0, 1, 2)])
+def test_on_cufft_the_override_launches_at_most_one_kernel_more_than_pytorch(name, dtype, dims):
+    data = torch.randn(4, 8, 32, 16, dtype=torch.float if name == "rfftn" else torch.cfloat)
+    call = partial(getattr(torch.fft, name), s=[data.size(dim) for dim in dims], dim=dims)
+    given = data.cuda().to(dtype.to_complex() if data.is_complex() else dtype)
+    stock = kernels_launched(partial(call, given))
+    with fft.override():
+        assert len(kernels_launched(partial(call, given))) <= len(stock) + 1
+        error = relative_error(call(given), call(data))
+    assert error < 8 * torch.finfo(dtype).eps
 
 
 @pytest.mark.parametrize("length", [6, 7, 64, 400, 16384])

@@ -5,6 +5,7 @@
 
 #include "ops/bmm/planner.h"
 #include "ops/fft/four_step_kernel.h"
+#include "ops/fft/hermitian.h"
 #include "ops/generated/kernel_spec.h"
 #include "ops/roll/planner.h"
 #include "ops/toeplitz/planner.h"
@@ -23,6 +24,7 @@
 #include "ops/fft/device/chirp_kernel.cuh"
 #include "ops/fft/device/four_step.cuh"
 #include "ops/fft/device/general_fft.cuh"
+#include "ops/fft/device/hermitian_kernel.cuh"
 #include "ops/fft/device/kernel.cuh"
 #include "ops/generated/kernel.cuh"
 #include "ops/generated/pointwise.cuh"
@@ -138,6 +140,12 @@ HostKernel on_the_host(const Kernel& kernel) {
   if (const auto* spec = std::any_cast<ChirpKernelSpec>(&kernel.config)) {
     return spec->precision == Precision::float64 ? run_without_shared<ChirpKernel<double>>
                                                  : run_without_shared<ChirpKernel<float>>;
+  }
+  if (const auto* spec = std::any_cast<HermitianKernelSpec>(&kernel.config)) {
+    if (spec->precision == Precision::float16)
+      return run_without_shared<HermitianKernel<float16, float>>;
+    return spec->precision == Precision::float64 ? run_without_shared<HermitianKernel<double>>
+                                                 : run_without_shared<HermitianKernel<float>>;
   }
   if (const auto* spec = std::any_cast<RollKernelSpec>(&kernel.config)) return roll_kernel(*spec);
   if (const auto* spec = std::any_cast<ToeplitzKernelSpec>(&kernel.config)) {

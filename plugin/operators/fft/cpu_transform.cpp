@@ -16,8 +16,10 @@ at::Tensor aten_engine(const at::Tensor& input, Kind kind, c10::IntArrayRef leng
   constexpr std::int64_t kUnscaled = 0;
   const c10::DimVector dims = dimension_range(input.dim() - std::ssize(lengths), lengths.size());
   if (kind == Kind::r2c) return compat::aten::_fft_r2c(input, dims, kUnscaled, /*onesided=*/true);
-  if (kind == Kind::c2r) return compat::aten::_fft_c2r(input, dims, kUnscaled, lengths.back());
-  return compat::aten::_fft_c2c(input, dims, kUnscaled, /*forward=*/!inverse);
+  if (kind == Kind::c2c)
+    return compat::aten::_fft_c2c(input, dims, kUnscaled, /*forward=*/!inverse);
+  make_hermitian(input, lengths);
+  return compat::aten::_fft_c2r(input, dims, kUnscaled, lengths.back());
 }
 
 at::Tensor transform_on_cpu(const at::Tensor& input, const Transform& transform) {

@@ -6,6 +6,7 @@
 
 #include "ops/fft/addressing.h"
 #include "ops/fft/cufft_planner.h"
+#include "ops/fft/hermitian.h"
 #include "ops/fft/recent_programs.h"
 #include "plugin/compat/cuda_tensors.h"
 #include "plugin/compat/tensor_internals.h"
@@ -17,6 +18,7 @@
 #include "plugin/operators/fft/out_argument.h"
 #include "plugin/operators/fft/schemas.h"
 #include "plugin/operators/fft/staged_transform.h"
+#include "plugin/state/process_state.h"
 
 namespace keel {
 namespace {
@@ -25,10 +27,16 @@ DenseEngine make_cufft_engine(const at::Tensor& whole, Kind whole_kind,
                               c10::IntArrayRef all_lengths) {
   const std::int64_t batch =
       c10::multiply_integers(whole.sizes().slice(0, whole.dim() - all_lengths.size()));
-  const auto plan = get_plan(cufft_key(whole_kind, precision_of(whole.scalar_type()),
-                                       {all_lengths.begin(), all_lengths.end()}, batch));
-  return [plan](const at::Tensor& input, Kind kind, c10::IntArrayRef lengths, bool inverse,
-                std::size_t subplan) {
+  PlanKey key = cufft_key(whole_kind, precision_of(whole.scalar_type()),
+                          {all_lengths.begin(), all_lengths.end()}, batch);
+  if (whole_kind == Kind::c2r &&
+      ProcessState::instance().device(whole.device().index()).can_compile_kernels) {
+    key.kernels.push_back(KernelSpec::of(HermitianKernelSpec{key.precision}));
+  }
+  return [plan = get_plan(key), makes_hermitian = !key.kernels.empty()](
+             const at::Tensor& input, Kind kind, c10::IntArrayRef lengths, bool inverse,
+             std::size_t subplan) {
+    if (kind == Kind::c2r && !makes_hermitian) make_hermitian(input, lengths);
     c10::DimVector sizes(input.sizes());
     sizes.back() = kind == Kind::r2c ? lengths.back() / 2 + 1 : lengths.back();
     const at::ScalarType dtype = real_or_complex(input.scalar_type(), writes_real(kind));

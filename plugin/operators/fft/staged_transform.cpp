@@ -8,6 +8,8 @@
 #include <ATen/ops/view_as_real.h>
 
 #include <algorithm>
+#include <bit>
+#include <limits>
 
 #include "ops/fft/cufft_planner.h"
 #include "plugin/compat/autograd.h"
@@ -22,7 +24,17 @@ struct Staging {
   c10::DimVector permutation;
   c10::DimVector lengths;
   c10::DimVector padded_sizes;
+  at::ScalarType precision;  ///< The real dtype that the engine computes in.
 };
+
+/// cuFFT has float16 transforms only at powers of two, and up to four billion values.
+bool has_half_transform(const Staging& staging) {
+  const auto is_power = [](std::uint64_t length) {
+    return length > 1 && std::has_single_bit(length);
+  };
+  return std::ranges::all_of(staging.lengths, is_power) &&
+         c10::multiply_integers(staging.padded_sizes) <= std::numeric_limits<int>::max();
+}
 
 Staging arrange(const at::Tensor& input, const Transform& transform, const OutputLayout& layout) {
   const auto& dims = transform.dims;
@@ -30,7 +42,7 @@ Staging arrange(const at::Tensor& input, const Transform& transform, const Outpu
     if (is_onesided(transform.kind) && dim == dims.back()) return 2;
     return static_cast<int>(std::ranges::count(dims, dim));
   };
-  Staging staging{layout.order, {}, {}};
+  Staging staging{layout.order, {}, {}, working_dtype(input.scalar_type())};
   std::ranges::stable_sort(staging.permutation, {}, rank);
   for (const std::int64_t dim : staging.permutation) {
     const auto i = static_cast<std::size_t>(std::ranges::find(dims, dim) - dims.begin());
@@ -40,6 +52,10 @@ Staging arrange(const at::Tensor& input, const Transform& transform, const Outpu
       staging.lengths.push_back(transform.lengths[i].expect_int());
       staging.padded_sizes.push_back(transform.whole_input_length(i).expect_int());
     }
+  }
+  if (transform.allows_half_arithmetic && transform.precision == at::kHalf &&
+      has_half_transform(staging)) {
+    staging.precision = at::kHalf;
   }
   return staging;
 }
@@ -59,42 +75,11 @@ void apply_interior_scale(const at::Tensor& spectrum, std::int64_t length, doubl
   if (scale != 1) as_reals(spectrum.slice(-1, 1, (length + 1) / 2)).mul_(scale);
 }
 
-/// The real inverse ignores the part of the DC and Nyquist bins that no real signal has. cuFFT does
-/// not.
-void make_hermitian(const at::Tensor& spectrum, c10::IntArrayRef lengths) {
-  // Those bins are the first and, at an even length, the last. This views their two parts.
-  const at::Tensor reals = at::view_as_real(spectrum);
-  c10::DimVector sizes(reals.sizes());
-  c10::DimVector strides(reals.strides());
-  const std::int64_t last = spectrum.dim() - 1;
-  sizes[last] = 2 - lengths.back() % 2;
-  strides[last] *= lengths.back() / 2;
-  if (lengths.size() == 1) {
-    sizes.back() = 1;
-    reals.as_strided(sizes, strides, reals.storage_offset() + 1).zero_();
-    return;
-  }
-  at::Tensor edges = reals.as_strided(sizes, strides);
-
-  // They become the mean of themselves and their conjugate mirror image. In a spectrum with three
-  // bins along a new dimension, bin 2 is that image of bin 1, which ATen writes in one kernel.
-  sizes.insert(sizes.begin(), 3);
-  const at::Tensor bins = at::empty(sizes, reals.options());
-  const at::Tensor half = bins[1];
-  copy_scaled(half, edges, 0.5);
-  c10::DimVector dims = dimension_range(-std::ssize(lengths), lengths.size());
-  dims.back() = 0;
-  compat::fill_with_conjugate_symmetry(at::view_as_complex(bins), dims);
-  at::add_out(edges, half, bins[2]);
-}
-
 /// Any number of trailing dimensions, three at a time. Overwrites a one-sided spectrum.
 at::Tensor transform_trailing(const at::Tensor& data, Kind kind, c10::IntArrayRef lengths,
                               bool inverse, const DenseEngine& engine, std::size_t subplan = 0) {
   if (lengths.size() <= kMaxCufftDimensions) {
-    const at::Tensor dense = data.contiguous();
-    if (kind == Kind::c2r) make_hermitian(dense, lengths);
-    return engine(dense, kind, lengths, inverse, subplan);
+    return engine(data.contiguous(), kind, lengths, inverse, subplan);
   }
   const std::size_t outer_count = lengths.size() - kMaxCufftDimensions;
   const auto inner = [&](const at::Tensor& tensor) {
@@ -114,14 +99,14 @@ Kind engine_kind(const Transform& transform) {
   return is_onesided(transform.kind) ? transform.kind : Kind::c2c;
 }
 
-at::ScalarType engine_input_dtype(const at::Tensor& input, Kind kind) {
-  return real_or_complex(working_dtype(input.scalar_type()), reads_real(kind));
+at::ScalarType engine_input_dtype(const Staging& staging, Kind kind) {
+  return real_or_complex(staging.precision, reads_real(kind));
 }
 
 /// The engine wants its input padded, contiguous and aligned, and a copy if it will write to it.
 bool suits_engine(const at::Tensor& permuted, const Staging& staging, Kind kind) {
-  const std::size_t alignment = 2 * c10::elementSize(working_dtype(permuted.scalar_type()));
-  return kind != Kind::c2r && permuted.scalar_type() == engine_input_dtype(permuted, kind) &&
+  const std::size_t alignment = 2 * c10::elementSize(staging.precision);
+  return kind != Kind::c2r && permuted.scalar_type() == engine_input_dtype(staging, kind) &&
          permuted.sizes() == c10::IntArrayRef(staging.padded_sizes) && permuted.is_contiguous() &&
          reinterpret_cast<std::uintptr_t>(permuted.const_data_ptr()) % alignment == 0;
 }
@@ -132,16 +117,17 @@ at::Tensor permuted_input(const at::Tensor& input, const Staging& staging) {
 
 /// Whether the copy that the engine needs applies the scale too. Only a C2R has one in every
 /// layout, so that the bits are the same. One that converts would round the product to the input's
-/// dtype.
-bool scales_input(const at::Tensor& input, Kind kind) {
-  return kind == Kind::c2r && input.scalar_type() == engine_input_dtype(input, kind);
+/// dtype, and in float16 small bins would underflow.
+bool scales_input(const at::Tensor& input, const Staging& staging, Kind kind) {
+  return kind == Kind::c2r && input.scalar_type() == engine_input_dtype(staging, kind) &&
+         staging.precision != at::kHalf;
 }
 
 at::Tensor stage_input(const at::Tensor& permuted, const Staging& staging, Kind kind,
                        double scale) {
   if (suits_engine(permuted, staging, kind)) return permuted;
   at::Tensor staged =
-      at::empty(staging.padded_sizes, permuted.options().dtype(engine_input_dtype(permuted, kind)));
+      at::empty(staging.padded_sizes, permuted.options().dtype(engine_input_dtype(staging, kind)));
   if (staged.sizes() != permuted.sizes()) staged.zero_();
   copy_scaled(restrided(staged, permuted.sizes(), staged.strides()), permuted, scale);
   return staged;
@@ -186,6 +172,33 @@ void copy_scaled(const at::Tensor& to, const at::Tensor& from, double scale) {
   at::mul_out(reals, to.is_same(from) ? reals : as_reals(from), compat::wrapped_number(scale));
 }
 
+void make_hermitian(const at::Tensor& spectrum, c10::IntArrayRef lengths) {
+  // Those bins are the first and, at an even length, the last. This views their two parts.
+  const at::Tensor reals = at::view_as_real(spectrum);
+  c10::DimVector sizes(reals.sizes());
+  c10::DimVector strides(reals.strides());
+  const std::int64_t last = spectrum.dim() - 1;
+  sizes[last] = 2 - lengths.back() % 2;
+  strides[last] *= lengths.back() / 2;
+  if (lengths.size() == 1) {
+    sizes.back() = 1;
+    reals.as_strided(sizes, strides, reals.storage_offset() + 1).zero_();
+    return;
+  }
+  at::Tensor edges = reals.as_strided(sizes, strides);
+
+  // They become the mean of themselves and their conjugate mirror image. In a spectrum with three
+  // bins along a new dimension, bin 2 is that image of bin 1, which ATen writes in one kernel.
+  sizes.insert(sizes.begin(), 3);
+  const at::Tensor bins = at::empty(sizes, reals.options());
+  const at::Tensor half = bins[1];
+  copy_scaled(half, edges, 0.5);
+  c10::DimVector dims = dimension_range(-std::ssize(lengths), lengths.size());
+  dims.back() = 0;
+  compat::fill_with_conjugate_symmetry(at::view_as_complex(bins), dims);
+  at::add_out(edges, half, bins[2]);
+}
+
 at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
                             const OutputLayout& layout, MakeEngine make_engine) {
   // The result may be a view of a temporary, which autograd has no need to know.
@@ -205,7 +218,7 @@ at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
   };
 
   const at::Tensor permuted = permuted_input(input, staging);
-  const bool scales_first = scales_input(input, kind);
+  const bool scales_first = scales_input(input, staging, kind);
   at::Tensor data = stage_input(permuted, staging, kind, scales_first ? transform.scale() : 1);
   if (kind == Kind::c2r) adjust_spectrum(data);
   if (transform.centered) data = shift(data, staging.lengths, -1);
@@ -224,9 +237,9 @@ std::size_t staged_passes(const at::Tensor& input, const Transform& transform,
   const at::Tensor permuted = permuted_input(input, staging);
   const Kind kind = engine_kind(transform);
   const bool copies_input = !suits_engine(permuted, staging, kind);
-  const bool scales_output = transform.scale() != 1 && !scales_input(input, kind);
+  const bool scales_output = transform.scale() != 1 && !scales_input(input, staging, kind);
   const bool copies_output = scales_output || staging.permutation != layout.order ||
-                             transform.precision != working_dtype(transform.precision);
+                             transform.precision != staging.precision;
   return transform.dims.size() * (transform.centered ? 3 : 1) + (copies_input ? 1 : 0) +
          (copies_output ? 1 : 0);
 }

@@ -10,8 +10,8 @@
 namespace keel {
 
 /// Transforms the last one to three dimensions of a contiguous tensor, unscaled, within the limits
-/// that CufftPlan lists. The kind is c2c or one-sided, and `subplan` is
-/// an index into `cufft_subplans`.
+/// that CufftPlan lists, except that a C2R takes any spectrum. The kind is c2c or one-sided, and
+/// `subplan` is an index into `cufft_subplans`.
 using DenseEngine =
     std::function<at::Tensor(const at::Tensor& input, Kind kind, c10::IntArrayRef lengths,
                              bool inverse, std::size_t subplan)>;
@@ -20,6 +20,9 @@ using MakeEngine = DenseEngine (*)(const at::Tensor& input, Kind kind, c10::IntA
 
 /// `to = from * scale`, in one kernel. They may be the same tensor.
 void copy_scaled(const at::Tensor& to, const at::Tensor& from, double scale);
+
+/// Removes the part of the DC and Nyquist bins that no real signal has, with ATen's operators.
+void make_hermitian(const at::Tensor& spectrum, c10::IntArrayRef lengths);
 
 at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
                             const OutputLayout& layout, MakeEngine make_engine);

@@ -36,6 +36,8 @@ struct Transform {
   /// The result's dimensions in memory, from the outermost. If this is empty they follow the
   /// input's. Otherwise the adjoint's result is contiguous.
   c10::DimVector order{};
+  /// Where cuFFT does the work, it may compute float16 in float16, as it does for PyTorch.
+  bool allows_half_arithmetic = false;
 
   /// The size of the `i`th dimension before cropping the output, and after padding the input.
   c10::SymInt whole_output_length(std::size_t i) const;

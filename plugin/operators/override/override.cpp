@@ -29,6 +29,7 @@ struct Request {
       : input(given) {
     transform.kind = kind;
     transform.inverse = inverse;
+    transform.allows_half_arithmetic = true;
     transform.scaling = static_cast<Scaling>(normalization);
     // PyTorch takes bfloat16 from 2.14, and its result is complex64.
     transform.precision = given.scalar_type() == at::kBFloat16

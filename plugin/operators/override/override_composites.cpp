@@ -30,8 +30,11 @@ struct Call {
 
 bool has_suitable_dtype(const at::Tensor& input, Kind kind) {
   const at::ScalarType real = c10::toRealValueType(input.scalar_type());
+  // Only through PyTorch's own operators does cuFFT compute in float16.
+  const bool is_fast_half = real == at::kHalf && needs_no_dispatch(input) &&
+                            kernel_site(input).unsupported_reason == nullptr;
   return (real == at::kFloat || real == at::kDouble || input.scalar_type() == at::kBFloat16 ||
-          (real == at::kHalf && needs_no_dispatch(input))) &&
+          is_fast_half) &&
          input.is_complex() != reads_real(kind);
 }
 

@@ -68,6 +68,19 @@ TEST(PlannerTest, CufftReadsEvenlySpacedLinesWhereTheyLie) {
       << "It would overwrite them.";
 }
 
+TEST(PlannerTest, CufftReadsPlanesWithTheBatchInnermostButWritesOnlyDenseOnes) {
+  Problem problem = dense_problem(Kind::r2c, {6, 10, 3}, {0, 1});
+  EXPECT_FALSE(strided_cufft_key(problem));
+  for (Dimension& each : problem.dimensions)
+    each.output_stride = each.length == 0 ? 36 : each.output_stride / 3;
+  EXPECT_EQ(to_string(strided_cufft_key(problem).value()),
+            "cufft r2c float32 6x10, strides 1x3, strides 36x1, batch 3");
+  EXPECT_FALSE(strided_cufft_key(dense_problem(Kind::c2c, {3, 6, 10}, {1, 2})))
+      << "They are dense.";
+  EXPECT_FALSE(strided_cufft_key(dense_problem(Kind::c2c, {6, 3, 10}, {0, 2})))
+      << "The batch is between them.";
+}
+
 TEST(PlannerTest, RecentProgramsAreThoseThatThePlannerGives) {
   RecentPrograms recent;
   const Problem problem = dense_problem(kComplex, {64, 16384}, {1});

@@ -4,6 +4,7 @@
 
 #include "ops/conv/planner.h"
 #include "ops/dst/planner.h"
+#include "ops/fft/hermitian.h"
 #include "ops/jit/prebuilt.h"
 #include "ops/roll/planner.h"
 #include "ops/stft/planner.h"
@@ -64,6 +65,16 @@ TEST(CatalogTest, OnlyTheCommonestRowsHaveSpecializedKernelsPrebuilt) {
   };
   EXPECT_TRUE(has_one(1024));
   EXPECT_FALSE(has_one(1000));
+}
+
+TEST(CatalogTest, GpusThatUseCufftHaveOnlyTheKernelsThatItNeeds) {
+  std::vector<std::string> names;
+  for (const KernelSource& each : prebuilt_module("specialized", 75).kernels)
+    names.push_back(each.name);
+  EXPECT_EQ(names, (std::vector<std::string>{"keel_hermitian_float16", "keel_hermitian_float32",
+                                             "keel_hermitian_float64"}));
+  EXPECT_TRUE(
+      is_prebuilt(KernelSpec::of(HermitianKernelSpec{Precision::float64}), Variant::specialized));
 }
 
 TEST(CatalogTest, MachineCodeRunsOnLaterGpusOfItsGenerationOnly) {
