@@ -1,4 +1,4 @@
-"""python -m torch_keel: check an installation, or replay a memory snapshot without a GPU."""
+"""python -m torch_keel: try Keel on a script, check an installation, or replay a snapshot."""
 
 import argparse
 import importlib
@@ -9,6 +9,29 @@ from pathlib import Path
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m torch_keel", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
+    compare = commands.add_parser(
+        "compare",
+        help="run your script with and without Keel, and compare time and memory",
+        usage="%(prog)s [-h] [--runs N] [--json] (SCRIPT | -m MODULE) [ARGS ...]",
+        epilog="The script runs several times, so its side effects repeat. The exit status is 1"
+        " if it fails under Keel, and 2 after an error.",
+        allow_abbrev=False,  # Or a script's own option could be refused as an ambiguous prefix.
+    )
+    compare.add_argument(
+        "--runs", metavar="N", type=int, default=4, help="timed runs of each side (default: 4)"
+    )
+    compare.add_argument(
+        "--json", dest="as_json", action="store_true", help="print the results as JSON"
+    )
+    compare.add_argument(
+        "-m", dest="module", action="store_true", help="run a module, as python -m does"
+    )
+    compare.add_argument(
+        "program",
+        metavar="SCRIPT ARGS",
+        nargs=argparse.REMAINDER,
+        help="the script or module. Everything after it is passed to it unchanged.",
+    )
     commands.add_parser(
         "doctor",
         help="check the installation, the GPUs and the settings",
