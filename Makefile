@@ -24,7 +24,7 @@ need = @$(PYTHON) -c "import importlib.util as u, sys; \
 NONE_SELECTED = test $$? = 5 -a -n '$(firstword $(PYTEST_FLAGS))'
 CUDA_MAJOR = $(shell $(PYTHON) -c "import torch; print((torch.version.cuda or '13')[:2])")
 
-.PHONY: build demo test test-gpu bench soak lint sanitize venv clean
+.PHONY: build demo docs test test-gpu bench soak lint sanitize venv clean
 
 build: $(ENVIRONMENT)
 	$(call need,setuptools)
@@ -63,6 +63,15 @@ bench: build
 # Each of malloc's arenas keeps some freed memory, and the soak's new threads would visit them all.
 soak: build
 	MALLOC_ARENA_MAX=1 $(RUN) benchmarks/soak.py
+
+# The manual, in build/docs. Its API pages are made from the built package's docstrings.
+docs: $(ENVIRONMENT)
+	$(call need,sphinx myst_parser=myst-parser furo breathe sphinx_copybutton=sphinx-copybutton)
+	@command -v doxygen >/dev/null || { echo "Missing Doxygen. Run: apt install doxygen"; exit 1; }
+	$(MAKE) build
+	rm -rf build/docs build/doctrees
+	$(RUN) -m sphinx --fail-on-warning --quiet --doctree-dir build/doctrees docs build/docs
+	@echo "Open build/docs/index.html"
 
 # Needs the compile commands of `make test`.
 lint: $(ENVIRONMENT)
