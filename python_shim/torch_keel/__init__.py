@@ -1,6 +1,9 @@
 """Keel: a CUDA allocator and FFT operators for PyTorch.
 
 Importing this loads the library, which applies the `KEEL_` variables. It does not start CUDA.
+
+Its modules are :mod:`~torch_keel.fft`, :mod:`~torch_keel.signal`, :mod:`~torch_keel.memory`,
+:mod:`~torch_keel.events`, :mod:`~torch_keel.devices` and :mod:`~torch_keel.distributed`.
 """
 
 import importlib
@@ -38,9 +41,24 @@ class _Status(TypedDict):
 
 
 def install(strategy: str) -> None:
-    """Choose the CUDA allocator by one of the names that `KEEL_ALLOCATOR` takes, in its place.
+    """Chooses the CUDA allocator from Python, in place of ``KEEL_ALLOCATOR``.
 
-    Call it before CUDA starts. Afterwards, naming any allocator but the one in use is an error.
+    Call it before CUDA starts, which is at the first CUDA tensor or :func:`torch.cuda.init`.
+
+    Args:
+        strategy: ``"paged"``, ``"round"``, ``"naive"``, ``"unpooled"`` or ``"guard"``, or
+            ``"native"`` for PyTorch's own allocator.
+
+    Raises:
+        ValueError: If no strategy has that name, or a key of ``KEEL_ALLOC_CONF`` does not suit it.
+        RuntimeError: If CUDA has started with another allocator.
+
+    Example:
+        >>> # Needs a GPU.
+        >>> torch_keel.install("paged")
+        >>> x = torch.ones(1024, device="cuda")
+        >>> torch_keel.status()["allocator"]
+        'paged'
     """
     if not isinstance(strategy, str):
         raise TypeError(f'{strategy!r} is not a strategy. Give a name, such as "paged".')
@@ -48,7 +66,23 @@ def install(strategy: str) -> None:
 
 
 def status() -> _Status:
-    """The allocator in use, whether this build has CUDA, the versions, and where the files are."""
+    """Returns the allocator in use, the versions, and where Keel's files are.
+
+    It does not start CUDA.
+
+    Returns:
+        A dict with these keys.
+
+        - ``"allocator"``: the strategy in use, or ``"native"`` for PyTorch's own allocator.
+        - ``"cuda"``: whether this build of Keel has CUDA support.
+        - ``"version"`` and ``"torch"``: the versions of Keel and of PyTorch.
+        - ``"library"``: the same as :func:`library_path`.
+        - ``"kernel_cache"``: the folder for compiled kernels, or ``""`` if there is none.
+
+    Example:
+        >>> torch_keel.status()["allocator"]  # With KEEL_ALLOCATOR unset
+        'native'
+    """
     return {
         "version": __version__,
         "allocator": _library.api.strategy(),
@@ -60,7 +94,15 @@ def status() -> _Status:
 
 
 def library_path() -> str:
-    """The path of libkeel.so, as `torch.ops.load_library` takes it."""
+    """Returns the path of the ``libkeel.so`` that is loaded.
+
+    Another process can give it to ``torch.ops.load_library``, to get ``torch.ops.keel`` and the
+    allocator without importing the package.
+
+    Example:
+        >>> torch_keel.library_path()
+        '/.../libkeel.so'
+    """
     return str(_library.PATH)
 
 
