@@ -31,10 +31,19 @@ class _ContextRef:
 
 
 class LaunchContext:
-    """A thread's `device`, its own `stream`, and `scratch` for reductions on that stream.
+    """A thread's device, its own stream, and scratch memory. See :func:`launch_context`.
 
-    `with` makes the device and the stream current. Like `torch.cuda.stream`, it does not order the
-    stream after any other.
+    ``with`` makes the device and the stream current. Like ``torch.cuda.stream``, it does not order
+    the stream after any other, so use ``wait_stream`` and ``record_stream`` for tensors from
+    elsewhere.
+
+    Example:
+        >>> # Needs a GPU.
+        >>> with devices.launch_context() as context:
+        ...     torch.cuda.current_stream().cuda_stream == context.stream.cuda_stream
+        True
+        >>> context.scratch.shape, context.scratch.dtype
+        (torch.Size([1048576]), torch.uint8)
     """
 
     def __init__(self) -> None:
@@ -49,15 +58,17 @@ class LaunchContext:
 
     @property
     def device(self) -> torch.device:
+        """The device that the stream and the scratch memory are on."""
         return self._device
 
     @property
     def stream(self) -> torch.cuda.Stream:
+        """A stream that no other thread has. ``torch.cuda.Stream()`` hands out 32 in turn."""
         return self._stream
 
     @property
     def scratch(self) -> torch.Tensor:
-        """1 MiB of bytes, which are taken from the allocator at the first use."""
+        """A uint8 tensor of 1 MiB for reductions on the stream, allocated at its first use."""
         ref = self._live_ref()
         if self._scratch is None:
             self._scratch = ref.scratch()

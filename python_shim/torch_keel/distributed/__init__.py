@@ -156,20 +156,141 @@ def _transform(
 
 
 def fftn(input: _Input, s: Ints = None, dim: Ints = None, norm: str | None = None) -> _Input:
-    """As `torch.fft.fftn`. A transformed dimension's sharding moves to another dimension."""
+    """Computes the discrete Fourier transform of a sharded tensor.
+
+    It gives the values of :func:`torch.fft.fftn`, and has reverse-mode derivatives. Every rank of
+    the mesh must call it. The sharding of a transformed dimension moves to another dimension, by
+    an all-to-all.
+
+    Args:
+        input (DTensor): A real or complex tensor, sharded or replicated. A plain tensor is
+            transformed as it is.
+        s: The global length to zero-pad or crop each of ``dim`` to. Default: the input's sizes.
+        dim: The dimensions to transform. Default: the last ``len(s)``, or all without ``s``.
+        norm: ``"backward"`` (the default), ``"forward"`` or ``"ortho"``.
+
+    Returns:
+        DTensor: A complex tensor on the same mesh, of the global shape and the dtype that
+        :func:`torch_keel.fft.fftn` gives.
+
+    Raises:
+        ValueError: If a placement is ``Partial`` or a strided shard, or the sharding has no free
+            dimension longer than 1 to move to.
+
+    Example:
+        >>> # Needs 2 ranks, after torch.distributed.init_process_group("gloo").
+        >>> from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
+        >>> mesh = init_device_mesh("cpu", (2,))
+        >>> field = distribute_tensor(torch.randn(16, 16, 16), mesh, [Shard(0)])
+        >>> spectrum = distributed.fftn(field)
+        >>> spectrum.placements, spectrum.to_local().shape
+        ((Shard(dim=1),), torch.Size([16, 8, 16]))
+    """
     return _transform(fft.fftn, input, s, dim, norm)
 
 
 def ifftn(input: _Input, s: Ints = None, dim: Ints = None, norm: str | None = None) -> _Input:
-    """As `torch.fft.ifftn`. A transformed dimension's sharding moves to another dimension."""
+    """Computes the inverse of :func:`fftn`.
+
+    It gives the values of :func:`torch.fft.ifftn`, and has reverse-mode derivatives. Every rank of
+    the mesh must call it. The sharding of a transformed dimension moves to another dimension, by
+    an all-to-all.
+
+    Args:
+        input (DTensor): A real or complex tensor, sharded or replicated. A plain tensor is
+            transformed as it is.
+        s: The global length to zero-pad or crop each of ``dim`` to. Default: the input's sizes.
+        dim: The dimensions to transform. Default: the last ``len(s)``, or all without ``s``.
+        norm: ``"backward"`` (the default), ``"forward"`` or ``"ortho"``.
+
+    Returns:
+        DTensor: A complex tensor on the same mesh, of the global shape and the dtype that
+        :func:`torch_keel.fft.ifftn` gives.
+
+    Raises:
+        ValueError: If a placement is ``Partial`` or a strided shard, or the sharding has no free
+            dimension longer than 1 to move to.
+
+    Example:
+        >>> # Needs 2 ranks, after torch.distributed.init_process_group("gloo").
+        >>> from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
+        >>> mesh = init_device_mesh("cpu", (2,))
+        >>> field = distribute_tensor(torch.randn(16, 16, 16), mesh, [Shard(0)])
+        >>> restored = distributed.ifftn(distributed.fftn(field))
+        >>> restored.placements
+        (Shard(dim=0),)
+        >>> torch.allclose(restored.to_local().real, field.to_local(), atol=1e-5)
+        True
+    """
     return _transform(fft.ifftn, input, s, dim, norm)
 
 
 def rfftn(input: _Input, s: Ints = None, dim: Ints = None, norm: str | None = None) -> _Input:
-    """As `torch.fft.rfftn`. A transformed dimension's sharding moves to another dimension."""
+    """Computes the one-sided Fourier transform of a sharded real tensor.
+
+    It gives the values of :func:`torch.fft.rfftn`, and has reverse-mode derivatives. Every rank of
+    the mesh must call it. The sharding of a transformed dimension moves to another dimension, by
+    an all-to-all.
+
+    Args:
+        input (DTensor): A real tensor, sharded or replicated. A plain tensor is
+            transformed as it is.
+        s: The global length to zero-pad or crop each of ``dim`` to. Default: the input's sizes.
+        dim: The dimensions to transform. Default: the last ``len(s)``, or all without ``s``.
+        norm: ``"backward"`` (the default), ``"forward"`` or ``"ortho"``.
+
+    Returns:
+        DTensor: A complex tensor on the same mesh, of the global shape and the dtype that
+        :func:`torch_keel.fft.rfftn` gives.
+
+    Raises:
+        ValueError: If a placement is ``Partial`` or a strided shard, or the sharding has no free
+            dimension longer than 1 to move to.
+
+    Example:
+        >>> # Needs 2 ranks, after torch.distributed.init_process_group("gloo").
+        >>> from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
+        >>> mesh = init_device_mesh("cpu", (2,))
+        >>> field = distribute_tensor(torch.randn(16, 16, 16), mesh, [Shard(0)])
+        >>> spectrum = distributed.rfftn(field)
+        >>> spectrum.shape, spectrum.placements
+        (torch.Size([16, 16, 9]), (Shard(dim=1),))
+    """
     return _transform(fft.rfftn, input, s, dim, norm)
 
 
 def irfftn(input: _Input, s: Ints = None, dim: Ints = None, norm: str | None = None) -> _Input:
-    """As `torch.fft.irfftn`. A transformed dimension's sharding moves to another dimension."""
+    """Computes the inverse of :func:`rfftn`.
+
+    It gives the values of :func:`torch.fft.irfftn`, and has reverse-mode derivatives. Every rank of
+    the mesh must call it. The sharding of a transformed dimension moves to another dimension, by
+    an all-to-all.
+
+    Args:
+        input (DTensor): A one-sided spectrum, sharded or replicated. A plain tensor is
+            transformed as it is.
+        s: The result's global length along each of ``dim``. Default: the input's sizes, but
+            ``2 * (size - 1)`` along the last, so an odd length must be given.
+        dim: The dimensions to transform. Default: the last ``len(s)``, or all without ``s``.
+        norm: ``"backward"`` (the default), ``"forward"`` or ``"ortho"``.
+
+    Returns:
+        DTensor: A real tensor on the same mesh, of the global shape and the dtype that
+        :func:`torch_keel.fft.irfftn` gives.
+
+    Raises:
+        ValueError: If a placement is ``Partial`` or a strided shard, or the sharding has no free
+            dimension longer than 1 to move to.
+
+    Example:
+        >>> # Needs 2 ranks, after torch.distributed.init_process_group("gloo").
+        >>> from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
+        >>> mesh = init_device_mesh("cpu", (2,))
+        >>> field = distribute_tensor(torch.randn(16, 16, 16), mesh, [Shard(0)])
+        >>> restored = distributed.irfftn(distributed.rfftn(field), s=field.shape)
+        >>> restored.placements
+        (Shard(dim=0),)
+        >>> torch.allclose(restored.to_local(), field.to_local(), atol=1e-5)
+        True
+    """
     return _transform(fft.irfftn, input, s, dim, norm)

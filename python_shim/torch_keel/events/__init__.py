@@ -70,10 +70,29 @@ def _identify(stream: torch.Stream | None) -> tuple[int, int]:
 
 
 def after(fn: Callable[[], _Result], stream: torch.Stream | None = None) -> Future[_Result]:
-    """Call `fn()` after the stream's queued work, and return the future of its result.
+    """Calls ``fn()`` on the host once the work now queued on a stream has finished.
 
-    Callbacks run one at a time on a thread of Keel's, in order for each stream, with that stream's
-    device current. If the GPU fails, the future has its error and `fn` is not called.
+    It returns at once, and never holds up the stream. Callbacks run one at a time on a thread of
+    Keel's, in order for each stream, with that stream's device current. They may call CUDA and
+    Keel, but one that waits for a later callback waits for ever.
+
+    Args:
+        fn (~collections.abc.Callable): A function that takes no arguments.
+        stream: A CUDA stream. Default: the current one.
+
+    Returns:
+        concurrent.futures.Future: The future of what ``fn`` returns or raises. If the GPU fails,
+        it has that error, and ``fn`` is not called.
+
+    Raises:
+        ValueError: If the stream is capturing a CUDA graph.
+
+    Example:
+        >>> # Needs a GPU.
+        >>> total = torch.ones(1000, device="cuda").sum().to("cpu", non_blocking=True)
+        >>> future = events.after(total.item)  # Reads it only once the copy has finished.
+        >>> future.result()
+        1000.0
     """
     if not callable(fn):
         raise TypeError(f"{fn!r} is not callable.")
@@ -91,7 +110,33 @@ def after(fn: Callable[[], _Result], stream: torch.Stream | None = None) -> Futu
 
 
 def keep_alive(*tensors: object, stream: torch.Stream | None = None) -> None:
-    """Hold the tensors, or any buffers, until the stream's queued work has finished."""
+    """Holds references to tensors until the work now queued on a stream has finished.
+
+    So their memory is not reused while that work needs it, even if the caller drops them. It
+    returns at once, and on an idle stream it holds nothing.
+
+    Args:
+        *tensors: Tensors on any device, or any other objects that own buffers.
+
+    Keyword Args:
+        stream: A CUDA stream. Default: the current one.
+
+    Raises:
+        ValueError: If the stream is capturing a CUDA graph.
+
+    Example:
+        >>> # Needs a GPU.
+        >>> x = torch.ones(1000, device="cuda")
+        >>> side = torch.cuda.Stream()
+        >>> side.wait_stream(torch.cuda.current_stream())
+        >>> with torch.cuda.stream(side):
+        ...     total = x.sum()
+        >>> events.keep_alive(x, stream=side)
+        >>> del x  # Safe, though the sum may not have run yet.
+        >>> side.synchronize()
+        >>> total.item()
+        1000.0
+    """
     if any(isinstance(tensor, torch.Stream) for tensor in tensors):
         raise TypeError("Name the stream: keep_alive(*tensors, stream=stream).")
     device, stream_id = _identify(stream)
@@ -106,7 +151,27 @@ def keep_alive(*tensors: object, stream: torch.Stream | None = None) -> None:
 
 
 def done(stream: torch.Stream | None = None) -> Coroutine[Any, Any, None]:
-    """`await done(stream)` waits for the work queued before this call, and blocks no other task."""
+    """Returns an awaitable for the work now queued on a stream, which blocks no other asyncio task.
+
+    It waits for what was queued before this call, however much later it is awaited, and for the
+    callbacks of :func:`after` that fall due before that.
+
+    Args:
+        stream: A CUDA stream. Default: the current one.
+
+    Raises:
+        ValueError: If the stream is capturing a CUDA graph.
+
+    Example:
+        >>> # Needs a GPU.
+        >>> import asyncio
+        >>> async def serve():
+        ...     total = torch.ones(1000, device="cuda").sum().to("cpu", non_blocking=True)
+        ...     await events.done()
+        ...     return total.item()
+        >>> asyncio.run(serve())
+        1000.0
+    """
     finished = after(lambda: None, stream)
 
     async def wait() -> None:
@@ -116,9 +181,19 @@ def done(stream: torch.Stream | None = None) -> Coroutine[Any, Any, None]:
 
 
 def stats() -> dict[str, int]:
-    """The `queued` entries and the `free` and `created` events of all devices.
+    """Returns the counts of pending callbacks and of CUDA events, over all devices.
 
-    `callbacks` and `kept` count the calls of `after` and `keep_alive` that are still pending.
+    Returns:
+        dict: It has these keys.
+
+        - ``queued``: the entries whose work has not been seen to finish.
+        - ``free``, ``created``: the CUDA events that wait to be reused, and all that were made.
+        - ``callbacks``, ``kept``: the calls of :func:`after` and :func:`keep_alive` that are
+          still pending.
+
+    Example:
+        >>> events.stats()
+        {'queued': 0, 'free': 0, 'created': 0, 'callbacks': 0, 'kept': 0}
     """
     return api.events_stats()._asdict() | {"callbacks": len(_callbacks), "kept": len(_kept)}
 

@@ -60,9 +60,22 @@ _switching = threading.Lock()
 
 
 class override:  # noqa: N801
-    """Send `torch.fft` on GPUs through Keel, or give it back to PyTorch, for every thread.
+    """Sends ``torch.fft``, ``torch.stft`` and ``torch.istft`` on GPUs through Keel, or stops that.
 
-    The call itself switches. As a context manager it also restores the earlier setting at the end.
+    It is the switch that ``KEEL_FFT=1`` sets, and holds for every thread. The call itself
+    switches. As a context manager, it also restores the earlier setting at the end of the block.
+    Turn it on for the first time while no other thread is in ``torch.fft`` or ``torch.bmm``.
+
+    Args:
+        enabled: ``True`` for Keel's transforms, and ``False`` for PyTorch's own.
+
+    Example:
+        >>> # Needs a GPU.
+        >>> x = torch.randn(64, 1024, device="cuda")
+        >>> with fft.override():
+        ...     spectrum = torch.fft.rfft(x)  # By Keel
+        >>> torch.allclose(spectrum, torch.fft.rfft(x), atol=1e-3)
+        True
     """
 
     def __init__(self, enabled: bool = True) -> None:
@@ -81,12 +94,24 @@ class override:  # noqa: N801
 
 @dataclass(frozen=True)
 class Explanation:
-    """How a call is done. For "cufft" and "aten", `passes` is an estimate."""
+    """What :func:`explain` found out about a call. Printing it gives a sentence.
 
-    engine: str  # "keel", "cufft" or "aten", or several joined by "and"
+    Attributes:
+        engine (str): ``"keel"``, ``"cufft"`` or ``"aten"``, or several joined by "and".
+        passes (int): The passes over memory. For cuFFT and ATen it is an estimate.
+        reason (str): Why the call gets that engine and those passes.
+        fusion (tuple[str, ...]): What ``torch.compile`` fused and left, graph by graph.
+
+    Example:
+        >>> explanation = fft.explain(fft.rfft, torch.randn(8, 1024))
+        >>> explanation.engine, explanation.passes
+        ('aten', 1)
+    """
+
+    engine: str
     passes: int
     reason: str
-    fusion: tuple[str, ...] = ()  # What torch.compile fused and left, graph by graph.
+    fusion: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         passes = "1 pass" if self.passes == 1 else f"{self.passes} passes"
@@ -95,10 +120,29 @@ class Explanation:
 
 
 def explain(fn: Callable[..., object], x: Tensor, **kwargs: object) -> Explanation:
-    """Which engine `fn(x, **kwargs)` gets, in how many passes, and why.
+    """Tells which engine ``fn(x, **kwargs)`` gets, in how many passes over memory, and why.
 
-    `fn` runs as it would otherwise, with all its effects. Its result is dropped. Functions under
-    `torch.compile` are compiled once more for this, and `fusion` then tells what became of them.
+    ``fn`` runs as it would otherwise, with all its effects, and its result is dropped. Only the
+    calling thread's transforms count. A function under ``torch.compile`` is compiled once more
+    for this, and :attr:`Explanation.fusion` then tells what became of it.
+
+    Args:
+        fn: A transform, or any function that calls transforms.
+        x: Its first argument.
+        **kwargs: Its other arguments.
+
+    Returns:
+        The engines, the passes and the reasons of all its transforms together.
+
+    Raises:
+        ValueError: If no transform reached Keel. ``torch.fft`` does so only on a GPU, under
+            :class:`override`.
+
+    Example:
+        >>> # Needs a GPU.
+        >>> images = torch.randn(100, 64, 64, device="cuda")
+        >>> print(fft.explain(fft.rfft2, images, norm="ortho"))
+        keel, in ... over memory, because ...
     """
     api.begin_explaining()
     try:

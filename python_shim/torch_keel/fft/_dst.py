@@ -10,11 +10,17 @@ def dst(
     """Computes the discrete sine transform along one dimension, as :func:`scipy.fft.dst` does.
 
     Args:
-        x: The input, with any strides. Complex values are transformed part by part.
-        type: The type of the transform, 2 or 3.
-        n: The length to pad or crop the input to. The default is its own.
-        dim: The dimension to transform.
-        norm: ``"backward"`` (the default), ``"ortho"`` or ``"forward"``.
+        x: A real or complex tensor, with any strides. Complex values are transformed part by part.
+        type: The type of the transform: 2 or 3.
+        n: The length to zero-pad or crop the input to. Default: its size along ``dim``.
+        dim: The dimension to transform. Default: the last.
+        norm: ``"backward"`` (the default) scales only the inverse transform, ``"forward"`` only
+            the forward one, and ``"ortho"`` makes both orthonormal.
+
+    Returns:
+        A tensor of the shape of ``x``, with ``n`` entries along ``dim``. It has the dtype
+        of ``x``, except that bfloat16 gives float32, integers give the default dtype, and
+        autocast widens half precision to single.
 
     Example:
         >>> fft.dst(torch.tensor([1.0, 0.0]))
@@ -29,7 +35,18 @@ def idst(
 ) -> Tensor:
     """Computes the inverse of :func:`dst` with the same ``type`` and ``norm``.
 
-    The arguments are those of :func:`dst`.
+    Args:
+        x: A real or complex tensor, with any strides. Complex values are transformed part by part.
+        type: The type of the transform to invert: 2 or 3.
+        n: The length to zero-pad or crop the input to. Default: its size along ``dim``.
+        dim: The dimension to transform. Default: the last.
+        norm: ``"backward"`` (the default) scales only the inverse transform, ``"forward"`` only
+            the forward one, and ``"ortho"`` makes both orthonormal.
+
+    Returns:
+        A tensor of the shape of ``x``, with ``n`` entries along ``dim``. It has the dtype
+        of ``x``, except that bfloat16 gives float32, integers give the default dtype, and
+        autocast widens half precision to single.
 
     Example:
         >>> fft.idst(fft.dst(torch.tensor([1.5, 2.5, 3.5])))

@@ -15,9 +15,27 @@ def _could_be_key(key: object) -> TypeGuard[str]:
 
 
 class PlanCache:
-    """One device's FFT plans, shared by all threads. The least recently used go first.
+    """One device's FFT plans, shared by all threads and streams.
 
-    A limit of -1 is no limit, and 0 turns caching off. Lowering a limit evicts at once.
+    :func:`~torch_keel.fft.get_plan_cache` returns it. When it is full, the least recently used
+    plans are evicted. A limit of -1 is no limit, and 0 turns caching off. Lowering a limit evicts
+    at once. ``len(cache)``, ``key in cache`` and ``del cache[key]`` work as for a dict.
+
+    Example:
+        >>> # Needs a GPU.
+        >>> cache = fft.get_plan_cache()
+        >>> cache.clear()
+        >>> limit = cache.get_size()
+        >>> cache.set_size(2)
+        >>> for length in (256, 512, 1024):
+        ...     spectrum = fft.rfft(torch.randn(8, length, device="cuda"))
+        >>> cache.get_curr_size()
+        2
+        >>> key, node = max(cache, key=lambda item: item[1].memsize)
+        >>> del cache[key]
+        >>> len(cache)
+        1
+        >>> cache.set_size(limit)
     """
 
     def __init__(self, index: int) -> None:
@@ -27,10 +45,14 @@ class PlanCache:
         return self.get_curr_size()
 
     def __iter__(self) -> Iterator[tuple[str, Node]]:
-        """Each key and node, most recently used first. It reorders nothing.
+        """Yields each ``(key, node)``, most recently used first, and reorders nothing.
+
+        A node has its ``key``, its ``plan``, which is a :class:`~torch_keel.fft.Plan1d` or a
+        :class:`~torch_keel.fft.PlanNd`, and its ``memsize``: the device bytes that the plan keeps
+        while it is cached.
 
         It is live: each step gives the plan that then follows the last one given. So a loop that
-        uses the plans that it is given may never end. Iterate over `list(cache)` for that.
+        uses the plans that it is given may never end. Iterate over ``list(cache)`` for that.
         """
         cached = api.plan_cache_newest(self._index)
         while cached is not None:
@@ -41,7 +63,11 @@ class PlanCache:
         return _could_be_key(key) and api.plan_cache_contains(self._index, key)
 
     def __getitem__(self, key: str) -> Plan:
-        """The plan of a key that iteration gave. That is a hit, and moves it to the front."""
+        """Returns the plan of a key that iteration gave. That is a hit, and moves it to the front.
+
+        Raises:
+            KeyError: If no cached plan has that key.
+        """
         cached = api.plan_cache_find(self._index, key) if _could_be_key(key) else None
         if cached is None:
             raise KeyError(key)
@@ -55,40 +81,49 @@ class PlanCache:
         return f"<Keel plan cache of cuda:{self._index}>"
 
     def get_size(self) -> int:
-        """The most plans that are kept."""
+        """Returns the limit on the number of plans."""
         return api.plan_cache_status(self._index).size
 
     def set_size(self, size: int) -> None:
-        """Set the most plans that are kept."""
+        """Sets the limit on the number of plans.
+
+        Args:
+            size: The limit, 0 to cache nothing, or -1 for no limit.
+        """
         api.plan_cache_set_size(self._index, operator.index(size))
 
     def get_memsize(self) -> int:
-        """The most device bytes that the plans may keep."""
+        """Returns the limit on the device bytes that the plans keep."""
         return api.plan_cache_status(self._index).memsize
 
     def set_memsize(self, memsize: int, strict: bool = True) -> None:
-        """Set the byte limit. A larger plan then raises or, unless `strict`, runs uncached."""
+        """Sets the limit on the device bytes that the plans keep.
+
+        Args:
+            memsize: The limit, 0 to cache nothing, or -1 for no limit.
+            strict: Whether a transform whose plan is larger raises. Otherwise it runs uncached.
+        """
         api.plan_cache_set_memsize(self._index, operator.index(memsize), strict)
 
     def get_curr_size(self) -> int:
-        """The number of plans kept now."""
+        """Returns the number of plans that are cached now."""
         return api.plan_cache_status(self._index).curr_size
 
     def get_curr_memsize(self) -> int:
-        """The device bytes that they keep, with an estimate of what cuFFT does not report."""
+        """Returns the device bytes that the cached plans keep, which is partly an estimate."""
         return api.plan_cache_status(self._index).curr_memsize
 
     def clear(self) -> None:
-        """Evict every plan. Each is destroyed once its queued work has finished."""
+        """Evicts every plan. Each is destroyed once its queued work has finished."""
         api.plan_cache_clear(self._index)
 
     def stats(self) -> dict[str, int]:
-        """The `hits`, `misses` and `evictions` since the process began."""
+        """Returns a dict of the ``hits``, ``misses`` and ``evictions`` since the process began."""
         status = api.plan_cache_status(self._index)
         return {"hits": status.hits, "misses": status.misses, "evictions": status.evictions}
 
     def show_info(self) -> None:
-        """Print the limits, the counts and each plan, most recently used first."""
+        """Prints the limits, the counts and each plan, most recently used first."""
         status, plans = api.plan_cache_describe(self._index)
         for used, limit, unit in (
             (status.curr_size, status.size, "counts"),
@@ -101,7 +136,27 @@ class PlanCache:
 
 
 def get_plan_cache(device: torch.device | str | int | None = None) -> PlanCache:
-    """The plan cache of a CUDA device, by default the current one."""
+    """Returns the FFT plan cache of a CUDA device.
+
+    Args:
+        device: An index, a :class:`torch.device` or a name such as ``"cuda:1"``. Default: the
+            current device.
+
+    Returns:
+        A view of that device's one cache.
+
+    Raises:
+        ValueError: If it is not a CUDA device, or does not exist.
+        RuntimeError: If the process sees no CUDA device.
+
+    Example:
+        >>> # Needs a GPU.
+        >>> cache = fft.get_plan_cache()
+        >>> cache.clear()
+        >>> spectrum = fft.rfft(torch.randn(8, 1000, device="cuda"))
+        >>> len(cache)
+        1
+    """
     if not isinstance(device, int):
         device = torch.device("cuda" if device is None else device)
         if device.type != "cuda":

@@ -14,11 +14,35 @@ class Plan:
 
 
 class Plan1d(Plan):
-    """The plan of a transform over one dimension."""
+    """The cached plan of a transform over one dimension. Holding it keeps nothing on the GPU.
+
+    Attributes:
+        work_size (int): The workspace bytes that each call takes from the allocator. It is 0 for
+            Keel's own kernels, whose workspace depends on the batch.
+
+    Example:
+        >>> # Needs a GPU.
+        >>> spectrum = fft.rfft(torch.randn(8, 64, 64, device="cuda"))
+        >>> key, node = next(iter(fft.get_plan_cache()))  # The most recently used
+        >>> isinstance(node.plan, fft.Plan1d)
+        True
+    """
 
 
 class PlanNd(Plan):
-    """The plan of a transform over several dimensions."""
+    """The cached plan of a transform over several dimensions. Holding it keeps nothing on the GPU.
+
+    Attributes:
+        work_size (int): The workspace bytes that each call takes from the allocator. It is 0 for
+            Keel's own kernels, whose workspace depends on the batch.
+
+    Example:
+        >>> # Needs a GPU.
+        >>> spectrum = fft.rfft2(torch.randn(8, 64, 64, device="cuda"))
+        >>> key, node = next(iter(fft.get_plan_cache()))  # The most recently used
+        >>> isinstance(node.plan, fft.PlanNd)
+        True
+    """
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from torch.compiler import is_dynamo_compiling
 
 from torch_keel import _dispatch  # noqa: F401  (It registers torch.ops.keel, with its rules.)
 from torch_keel._library import api
+from torch_keel.fft import _docstrings
 
 Ints = Sequence[int] | int | None
 _Function = TypeVar("_Function", bound=Callable[..., Tensor])
@@ -102,16 +103,11 @@ def _overloads(name: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]
     return packet.default, into
 
 
-def _named(function: _Function, name: str, more: str = "") -> _Function:
+def _named(function: _Function, name: str) -> _Function:
     function.__name__ = function.__qualname__ = name
     function.__module__ = "torch_keel.fft"
-    function.__doc__ = (
-        f"As `torch.fft.{name}`, keeping the input's order of dimensions in memory.{more}"
-    )
+    function.__doc__ = _docstrings.of_transform(name)
     return function
-
-
-_CENTERED = "\n\nWith `centered`, it is the transform between `ifftshift` and `fftshift`."
 
 
 def one_dimension(name: str) -> OneDimension:
@@ -180,7 +176,7 @@ def one_complex_dimension(name: str) -> OneComplexDimension:
             return operator(input, n, dim, norm)
         return operator(input, n, dim, norm, centered=centered)
 
-    return _named(transform, name, _CENTERED)
+    return _named(transform, name)
 
 
 def several_complex_dimensions(name: str, default_dims: Ints = None) -> SeveralComplexDimensions:
@@ -207,4 +203,4 @@ def several_complex_dimensions(name: str, default_dims: Ints = None) -> SeveralC
             operator(*arguments) if centered is False else operator(*arguments, centered=centered)
         )
 
-    return _named(transform, name, _CENTERED)
+    return _named(transform, name)

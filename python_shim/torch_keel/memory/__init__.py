@@ -51,9 +51,21 @@ def _numbers_of(tags: str | Iterable[str] | None) -> dict[str, int]:
 
 @contextlib.contextmanager
 def tag(name: str) -> Iterator[None]:
-    """Mark the CUDA memory that this thread allocates, also in the backward passes that it starts.
+    """Returns a context manager that tags the CUDA memory that this thread allocates in its block.
 
-    The innermost tag wins. Outside any, memory has the tag "default".
+    :func:`sleep` and :func:`wake` choose memory by its tag. A backward pass has the tag of the code
+    that started it. The innermost tag wins, and outside any, memory has the tag ``"default"``.
+    It is accepted under any allocator.
+
+    Args:
+        name: Any text that is not empty. A process can have 1024 names.
+
+    Example:
+        >>> # Needs a GPU and KEEL_ALLOCATOR=paged.
+        >>> with memory.tag("activations"):
+        ...     x = torch.empty(2**20, dtype=torch.float32, device="cuda")
+        >>> memory.stats()["tags"]["activations"]["allocated_bytes"]
+        4194304
     """
     _check_name(name)
     with _naming:
@@ -69,11 +81,36 @@ def tag(name: str) -> Iterator[None]:
 
 
 def sleep(tags: str | Iterable[str] | None = None, keep: bool = True) -> None:
-    """Give the memory of some tags, or of all, back to the driver, on every device.
+    """Gives the GPU memory of some tags, or of all, back to the driver, on every device.
 
-    With `keep` the contents are saved on the host. Otherwise only those of tensors under 16 MiB
-    are, since libraries keep their state in such tensors, and the rest wake as zeros. What is
-    asleep already stays as it is. Tensors keep their addresses, but must not be used before `wake`.
+    Tensors keep their addresses, so they and the CUDA graphs that use them work again after
+    :func:`wake`. It waits for the GPU and empties the cache. What is asleep already stays as it is.
+
+    Warning:
+        A sleeping tensor may be freed. Any other use of it is an illegal memory access, which
+        ends the CUDA context.
+
+    Args:
+        tags: The name of one tag, or several names. Default: all, with ``"default"``.
+        keep: Whether to save the contents in pinned host memory. If false, tensors of 16 MiB or
+            more wake as zeros. Smaller ones are still saved, since libraries keep state in them.
+
+    Raises:
+        ValueError: If a tag has never been set.
+        RuntimeError: If the allocator is not ``paged``, a graph is being captured, or a tag holds
+            memory that cannot sleep, such as a tensor that another process has open.
+        torch.OutOfMemoryError: If the host has no room to save. Everything is then still awake.
+
+    Example:
+        >>> # Needs a GPU and KEEL_ALLOCATOR=paged.
+        >>> with memory.tag("kv_cache"):
+        ...     cache = torch.ones(2**24, device="cuda")  # 64 MiB
+        >>> memory.sleep("kv_cache", keep=False)
+        >>> memory.stats()["tags"]["kv_cache"]["reserved_bytes"]
+        0
+        >>> memory.wake("kv_cache")
+        >>> cache.sum().item()
+        0.0
     """
     _check_bool("keep", keep)
     chosen = _numbers_of(tags)
@@ -88,9 +125,31 @@ def sleep(tags: str | Iterable[str] | None = None, keep: bool = True) -> None:
 
 
 def wake(tags: str | Iterable[str] | None = None, release_host: bool = False) -> None:
-    """Put some tags, or all, back on the GPU. Those that do not fit stay asleep, and it raises.
+    """Puts the memory of some tags, or of all, back on the GPU at the same addresses.
 
-    Their host buffers are kept for the next sleep, unless `release_host` is set.
+    It empties the cache first.
+
+    Args:
+        tags: The name of one tag, or several names. Default: all, with ``"default"``.
+        release_host: Whether to free their pinned host buffers, which otherwise stay to make the
+            next :func:`sleep` faster.
+
+    Raises:
+        ValueError: If a tag has never been set.
+        RuntimeError: If the allocator is not ``paged``.
+        torch.OutOfMemoryError: If a GPU has no room. On that device the tags are still asleep,
+            with their contents, and the call can be tried again.
+
+    Example:
+        >>> # Needs a GPU and KEEL_ALLOCATOR=paged.
+        >>> with memory.tag("weights"):
+        ...     weights = torch.ones(2**24, device="cuda")
+        >>> memory.sleep("weights")
+        >>> memory.stats()["tags"]["weights"]["state"]
+        'saved'
+        >>> memory.wake("weights", release_host=True)
+        >>> weights.min().item()
+        1.0
     """
     _check_bool("release_host", release_host)
     api.wake(list(_numbers_of(tags).values()), release_host)
@@ -110,15 +169,34 @@ def _tag_stats() -> dict[str, dict[str, Any]]:
 
 
 def stats() -> dict[str, dict[str, Any]]:
-    """Statistics of the "cpu" and "pinned" pools, and of "cuda:0" and so on once Keel serves them.
+    """Returns the statistics of Keel's memory pools. It does not start CUDA.
 
-    Each has `requested_bytes` and `allocated_bytes` of live blocks, `reserved_bytes` and
-    `peak_reserved_bytes`, the `allocations` served, and the `system_allocations` made for
-    them. A device also has `asleep_bytes`, `spilled_bytes`, `peak_spilled_bytes`,
-    `spill_cache_bytes` and `spills`.
+    Returns:
+        dict: A dict for each pool: ``"cpu"``, ``"pinned"``, and ``"cuda:0"`` and so on once Keel's
+        allocator has served that device. Each has these keys.
 
-    Once the program has set a tag or slept, "tags" gives each one's `state`, `allocated_bytes`,
-    `reserved_bytes`, `asleep_bytes` and `host_bytes`, over all devices. It does not start CUDA.
+        - ``requested_bytes``, ``allocated_bytes``: its live blocks, as asked for and as rounded.
+        - ``reserved_bytes``, ``peak_reserved_bytes``: what it has from the system or the driver.
+        - ``allocations``, ``system_allocations``: the requests that it served, and the buffers,
+          segments or pages that it took for them.
+
+        A device also has these.
+
+        - ``asleep_bytes``: the pages that :func:`sleep` gave back.
+        - ``spilled_bytes``, ``peak_spilled_bytes``, ``spill_cache_bytes``: the host's pages that
+          hold what did not fit, their peak, and the idle ones.
+        - ``spills``: the requests that spilled.
+
+        Once the program has set a tag or slept, ``"tags"`` has a dict for each tag, over all
+        devices: its ``state`` (``"awake"``, ``"saved"`` or ``"dropped"``), ``allocated_bytes``,
+        ``reserved_bytes``, ``asleep_bytes`` and ``host_bytes``.
+
+    Example:
+        >>> # Needs a GPU and KEEL_ALLOCATOR=paged.
+        >>> x = torch.empty(1000, dtype=torch.uint8, device="cuda")
+        >>> pool = memory.stats()["cuda:0"]
+        >>> 1000 <= pool["requested_bytes"] <= pool["allocated_bytes"] <= pool["reserved_bytes"]
+        True
     """
     cpu, pinned, devices = api.memory_stats()
     pools = {"cpu": cpu._asdict(), "pinned": pinned._asdict()}
