@@ -22,11 +22,14 @@
 namespace keel {
 
 /// Chooses the CUDA allocator in place of KEEL_ALLOCATOR. Call it before CUDA starts.
+/// @param strategy "paged", "round", "naive", "unpooled", "guard", or "native" for PyTorch's.
+/// @throws c10::Error If CUDA has started with another allocator.
 KEEL_EXPORT void install(std::string_view strategy);
 
 /// Memory from Keel's pools, without a tensor.
 namespace storage {
 
+/// Where memory is: on the host, pinned on the host, or on a GPU.
 struct Context {
   enum class Kind { cpu, pinned, gpu };
 
@@ -35,13 +38,14 @@ struct Context {
   static Context gpu(int device) { return {Kind::gpu, device}; }
 
   Kind kind = Kind::cpu;
-  int device = 0;
+  int device = 0;  ///< The index of a GPU.
 
   friend bool operator==(Context one, Context other) {
     return one.kind == other.kind && one.device == other.device;
   }
 };
 
+/// A block from `alloc`. It owns nothing: pass it to `free` or `direct_free` once.
 struct Handle {
   void* data = nullptr;
   std::size_t size = 0;  ///< As asked for.
@@ -49,20 +53,25 @@ struct Handle {
   std::uint64_t serial = 0;  ///< Tells it from a later block at the same address.
 };
 
-/// GPU and pinned memory belongs to the current stream, and may be freed with work queued there.
-/// Size 0 gives a null pointer, with which the next three calls do nothing. For any other handle
-/// that is not live, they throw.
+/// Allocates `size` bytes. GPU and pinned memory belongs to the current stream, and may be freed
+/// with work queued there.
+///
+/// Size 0 gives a null pointer, with which `free`, `direct_free` and `record_stream` do nothing.
+/// For any other handle that is not live, they throw.
+/// @throws c10::OutOfMemoryError If there is no room.
 KEEL_EXPORT Handle alloc(std::size_t size, Context context);
+/// Returns the block to its pool's cache.
 KEEL_EXPORT void free(const Handle& handle);
-/// Gives the memory to the system, not the cache. For GPU and pinned memory that waits for the
-/// GPU.
+/// Frees the block, and gives its memory to the system instead of the cache. For GPU and pinned
+/// memory that waits for the GPU.
 KEEL_EXPORT void direct_free(const Handle& handle);
-/// Says that another stream uses the block too.
+/// Says that another stream uses the block too, as `Tensor::record_stream` does.
 KEEL_EXPORT void record_stream(const Handle& handle, c10::Stream stream);
 /// Gives the system all that is cached for the context.
 KEEL_EXPORT void release_all(Context context);
 
-/// Takes no memory until `mutable_data`. It belongs to the stream that is current when it is made.
+/// A block that takes no memory until `mutable_data`, and is freed when it is destroyed. It belongs
+/// to the stream that is current when it is made.
 class KEEL_EXPORT Block {
  public:
   Block(std::size_t size, Context context);
@@ -70,9 +79,11 @@ class KEEL_EXPORT Block {
   Block& operator=(const Block&) = delete;
   ~Block();
 
+  /// In bytes, as asked for.
   std::size_t size() const;
-  /// Null while it is untouched.
+  /// Null until the first call of `mutable_data`.
   const void* data() const;
+  /// Allocates the memory at its first call.
   void* mutable_data();
 
  private:
@@ -86,11 +97,14 @@ class KEEL_EXPORT Block {
 /// held up, and must not be capturing a graph.
 namespace events {
 
-/// Callbacks run in order for each stream, on one thread for each device, and may call CUDA and
-/// Keel. The future has what the callback threw, or the GPU's error, after which it is not called.
+/// Calls `callback` after the stream's queued work. Callbacks run in order for each stream, on one
+/// thread for each device, and may call CUDA and Keel.
+/// @return The future of what the callback throws. If the GPU fails, it has that error, and the
+///   callback is not called.
 KEEL_EXPORT std::future<void> after(c10::Stream stream, std::function<void()> callback);
 
-/// Any thread may drop `owner`, so its destructor must not wait for another, or for the GIL.
+/// Holds `owner` until the stream's queued work has finished. Any thread may drop it, so its
+/// destructor must not wait for another thread, or for the GIL.
 KEEL_EXPORT void keep_alive(c10::Stream stream, std::shared_ptr<void> owner);
 /// The same for a tensor, or anything else that can be moved.
 template <typename Value>
@@ -98,38 +112,47 @@ void keep_alive(c10::Stream stream, Value value) {
   keep_alive(stream, std::shared_ptr<void>(std::make_shared<Value>(std::move(value))));
 }
 
-/// Over all devices.
+/// Counts over all devices.
 struct Stats {
   std::size_t queued = 0;   ///< Entries whose work has not been seen to finish.
   std::size_t free = 0;     ///< Events that wait to be reused.
   std::size_t created = 0;  ///< Events in all.
 };
+/// Returns the current counts.
 KEEL_EXPORT Stats stats();
 
 }  // namespace events
 
+/// The process's GPUs, by PyTorch's indices. `count`, `ids`, `describe` and `allocated` create no
+/// CUDA context.
 namespace devices {
 
-// These four create no context.
-
-/// 0 where there is no driver.
+/// The number of visible devices, which is 0 where there is no driver.
 KEEL_EXPORT int count();
+/// The indices of the visible devices.
 KEEL_EXPORT std::vector<int> ids();
+/// One line with the device's name, architecture and memory.
 KEEL_EXPORT std::string describe(int device);
-/// The bytes that its live blocks and tensors asked for.
+/// The bytes that the device's live blocks and tensors asked for.
 KEEL_EXPORT std::size_t allocated(int device);
 
+/// In bytes.
 struct Memory {
   std::size_t free = 0;
   std::size_t total = 0;
 };
+/// The device's free and total memory, by the driver's count.
 KEEL_EXPORT Memory memory(int device);
 
-/// Creates the contexts now, so that no request has to wait for one. Returns the ids.
+/// Creates the CUDA contexts of the first `count` devices now, so that no request has to wait for
+/// one.
+/// @return Their indices.
 KEEL_EXPORT std::vector<int> open_first(int count);
+/// Creates the CUDA contexts of these devices now.
 KEEL_EXPORT void open(const std::vector<int>& ids);
 
 /// Gives the calling thread the next device in turn, for good, and makes it current.
+/// @return The device's index.
 KEEL_EXPORT int bind_thread();
 
 /// A thread's own stream and scratch. They are returned when it has ended and no copy of this is
@@ -137,9 +160,11 @@ KEEL_EXPORT int bind_thread();
 class KEEL_EXPORT LaunchContext {
  public:
   int device() const { return stream_.device_index(); }
+  /// A stream that no other thread has.
   c10::Stream stream() const { return stream_; }
-  /// Taken at the first call.
+  /// Device memory for reductions on the stream. It is allocated at the first call.
   void* scratch() const;
+  /// In bytes.
   std::size_t scratch_size() const;
 
  private:
@@ -150,8 +175,8 @@ class KEEL_EXPORT LaunchContext {
   c10::Stream stream_;
   std::shared_ptr<void> state_;
 };
-/// The calling thread's: on the device that it is bound to, or else on the one that is current at
-/// the first call.
+/// The calling thread's context: on the device that it is bound to, or else on the one that is
+/// current at the first call.
 KEEL_EXPORT LaunchContext launch_context();
 
 }  // namespace devices
