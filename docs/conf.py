@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from docutils import nodes
+from docutils import nodes  # type: ignore[import-untyped]
 from sphinx.addnodes import desc_addname, pending_xref
 from sphinx.application import Sphinx
 from sphinx.config import Config
@@ -33,7 +33,7 @@ exclude_patterns = ["_sphinx"]
 # The pages are plain Markdown, whose links name headings by GitHub's anchors.
 myst_heading_anchors = 6
 highlight_language = "text"
-smartquotes = False  # They would turn the -- of an option into a dash.
+smartquotes_action = "D"  # Only the dash after a parameter's name. Quotes stay as typed.
 
 # A reference to one of Keel's own names must resolve. Other projects' would need the network.
 nitpicky = True

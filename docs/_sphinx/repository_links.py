@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from docutils import nodes
+from docutils import nodes  # type: ignore[import-untyped]
 from markdown_it import MarkdownIt
 from mdit_py_plugins.anchors.index import anchors_plugin
-from pygments.lexers import find_lexer_class_for_filename
+from pygments.lexers import find_lexer_class_for_filename  # type: ignore[import-untyped]
 from sphinx import addnodes
 from sphinx.application import Sphinx
 from sphinx.highlighting import PygmentsBridge
@@ -25,6 +25,8 @@ DOCS = Path(__file__).resolve().parents[1]
 ROOT = DOCS.parent
 # Other pages could not show these, so they are copied as they are.
 IMAGES = {".svg", ".png", ".jpg", ".gif"}
+# Pygments takes a .h file for C.
+LIKE = {".h": ".cpp", ".cuh": ".cu"}
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +71,18 @@ def redirect_links(app: Sphinx, doctree: nodes.document) -> None:
             node.replace_self(nodes.reference("", "", *text, refuri=uri, internal=True))
 
 
-def render_markdown(path: Path, linked: list[Path]) -> str:
+def section_id(app: Sphinx, target: Path, anchor: str) -> str:
+    """A page of the manual gives its headings other ids than GitHub's anchors."""
+    if not (anchor and is_manual_page(target)):
+        return anchor
+    slugs = app.env.metadata[target.relative_to(DOCS).with_suffix("").as_posix()]["myst_slugs"]
+    if anchor not in slugs:
+        logger.warning("%s has no heading #%s", target, anchor)
+        return anchor
+    return str(slugs[anchor][1])
+
+
+def render_markdown(app: Sphinx, path: Path, linked: list[Path]) -> str:
     parser = MarkdownIt("commonmark").enable("table").use(anchors_plugin, max_level=6)
     parser.add_render_rule(
         "fence", lambda _, tokens, i, *__: highlight(tokens[i].content, tokens[i].info or "text")
@@ -90,7 +103,7 @@ def render_markdown(path: Path, linked: list[Path]) -> str:
                 logger.warning("%s links to %s, which does not exist", path, url.path)
                 continue
             linked.append(target)
-            token.attrSet(attribute, link(path, target, url.fragment))
+            token.attrSet(attribute, link(path, target, section_id(app, target, url.fragment)))
     return str(parser.renderer.render(tokens, parser.options, {}))
 
 
@@ -102,7 +115,7 @@ def render_folder(path: Path, linked: list[Path]) -> str:
 
 
 def render_source(path: Path) -> str:
-    lexer = find_lexer_class_for_filename(path.name.replace(".cuh", ".cu").replace(".h", ".hpp"))
+    lexer = find_lexer_class_for_filename(path.with_suffix(LIKE.get(path.suffix, path.suffix)).name)
     text = path.read_text(encoding="utf-8", errors="replace")
     return highlight(text, lexer.aliases[0] if lexer else "text")
 
@@ -129,7 +142,7 @@ def collect_pages(app: Sphinx) -> Iterator[tuple[str, dict[str, str], str]]:
             continue
         title = html.escape(path.relative_to(ROOT).as_posix())
         if path.suffix == ".md":
-            body = render_markdown(path, linked)
+            body = render_markdown(app, path, linked)
         else:
             content = render_folder(path, linked) if path.is_dir() else render_source(path)
             body = f"<h1>{title}</h1>{content}"

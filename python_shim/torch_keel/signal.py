@@ -95,13 +95,13 @@ def istft(
         return_complex: Whether the signal is complex. That needs two-sided spectra.
 
     Keyword Args:
-        padding: ``"same"`` takes the place of ``center``, as in vocoders such as Vocos. It trims
-            ``(n_fft - hop_length) // 2`` samples from the start, and gives ``hop_length``
-            samples for each frame.
+        padding (str | None): ``"same"`` takes the place of ``center``, as in vocoders such as
+            Vocos. It trims ``(n_fft - hop_length) // 2`` samples from the start, and gives
+            ``hop_length`` samples for each frame.
 
     Returns:
-        A signal of shape ``(..., samples)``, in the wider precision of the input and the window:
-        float32 for complex64. Without ``length`` or ``padding``, ``samples`` is
+        A signal of shape ``(..., samples)``, in the wider precision of the input and the window.
+        So complex64 gives float32. Without ``length`` or ``padding``, ``samples`` is
         ``n_fft + hop_length * (frames - 1)``, less what ``center`` trims.
 
     Raises:
@@ -154,10 +154,10 @@ def spectrogram(
         normalized: Whether to divide each spectrum by ``sqrt(n_fft)``.
 
     Keyword Args:
-        power: The exponent of the magnitude, above 0: 2 for power, and 1 for magnitude.
-        eps: What is added to the squared magnitude, at least 0.
-        filterbank: A matrix of shape ``(bands, bins)`` that multiplies the result. torchaudio's
-            ``melscale_fbanks`` are ``(bins, bands)``, so transpose those.
+        power (float): The exponent of the magnitude, above 0: 2 for power, and 1 for magnitude.
+        eps (float): What is added to the squared magnitude, at least 0.
+        filterbank (Tensor | None): A matrix of shape ``(bands, bins)`` that multiplies the result.
+            torchaudio's ``melscale_fbanks`` are ``(bins, bands)``, so transpose those.
 
     Returns:
         A float32 or float64 tensor of shape ``(..., bins, frames)``, or ``(..., bands, frames)``

@@ -119,7 +119,7 @@ def keep_alive(*tensors: object, stream: torch.Stream | None = None) -> None:
         *tensors: Tensors on any device, or any other objects that own buffers.
 
     Keyword Args:
-        stream: A CUDA stream. Default: the current one.
+        stream (torch.Stream | None): A CUDA stream. Default: the current one.
 
     Raises:
         ValueError: If the stream is capturing a CUDA graph.

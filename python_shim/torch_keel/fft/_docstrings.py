@@ -114,7 +114,8 @@ _TRANSFORMS = {
 
 _TEMPLATE = """{summary}.
 
-It gives the values of :func:`torch.fft.{name}`, in the input's order of dimensions in memory.
+It gives the values of :func:`torch.fft.{name}`. The result keeps the input's order of
+dimensions in memory.
 {note}
 Args:
     input: {input}
@@ -123,7 +124,7 @@ Args:
     norm: {norm}
 
 Keyword Args:{centered}
-    out: A tensor for the result, which is resized if its shape differs.
+    out (Tensor | None): A tensor for the result, which is resized if its shape differs.
 
 Returns:
     A {result} tensor of the input's shape, with {shape}.
@@ -151,10 +152,10 @@ _DIMS = {
     "n": "The dimensions to transform. Default: the last ``len(s)``, or all without ``s``.",
 }
 _NORM = """``"backward"`` (the default) {backward}, ``"forward"`` {forward},
-        and ``"ortho"`` divides by the square root of N. N is ``{points}``."""
+        and ``"ortho"`` divides by ``sqrt({points})``."""
 _CENTERED = """
-    centered: Whether to compute ``fftshift({name}(ifftshift(input)))``, with both shifts along
-        ``dim``. Keel's kernels shift as they load and store, unless a size changes."""
+    centered (bool): Whether to compute ``fftshift({name}(ifftshift(input)))``, with both shifts
+        along ``dim``. Keel's kernels shift as they load and store, unless a size changes."""
 _COMPLEX_DTYPE = """Its dtype is complex128 for input in double precision, complex32 for input in
     half precision outside autocast, and complex64 for bfloat16 and single precision."""
 _REAL_DTYPE = """Its dtype is float64 for input in double precision, float16 for input in half
@@ -165,7 +166,8 @@ def of_transform(name: str) -> str:
     family = name.rstrip("2n")
     suffix = name.removeprefix(family)
     takes_real, gives_real = family in ("rfft", "ihfft"), family in ("irfft", "hfft")
-    scales = ["does not scale", "divides by N"]
+    points = "prod(s)" if suffix else "n"
+    scales = ["does not scale", f"divides by ``{points}``"]
     backward, forward = reversed(scales) if family.startswith("i") else scales
     if suffix:
         length = _REAL_LENGTHS if gives_real else _LENGTHS
@@ -183,7 +185,7 @@ def of_transform(name: str) -> str:
         "        Integers and booleans are converted to the default dtype.",
         length=length,
         dim=_DIMS[suffix],
-        norm=_NORM.format(backward=backward, forward=forward, points="prod(s)" if suffix else "n"),
+        norm=_NORM.format(backward=backward, forward=forward, points=points),
         centered="" if takes_real or gives_real else _CENTERED.format(name=name),
         result="real" if gives_real else "complex",
         shape=shape,

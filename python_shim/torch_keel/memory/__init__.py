@@ -195,7 +195,7 @@ def stats() -> dict[str, dict[str, Any]]:
         >>> # Needs a GPU and KEEL_ALLOCATOR=paged.
         >>> x = torch.empty(1000, dtype=torch.uint8, device="cuda")
         >>> pool = memory.stats()["cuda:0"]
-        >>> 1000 <= pool["requested_bytes"] <= pool["allocated_bytes"] <= pool["reserved_bytes"]
+        >>> 1000 <= pool["requested_bytes"] <= pool["reserved_bytes"]
         True
     """
     cpu, pinned, devices = api.memory_stats()
