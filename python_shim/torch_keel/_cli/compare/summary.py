@@ -92,7 +92,7 @@ def _notes(runs: Runs, gpu: str | None) -> list[str]:
         )
     elif finished and not gpu:
         notes.append(
-            "The script used no GPU, so GPU memory and the time in transforms were not measured."
+            "No use of a GPU was seen, so GPU memory and the time in transforms were not measured."
             " Keel leaves work on the CPU as it is, so expect no speed-up."
         )
     if ("keel", False) in loaded and ("keel", True) not in loaded:

@@ -7,6 +7,7 @@ The probe loads a copy of this file, which must not import Keel.
 
 import _thread
 import bisect
+import contextlib
 import os
 import re
 import resource
@@ -17,6 +18,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
+from torch._C import _autograd
 
 TRANSFORM = re.compile(r"aten::(_fft_|fft_(?!r?fftfreq)|i?stft$)|keel::(?!_mix_modes|_roll)")
 BACKWARD_SCOPE = torch._C._profiler.RecordScope.BACKWARD_FUNCTION.value
@@ -35,7 +37,7 @@ def transform_calls(events: Iterable[Any]) -> list[Call]:
     operators = []
     kernel_ns: dict[int, int] = defaultdict(int)  # By the innermost operator's correlation ID.
     for event in events:
-        if event.device_type() != torch.autograd.DeviceType.CPU:
+        if event.device_type() != _autograd.DeviceType.CPU:
             if not event.is_user_annotation():
                 kernel_ns[event.linked_correlation_id()] += event.duration_ns()
         # Calls of CUDA's API are CPU events too, and their IDs collide with those of operators.
@@ -91,17 +93,17 @@ class TransformProfile:
         self._profiler.__enter__()
         self._max_resident_bytes = _peak_resident_bytes() + MAX_GROWTH_BYTES
         # A DataLoader's forked workers would go on recording, with nothing to stop them.
-        os.register_at_fork(after_in_child=lambda: torch.autograd._enable_record_function(False))
+        os.register_at_fork(after_in_child=lambda: _autograd._enable_record_function(False))
         # A handler is how another thread gets the main thread to run something.
         signal.signal(signal.SIGRTMAX, self._stop_if_safe)
         threading.Thread(target=self._watch_limits, daemon=True).start()
 
     def _is_full(self) -> bool:
         stats = map(torch.cuda.memory_stats_as_nested_dict, self._devices())
-        return (
-            _peak_resident_bytes() > self._max_resident_bytes
-            or sum(one["allocation"]["all"]["allocated"] for one in stats) > MAX_ALLOCATIONS
-        )
+        with contextlib.suppress(RuntimeError):  # A pluggable allocator has no statistics.
+            if sum(one["allocation"]["all"]["allocated"] for one in stats) > MAX_ALLOCATIONS:
+                return True
+        return _peak_resident_bytes() > self._max_resident_bytes
 
     def _watch_limits(self) -> None:
         while not self._stopping.wait(POLL_SECONDS):
@@ -119,7 +121,7 @@ class TransformProfile:
         if self._stopping.is_set():
             return
         self._stopping.set()
-        if not torch.autograd._profiler_enabled():  # The script ran a profiler of its own.
+        if not _autograd._profiler_enabled():  # The script ran a profiler of its own.
             return
         for device in self._devices():
             torch.cuda.synchronize(device)
