@@ -1,123 +1,125 @@
-"""Train one Fourier model under stock PyTorch and under Keel, and print both side by side."""
+"""Runs two plain PyTorch programs with and without Keel, as `python -m torch_keel compare` does.
 
-import json
-import os
-import statistics
-import subprocess
-import sys
-import tempfile
+To stay under a minute, it makes fewer runs than that command, and none under the profiler.
+"""
+
+import weakref
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from fourier_model import Run, train
+import fragmenting_job
+import torch_keel
+from torch_keel._cli import simulation, trace
+from torch_keel._cli.compare import noise, process, schedule, summary, table
+from torch_keel._cli.compare.process import SIDES
+from torch_keel._cli.compare.schedule import Turn
 
-MIB = 2**20
-Column = dict[str, str]
-
-
-def describe(run: Run) -> Column:
-    later_steps = run.step_seconds[len(run.step_seconds) // 2 :]
-    return {
-        "first loss": f"{run.losses[0]:.5f}",
-        "last loss": f"{run.losses[-1]:.5f}",
-        "step time, second half": f"{statistics.mean(later_steps) * 1e3:.2f} ms",
-    }
+FOLDER = Path(__file__).parent
+GIB = 2**30
 
 
-def describe_memory(peak: int, reserved: int) -> Column:
-    return {
-        "peak memory in use": f"{peak / MIB:.0f} MiB",
-        "memory reserved": f"{reserved / MIB:.0f} MiB",
-        "reserved over peak": f"{reserved / peak:.2f}",
-    }
+def compare(program: str, turns: list[Turn]) -> summary.Summary:
+    arguments = [str(FOLDER / program)]
+    result = summary.summarize(arguments, schedule.execute(arguments, turns))
+    for side in SIDES:
+        if failure := result[side]["failure"]:
+            failure["error"] = failure["error"].rpartition("\n")[2]  # Without the traceback.
+    print(f"\n{table.render(result)}\n", flush=True)
+    for side, name in SIDES.items():
+        if output := result[side]["output"]:
+            print(f"Its output under {name + ':':15}{output}", flush=True)
+    return result
 
 
-def print_table(stock: Column, keel: Column) -> None:
-    print(f"\n{'':26}{'stock PyTorch':>16}{'Keel':>16}")
-    for row, value in keel.items():
-        print(f"{row:26}{stock.get(row, '-'):>16}{value:>16}")
+class AllocationRecorder(TorchDispatchMode):
+    """Notes when each storage is made and freed, as a memory snapshot's history does."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.history: list[dict[str, Any]] = []
+        self._live: set[int] = set()
+
+    def _free(self, entry: dict[str, Any]) -> None:
+        self._live.remove(entry["addr"])
+        self.history.append(entry | {"action": "free"})
+
+    def __torch_dispatch__(
+        self,
+        operator: Callable[..., object],
+        types: object,
+        arguments: tuple[object, ...] = (),
+        options: dict[str, object] | None = None,
+    ) -> object:
+        result = operator(*arguments, **options or {})
+        if isinstance(result, torch.Tensor):
+            storage = result.untyped_storage()
+            if id(storage) not in self._live:
+                entry = {"addr": id(storage), "size": storage.nbytes(), "stream": 0}
+                self._live.add(id(storage))
+                self.history.append(entry | {"action": "alloc"})
+                weakref.finalize(storage, self._free, entry)
+        return result
 
 
-def train_on_gpu() -> Column:
-    """One side of the comparison, as this process's KEEL_ALLOCATOR says."""
-    with_keel = torch.cuda.get_allocator_backend() == "keel"
-    if with_keel:
-        import torch_keel
-    fft = torch_keel.fft if with_keel else torch.fft
-    column = describe(train(fft, "cuda", steps=300, width=64, largest_batch=256))
-    column |= describe_memory(torch.cuda.max_memory_allocated(), torch.cuda.max_memory_reserved())
-    column["plan cache hits"] = "not counted"
-    if with_keel:
-        counts = torch_keel.fft.get_plan_cache().stats()
-        column["plan cache hits"] = f"{counts['hits']} of {counts['hits'] + counts['misses']}"
-    return column
+def record_fragmenting_job() -> list[dict[str, Any]]:
+    """Its allocations at full size. Meta tensors have sizes but no memory."""
+    recorder = AllocationRecorder()
+    with recorder:
+        fragmenting_job.predict("meta")
+    return recorder.history
 
 
-def compare_on_gpu() -> None:
-    """A process has one allocator for life, so each side gets its own."""
-
-    def side(allocator: str) -> Column:
-        environment = {
-            k: v for k, v in os.environ.items() if allocator or not k.startswith("KEEL_")
-        }
-        environment["KEEL_ALLOCATOR"] = allocator
-        command = [sys.executable, __file__, "--one-side"]
-        column: Column = json.loads(subprocess.check_output(command, env=environment))
-        return column
-
-    print(f"Training a Fourier neural operator twice on {torch.cuda.get_device_name()}.")
-    print_table(side(""), side("paged"))
-
-
-def record_allocations(profile: torch.profiler.profile) -> list[dict[str, object]]:
-    """Each allocation and free, as in a memory snapshot's history."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "trace.json"
-        profile.export_chrome_trace(str(path))
-        events = json.loads(path.read_text())["traceEvents"]
-    memory = sorted((e for e in events if e.get("name") == "[memory]"), key=lambda e: e["ts"])
-    return [
-        {"action": "alloc" if size > 0 else "free", "addr": address, "size": abs(size), "stream": 0}
-        for address, size in ((event["args"]["Addr"], event["args"]["Bytes"]) for event in memory)
-    ]
-
-
-def compare_without_gpu() -> None:
-    from torch_keel import fft
-    from torch_keel._cli import simulation, trace
-
-    print("No GPU can be used here, so a smaller model trains on the CPU.")
-    size = {"steps": 40, "width": 16, "largest_batch": 64}
-    stock = describe(train(torch.fft, "cpu", **size))
-    keel = describe(train(fft, "cpu", **size))
-    os.environ["KINETO_LOG_LEVEL"] = "6"  # Or the profiler complains that there is no GPU.
-    with torch.profiler.profile(
-        activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True, acc_events=True
-    ) as profile:
-        train(fft, "cpu", **size)
-    events = trace.from_entries(record_allocations(profile), segments=[])
-    reserved = simulation.simulate(events, strategies=["paged"])["paged"].reserved_bytes
-    print_table(stock, keel | describe_memory(events.peak, reserved))
+def simulate_fragmenting_job() -> bool:
+    """Whether it fits under Keel."""
+    events = trace.from_entries(record_fragmenting_job(), segments=[])
+    limit = fragmenting_job.MEMORY_LIMIT
+    paged = simulation.simulate(events, limit, strategies=["paged"])["paged"]
     print(
-        f"\nThe memory rows are simulated: the run's {len(events)} allocations and frees went"
-        "\nthrough Keel's allocator on a simulated GPU."
-        "\nNot run, for want of a GPU: Keel's kernels, cuFFT, the plan cache, the prefetch stream,"
-        "\nand both allocators on real memory. CPU transforms are ATen's, so expect no speed-up."
+        f"Simulated: the job's {len(events)} allocations and frees went through Keel's allocator"
+        f" on a simulated GPU.\nIt {'fits' if paged.fits else 'does not fit'} in"
+        f" {limit / GIB:.2f} GiB, with a peak of {events.peak / GIB:.2f} GiB allocated and"
+        f" {paged.reserved_bytes / GIB:.2f} GiB reserved."
+        "\nNot run, for want of a GPU: the job itself, and PyTorch's allocator."
     )
+    return paged.fits
 
 
-def main() -> None:
-    if sys.argv[1:] == ["--one-side"]:
-        print(json.dumps(train_on_gpu()))
-        return
-    import torch_keel
+def run_spectral_job_on_cpu() -> bool:
+    """Whether it finishes under Keel."""
+    run = process.run([str(FOLDER / "spectral_job.py")], "keel")
+    print(
+        "A small version ran on the CPU with Keel loaded, and printed:"
+        f"\n    {run.stderr_tail if run.exit_code else run.stdout_tail}"
+        "\nNot run, for want of a GPU: Keel's kernels and cuFFT. Keel leaves transforms on the CPU"
+        "\nto PyTorch, so there is no speed to compare."
+    )
+    return run.exit_code == 0
 
-    if torch_keel.status()["cuda"] and torch.cuda.is_available():
-        compare_on_gpu()
+
+def main() -> int:
+    has_gpu = torch_keel.status()["cuda"] and torch.cuda.is_available()
+
+    print("1. Memory: examples/fragmenting_job.py fragments the GPU's memory.\n", flush=True)
+    if has_gpu:
+        fits = not compare("fragmenting_job.py", schedule.timed_turns(1))["keel"]["failure"]
     else:
-        compare_without_gpu()
+        fits = simulate_fragmenting_job()
+
+    print("\n2. Speed: examples/spectral_job.py spends its time in torch.fft.\n", flush=True)
+    if has_gpu:
+        # The first job has warmed the file cache. Only Keel has kernels left to compile.
+        turns = [Turn("keel", "warm-up"), *schedule.timed_turns(noise.MIN_RUNS)]
+        finishes = not compare("spectral_job.py", turns)["keel"]["failure"]
+    else:
+        finishes = run_spectral_job_on_cpu()
+
+    print("\nTry it on your own program: python -m torch_keel compare train.py ARGS")
+    return 0 if fits and finishes else 1
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())
