@@ -8,6 +8,8 @@ option(KEEL_PLUGIN "Build libkeel.so. Without it, the layers below need no PyTor
 option(KEEL_TESTS "Build the GoogleTest programs" OFF)
 option(KEEL_BENCHMARKS "Build the benchmarks' library, if the build has PyTorch and CUDA" OFF)
 set(KEEL_CUDA AUTO CACHE STRING "ON, OFF, or AUTO to follow the PyTorch that is found")
+set(KEEL_PIP_FOLDERS "" CACHE STRING "Where pip has put NVIDIA's packages, besides next to PyTorch")
+set(KEEL_TORCH "" CACHE STRING "In place of Python's PyTorch: version;CUDA;libraries;includes...")
 set(KEEL_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)

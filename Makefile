@@ -12,6 +12,10 @@ endif
 
 MAKEFLAGS += --no-print-directory
 export MAX_JOBS := $(JOBS)
+# What the machine lacks of CMake and CUDA's headers comes from pip, into this folder.
+TOOLS := $(CURDIR)/build/tools
+export PATH := $(TOOLS)/cmake/data/bin:$(TOOLS)/bin:$(PATH)
+WITH_TOOLS := PYTHONPATH="$(TOOLS)$(if $(PYTHONPATH),:$(PYTHONPATH))" $(PYTHON)
 RUN := PYTHONPATH="$(CURDIR)/build/site$(if $(PYTHONPATH),:$(PYTHONPATH))" $(PYTHON)
 
 # $(call need,MODULE[=PACKAGE]...) stops with the command to run if the environment lacks any of them.
@@ -24,12 +28,13 @@ need = @$(PYTHON) -c "import importlib.util as u, sys; \
 NONE_SELECTED = test $$? = 5 -a -n '$(firstword $(PYTEST_FLAGS))'
 CUDA_MAJOR = $(shell $(PYTHON) -c "import torch; print((torch.version.cuda or '13')[:2])")
 
-.PHONY: build demo docs test test-gpu bench soak lint sanitize venv clean
+.PHONY: build demo docs test test-gpu bench soak lint sanitize venv wheel clean
 
 build: $(ENVIRONMENT)
 	$(call need,setuptools)
 	@mkdir -p build/site
-	$(PYTHON) -W ignore setup.py --quiet egg_info --egg-base build/site build --build-lib build/site
+	$(WITH_TOOLS) tools/build_tools.py "$(TOOLS)"
+	$(WITH_TOOLS) -W ignore setup.py --quiet egg_info --egg-base build/site build --build-lib build/site
 
 demo: build
 	$(RUN) examples/demo.py
@@ -92,6 +97,12 @@ sanitize-%:
 	  -DKEEL_SANITIZE=$(SANITIZERS) -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG="-O1 -g1"
 	cmake --build build/$* --parallel $(JOBS)
 	ctest --test-dir build/$* --output-on-failure --parallel $(JOBS) --progress
+
+# One wheel in dist/, for every release of PyTorch. It needs micromamba, and no PyTorch.
+wheel:
+	$(or $(SYSTEM_PYTHON),$(PYTHON)) -m venv build/wheel/venv
+	build/wheel/venv/bin/python -m pip install --quiet -r tools/requirements.txt
+	build/wheel/venv/bin/python tools/make_wheel.py $(WHEEL_FLAGS)
 
 venv:
 	@cmp -s requirements-dev.txt $(VENV)/requirements-dev.txt || { set -ex; \

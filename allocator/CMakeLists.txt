@@ -54,4 +54,5 @@ add_library(keel_allocator STATIC
   streams/stream_fences.cpp)
 # GCC would store a small struct's fields one by one and load them as a vector, which stalls.
 target_compile_options(keel_allocator PRIVATE -fno-tree-slp-vectorize)
-target_link_libraries(keel_allocator PUBLIC keel_runtime)
+# Before glibc 2.34, shm_open is in librt.
+target_link_libraries(keel_allocator PUBLIC keel_runtime PRIVATE rt)

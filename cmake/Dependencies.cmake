@@ -9,15 +9,18 @@ endif()
 # PyTorch's own CMake package insists on a CUDA compiler, which Keel has no use for.
 if(KEEL_PLUGIN)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
-  string(CONCAT describe "import torch, torch.utils.cpp_extension as build; print(torch.__version__, "
-         "torch.version.cuda, build.library_paths()[0], *build.include_paths(), sep=';')")
-  execute_process(
-    COMMAND ${CMAKE_COMMAND} -E env TORCH_DEVICE_BACKEND_AUTOLOAD=0 ${Python_EXECUTABLE} -c "${describe}"
-    OUTPUT_VARIABLE found ERROR_VARIABLE problem RESULT_VARIABLE failed
-    OUTPUT_STRIP_TRAILING_WHITESPACE)
-  if(failed)
-    message(FATAL_ERROR "${Python_EXECUTABLE} cannot import PyTorch. Install it (pip install "
-                        "torch), or give -DPython_EXECUTABLE= a Python that has it.\n${problem}")
+  set(found ${KEEL_TORCH})
+  if(NOT found)
+    string(CONCAT describe "import torch, torch.utils.cpp_extension as build; print(torch.__version__, "
+           "torch.version.cuda, build.library_paths()[0], *build.include_paths(), sep=';')")
+    execute_process(
+      COMMAND ${CMAKE_COMMAND} -E env TORCH_DEVICE_BACKEND_AUTOLOAD=0 ${Python_EXECUTABLE} -c "${describe}"
+      OUTPUT_VARIABLE found ERROR_VARIABLE problem RESULT_VARIABLE failed
+      OUTPUT_STRIP_TRAILING_WHITESPACE)
+    if(failed)
+      message(FATAL_ERROR "${Python_EXECUTABLE} cannot import PyTorch. Install it (pip install "
+                          "torch), or give -DPython_EXECUTABLE= a Python that has it.\n${problem}")
+    endif()
   endif()
   list(POP_FRONT found KEEL_TORCH_VERSION KEEL_TORCH_CUDA KEEL_TORCH_LIBRARIES)
   set(KEEL_TORCH_INCLUDES ${found})
@@ -42,24 +45,5 @@ if(KEEL_WITH_CUDA)
     message(FATAL_ERROR "KEEL_CUDA is on, but PyTorch ${KEEL_TORCH_VERSION} has no CUDA. "
                         "Install a CUDA build of PyTorch, or leave KEEL_CUDA unset.")
   endif()
-  if(DEFINED ENV{CUDA_HOME} AND NOT CUDAToolkit_ROOT)
-    set(CUDAToolkit_ROOT $ENV{CUDA_HOME})
-  endif()
-  find_package(CUDAToolkit QUIET)
-  string(REGEX MATCH "^[0-9]+" wanted "${KEEL_TORCH_CUDA}")
-  string(CONCAT remedy "Install the CUDA ${wanted} toolkit with cuFFT and NVRTC (NVIDIA's package "
-         "cuda-toolkit) and set CUDA_HOME to it, or set KEEL_CUDA=OFF to build for the CPU only.")
-  if(NOT CUDAToolkit_FOUND OR NOT TARGET CUDA::cufft OR NOT TARGET CUDA::nvrtc)
-    message(FATAL_ERROR "No CUDA toolkit was found. ${remedy}")
-  elseif(KEEL_PLUGIN AND NOT CUDAToolkit_VERSION_MAJOR EQUAL wanted)
-    message(FATAL_ERROR "PyTorch uses CUDA ${KEEL_TORCH_CUDA}, but the toolkit that was found is "
-                        "${CUDAToolkit_VERSION}. ${remedy}")
-  endif()
-
-  # The files themselves: CMake's targets for them would also link libcuda.
-  add_library(keel_cuda_headers INTERFACE)
-  target_include_directories(keel_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
-  set(KEEL_CUDART ${CUDA_cudart_LIBRARY})
-  set(KEEL_CUFFT ${CUDA_cufft_LIBRARY})
-  set(KEEL_NVRTC ${CUDA_nvrtc_LIBRARY})
+  include(${CMAKE_CURRENT_LIST_DIR}/Cuda.cmake)
 endif()

@@ -83,12 +83,7 @@ endif()
 
 add_subdirectory(operators)
 
-# PyTorch has usually loaded all of these already. The paths serve a program that links Keel.
-set_target_properties(keel PROPERTIES
-  INSTALL_RPATH "$ORIGIN/../torch/lib;$ORIGIN/../nvidia/cu${CUDAToolkit_VERSION_MAJOR}/lib"
-  INSTALL_RPATH_USE_LINK_PATH ON)
-
 # The package reads this first. Beside another PyTorch, CUDA's libraries may be missing altogether.
 file(CONFIGURE OUTPUT build.json CONTENT [[
-{"torch": "${KEEL_TORCH_VERSION}", "cuda": ${KEEL_HAS_CUDA}, "toolkit": "${CUDAToolkit_VERSION}"}
+{"torch": "${KEEL_TORCH_VERSION}", "cuda": ${KEEL_HAS_CUDA}, "toolkit": "${KEEL_CUDA_VERSION}"}
 ]])

@@ -8,7 +8,7 @@ import functools
 import importlib
 import os
 import sys
-from types import ModuleType
+from types import ModuleType, TracebackType
 from typing import Any
 
 VARIABLES = (
@@ -22,37 +22,49 @@ VARIABLES = (
     "KEEL_JIT_REPORT",
     "KEEL_LOG",
 )
+_PREFIX = "KEEL_"
 _BUILD_VARIABLES = ("KEEL_CUDA",)
 # How the IPC handles of Keel's pages end, as in allocator/ipc/ipc_handle.cpp.
 HANDLE_SUFFIX = b"keel-pages-2"
 
 
-class LoadError(BaseException):
-    """Keel cannot load as its variables ask.
-
-    PyTorch would wrap an `Exception` in its own, whose advice is to turn off autoloading.
-    """
-
-
-def unknown_variables() -> dict[str, str]:
-    """Those that are named like Keel's and are not, each with its remedy."""
-    named = [name for name in os.environ if name.upper().startswith("KEEL_")]
-    return {name: _remedy(name) for name in named if name not in VARIABLES + _BUILD_VARIABLES}
+def unknown_variables() -> dict[str, str | None]:
+    """Those that are named like Keel's and are not, each with the one that was probably meant."""
+    named = [name for name in os.environ if name.upper().startswith(_PREFIX)]
+    return {name: _meant_by(name) for name in named if name not in VARIABLES + _BUILD_VARIABLES}
 
 
-def _remedy(unknown: str) -> str:
+def _meant_by(unknown: str) -> str | None:
     import difflib  # Only a program with such a variable pays for this.
 
-    (meant,) = difflib.get_close_matches(unknown.upper(), VARIABLES, n=1, cutoff=0)
-    return f"Unset it, or use {meant}."
+    endings = [name.removeprefix(_PREFIX) for name in VARIABLES]
+    close = difflib.get_close_matches(unknown.upper().removeprefix(_PREFIX), endings, n=1)
+    return _PREFIX + close[0] if close else None
 
 
 @functools.cache  # Both ways of loading Keel call it.
-def warn_of_unknown_variables() -> None:
-    if "error" in os.environ.get("KEEL_LOG", "").lower():
-        return
-    for name, remedy in unknown_variables().items():
-        print(f"keel warning: {name} is not one of Keel's variables. {remedy}", file=sys.stderr)
+def warn_of_misspelt_variables() -> None:
+    """Other programs are called Keel too, so a name that is like none of Keel's may be theirs."""
+    for name, meant in unknown_variables().items():
+        if meant:
+            warning = f"{name} is not one of Keel's variables. Unset it, or use {meant}."
+            print(f"keel warning: {warning}", file=sys.stderr)
+
+
+def _report_in_place_of_pytorchs(error: Exception) -> None:
+    """PyTorch wraps it in an error that advises to turn off autoloading, and people read that.
+
+    Only what is no `Exception` would get past PyTorch, and that hangs a pool of workers.
+    """
+    report = sys.excepthook
+
+    def hook(kind: type[BaseException], value: BaseException, trace: TracebackType | None) -> None:
+        if value.__cause__ is error:
+            report(type(error), error, error.__traceback__)
+        else:
+            report(kind, value, trace)
+
+    sys.excepthook = hook
 
 
 def load_sharing() -> ModuleType | None:
@@ -77,9 +89,10 @@ def new_shared_cuda(*fields: Any) -> object:  # noqa: ANN401
 def autoload() -> None:
     """Load Keel if any of its variables is set. Loading is what applies them."""
     importlib.import_module("torch").UntypedStorage._new_shared_cuda = staticmethod(new_shared_cuda)
-    warn_of_unknown_variables()
+    warn_of_misspelt_variables()
     if any(os.environ.get(name, "").strip() for name in VARIABLES):
         try:
             importlib.import_module("torch_keel")
         except Exception as error:
-            raise LoadError(error) from error
+            _report_in_place_of_pytorchs(error)
+            raise

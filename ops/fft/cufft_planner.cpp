@@ -59,13 +59,17 @@ std::optional<PlanKey> strided_cufft_key(const Problem& problem) {
   std::ranges::sort(axes.begin(), axes.end() - (is_r2c ? 1 : 0), std::greater(),
                     &Dimension::input_stride);
   std::ranges::sort(batch, {}, &Dimension::input_stride);
-  if (!are_whole_and_nested(axes, is_r2c) || merge_batch(batch).size() != 1) return std::nullopt;
+  batch.resize(merge_batch(batch).size());
+  if (!are_whole_and_nested(axes, is_r2c) || batch.size() > 1) return std::nullopt;
+  const std::int64_t input_span = axes[0].input_size * axes[0].input_stride;
+  const std::int64_t output_span = axes[0].output_size * axes[0].output_stride;
+  if (batch.empty()) batch.push_back({0, 1, 1, input_span, output_span});
 
   const std::int64_t count = batch[0].input_size;
   const LineStrides input{axes.back().input_stride, batch[0].input_stride};
   const LineStrides output{axes.back().output_stride, batch[0].output_stride};
-  const bool is_dense = input == LineStrides{1, axes[0].input_size * axes[0].input_stride} &&
-                        output == LineStrides{1, axes[0].output_size * axes[0].output_stride};
+  const bool is_dense =
+      input == LineStrides{1, input_span} && output == LineStrides{1, output_span};
   // Over several dimensions, cuFFT takes longer to write strided planes than a copy does.
   if (axes.size() > 1 && output.stride != 1) return std::nullopt;
   if (is_dense || count == 0 || input.stride == 0 || input.distance == 0) return std::nullopt;

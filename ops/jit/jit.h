@@ -13,7 +13,7 @@ namespace keel {
 struct Jit {
   /// If it is prebuilt or in the disk cache.
   std::optional<CompiledKernel> find(DeviceId device, int architecture, Kernel kernel);
-  /// The same, or else by NVRTC. After `prebuilt.load`, neither calls the driver.
+  /// The same, or else by NVRTC. After `prebuilt.supports`, neither calls the driver.
   CompiledKernel compile(DeviceId device, int architecture, Kernel kernel);
 
   CudaDriver& driver;

@@ -20,7 +20,6 @@ class PrebuiltKernels {
   PrebuiltKernels(CudaDriver& driver, std::span<const EmbeddedModule> modules)
       : driver_(driver), modules_(modules) {}
 
-  void load(DeviceId device) { functions(device); }
   /// False if Keel was not built for the device's architecture.
   bool supports(DeviceId device) { return !functions(device).empty(); }
   /// Null if there is no such kernel. It may be launched with all of a block's shared memory.

@@ -30,7 +30,7 @@ void check_torch_build() {
       caffe2::GetBuildOptions != nullptr ? identify(caffe2::GetBuildOptions()) : "this one";
   if (found == wanted) return;
   throw Error("Keel was built for PyTorch ", wanted, ", not ", found, ", so it has registered ",
-              "nothing. Rebuild it from Keel's source: pip install .");
+              "nothing. Build it for this one: python -m torch_keel build");
 }
 
 }  // namespace keel

@@ -97,7 +97,8 @@ std::optional<Size> parse_size(std::string_view text) {
   const std::string unit = normalize({end, text.end()});
   if (unit == "%") return number <= 100 ? std::optional(Size{0, number}) : std::nullopt;
   // As for torch.cuda.set_per_process_memory_fraction. A bare "1" might be a gigabyte.
-  if (unit.empty() && number > 0 && number <= 1 && text != "1") return Size{0, 100 * number};
+  if (unit.empty() && number > 0 && (number < 1 || (number == 1 && text.starts_with("1."))))
+    return Size{0, 100 * number};
   const auto exponent = unit_exponent(unit);
   if (!exponent || (*exponent == 0 && number != std::floor(number))) return std::nullopt;
   const double bytes = std::ldexp(number, *exponent);

@@ -1,5 +1,6 @@
 #include "plugin/startup/cuda_support.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -40,7 +41,7 @@ Jit& start_jit(CudaDriver& driver, const Settings& settings) {
   if (!settings.cache_folder.empty()) exit_patience = kExitPatience;
   // NVRTC sets exit handlers while it compiles, and they would run before any that Keel has set.
   // Python's handlers and the exiting thread's own destructors come before all of them.
-  if (gettid() == getpid()) {
+  if (syscall(SYS_gettid) == getpid()) {
     static thread_local const std::shared_ptr<void> at_exit(nullptr,
                                                             [](void*) { finish_compiling(); });
   }
@@ -69,7 +70,7 @@ CudaBackend make_cuda_backend(const Settings& settings) {
           std::move(torch),
           std::move(build),
           KernelCompiler::supports,
-          [](DeviceId device) { process_jit->prebuilt.load(device); },
+          [](DeviceId device) { return process_jit->prebuilt.supports(device); },
           finish_compiling};
 }
 

@@ -17,7 +17,8 @@ struct CudaBackend {
   std::function<std::unique_ptr<Plan>(DeviceId, const PlanKey&)> build_plan;
   bool (*can_compile_for)(int architecture) = nullptr;
   /// Loads the prebuilt kernels, if it has not yet. That waits for all work on the GPU.
-  void (*load_kernels)(DeviceId device) = nullptr;
+  /// False if there are none for this GPU.
+  bool (*load_kernels)(DeviceId device) = nullptr;
   /// For a process that is about to exit. It waits for what is being compiled in the background.
   void (*finish_compiling)() = nullptr;
 };

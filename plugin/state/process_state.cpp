@@ -43,7 +43,7 @@ Stream ProcessState::Device::read_stream() {
 void ProcessState::Device::preload_kernels() {
   if (!instance().settings_.override_fft || has_preloaded_.exchange(true)) return;
   try {
-    instance().cuda_.load_kernels(id_);
+    has_prebuilt_kernels();
   } catch (const Error& error) {
     instance().log().debug("the first transform will load the kernels: ", error.what());
   }

@@ -34,6 +34,8 @@ class ProcessState {
     /// For the allocator, before it takes memory. If `torch.fft` is to go through Keel, the first
     /// call loads the prebuilt kernels, since no work can be queued yet that this would wait for.
     void preload_kernels();
+    /// The first call loads them.
+    bool has_prebuilt_kernels() const { return instance().cuda_.load_kernels(id_); }
 
     const DeviceProperties properties;
     const bool can_compile_kernels;

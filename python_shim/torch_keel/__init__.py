@@ -71,7 +71,7 @@ def status() -> _Status:
     It does not start CUDA.
 
     Returns:
-        A dict with these keys.
+        dict: It has these keys.
 
         - ``"allocator"``: the strategy in use, or ``"native"`` for PyTorch's own allocator.
         - ``"cuda"``: whether this build of Keel has CUDA support.
@@ -86,7 +86,7 @@ def status() -> _Status:
     return {
         "version": __version__,
         "allocator": _library.api.strategy(),
-        "cuda": _library.BUILD["cuda"],
+        "cuda": _library.BUILD.cuda,
         "torch": str(torch.__version__),
         "library": library_path(),
         "kernel_cache": _library.api.kernel_cache_folder() or "",

@@ -37,6 +37,11 @@ def main() -> int:
         help="check the installation, the GPUs and the settings",
         epilog="It exits with 1 if anything is wrong.",
     )
+    commands.add_parser(
+        "build",
+        help="build and cache a library for the installed PyTorch, if the package has none for it",
+        epilog="It needs a C++ compiler and pip, and takes several minutes.",
+    )
     replay = commands.add_parser(
         "replay",
         help="run a snapshot's allocations through each strategy, on a simulated GPU",

@@ -186,6 +186,7 @@ class CudaDriver final : public Driver {
   std::atomic<int> known_count_ = 0;  ///< Set last.
   std::mutex parts_mutex_;
   std::map<Address, std::shared_ptr<PinnedParts>> parts_;  ///< By the start of each part.
+  std::mutex newest_parts_mutex_;                          ///< Taken before the other.
   std::weak_ptr<PinnedParts> newest_parts_;
 };
 

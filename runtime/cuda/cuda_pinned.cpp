@@ -37,7 +37,7 @@ std::optional<Address> CudaDriver::allocate_pinned(DeviceId device, std::size_t 
 
 std::vector<Range> CudaDriver::allocate_pinned_in_parts(DeviceId device, std::size_t size) {
   const Scope cuda(*this, device);
-  std::unique_lock lock(parts_mutex_);
+  const std::lock_guard one_at_a_time(newest_parts_mutex_);
   // The host's free memory does not show what is still to be faulted in.
   if (const auto earlier = newest_parts_.lock()) earlier->wait_until_resident();
   std::shared_ptr<void> pages = host_may_have(size) ? map_pages(size, kHugePage) : nullptr;
@@ -50,11 +50,11 @@ std::vector<Range> CudaDriver::allocate_pinned_in_parts(DeviceId device, std::si
   // Not every system lets the driver lock memory that it did not map.
   if (!pinned->is_pinned(start)) {
     pinned = nullptr;
-    lock.unlock();
     const std::optional<Address> whole = allocate_pinned(device, size);
     return whole ? std::vector<Range>{{*whole, size}} : std::vector<Range>();
   }
   newest_parts_ = pinned;
+  const std::lock_guard lock(parts_mutex_);
   std::vector<Range> parts;
   for (std::size_t index = 0; index < pinned->parts().part_count(); ++index) {
     parts_.emplace(parts.emplace_back(pinned->parts().part(index)).start, pinned);

@@ -145,6 +145,7 @@ TEST(SettingsTest, AnErrorNamesTheVariableTheValueAndTheChoices) {
       {"KEEL_ALLOCATOR", "\"paged'", " is not a strategy."},
       {"KEEL_ALLOC_CONF", "limit:1,5G", ": \"5g\" is not key:value."},
       {"KEEL_ALLOC_CONF", "limit:1", ": limit must be a size such as"},
+      {"KEEL_ALLOC_CONF", "limit:01", ": limit must be a size such as"},
       {"KEEL_ALLOC_CONF", "limit:1.5", ": limit must be a size such as"},
       {"KEEL_ALLOC_CONF", "limit:40", ": limit must be a size such as"},
       {"KEEL_ALLOC_CONF", "reserve:5", ": reserve must be 0, a share of the GPU such as 5%"},

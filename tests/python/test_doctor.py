@@ -64,12 +64,14 @@ def test_wrong_variables_get_their_remedies():
 def test_a_build_for_another_torch_shows_both_versions(tmp_path):
     package = Path(torch_keel.library_path()).parent
     shutil.copytree(package, tmp_path / "torch_keel", ignore=shutil.ignore_patterns("*.so"))
-    (tmp_path / "torch_keel/build.json").write_text(json.dumps({"torch": "2.0.1"}))
+    (tmp_path / "torch_keel/build.json").write_text(
+        json.dumps({"torch": "2.0.1", "cuda": False, "toolkit": ""})
+    )
     status, text = run_doctor(PYTHONPATH=f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}")
     assert status == 1
     assert "Built against PyTorch 2.0.1," in text
     assert f"Found PyTorch {torch.__version__}," in text
-    assert "Rebuild it" in text
+    assert "-m torch_keel build" in text
 
 
 def test_autoload_being_off_matters_only_if_a_variable_counts_on_it(monkeypatch):

@@ -1,6 +1,5 @@
 """The three ways in. Each case needs a process of its own."""
 
-import json
 import re
 import shutil
 import subprocess
@@ -106,9 +105,16 @@ def test_a_misspelt_variable_warns_once(program, others):
     assert errors.count(warning) == 1
 
 
-def test_the_log_level_silences_that_warning():
-    done = run_python("-c", "import torch", KEEL_PORT="9300", KEEL_LOG="error")
-    assert "KEEL_PORT" not in done.stderr
+def test_a_variable_that_is_like_none_of_keels_does_not_warn():
+    assert "KEEL_PORT" not in run_python("-c", "import torch", KEEL_PORT="9300").stderr
+
+
+def test_a_pool_of_workers_hands_a_wrong_setting_to_its_caller():
+    program = (
+        "from multiprocessing import Pool; Pool(1).apply_async(exec, ['import torch']).get(90)"
+    )
+    done = run_python("-c", program, check=False, KEEL_ALLOCATOR="pagd")
+    assert "KEEL_ALLOCATOR=pagd is not a strategy" in done.stderr
 
 
 def test_options_wait_for_install_and_raise_without_it():
@@ -146,15 +152,6 @@ def test_under_load_library_a_wrong_setting_raises_at_first_use(action):
     assert "KEEL_LOG=loud is not a level" in last_line(done.stderr)
 
 
-def test_a_library_built_for_another_torch_is_refused(tmp_path):
-    package = Path(torch_keel.library_path()).parent
-    shutil.copytree(package, tmp_path / "torch_keel", ignore=shutil.ignore_patterns("*.so"))
-    shutil.copy(package.with_name("_torch_keel_autoload.py"), tmp_path)
-    (tmp_path / "torch_keel" / "build.json").write_text(json.dumps({"torch": "2.0.1"}))
-    done = run_python("-c", "import torch_keel", check=False, PYTHONPATH=str(tmp_path))
-    assert f"built for PyTorch 2.0.1, not {torch.__version__}. Rebuild" in last_line(done.stderr)
-
-
 def compile_cpp(source, library):
     command = [
         "c++",
@@ -188,7 +185,7 @@ assert not torch.version.cuda or torch.cuda.get_allocator_backend() == "native"
 """
     other = compile_cpp(source, tmp_path / "other.so")
     done = run_python("-c", program, LD_PRELOAD=other, KEEL_ALLOCATOR="paged", **NO_AUTOLOAD)
-    assert re.search(r"built for PyTorch .*, not .*1\.2\.3.* nothing.* pip install", done.stderr)
+    assert re.search(r"built for PyTorch .*, not .*1\.2\.3.* nothing.* torch_keel build", done.stderr)
 
 
 def test_it_says_so_whichever_symbols_that_torch_lacks(tmp_path):

@@ -113,7 +113,7 @@ def test_cufft_takes_evenly_spaced_lines_with_no_copy(name, length):
     dtype = torch.float if name == "rfft" else torch.cfloat
     columns = torch.randn(length, 3, 5, dtype=dtype, device="cuda")
     rows = torch.randn(7, 3 * length, dtype=dtype, device="cuda")
-    for data, dim in ((columns, 0), (rows[:, :length], 1), (rows[:, ::3], 1)):
+    for data, dim in ((columns, 0), (rows[:, :length], 1), (rows[:, ::3], 1), (rows[0, ::3], 0)):
         assert_matches_reference(name, data, dim=dim)
         passes = fft.explain(getattr(fft, name), data, dim=dim).passes
         assert passes == (2 if name == "ifft" else 1)

@@ -29,8 +29,9 @@ DenseEngine make_cufft_engine(const at::Tensor& whole, Kind whole_kind,
       c10::multiply_integers(whole.sizes().slice(0, whole.dim() - all_lengths.size()));
   PlanKey key = cufft_key(whole_kind, precision_of(whole.scalar_type()),
                           {all_lengths.begin(), all_lengths.end()}, batch);
+  // Otherwise each plan would load the kernel, and wait for the GPU.
   if (whole_kind == Kind::c2r &&
-      ProcessState::instance().device(whole.device().index()).can_compile_kernels) {
+      ProcessState::instance().device(whole.device().index()).has_prebuilt_kernels()) {
     key.kernels.push_back(KernelSpec::of(HermitianKernelSpec{key.precision}));
   }
   return [plan = get_plan(key), makes_hermitian = !key.kernels.empty()](

@@ -1,7 +1,6 @@
 """python -m torch_keel doctor: what is installed and set, and the remedy for whatever is wrong."""
 
 import importlib.metadata
-import json
 import os
 import platform
 import resource
@@ -15,6 +14,7 @@ from typing import NamedTuple
 
 import torch_keel
 from _torch_keel_autoload import VARIABLES, unknown_variables
+from torch_keel import _builds
 
 _SELF_TEST_SECONDS = 120
 # The address space that the allocator may reserve, in multiples of a GPU's memory.
@@ -32,10 +32,9 @@ def _versions() -> Iterator[Finding]:
     package = Path(torch_keel.__file__).parent
     yield Finding("Keel", f"{torch_keel.__version__}, in {package}")
     yield Finding("Python", f"{platform.python_version()}, {sys.executable}")
-    if (package / "build.json").exists():
-        build = json.loads((package / "build.json").read_text())
-        toolkit = f"CUDA toolkit {build['toolkit']}" if build.get("cuda") else "no CUDA"
-        yield Finding("Built against", f"PyTorch {build['torch']}, {toolkit}")
+    for build in _builds.installed():
+        toolkit = f"CUDA toolkit {build.toolkit}" if build.cuda else "no CUDA"
+        yield Finding("Built against", f"PyTorch {build.torch}, {toolkit}")
 
 
 def _torch() -> Iterator[Finding]:
@@ -49,7 +48,10 @@ def _variables() -> Iterator[Finding]:
     for name, value in sorted(os.environ.items()):
         if name in VARIABLES or (name.startswith("PYTORCH_") and "ALLOC" in name):
             yield Finding("Variable", f"{name}={value}")
-    for name, remedy in unknown_variables().items():
+    for name, meant in unknown_variables().items():
+        remedy = (
+            f"Unset it, or use {meant}." if meant else "Unset it, unless another program reads it."
+        )
         yield Finding("Variable", f"{name} is not one of Keel's", remedy)
 
     if "keel" not in importlib.metadata.entry_points(group="torch.backends").names:
@@ -64,10 +66,10 @@ def _variables() -> Iterator[Finding]:
 
 
 def _library_loads() -> Iterator[Finding]:
-    from torch_keel._library import api
+    from torch_keel._library import PATH, api
 
     api.strategy()
-    yield Finding("Library", "loads")
+    yield Finding("Library", f"loads, from {PATH}")
     for line in api.describe_settings().splitlines():
         yield Finding("In force", line)
 
@@ -78,7 +80,7 @@ def _gpus() -> Iterator[Finding]:
     from torch_keel import devices
     from torch_keel._library import BUILD, api
 
-    if not BUILD["cuda"]:
+    if not BUILD.cuda:
         remedy = "Install the CUDA toolkit of PyTorch's version, and rebuild with KEEL_CUDA=ON."
         yield Finding("GPUs", "this build uses none", remedy * bool(torch.version.cuda))
         return

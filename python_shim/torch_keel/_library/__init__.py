@@ -4,11 +4,11 @@
 with the conversions in `codec`.
 """
 
-from _torch_keel_autoload import warn_of_unknown_variables
+from _torch_keel_autoload import warn_of_misspelt_variables
 from torch_keel._library import api
 from torch_keel._library.loader import BUILD, PATH
 
 __all__ = ["BUILD", "PATH", "api"]
 
-warn_of_unknown_variables()
+warn_of_misspelt_variables()
 api.check_loaded()

@@ -1,30 +1,28 @@
-"""Opens libkeel.so, if it was built for the PyTorch in this process."""
+"""Opens the libkeel.so that was built for the PyTorch in this process."""
 
 import ctypes
-import json
-from pathlib import Path
-from typing import Any
 
 import torch
 
-PATH = Path(__file__).parent.with_name("libkeel.so")
+from torch_keel import _builds
+
 HOW_TO_REBUILD = "Rebuild it from Keel's source: pip install ."
 
 
-def _read_build() -> dict[str, Any]:
-    try:
-        build: dict[str, Any] = json.loads(PATH.with_name("build.json").read_text())
-    except FileNotFoundError:
-        raise ImportError(f"{PATH} has not been built. {HOW_TO_REBUILD}") from None
+def _choose_build() -> _builds.Build:
     # The library checks this too, but cannot load beside a PyTorch that lacks its CUDA libraries.
-    if build["torch"] != str(torch.__version__):
-        raise ImportError(
-            f"Keel was built for PyTorch {build['torch']}, not {torch.__version__}. "
-            f"{HOW_TO_REBUILD}"
-        )
-    return build
+    if build := _builds.find(str(torch.__version__)):
+        return build
+    versions = ", ".join(each.torch for each in _builds.installed())
+    if not versions:
+        raise ImportError(f"{_builds.PACKAGE} has no libkeel.so. {HOW_TO_REBUILD}")
+    raise ImportError(
+        f"Keel was built for PyTorch {versions}, not {torch.__version__}. To build it for that "
+        f"one, which takes a C++ compiler and some minutes, run: {_builds.BUILD_COMMAND}"
+    )
 
 
-BUILD = _read_build()
+BUILD = _choose_build()
+PATH = BUILD.library
 torch.ops.load_library(str(PATH))
 LIBRARY = ctypes.CDLL(str(PATH))

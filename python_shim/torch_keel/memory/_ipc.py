@@ -21,13 +21,13 @@ def report_counters_to_allocator() -> None:
     A tag may sleep once the counters of its tensors have been released. PyTorch makes a counter
     after it has asked the allocator for a handle, and names it only to Python.
     """
-    if BUILD["cuda"]:
+    if BUILD.cuda:
         _compat.observe_cuda_sharing(_report_counter)
 
 
 def replaces_torch_import() -> bool:
     """Whether Keel's handles need `open_storage`. Keel's own allocator opens them by itself."""
-    return bool(BUILD["cuda"]) and torch.cuda.get_allocator_backend() != "keel"
+    return BUILD.cuda and torch.cuda.get_allocator_backend() != "keel"
 
 
 def open_storage(*fields: Any) -> torch.UntypedStorage:  # noqa: ANN401

@@ -63,6 +63,10 @@ TEST(PlannerTest, CufftReadsEvenlySpacedLinesWhereTheyLie) {
   const PlanKey key = strided_cufft_key(dense_problem(Kind::r2c, {100, 3, 4}, {0})).value();
   EXPECT_EQ(to_string(key), "cufft r2c float32 100, strides 1x12, strides 1x12, batch 12");
   EXPECT_FALSE(strided_cufft_key(dense_problem(Kind::c2c, {3, 100}, {1}))) << "They are dense.";
+  Problem alone = dense_problem(Kind::c2c, {100}, {0});
+  EXPECT_FALSE(strided_cufft_key(alone));
+  alone.dimensions[0].input_stride = 2;
+  EXPECT_EQ(strided_cufft_key(alone).value().batch, 1);
   EXPECT_FALSE(strided_cufft_key(dense_problem(Kind::c2c, {3, 100, 4}, {1})));
   EXPECT_FALSE(strided_cufft_key(dense_problem(Kind::c2r, {100, 4}, {0})))
       << "It would overwrite them.";
