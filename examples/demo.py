@@ -5,6 +5,7 @@ To stay under a minute, it makes fewer runs than that command, and none under th
 
 import weakref
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,22 @@ FOLDER = Path(__file__).parent
 GIB = 2**30
 
 
+def run_side_by_side() -> schedule.Runs:
+    """The fragmenting job is not timed, so both sides run at once. So does the spectral job's
+    warm-up, which compiles Keel's kernels."""
+    turns = schedule.timed_turns(1)
+    with ThreadPoolExecutor() as threads:
+        threads.submit(process.run, [str(FOLDER / "spectral_job.py")], "keel")
+        job = [str(FOLDER / "fragmenting_job.py")]
+        return list(threads.map(lambda turn: (turn, process.run(job, turn.side)), turns))
+
+
 def compare(program: str, turns: list[Turn]) -> summary.Summary:
-    arguments = [str(FOLDER / program)]
-    result = summary.summarize(arguments, schedule.execute(arguments, turns))
+    return report(program, schedule.execute([str(FOLDER / program)], turns))
+
+
+def report(program: str, runs: schedule.Runs) -> summary.Summary:
+    result = summary.summarize([str(FOLDER / program)], runs)
     for side in SIDES:
         if failure := result[side]["failure"]:
             failure["error"] = failure["error"].rpartition("\n")[2]  # Without the traceback.
@@ -105,14 +119,13 @@ def main() -> int:
 
     print("1. Memory: examples/fragmenting_job.py fragments the GPU's memory.\n", flush=True)
     if has_gpu:
-        fits = not compare("fragmenting_job.py", schedule.timed_turns(1))["keel"]["failure"]
+        fits = not report("fragmenting_job.py", run_side_by_side())["keel"]["failure"]
     else:
         fits = simulate_fragmenting_job()
 
     print("\n2. Speed: examples/spectral_job.py spends its time in torch.fft.\n", flush=True)
     if has_gpu:
-        # The first job has warmed the file cache. Only Keel has kernels left to compile.
-        turns = [Turn("keel", "warm-up"), *schedule.timed_turns(noise.MIN_RUNS)]
+        turns = schedule.timed_turns(noise.MIN_RUNS)
         finishes = not compare("spectral_job.py", turns)["keel"]["failure"]
     else:
         finishes = run_spectral_job_on_cpu()

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from environments import ROOT, TEMPORARY, WORK, Environment, copy_of_source, make_once, run
+from environments import CACHE, ROOT, TEMPORARY, WORK, Environment, copy_of_source, make_once, run
 
 TESTED = "torch==2.11.0", "setuptools>=70.1"
 CPU_ONLY = *TESTED, "--extra-index-url", "https://download.pytorch.org/whl/cpu", "torch==2.11.0+cpu"
@@ -31,14 +31,14 @@ def install(environment, *arguments):
     ]
 
 
-def run_the_job(environment):
+def run_the_job(environment, **variables):
     """Gives all that it printed, and Keel's status."""
     job = shutil.copy(Path(__file__).with_name("job.py"), TEMPORARY)
-    output = environment.python(job, KEEL_ALLOCATOR="paged", KEEL_FFT="1").stdout
+    output = environment.python(job, KEEL_ALLOCATOR="paged", KEEL_FFT="1", **variables).stdout
     status = ast.literal_eval(output.splitlines()[-1])
     assert status["allocator"] == "paged"
     assert Path(status["library"]).is_relative_to(environment.folder)
-    environment.python("-m", "torch_keel", "doctor")
+    environment.python("-m", "torch_keel", "doctor", **variables)
 
     history = [{"action": "alloc", "addr": 2**30, "size": 2**26, "stream": 0}]
     (TEMPORARY / "job.pickle").write_bytes(
@@ -53,8 +53,9 @@ def run_the_job(environment):
 
 def build(source, hook):
     """By the hook that any tool would call."""
-    program = f"from setuptools import build_meta; print(build_meta.{hook}({str(WORK)!r}))"
-    return WORK / Environment(*TESTED).python("-c", program, folder=source).stdout.split()[-1]
+    program = f"import build_backend; print(build_backend.{hook}({str(WORK)!r}))"
+    done = Environment(*TESTED).python("-c", program, folder=source, PYTHONPATH="tools")
+    return WORK / done.stdout.split()[-1]
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +66,7 @@ def wheel():
 
 
 def test_a_wheel(wheel):
-    assert "-cp310-abi3-" in wheel.name
+    assert "-py3-none-" in wheel.name
     environment = Environment(*TESTED)
     install(environment, "--force-reinstall", wheel)
     run_the_job(environment)
@@ -88,7 +89,7 @@ def test_without_pytorch_a_build_stops_with_the_command(source, isolation):
     before = environment.packages()
     done = environment.pip("install", *isolation, source, check=False)
     assert done.returncode != 0
-    assert 'python -m pip install torch "setuptools>=70.1"' in done.stdout
+    assert "python -m pip install torch" in done.stdout
     assert environment.packages() == before
 
 
@@ -159,7 +160,7 @@ def test_a_wheel_for_another_pytorch_leaves_it_alone_and_is_refused(wheel):
     environment.python("-c", "import torch")
     done = environment.python("-c", "import torch", check=False, KEEL_ALLOCATOR="paged")
     assert "Keel was built for PyTorch 2.11.0" in done.stdout
-    assert "pip install" in done.stdout
+    assert "-m torch_keel build" in done.stdout
     (prefix,) = environment.folder.glob("lib/*/site-packages/torch_keel")
     bare = f"""
 import torch
@@ -167,9 +168,68 @@ torch.ops.load_library({str(prefix / "libkeel.so")!r})
 print(torch.cuda.get_allocator_backend(), hasattr(torch.ops.keel, "fft"))
 """
     output = environment.python("-c", bare, KEEL_ALLOCATOR="paged", **NO_AUTOLOAD).stdout
-    assert re.search("built for PyTorch 2.11.0.* registered nothing.* pip install", output)
+    assert re.search("built for PyTorch 2.11.0.* registered nothing.* torch_keel build", output)
     assert output.split()[-2:] == ["native", "False"]
     assert "built for PyTorch 2.11.0" in build_libtorch_example(prefix, check=False)
+
+
+def test_one_command_builds_a_library_for_another_pytorch(wheel):
+    environment = Environment(*newest_requirements())
+    install(environment, wheel)
+    variables = {"KEEL_ALLOCATOR": "paged", "XDG_CACHE_HOME": TEMPORARY / "cache"}
+    environment.python("-m", "torch_keel", "build", TORCH_CUDA_ARCH_LIST="7.5", **variables)
+    job = shutil.copy(Path(__file__).with_name("job.py"), TEMPORARY)
+    assert str(TEMPORARY / "cache") in environment.python(job, KEEL_FFT="1", **variables).stdout
+
+
+def test_the_release_wheel_needs_no_compiler_and_outlasts_an_upgrade():
+    (release,) = (ROOT / "dist").glob("*manylinux*.whl")
+    for requirements in (TESTED, newest_requirements()):
+        environment = Environment(*requirements)
+        environment.pip("install", "--no-index", release, PATH="")
+        _, status = run_the_job(environment, PATH="")
+        assert Path(status["library"]).parent.name == status["torch"]
+
+
+def test_the_release_wheel_gives_libtorch_the_library_for_its_version():
+    environment = Environment(*TESTED)
+    install(environment, *(ROOT / "dist").glob("*manylinux*.whl"))
+    prefix = environment.value_of("torch_keel.__path__[0]", "torch_keel")
+    assert "loudest bin: 50" in build_libtorch_example(prefix)
+
+
+def only_a_compiler():
+    """Variables under which a build finds no CMake, no make and no CUDA toolkit."""
+    folder = TEMPORARY / "bin"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for name in ("c++", "as", "ld", "ar", "ranlib", "ccache", "git", "uname"):
+        (folder / name).symlink_to(shutil.which(name))
+    (folder / "nvcc").write_text("#!/bin/sh\n")  # It hides the one in /usr/local/cuda.
+    (folder / "nvcc").chmod(0o755)
+    return {"PATH": folder, "CUDA_HOME": "", "TORCH_CUDA_ARCH_LIST": "7.5"}
+
+
+def test_a_build_needs_only_a_compiler(source):
+    environment = Environment(*TESTED)
+    environment.pip("install", source, **only_a_compiler())
+    assert "nvidia/cu13/include" in (source / "build/cmake/compile_commands.json").read_text()
+    run_the_job(environment)
+
+
+def test_uv_add_with_the_documented_setting(source):
+    uv = Environment("uv").folder / "bin/uv"
+    (setting,) = re.findall(r"(?s)```toml\n(.*?)```", (ROOT / "docs/install.md").read_text())
+    project = TEMPORARY / "project"
+    variables = only_a_compiler() | {"UV_CACHE_DIR": CACHE / "uv", "UV_PYTHON": sys.executable}
+    run(uv, "init", "--bare", project, **variables)
+    with (project / "pyproject.toml").open("a") as file:
+        file.write(setting)
+    for package in (TESTED[0], f"git+{source.as_uri()}"):
+        run(uv, "add", package, folder=project, **variables)
+    job = Path(__file__).with_name("job.py")
+    done = run(project / ".venv/bin/python", job, KEEL_ALLOCATOR="paged", KEEL_FFT="1")
+    assert "'allocator': 'paged'" in done.stdout
 
 
 def test_cpu_only_pytorch_needs_no_toolkit(source):

@@ -185,7 +185,9 @@ assert not torch.version.cuda or torch.cuda.get_allocator_backend() == "native"
 """
     other = compile_cpp(source, tmp_path / "other.so")
     done = run_python("-c", program, LD_PRELOAD=other, KEEL_ALLOCATOR="paged", **NO_AUTOLOAD)
-    assert re.search(r"built for PyTorch .*, not .*1\.2\.3.* nothing.* torch_keel build", done.stderr)
+    assert re.search(
+        r"built for PyTorch .*, not .*1\.2\.3.* nothing.* torch_keel build", done.stderr
+    )
 
 
 def test_it_says_so_whichever_symbols_that_torch_lacks(tmp_path):

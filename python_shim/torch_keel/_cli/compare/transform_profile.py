@@ -25,7 +25,7 @@ BACKWARD_SCOPE = torch._C._profiler.RecordScope.BACKWARD_FUNCTION.value
 
 # The profiler keeps every event and cannot say how many it has. Allocations on the GPU track their
 # number, and the growth of the process catches a script that works on the CPU.
-MAX_ALLOCATIONS = 100_000
+MAX_ALLOCATIONS = 20_000
 MAX_GROWTH_BYTES = 4 * 2**30
 POLL_SECONDS = 0.1
 
