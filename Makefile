@@ -31,7 +31,6 @@ CUDA_MAJOR = $(shell $(PYTHON) -c "import torch; print((torch.version.cuda or '1
 .PHONY: build demo docs test test-gpu bench soak lint sanitize venv wheel clean
 
 build: $(ENVIRONMENT)
-	$(call need,setuptools)
 	@mkdir -p build/site
 	$(WITH_TOOLS) tools/build_tools.py "$(TOOLS)"
 	$(WITH_TOOLS) -W ignore setup.py --quiet egg_info --egg-base build/site build --build-lib build/site

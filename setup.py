@@ -43,6 +43,7 @@ def build_library(package: Path) -> None:
         f"-DKEEL_CUDA={build_tools.cuda_choice()}",
         f"-DKEEL_PIP_FOLDERS={';'.join(sys.path)}",
         "-DKEEL_TESTS=OFF",
+        "-UCMAKE_MAKE_PROGRAM",  # An earlier build's may have gone with pip's isolation.
         "-UCUDA*",  # CMake would keep the toolkit that an earlier build found.
     ]
     jobs = os.environ.get("MAX_JOBS") or len(os.sched_getaffinity(0))

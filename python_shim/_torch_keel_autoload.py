@@ -23,7 +23,7 @@ VARIABLES = (
     "KEEL_LOG",
 )
 _PREFIX = "KEEL_"
-_BUILD_VARIABLES = ("KEEL_CUDA",)
+_BUILD_VARIABLES = ("KEEL_CUDA", "KEEL_BUILD_PYTHONPATH")
 # How the IPC handles of Keel's pages end, as in allocator/ipc/ipc_handle.cpp.
 HANDLE_SUFFIX = b"keel-pages-2"
 

@@ -4,6 +4,7 @@ Run with a folder, it installs those packages there.
 """
 
 import functools
+import importlib.metadata
 import os
 import re
 import shutil
@@ -12,10 +13,12 @@ import sys
 from pathlib import Path
 
 MIN_CMAKE = (3, 22)
+MIN_SETUPTOOLS = (70, 1)
 NO_PYTORCH = f"""\
 Keel is built against the PyTorch that will load it, and {sys.executable} has none.
 With pip, run this first, which keeps any PyTorch that is there:
     python -m pip install torch
+If PYTHONPATH gives you PyTorch, pip hides it: set KEEL_BUILD_PYTHONPATH to the same.
 With uv, add this to your pyproject.toml:
     [tool.uv.extra-build-dependencies]
     torch-keel = [{{ requirement = "torch", match-runtime = true }}]"""
@@ -31,10 +34,13 @@ print(runpy.run_path(str(folder / "version.py"))["cuda"] or "")
 def find_pytorch() -> tuple[dict[str, str], str]:
     """The environment in which this Python finds PyTorch, and the version of its CUDA, if any.
 
-    pip isolates a build by two variables. Without them, its Python is the user's again.
+    pip isolates a build by two variables. Without them, its Python is the user's again, but for the
+    user's own PYTHONPATH, which KEEL_BUILD_PYTHONPATH carries past pip.
     """
-    for dropped in ((), ("PYTHONPATH", "PYTHONNOUSERSITE")):
-        variables = {name: value for name, value in os.environ.items() if name not in dropped}
+    isolating = "PYTHONPATH", "PYTHONNOUSERSITE"
+    users = {name: value for name, value in os.environ.items() if name not in isolating}
+    users["PYTHONPATH"] = os.environ.get("KEEL_BUILD_PYTHONPATH", "")
+    for variables in (dict(os.environ), users):
         command = [sys.executable, "-c", _PRINT_CUDA]
         done = subprocess.run(command, env=variables, capture_output=True, text=True)
         if done.returncode == 0:
@@ -67,18 +73,27 @@ def _version_of(program: str, pattern: str) -> tuple[int, ...]:
     return tuple(map(int, found.groups())) if found else ()
 
 
+def _setuptools_version() -> tuple[int, ...]:
+    found = next(iter(importlib.metadata.distributions(name="setuptools")), None)
+    return tuple(map(int, found.version.split(".")[:2])) if found else ()
+
+
 def _has_cuda_headers(cuda: str) -> bool:
     if os.environ.get("CUDA_HOME"):
         return True
-    if any(next(Path(folder).glob("nvidia/*/include/crt"), None) for folder in sys.path):
+    major = cuda.partition(".")[0]
+    package = "cuda_nvcc" if major == "12" else f"cu{major}"
+    if any(Path(folder, "nvidia", package, "include/crt").exists() for folder in sys.path):
         return True
     nvcc = shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
-    return _version_of(nvcc, r"release (\d+)") == (int(cuda.partition(".")[0]),)
+    return _version_of(nvcc, r"release (\d+)") == (int(major),)
 
 
 def missing_packages() -> list[str]:
     _, cuda = find_pytorch()
     missing = []
+    if _setuptools_version() < MIN_SETUPTOOLS:
+        missing.append("setuptools>={}.{}".format(*MIN_SETUPTOOLS))
     if _version_of(cmake_program(), r"(\d+)\.(\d+)") < MIN_CMAKE:
         missing.append("cmake>={}.{}".format(*MIN_CMAKE))
     if not shutil.which("make") and not shutil.which("ninja"):
@@ -90,5 +105,14 @@ def missing_packages() -> list[str]:
 
 if __name__ == "__main__":
     if packages := missing_packages():
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", sys.argv[1]]
+        pip = [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "--quiet",
+            "--upgrade",
+            "--target",
+            sys.argv[1],
+        ]
         sys.exit(subprocess.run([*pip, *packages]).returncode)

@@ -5,8 +5,8 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 PACKAGE = Path(__file__).parent
@@ -33,23 +33,35 @@ def installed() -> list[Build]:
     return [_read(path.parent) for path in found]
 
 
-def cache_folder(torch_version: str) -> Path:
-    """It is named by the source too, since the package needs the library that it came with."""
+def cache_folder(torch: ModuleType) -> Path:
+    """Two builds of PyTorch can share a version, and the package needs the library of its own sources.
+
+    It is relative if the user has no home.
+    """
     given = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    cache = given if given.is_absolute() else Path("~/.cache").expanduser()
-    digest = hashlib.sha256(SOURCE.read_bytes()).hexdigest()[:16]
-    return cache / "torch_keel_builds" / f"{torch_version}-{digest}"
+    cache = given if given.is_absolute() else Path(os.path.expanduser("~/.cache"))  # noqa: PTH111
+    identity = f"{torch.version.git_version} {torch.version.cuda}".encode() + SOURCE.read_bytes()
+    digest = hashlib.sha256(identity).hexdigest()[:16]
+    return cache / "torch_keel_builds" / f"{torch.__version__}-{digest}"
 
 
-def _candidates(torch_version: str) -> Iterator[Build]:
-    yield from installed()
-    if not SOURCE.exists() or not (folder := cache_folder(torch_version)).exists():
-        return
-    status = folder.stat()
-    if status.st_uid not in (0, os.geteuid()) or status.st_mode & 0o022:
-        raise ImportError(f"Keel loads no code from {folder}, which another user can write to.")
-    yield _read(folder)
+def _cached(torch: ModuleType) -> Build | None:
+    if not SOURCE.exists():
+        return None
+    folder = cache_folder(torch)
+    files = [folder / name for name in FILES]
+    if not folder.is_absolute() or not all(os.access(file, os.R_OK) for file in files):
+        return None
+    for path in (folder.parent, folder, *files):
+        status = path.stat()
+        if status.st_uid not in (0, os.geteuid()) or status.st_mode & 0o022:
+            raise ImportError(
+                f"Keel loads no code from {path}, which another user can write to. Remove it, or "
+                "set XDG_CACHE_HOME to a folder of your own."
+            )
+    return _read(folder)
 
 
-def find(torch_version: str) -> Build | None:
-    return next((each for each in _candidates(torch_version) if each.torch == torch_version), None)
+def find(torch: ModuleType) -> Build | None:
+    matching = (each for each in installed() if each.torch == str(torch.__version__))
+    return next(matching, None) or _cached(torch)

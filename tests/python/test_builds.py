@@ -31,9 +31,11 @@ def package(tmp_path, monkeypatch):
 
 
 def add_real_build(folder):
-    folder.mkdir(mode=0o755, parents=True)
+    folder.mkdir(parents=True)
     for name in _builds.FILES:
-        (folder / name).symlink_to(Path(torch_keel.library_path()).with_name(name))
+        shutil.copy(Path(torch_keel.library_path()).with_name(name), folder)
+    for path in (folder.parent, folder, *folder.iterdir()):
+        path.chmod(0o755)
     return folder / "libkeel.so"
 
 
@@ -53,20 +55,26 @@ def test_without_one_the_error_ends_with_the_command_that_builds_it(package):
 
 
 def test_a_cached_build_is_found_and_not_made_again(package):
-    library = add_real_build(_builds.cache_folder(torch.__version__))
+    library = add_real_build(_builds.cache_folder(torch))
     assert run_python("-c", PRINT_PATH).stdout == f"{library}\n"
     done = run_python("-m", "torch_keel", "build", KEEL_ALLOCATOR="paged")
     assert done.stdout.endswith(f" is {library}.\n")
 
 
 def test_a_cached_build_of_other_sources_is_passed_over(package):
-    add_real_build(_builds.cache_folder(torch.__version__))
+    add_real_build(_builds.cache_folder(torch))
     (package / "source.tar.gz").write_bytes(b"a later release")
     assert last_error().endswith("-m torch_keel build")
 
 
-def test_a_cached_build_that_others_can_write_to_is_not_loaded(package):
-    add_real_build(_builds.cache_folder(torch.__version__)).parent.chmod(0o777)
+def test_a_cached_build_that_has_lost_its_library_is_passed_over(package):
+    add_real_build(_builds.cache_folder(torch)).unlink()
+    assert last_error().endswith("-m torch_keel build")
+
+
+@pytest.mark.parametrize("writable", ["libkeel.so", ".", ".."])
+def test_a_cached_build_that_others_can_write_to_is_not_loaded(package, writable):
+    (add_real_build(_builds.cache_folder(torch)).parent / writable).chmod(0o777)
     assert "which another user can write to" in last_error()
 
 

@@ -11,7 +11,7 @@ HOW_TO_REBUILD = "Rebuild it from Keel's source: pip install ."
 
 def _choose_build() -> _builds.Build:
     # The library checks this too, but cannot load beside a PyTorch that lacks its CUDA libraries.
-    if build := _builds.find(str(torch.__version__)):
+    if build := _builds.find(torch):
         return build
     versions = ", ".join(each.torch for each in _builds.installed())
     if not versions:
