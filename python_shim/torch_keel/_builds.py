@@ -34,7 +34,7 @@ def installed() -> list[Build]:
 
 
 def cache_folder(torch: ModuleType) -> Path:
-    """Two builds of PyTorch can share a version, and the package needs the library of its own sources.
+    """It is named by the sources and by PyTorch's commit, since two builds can share a version.
 
     It is relative if the user has no home.
     """
