@@ -221,7 +221,8 @@ def test_uv_add_with_the_documented_setting(source):
     uv = Environment("uv").folder / "bin/uv"
     (setting,) = re.findall(r"(?s)```toml\n(.*?)```", (ROOT / "docs/install.md").read_text())
     project = TEMPORARY / "project"
-    variables = only_a_compiler() | {"UV_CACHE_DIR": CACHE / "uv", "UV_PYTHON": sys.executable}
+    variables = {"UV_CACHE_DIR": CACHE / "uv", "UV_PYTHON": sys.executable}
+    variables["TORCH_CUDA_ARCH_LIST"] = "7.5"
     run(uv, "init", "--bare", project, **variables)
     with (project / "pyproject.toml").open("a") as file:
         file.write(setting)
