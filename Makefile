@@ -28,7 +28,7 @@ need = @$(PYTHON) -c "import importlib.util as u, sys; \
 NONE_SELECTED = test $$? = 5 -a -n '$(firstword $(PYTEST_FLAGS))'
 CUDA_MAJOR = $(shell $(PYTHON) -c "import torch; print((torch.version.cuda or '13')[:2])")
 
-.PHONY: build demo docs test test-gpu bench soak lint sanitize venv wheel clean
+.PHONY: build demo docs test test-gpu bench bench-docs soak lint sanitize venv wheel clean
 
 build: $(ENVIRONMENT)
 	@mkdir -p build/site
@@ -63,6 +63,11 @@ bench: build
 	  done; \
 	  $(if $(TRACES),run benchmarks/replay.py "$(TRACES)";) \
 	  test -z "$$failed" || { echo "Missed a target or failed:$$failed"; exit 1; }
+
+# The tables and the plot, from benchmarks/results. FROM=folder first publishes a run's files.
+bench-docs: $(ENVIRONMENT)
+	$(call need,matplotlib)
+	$(PYTHON) benchmarks/publish.py $(if $(FROM),"$(FROM)")
 
 # Each of malloc's arenas keeps some freed memory, and the soak's new threads would visit them all.
 soak: build

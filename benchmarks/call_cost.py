@@ -10,7 +10,7 @@ import torch
 
 import native_library
 from allocators import SETTINGS, Allocators
-from report import MIB, Targets, add_selection
+from report import MIB, Report, add_selection
 
 WARM_UP_ROUNDS, TIMED_ROUNDS = 2, 5
 MIN_SPEED, MAX_GROWTH = 6, 1.3
@@ -66,31 +66,32 @@ def nanoseconds_per_pair(loads: dict[str, Load]) -> dict[str, float]:
     return results
 
 
-def print_table(rows: dict[str, Load], results: dict[str, dict[str, float]]) -> None:
+def show(report: Report, rows: dict[str, Load], results: dict[str, dict[str, float]]) -> None:
     print(f"\n{'':22}" + "".join(f"  {name:>8}" for name in results))
     for row in rows:
+        report.record(row, **{name: {"pair_ns": times[row]} for name, times in results.items()})
         cells = (f"  {times[row]:{max(len(name), 8)}.0f}" for name, times in results.items())
         print(f"  {row:20}" + "".join(cells))
 
 
-def compare_with_native(allocators: Allocators, targets: Targets, loads: dict[str, Load]) -> None:
+def compare_with_native(allocators: Allocators, report: Report, loads: dict[str, Load]) -> None:
     results = allocators.run(partial(nanoseconds_per_pair, loads))
-    print_table(loads, results)
+    show(report, loads, results)
     if "keel" in results and "native" in results:
         for row in loads:
             speed = results["native"][row] / results["keel"][row]
             target = f"{row}, at least {MIN_SPEED} x native's speed"
-            targets.check(target, speed >= MIN_SPEED, f"{speed:.1f}")
+            report.check(target, speed >= MIN_SPEED, f"{speed:.1f}")
 
 
-def compare_block_counts(allocators: Allocators, targets: Targets) -> None:
+def compare_block_counts(allocators: Allocators, report: Report) -> None:
     names = "native", "expandable_segments", "keel"
     results = allocators.run(partial(nanoseconds_per_pair, MANY_BLOCKS), names)
-    print_table(MANY_BLOCKS, results)
+    show(report, MANY_BLOCKS, results)
     for order in ORDERS if "keel" in results else ():
         growth = results["keel"][f"{order} of 100,000"] / results["keel"][f"{order} of 10,000"]
         target = f"{order}, at most {MAX_GROWTH} x the time per call"
-        targets.check(target, growth <= MAX_GROWTH, f"{growth:.2f}")
+        report.check(target, growth <= MAX_GROWTH, f"{growth:.2f}")
 
 
 def main() -> None:
@@ -98,15 +99,15 @@ def main() -> None:
     add_selection(parser, "--only", SETTINGS)
     add_selection(parser, "--rows", [*AGAINST_NATIVE, "live-blocks"])
     arguments = parser.parse_args()
-    allocators, targets = Allocators(arguments.only), Targets()
+    allocators, report = Allocators(arguments.only), Report(__file__)
     native_library.require()
 
     print(f"Wall time in ns over all pairs of calls; the median of {TIMED_ROUNDS} rounds.")
     if loads := {row: load for row, load in AGAINST_NATIVE.items() if row in arguments.rows}:
-        compare_with_native(allocators, targets, loads)
+        compare_with_native(allocators, report, loads)
     if "live-blocks" in arguments.rows:
-        compare_block_counts(allocators, targets)
-    targets.finish(allocators.failures)
+        compare_block_counts(allocators, report)
+    report.finish(allocators.failures)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import torch
 
 import native_library
 import torch_keel  # noqa: F401  (The benchmark's library must find this copy of Keel loaded.)
-from report import Targets
+from report import Report
 
 CALLERS = ("nobody", "Keel", "cudaLaunchHostFunc")
 # Milliseconds of work before the callback, and the rounds that are timed.
@@ -36,7 +36,7 @@ def time_once(caller: str, cycles: int) -> tuple[float, float]:
 
 def main() -> None:
     native_library.require("callback")
-    targets, rate = Targets(), cycles_per_millisecond()
+    report, rate = Report(__file__), cycles_per_millisecond()
     for milliseconds, rounds in ROWS:
         cycles = int(milliseconds * rate)
         times = [{name: time_once(name, cycles) for name in CALLERS} for _ in range(rounds + 1)][1:]
@@ -44,11 +44,13 @@ def main() -> None:
             {name: statistics.median(row[name][part] for row in times) for name in CALLERS}
             for part in (0, 1)
         )
+        sides = {name: {"call_us": called[name], "resume_us": resumed[name]} for name in CALLERS}
+        report.record(str(milliseconds), rounds=rounds, **sides)
         print(f"After {milliseconds} ms of work, median µs to the callback and to the next kernel")
         for name in CALLERS:
             print(f"  {name:20}{called[name]:8.1f}{resumed[name]:8.1f}")
-        targets.check("sooner than cudaLaunchHostFunc", called["Keel"] < called[CALLERS[2]])
-    targets.finish(failures=0)
+        report.check("sooner than cudaLaunchHostFunc", called["Keel"] < called[CALLERS[2]])
+    report.finish(failures=0)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import torch
 
 from fresh_process import is_a_side, run_side
 from gpu_timing import require_gpu
-from report import Targets
+from report import Report
 
 SPEED_TARGET = 5
 
@@ -45,22 +45,25 @@ def main() -> None:
     if tool is None:
         sys.exit("This benchmark needs compute-sanitizer, which comes with the CUDA toolkit.")
     memcheck = (tool, "--tool", "memcheck", "--log-file", os.devnull)
-    targets = Targets()
-    sides = {
-        "unchecked": run_side({}),
-        "guard": run_side({"KEEL_ALLOCATOR": "guard"}),
+    report = Report(__file__)
+    sides = {}
+    for name, variables, under in (
+        ("unchecked", {}, ()),
+        ("guard", {"KEEL_ALLOCATOR": "guard"}, ()),
         # Inside one of the cache's segments, memcheck sees no overrun and no use after a free.
-        "memcheck, without caching": run_side({"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}, memcheck),
-        "memcheck, with caching": run_side({}, memcheck),
-    }
+        ("memcheck, without caching", {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}, memcheck),
+        ("memcheck, with caching", {}, memcheck),
+    ):
+        sides[name] = run_side(variables, under)
+        report.record(name, **sides[name])
     print(f"A step makes {sides['guard']['allocations']} allocations.")
     speeds = {name: side["ms"] / sides["guard"]["ms"] for name, side in sides.items()}
     for name, side in sides.items():
         print(f"  {name:28}{side['ms']:9.1f} ms{speeds[name]:6.1f} x   loss {side['loss']:.6f}")
     speed = speeds["memcheck, without caching"]
     target = f"{SPEED_TARGET} x as fast as a memcheck that finds the same bugs"
-    targets.check(target, speed >= SPEED_TARGET, f"{speed:.1f} x")
-    targets.finish(failures=0)
+    report.check(target, speed >= SPEED_TARGET, f"{speed:.1f} x")
+    report.finish(failures=0)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from collections import deque
 import torch
 
 from fresh_process import is_a_side, run_side
-from report import MIB, Targets
+from report import MIB, Report
 
 SIDES = {
     "PyTorch's": {},
@@ -60,17 +60,18 @@ def pinning() -> dict[str, float]:
 
 
 def main() -> None:
-    targets = Targets()
+    report = Report(__file__, threads=torch.get_num_threads())
     stock, keel = map(run_side, SIDES.values())
     print(f"{f'{torch.get_num_threads()} threads':30}" + "".join(f"{name:>12}" for name in SIDES))
     for row in keel:
+        report.record(row, native=stock[row], keel=keel[row])
         print(f"{row:30}{stock[row]:12.1f}{keel[row]:12.1f}")
     time_row = next(iter(keel))
     speed = stock[time_row] / keel[time_row]
-    targets.check(f"at least {SPEED_TARGET} x as fast", speed >= SPEED_TARGET, f"{speed:.2f} x")
+    report.check(f"at least {SPEED_TARGET} x as fast", speed >= SPEED_TARGET, f"{speed:.2f} x")
     if "MiB pinned for 300" in keel:
-        targets.check_footprint(int(keel["MiB pinned for 300"] * MIB), 300 * MIB, 1.1)
-    targets.finish(failures=0)
+        report.check_footprint(int(keel["MiB pinned for 300"] * MIB), 300 * MIB, 1.1)
+    report.finish(failures=0)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 
 from allocators import Allocators
-from report import MIB, Targets, add_selection, positive
+from report import MIB, Report, add_selection, positive
 from workloads.loops import LOOPS, Loop
 
 PEERS = ("native", "expandable_segments")
@@ -18,7 +18,7 @@ MAX_SLOWDOWN, EXTRA_MIB = 1.05, 64
 class Figures(NamedTuple):
     first_ms: float
     later_ms: float
-    reserved: float
+    reserved_bytes: float
     maps: float
 
 
@@ -43,15 +43,15 @@ def measure(row: str) -> Figures:
     return Figures(first, later, torch.cuda.max_memory_reserved(), maps)
 
 
-def check(best: dict[str, Figures], targets: Targets) -> None:
+def check(best: dict[str, Figures], report: Report) -> None:
     keel = best["keel"]
     for run, field in (("the first run", "first_ms"), ("a later run", "later_ms")):
         slowdown = getattr(keel, field) / min(getattr(best[peer], field) for peer in PEERS)
         target = f"{run} at most {MAX_SLOWDOWN} x the faster peer's"
-        targets.check(target, slowdown <= MAX_SLOWDOWN, f"{slowdown:.2f}")
-    extra = (keel.reserved - best["expandable_segments"].reserved) / MIB
+        report.check(target, slowdown <= MAX_SLOWDOWN, f"{slowdown:.2f}")
+    extra = (keel.reserved_bytes - best["expandable_segments"].reserved_bytes) / MIB
     target = f"at most {EXTRA_MIB} MiB more reserved than under expandable_segments"
-    targets.check(target, extra <= EXTRA_MIB, f"{extra:.0f}")
+    report.check(target, extra <= EXTRA_MIB, f"{extra:.0f}")
 
 
 def main() -> None:
@@ -60,7 +60,8 @@ def main() -> None:
     add_selection(parser, "--rows", LOOPS)
     parser.add_argument("--turns", type=positive, default=3, help="of each allocator")
     arguments = parser.parse_args()
-    allocators, targets = Allocators(arguments.only, ["workloads.loops"]), Targets()
+    allocators = Allocators(arguments.only, ["workloads.loops"])
+    report = Report(__file__, turns=arguments.turns)
 
     print("Each figure is the least of an allocator's turns. Maps are those of all four runs.")
     for row in arguments.rows:
@@ -71,11 +72,12 @@ def main() -> None:
             for name in arguments.only
             if all(name in turn for turn in turns)
         }
+        report.record(row, **best)
         for name, (first, later, reserved, maps) in best.items():
             print(f"  {name:22}{first:10.1f}{later:10.1f}{reserved / MIB:8.0f}{maps:8.0f}")
         if best.keys() == {*PEERS, "keel"}:
-            check(best, targets)
-    targets.finish(allocators.failures)
+            check(best, report)
+    report.finish(allocators.failures)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 
 from allocators import Allocators
-from report import MIB, Targets, add_selection, positive
+from report import MIB, Report, add_selection, positive
 from workloads.repeatable import make_repeatable
 
 MODULES = {
@@ -26,9 +26,9 @@ class Run(NamedTuple):
     results: list[float]
     first_seconds: float
     timed_seconds: list[float]
-    peak: int
-    reserved: int
-    footprint: int
+    peak_bytes: int
+    reserved_bytes: int
+    footprint_bytes: int
     streams_busy: float | None
 
     @property
@@ -72,32 +72,41 @@ def print_table(row: str, runs: dict[str, Run]) -> None:
     for name, run in runs.items():
         spread = (max(run.timed_seconds) - min(run.timed_seconds)) / run.seconds
         print(
-            f"  {name:20}{run.peak / MIB:9.0f}{run.reserved / MIB:10.0f}{run.footprint / MIB:11.0f}"
-            f"{run.footprint / run.peak:8.3f}{run.first_seconds:9.2f}{run.seconds:10.3f}"
-            f"{spread:8.1%}"
+            f"  {name:20}{run.peak_bytes / MIB:9.0f}{run.reserved_bytes / MIB:10.0f}"
+            f"{run.footprint_bytes / MIB:11.0f}{run.footprint_bytes / run.peak_bytes:8.3f}"
+            f"{run.first_seconds:9.2f}{run.seconds:10.3f}{spread:8.1%}"
             + ("" if run.streams_busy is None else f"   {run.streams_busy:.1f} streams busy")
         )
 
 
-def check(targets: Targets, row: str, runs: dict[str, Run]) -> None:
+def record(report: Report, row: str, runs: dict[str, Run]) -> None:
+    for name, run in runs.items():
+        figures = run._asdict()
+        results = figures.pop("results")
+        if "native" in runs:
+            figures["same_results"] = results == runs["native"].results
+        report.record(row, **{name: figures})
+
+
+def check(report: Report, row: str, runs: dict[str, Run]) -> None:
     keel = runs["keel"]
     if native := runs.get("native"):
         same = sum(a == b for a, b in zip(keel.results, native.results, strict=True))
         count = len(native.results)
-        targets.check("same results as native", same == count, f"{same} of {count}")
+        report.check("same results as native", same == count, f"{same} of {count}")
         share = keel.seconds / native.seconds
-        targets.check("time within 1% of native or better", share <= 1.01, f"{share:.4f}")
+        report.check("time within 1% of native or better", share <= 1.01, f"{share:.4f}")
     if rival := runs.get("expandable_segments"):
-        found = f"{keel.footprint / MIB:.0f} against {rival.footprint / MIB:.0f} MiB"
-        targets.check(
+        found = f"{keel.footprint_bytes / MIB:.0f} against {rival.footprint_bytes / MIB:.0f} MiB"
+        report.check(
             "a footprint no larger than under expandable_segments",
-            keel.footprint <= rival.footprint,
+            keel.footprint_bytes <= rival.footprint_bytes,
             found,
         )
     if keel.streams_busy is not None:
-        targets.check("the streams overlap", keel.streams_busy >= 2, f"{keel.streams_busy:.1f}")
+        report.check("the streams overlap", keel.streams_busy >= 2, f"{keel.streams_busy:.1f}")
     if row in MAX_FOOTPRINT_OVER_PEAK:
-        targets.check_footprint(keel.footprint, keel.peak, MAX_FOOTPRINT_OVER_PEAK[row])
+        report.check_footprint(keel.footprint_bytes, keel.peak_bytes, MAX_FOOTPRINT_OVER_PEAK[row])
 
 
 def main() -> None:
@@ -107,15 +116,16 @@ def main() -> None:
     parser.add_argument("--passes", type=positive, default=3, help="timed, after the first")
     arguments = parser.parse_args()
     allocators = Allocators(arguments.only, [MODULES[row] for row in arguments.rows])
-    targets = Targets()
+    report = Report(__file__, passes=arguments.passes)
 
     print("Reserved is the allocator's count. The footprint is the driver's, less libraries' code.")
     for row in arguments.rows:
         runs = allocators.run(partial(measure, MODULES[row], arguments.passes))
+        record(report, row, runs)
         print_table(row, runs)
         if "keel" in runs:
-            check(targets, row, runs)
-    targets.finish(allocators.failures)
+            check(report, row, runs)
+    report.finish(allocators.failures)
 
 
 if __name__ == "__main__":

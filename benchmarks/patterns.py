@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from allocators import SETTINGS, Allocators
-from report import MIB, Targets, add_selection
+from report import MIB, Report, add_selection
 from workloads import kept_outputs, synthetic
 
 RESERVED_PATTERNS = {
@@ -64,62 +64,68 @@ def last_steps_that_map() -> list[int]:
     return last
 
 
-def check_footprint(allocators: Allocators, targets: Targets, row: str) -> None:
+def check_footprint(allocators: Allocators, report: Report, row: str) -> None:
     print(f"\n{row:22}{'peak MiB':>9}{'footprint':>10}{'/ peak':>8}")
     results = allocators.run(partial(peak_and_reserved, RESERVED_PATTERNS[row]))
     for name, (peak, footprint) in results.items():
+        report.record(row, **{name: {"peak_bytes": peak, "footprint_bytes": footprint}})
         print(f"  {name:20}{peak / MIB:9.0f}{footprint / MIB:10.0f}{footprint / peak:8.3f}")
     if "keel" in results:
         peak, footprint = results["keel"]
-        targets.check_footprint(footprint, peak, 1.10, 64)
+        report.check_footprint(footprint, peak, 1.10, 64)
 
 
-def check_requests(allocators: Allocators, targets: Targets) -> None:
+def check_requests(allocators: Allocators, report: Report) -> None:
     readings = allocators.run(mappings_and_host_memory, ["keel"]).get("keel")
     if readings is None:
         return
     print(f"\n{'requests, under keel':22}{'mappings':>9}{'host MiB':>10}")
     for count in (1000, 2500, 5000):
         mappings, resident = readings[count]
+        report.record("requests", **{str(count): {"mappings": mappings, "host_bytes": resident}})
         print(f"  {count:<20,}{mappings:9}{resident / MIB:10.1f}")
     # The highest readings are compared, since mappings may be dropped in batches.
     early = [reading for count, reading in readings.items() if count <= 2500]
     early_mappings, early_host = map(max, zip(*early, strict=True))
     max_mappings, max_host = map(max, zip(*readings.values(), strict=True))
-    targets.check(
+    report.check(
         f"aliases stay bounded (at most {MAPPING_GROWTH} x the most of the first half)",
         max_mappings <= MAPPING_GROWTH * early_mappings,
         f"{max_mappings} against {early_mappings}",
     )
-    targets.check(
+    report.check(
         f"host memory stays bounded (at most {HOST_GROWTH_MIB} MiB over the first half)",
         max_host - early_host <= HOST_GROWTH_MIB * MIB,
         f"{(max_host - early_host) / MIB:.1f} MiB",
     )
 
 
-def check_training(allocators: Allocators, targets: Targets) -> None:
+def check_training(allocators: Allocators, report: Report) -> None:
     calls = allocators.run(driver_calls_by_step, ["keel"]).get("keel")
     if calls is None:
         return
+    last_step = calls.index(calls[-1]) + 1
+    totals = dict(zip(DRIVER_CALLS, calls[-1], strict=True))
+    report.record("training", steps=len(calls), last_step=last_step, **totals)
     print(f"\n{'steps, under keel':22}{'maps':>9}{'unmaps':>9}{'creates':>9}{'releases':>9}")
     for count in (1, 5, len(calls)):
         print(f"  {count:<20}" + "".join(f"{total:9}" for total in calls[count - 1]))
-    targets.check(
+    report.check(
         "no create, map, unmap or release after the fifth repeat",
         calls[4] == calls[-1],
-        f"the last was in step {calls.index(calls[-1]) + 1}",
+        f"the last was in step {last_step}",
     )
 
 
-def check_kept_outputs(allocators: Allocators, targets: Targets) -> None:
+def check_kept_outputs(allocators: Allocators, report: Report) -> None:
     last = allocators.run(last_steps_that_map, ["keel"]).get("keel")
     if last is None:
         return
+    report.record("outputs", last_steps=last)
     print(f"\n{len(last)} loops that keep tensors into the next step, under keel")
     late = {seed: step for seed, step in enumerate(last) if step > 5}
     found = f"these seeds went on to these steps: {late}" if late else f"in step {max(last)}"
-    targets.check("all stop mapping by the fifth step", not late, found)
+    report.check("all stop mapping by the fifth step", not late, found)
 
 
 def main() -> None:
@@ -127,19 +133,19 @@ def main() -> None:
     add_selection(parser, "--only", SETTINGS)
     add_selection(parser, "--rows", [*RESERVED_PATTERNS, "requests", "training", "outputs"])
     arguments = parser.parse_args()
-    allocators, targets = Allocators(arguments.only), Targets()
+    allocators, report = Allocators(arguments.only), Report(__file__)
 
     print("The footprint is the fall in free memory, or the most reserved if that is more.")
     for row in arguments.rows:
         if row == "requests":
-            check_requests(allocators, targets)
+            check_requests(allocators, report)
         elif row == "training":
-            check_training(allocators, targets)
+            check_training(allocators, report)
         elif row == "outputs":
-            check_kept_outputs(allocators, targets)
+            check_kept_outputs(allocators, report)
         else:
-            check_footprint(allocators, targets, row)
-    targets.finish(allocators.failures)
+            check_footprint(allocators, report, row)
+    report.finish(allocators.failures)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gpu_timing import peak_extra_bytes, require_gpu
-from report import MIB, Targets, add_selection
+from report import MIB, Report, add_selection
 from torch_keel import fft
 from workloads.spectral_programs import PROGRAMS, Data, Step
 
@@ -59,7 +59,7 @@ def prepare(name: str) -> dict[str, Way]:
     return ways
 
 
-def measure(name: str, ways: dict[str, Way], targets: Targets) -> tuple[float, float]:
+def measure(name: str, ways: dict[str, Way], report: Report) -> tuple[float, float]:
     """Keel's speed over stock: in eager mode, and in the better mode of each."""
     with fft.override():  # cuFFT's C2R uses the parts of its input that it should ignore.
         exact = PROGRAMS[name](lambda function: function, Data(torch.float64, "cuda"))()
@@ -67,18 +67,22 @@ def measure(name: str, ways: dict[str, Way], targets: Targets) -> tuple[float, f
         for way in list(ways.values())[:: -1 if turn % 2 else 1]:
             way.sample()
     ms = {label: statistics.median(way.samples) for label, way in ways.items()}
-    mib = {label: peak_extra_bytes(way.run) / MIB for label, way in ways.items()}
+    extra = {label: peak_extra_bytes(way.run) for label, way in ways.items()}
     errors = {label: way.error(exact) for label, way in ways.items()}
-    for label in ways:
-        print(f"{name:20}{label:16}{ms[label]:8.3f} ms{mib[label]:7.0f} MiB{errors[label]:9.1e}")
+    report.record(name, description=PROGRAMS[name].__doc__)
+    for label, way in ways.items():
+        figures = {"ms": ms[label], "extra_bytes": extra[label], "error": errors[label]}
+        report.record(name, **{label: figures | {"samples_ms": way.samples}})
+        mib = extra[label] / MIB
+        print(f"{name:20}{label:16}{ms[label]:8.3f} ms{mib:7.0f} MiB{errors[label]:9.1e}")
     for stock in (label for label in ways if "stock" in label):
         keel = stock.replace("stock", "keel")
         is_met = (
             ms[stock] >= 0.98 * ms[keel]
-            and mib[keel] <= mib[stock]
+            and extra[keel] <= extra[stock]
             and errors[keel] <= 2 * errors[stock]
         )
-        targets.check(
+        report.check(
             f"{name}, {keel}: as fast, as small, and within twice the error",
             is_met,
             f"{ms[stock] / ms[keel]:.2f}",
@@ -91,13 +95,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_selection(parser, "--rows", PROGRAMS)
     names = parser.parse_args().rows
-    targets = Targets()
+    report = Report(__file__)
     require_gpu()
-    speeds = [measure(name, prepare(name), targets) for name in names]
+    speeds = [measure(name, prepare(name), report) for name in names]
     eager, best = map(statistics.geometric_mean, zip(*speeds, strict=True))
     print(f"The geometric mean in eager mode is {eager:.2f}.")
-    targets.check("the geometric mean of the better modes is at least 2", best >= 2, f"{best:.2f}")
-    targets.finish(0)
+    report.check("the geometric mean of the better modes is at least 2", best >= 2, f"{best:.2f}")
+    report.finish(0)
 
 
 if __name__ == "__main__":

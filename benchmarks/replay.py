@@ -13,7 +13,7 @@ import torch
 import native_library
 import snapshots
 from allocators import SETTINGS, Allocators
-from report import MIB, Targets, add_selection, positive
+from report import MIB, Report, add_selection, positive
 from snapshots import Trace
 
 FACTOR, EXTRA_MIB = 1.03, 64
@@ -23,7 +23,7 @@ RIVAL = "cudaMallocAsync"
 
 class Pass(NamedTuple):
     milliseconds: float
-    footprint: int
+    footprint_bytes: int
     device_waits: int
     device_allocs: int
     device_frees: int
@@ -59,7 +59,9 @@ def roomy_pass(trace: Trace) -> Pass:
     min_free = c_int64()
     events = trace.events, trace.event_count, trace.block_count
     native_library.call("watch_replay", *events, byref(min_free))
-    return timed._replace(footprint=max(timed.footprint, free_at_start - min_free.value))
+    return timed._replace(
+        footprint_bytes=max(timed.footprint_bytes, free_at_start - min_free.value)
+    )
 
 
 def repeat(
@@ -79,7 +81,7 @@ def repeat(
 
 
 def print_row(name: str, peak: int, roomy: Pass, tight: Pass | None) -> None:
-    row = f"  {name:20}{roomy.footprint / MIB:9.0f}{roomy.footprint / peak:8.3f}"
+    row = f"  {name:20}{roomy.footprint_bytes / MIB:9.0f}{roomy.footprint_bytes / peak:8.3f}"
     row += f"{roomy.milliseconds:10.1f}"
     if tight is None:
         row += "  did not finish"
@@ -90,35 +92,44 @@ def print_row(name: str, peak: int, roomy: Pass, tight: Pass | None) -> None:
     print(row)
 
 
-def compare_cold(allocators: Allocators, targets: Targets, trace: Trace, repeats: int) -> None:
+def compare_cold(allocators: Allocators, report: Report, trace: Trace, repeats: int) -> None:
     names = "native", "keel"
     turns = [allocators.run(partial(timed_pass, trace), names) for _ in range(repeats)]
     times = [[done.milliseconds for turn in turns if (done := turn.get(name))] for name in names]
     if all(times):
         theirs, ours = map(statistics.median, times)
+        report.record(trace.name, cold_ms={"native": theirs, "keel": ours})
         target = f"on an empty GPU, at most {MAX_SLOWDOWN} x native's time"
-        targets.check(target, ours <= MAX_SLOWDOWN * theirs, f"{ours:.1f} against {theirs:.1f} ms")
+        report.check(target, ours <= MAX_SLOWDOWN * theirs, f"{ours:.1f} against {theirs:.1f} ms")
 
 
-def compare(allocators: Allocators, targets: Targets, trace: Trace, repeats: int) -> None:
+def compare(allocators: Allocators, report: Report, trace: Trace, repeats: int) -> None:
     print(f"\n{trace.name}: peak {trace.peak / MIB:.0f} MiB, streams {trace.stream_count}")
     print(f"{'footprint':>31}{'/ peak':>8}{'roomy ms':>10}{'tight ms':>10}{'waits':>7}")
     room = int(FACTOR * trace.peak) + EXTRA_MIB * MIB
+    report.record(
+        trace.name,
+        streams=trace.stream_count,
+        peak_bytes=trace.peak,
+        predicted_bytes=trace.predicted,
+        room_bytes=room,
+    )
     roomy, tight = allocators.run(partial(roomy_pass, trace)), {}
     for name in roomy:
         tight[name] = repeat(allocators, name, trace, room, repeats)
+        report.record(trace.name, **{name: {"roomy": roomy[name], "tight": tight[name]}})
         print_row(name, trace.peak, roomy[name], tight[name])
     if "keel" not in roomy:
         return
 
-    targets.check_footprint(roomy["keel"].footprint, trace.peak, FACTOR, EXTRA_MIB)
-    compare_cold(allocators, targets, trace, repeats)
-    error = trace.predicted / roomy["keel"].footprint - 1
+    report.check_footprint(roomy["keel"].footprint_bytes, trace.peak, FACTOR, EXTRA_MIB)
+    compare_cold(allocators, report, trace, repeats)
+    error = trace.predicted / roomy["keel"].footprint_bytes - 1
     found = f"{trace.predicted / MIB:.0f} MiB, {error:+.2%}"
-    targets.check("the prediction without a GPU is within 1%", abs(error) <= 0.01, found)
+    report.check("the prediction without a GPU is within 1%", abs(error) <= 0.01, found)
     keel = tight["keel"]
     finished = keel is not None and keel.device_waits == 0
-    targets.check("with only that much free, finishes with no device-wide wait", finished)
+    report.check("with only that much free, finishes with no device-wide wait", finished)
     if keel is None or RIVAL not in roomy:
         return
     rival, target = tight[RIVAL], f"no slower than {RIVAL}"
@@ -126,7 +137,7 @@ def compare(allocators: Allocators, targets: Targets, trace: Trace, repeats: int
         rival = repeat(allocators, RIVAL, trace, None, repeats) or roomy[RIVAL]
         target += " on an empty GPU (it did not finish in that room)"
     ours, theirs = keel.milliseconds, rival.milliseconds
-    targets.check(target, ours <= theirs, f"{ours:.1f} against {theirs:.1f} ms")
+    report.check(target, ours <= theirs, f"{ours:.1f} against {theirs:.1f} ms")
 
 
 def main() -> None:
@@ -147,12 +158,13 @@ def main() -> None:
     except snapshots.SnapshotError as error:
         sys.exit(str(error))
 
-    allocators, targets = Allocators(arguments.only), Targets()
+    allocators = Allocators(arguments.only)
+    report = Report(__file__, repeats=arguments.repeats)
     native_library.require()
     print(f"The footprint is the driver's. Tight leaves {FACTOR} x peak + {EXTRA_MIB} MiB free.")
     for trace in traces:
-        compare(allocators, targets, trace, arguments.repeats)
-    targets.finish(allocators.failures)
+        compare(allocators, report, trace, arguments.repeats)
+    report.finish(allocators.failures)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import count, islice
 from typing import Any
 
-from report import Targets
+from report import Report
 from torch_keel._cli import simulation, trace
 
 EVENTS = (250_000, 1_000_000, 4_000_000)
@@ -46,14 +46,15 @@ def seconds_for(events: int, streams: int) -> float:
 
 def main() -> None:
     gc.disable()  # As the command does.
-    targets = Targets()
+    report = Report(__file__)
     for streams in (1, 4):
         rates = [seconds_for(events, streams) * 1e6 / events for events in EVENTS]
+        report.record(str(streams), events=EVENTS, seconds_per_million=rates)
         found = ", ".join(f"{rate:.2f} at {n:,}" for rate, n in zip(rates, EVENTS, strict=True))
         print(f"Streams: {streams}. All five strategies.")
-        targets.check("under 2 s a million events", max(rates) < 2, found)
-        targets.check("it grows linearly", rates[-1] <= 1.25 * rates[0])
-    targets.finish(failures=0)
+        report.check("under 2 s a million events", max(rates) < 2, found)
+        report.check("it grows linearly", rates[-1] <= 1.25 * rates[0])
+    report.finish(failures=0)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,23 @@
-"""The options and the verdicts that the benchmarks share."""
+"""The options, the verdicts and the JSON file that the benchmarks share."""
 
 import argparse
+import contextlib
+import datetime
 import io
+import json
+import os
+import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from importlib import metadata
+from pathlib import Path
 from typing import TypeVar
 
+import torch
+
 MIB = 2**20
+DEFAULT_FOLDER = Path(__file__).resolve().parents[1] / "build/benchmarks"
+PEERS = ("cupy", "cupy-cuda12x", "cupy-cuda13x", "pyvkfft", "transformers", "triton")
 _Row = TypeVar("_Row")
 
 
@@ -41,14 +52,71 @@ def positive(text: str) -> int:
     return int(text)
 
 
-class Targets:
-    """Prints Keel's verdicts, and turns them into the exit status."""
+def _gpu_and_driver() -> dict[str, str]:
+    """From another process, because one that has started CUDA cannot fork its measurements."""
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    try:
+        gpu, driver = subprocess.check_output(query, text=True).split("\n")[0].rsplit(", ", 1)
+    except (OSError, ValueError, subprocess.CalledProcessError):
+        return {}
+    return {"gpu": gpu, "driver": driver}
 
-    def __init__(self) -> None:
+
+def _peer_versions() -> dict[str, str]:
+    versions = {}
+    for name in PEERS:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def _compact(value: object) -> object:
+    """Named tuples become objects, and floats keep four significant digits."""
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        return {key: _compact(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_compact(each) for each in value]
+    return float(f"{value:.4g}") if isinstance(value, float) else value
+
+
+def to_json(about: Mapping[str, object], rows: Mapping[str, object]) -> str:
+    """A row a line, so that a diff shows which rows changed."""
+    lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(row)}" for name, row in rows.items())
+    return f'{{"about": {json.dumps(about)},\n"rows": {{\n{lines}\n}}}}\n'
+
+
+class Report:
+    """Writes a script's figures as JSON, prints Keel's verdicts, and sets the exit status.
+
+    The file is named after the script, in the folder that BENCHMARK_RESULTS names or else in
+    build/benchmarks. Only publish.py changes the published figures.
+    """
+
+    def __init__(self, script: str, **about: object) -> None:
+        """`about` is what holds for every row, such as the number of repeats."""
+        folder = Path(os.environ.get("BENCHMARK_RESULTS") or DEFAULT_FOLDER)
+        folder.mkdir(parents=True, exist_ok=True)
+        self._path = folder / f"{Path(script).stem}.json"
+        self._about = {
+            **_gpu_and_driver(),
+            "cpus": len(os.sched_getaffinity(0)),
+            "torch": torch.__version__,
+            "peers": _peer_versions(),
+            "date": datetime.date.today().isoformat(),
+            **about,
+        }
+        self._rows: dict[str, dict[str, object]] = {}
         self._missed = 0
         # A run that is cut short should still show its rows, also through a pipe.
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(line_buffering=True)
+
+    def record(self, row: str, /, **figures: object) -> None:
+        """Add figures to a row, with their units in their names. The file is rewritten at once."""
+        self._rows.setdefault(row, {}).update({k: _compact(v) for k, v in figures.items()})
+        self._path.write_text(to_json(self._about, self._rows), encoding="utf-8")
 
     def check(self, target: str, met: bool, found: str = "") -> None:
         self._missed += not met

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from gpu_timing import microseconds, peak_extra_bytes, require_gpu
-from report import MIB, Targets
+from report import MIB, Report
 
 # The batch of each, and how far its results may differ. The loss's gradient has a sign in it, which
 # rounding can flip.
@@ -20,7 +20,7 @@ EXAMPLES = {
 
 
 def main() -> None:
-    targets = Targets()
+    report = Report(__file__)
     require_gpu()
     sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
     torch.manual_seed(0)
@@ -29,17 +29,23 @@ def main() -> None:
         difference = comparison.difference()
         steps = comparison.keel, comparison.stock
         time, stock_time = map(microseconds, steps)
-        extra, stock_extra = (peak_extra_bytes(step) / MIB for step in steps)
+        extra, stock_extra = map(peak_extra_bytes, steps)
+        report.record(
+            name,
+            batch=batch,
+            difference=difference,
+            stock={"us": stock_time, "extra_bytes": stock_extra},
+            keel={"us": time, "extra_bytes": extra},
+        )
         print(
             f"{name}: {time:.0f} µs against {stock_time:.0f}; "
-            f"{extra:.0f} MiB against {stock_extra:.0f}"
+            f"{extra / MIB:.0f} MiB against {stock_extra / MIB:.0f}"
         )
-        targets.check("the same results", difference < max_difference, f"{difference:.1e}")
+        report.check("the same results", difference < max_difference, f"{difference:.1e}")
     distance = import_module("whisper_log_mel").distance_from_transformers()
-    targets.check(
-        "Whisper's features are those of transformers", distance < 1e-4, f"{distance:.1e}"
-    )
-    targets.finish(0)
+    report.record("whisper_log_mel", distance_from_transformers=distance)
+    report.check("Whisper's features are those of transformers", distance < 1e-4, f"{distance:.1e}")
+    report.finish(0)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import torch
 
 import torch_keel
 from gpu_timing import microseconds, require_gpu
-from report import MIB, Targets
+from report import MIB, Report
 from torch_keel import memory
 
 SIZE = 20 * 1024 * MIB
@@ -59,7 +59,7 @@ def pinned_rates() -> list[float]:
 def main() -> None:
     torch_keel.install("paged")
     require_gpu()
-    targets, rates = Targets(), pinned_rates()
+    report, rates = Report(__file__), pinned_rates()
     with memory.tag("model"):
         tensors = make_tensors()
     weights = torch.empty(max(map(len, tensors)), dtype=torch.int64, device="cuda").random_()
@@ -74,23 +74,33 @@ def main() -> None:
     first = seconds(partial(memory.sleep, "model"))
     returned = torch.cuda.mem_get_info()[0] - free
     memory.wake()
+    report.record(
+        "first sleep",
+        seconds=first,
+        tensors=len(tensors),
+        reserved_bytes=reserved,
+        returned_bytes=returned,
+    )
     print(f"{len(tensors)} tensors on {reserved / MIB:.0f} MiB")
-    targets.check(
+    report.check(
         "98% returns to the driver", returned >= 0.98 * reserved, f"{returned / reserved:.1%}"
     )
 
     later = cycles(keep=True)
     found = f"{first:.2f} s, {first / later[0]:.2f} x"
-    targets.check("the first sleep at most 3 x a later one", first <= 3 * later[0], found)
+    report.check("the first sleep at most 3 x a later one", first <= 3 * later[0], found)
     for name, taken, rate in zip(("saving", "restoring"), later, rates, strict=True):
+        report.record(name, seconds=taken, bytes=SIZE, copy_bytes_per_second=rate)
         share = SIZE / taken / rate
         found = f"{taken:.3f} s, {SIZE / taken / 1e9:.1f} of {rate / 1e9:.1f} GB/s, {share:.0%}"
-        targets.check(f"{name} at 80% of the pinned copy rate", share >= 0.8, found)
-    targets.check("the contents are back", checksums() == before)
+        report.check(f"{name} at 80% of the pinned copy rate", share >= 0.8, found)
+    report.check("the contents are back", checksums() == before)
 
     dropping, waking = cycles(keep=False)
+    report.record("dropping", seconds=dropping)
+    report.record("waking", seconds=waking)
     found = f"{waking:.3f} s, and {dropping:.3f} s to drop"
-    targets.check("dropped memory wakes in under 0.2 s", waking < 0.2, found)
+    report.check("dropped memory wakes in under 0.2 s", waking < 0.2, found)
     is_dropped = [tensor.nbytes >= MIN_DROPPED_SIZE for tensor in tensors]
     as_promised = (
         not tensor.any() if dropped else now == earlier
@@ -98,8 +108,8 @@ def main() -> None:
             tensors, is_dropped, checksums(), before, strict=True
         )
     )
-    targets.check("large tensors hold zeros, and small ones their contents", all(as_promised))
-    targets.finish(failures=0)
+    report.check("large tensors hold zeros, and small ones their contents", all(as_promised))
+    report.finish(failures=0)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import torch
 
 import torch_keel
 from gpu_timing import require_gpu
-from report import MIB, Targets, positive
+from report import MIB, Report, positive
 from soaking import activities
 from soaking.heap import heap
 from soaking.laps import Tally, growth, run_lap
@@ -67,7 +67,7 @@ def main() -> None:
     fft.get_plan_cache().set_size(8)
 
     mix = activities.all_on(torch.device("cuda", 0))
-    targets, tally, readings = Targets(), Tally(), []
+    report, tally, readings = Report(__file__), Tally(), []
     for lap in range(LAPS):
         run_lap(mix, seconds / LAPS, tally, seed=lap, context=devices.launch_context)
         readings.append(readings_at_rest())
@@ -75,13 +75,13 @@ def main() -> None:
 
     for name in mix:
         found = f"{tally.checked[name]} rounds, and {tally.refused[name]} that ran out of memory"
-        targets.check(f"{name}: right in every lap", tally.laps[name] == LAPS, found)
+        report.check(f"{name}: right in every lap", tally.laps[name] == LAPS, found)
     recovered = sum(count > 0 for name, count in tally.refused.items() if name != "running out")
-    targets.check("at least three others ran out, and went on", recovered >= 3, str(recovered))
+    report.check("at least three others ran out, and went on", recovered >= 3, str(recovered))
     for name, noise in NOISE.items():
         grown = growth([reading[name] for reading in readings])
-        targets.check(f"{name}: at most {noise} more", grown <= noise, f"{grown:+g}")
-    targets.finish(failures=0)
+        report.check(f"{name}: at most {noise} more", grown <= noise, f"{grown:+g}")
+    report.finish(failures=0)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from types import ModuleType
 import torch
 
 from gpu_timing import microseconds, require_gpu
-from report import Targets, add_selection
+from report import Report, add_selection
 from torch_keel import fft
 
 NEW_LENGTHS = """
@@ -45,11 +45,11 @@ for n in (48, 1000, 1009, 4096, 65536):
     rows = torch.randn(2**25 // n, n, dtype=torch.cfloat, device="cuda")
     first = microseconds(rows)
     fft.wait_for_kernels()
-    print(f"  fft n={n}: {first:.0f} µs at first, and {microseconds(rows):.0f} once specialized")
+    print(n, first, microseconds(rows))
 """
 
 
-def centring(targets: Targets) -> None:
+def centring(report: Report) -> None:
     for name, shape in (
         ("fft", (32768, 1024)),
         ("fft", (32768, 1001)),
@@ -63,14 +63,16 @@ def centring(targets: Targets) -> None:
             getattr(fft, name), torch.randn(shape, dtype=torch.cfloat, device="cuda")
         )
         plain, centered = microseconds(transform), microseconds(partial(transform, centered=True))
-        targets.check(
+        row = f"centered {name} {'x'.join(map(str, shape))}"
+        report.record(row, plain_us=plain, centered_us=centered)
+        report.check(
             f"centered {name} of {shape} at most 1.1 x plain",
             centered <= 1.1 * plain,
             f"{centered:.0f} against {plain:.0f} µs",
         )
 
 
-def gradient(targets: Targets) -> None:
+def gradient(report: Report) -> None:
     signal = torch.randn(16384, 4096, device="cuda", requires_grad=True)
     upstream = torch.randn_like(signal)
     for learns in (False, True):
@@ -81,11 +83,13 @@ def gradient(targets: Targets) -> None:
             torch.autograd.grad(module.irfft(module.rfft(signal) * w), inputs, upstream)
 
         theirs, ours = (microseconds(partial(step, m, weights, learning)) for m in (torch.fft, fft))
+        row = "gradient of x and w" if learns else "gradient of x"
+        report.record(row, torch_us=theirs, keel_us=ours)
         found = f"{theirs / ours:.2f}, {ours:.0f} against {theirs:.0f} µs"
         if learns:
             print(f"  With the gradient of w too, which is PyTorch's work: {found}")
         else:
-            targets.check(
+            report.check(
                 "irfft(rfft(x) * w) + backward at least 2 x torch", theirs >= 2 * ours, found
             )
 
@@ -98,7 +102,7 @@ def call_time(action: Callable[[], object], calls: int = 2000) -> float:
     return (time.perf_counter() - start) * 1e6 / calls
 
 
-def small_calls(targets: Targets) -> None:
+def small_calls(report: Report) -> None:
     rows = torch.randn(4, 256, dtype=torch.cfloat, device="cuda")
     actions = {
         "torch": partial(torch.fft.fft, rows),
@@ -110,14 +114,15 @@ def small_calls(targets: Targets) -> None:
     times = {name: statistics.median(each[name] for each in rounds[1:]) for name in actions}
     theirs = times.pop("torch")
     for name, ours in times.items():
-        targets.check(
+        report.record(f"small {name}", torch_us=theirs, keel_us=ours)
+        report.check(
             f"a small {name} at most as long as torch.fft.fft",
             ours <= theirs,
             f"{ours:.1f} against {theirs:.1f} µs",
         )
 
 
-def new_lengths(targets: Targets) -> None:
+def new_lengths(report: Report) -> None:
     with tempfile.TemporaryDirectory() as folder:
 
         def seconds(module: str) -> float:
@@ -128,14 +133,19 @@ def new_lengths(targets: Targets) -> None:
 
         # The first run fills the driver's own cache of cuFFT's kernels.
         _, theirs, ours = map(seconds, ("torch", "torch", "torch_keel"))
+    report.record("new lengths", torch_us=theirs * 1e6, keel_us=ours * 1e6)
     found = f"{ours:.2f} against {theirs:.2f} s"
-    targets.check("200 new lengths with an empty cache, as fast as torch", ours <= theirs, found)
+    report.check("200 new lengths with an empty cache, as fast as torch", ours <= theirs, found)
 
 
-def general_kernels(_: Targets) -> None:
+def general_kernels(report: Report) -> None:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-c", GENERAL_KERNELS]
-        subprocess.run(command, env=os.environ | {"KEEL_CACHE_DIR": folder}, check=True)
+        output = subprocess.check_output(command, env=os.environ | {"KEEL_CACHE_DIR": folder})
+    for line in output.splitlines():
+        n, first, later = map(float, line.split())
+        report.record(f"general {n:.0f}", general_us=first, specialized_us=later)
+        print(f"  fft n={n:.0f}: {first:.0f} µs at first, and {later:.0f} once specialized")
 
 
 def main() -> None:
@@ -144,11 +154,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_selection(parser, "--rows", parts)
     chosen = parser.parse_args().rows
-    targets = Targets()
+    report = Report(__file__)
     require_gpu()
     for name in chosen:
-        parts[name](targets)
-    targets.finish(0)
+        parts[name](report)
+    report.finish(0)
 
 
 if __name__ == "__main__":

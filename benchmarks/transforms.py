@@ -9,7 +9,7 @@ from torch import Tensor
 
 import vkfft_peer
 from gpu_timing import copy_rate, microseconds, require_gpu
-from report import Targets, chosen_rows
+from report import Report, chosen_rows
 from torch_keel import fft
 from workloads.transform_table import AWKWARD, FURTHER, TABLE, Row
 
@@ -97,6 +97,18 @@ def measure(row: Row, rate: float) -> Result:
     )
 
 
+def record(report: Report, result: Result) -> None:
+    times = "roofline", "torch", "cupy", "vkfft", "keel", "override", "inverse"
+    report.record(
+        result.row.name,
+        **{f"{name}_us": getattr(result, name) or None for name in times},
+        error_over_torchs=result.error,
+        passes=result.passes,
+        allocates_only_output=result.allocates_only_output,
+        in_means=result.row in TABLE,
+    )
+
+
 def show(result: Result) -> None:
     peers = result.torch, result.cupy, result.vkfft
     times = result.roofline, *peers, result.keel, result.override, result.inverse
@@ -107,52 +119,52 @@ def show(result: Result) -> None:
     )
 
 
-def check_each(targets: Targets, target: str, figures: dict[str, float], limit: float) -> None:
+def check_each(report: Report, target: str, figures: dict[str, float], limit: float) -> None:
     """Name the rows that miss, or else the one that comes closest."""
     if figures:
         over = [name for name, figure in figures.items() if not figure <= limit]
         shown = over or [max(figures, key=figures.__getitem__)]
         found = ", ".join(f"{name} {figures[name]:.2f}" for name in shown)
-        targets.check(f"{target} at most {limit:.3g}", not over, found)
+        report.check(f"{target} at most {limit:.3g}", not over, found)
 
 
-def judge(results: list[Result], targets: Targets) -> None:
+def judge(results: list[Result], report: Report) -> None:
     by_name = {result.row.name: result for result in results}.items()
     check_each(
-        targets, "time over the faster peer's", {n: 1 / r.speed for n, r in by_name}, 1 / 0.95
+        report, "time over the faster peer's", {n: 1 / r.speed for n, r in by_name}, 1 / 0.95
     )
     check_each(
-        targets, "time over VkFFT's", {n: r.keel / r.vkfft for n, r in by_name if r.vkfft}, 1.02
+        report, "time over VkFFT's", {n: r.keel / r.vkfft for n, r in by_name if r.vkfft}, 1.02
     )
     for limit in sorted({r.row.max_over_roofline for r in results if r.row.max_over_roofline}):
         ratios = {n: r.keel / r.roofline for n, r in by_name if r.row.max_over_roofline == limit}
-        check_each(targets, "time over the roofline", ratios, limit)
+        check_each(report, "time over the roofline", ratios, limit)
     inverses = {n: r.inverse / r.keel for n, r in by_name if r.inverse}
-    check_each(targets, "inverse over forward", inverses, 1.1)
-    check_each(targets, "error over torch's", {n: r.error for n, r in by_name}, 2)
+    check_each(report, "inverse over forward", inverses, 1.1)
+    check_each(report, "error over torch's", {n: r.error for n, r in by_name}, 2)
     lean = all(result.allocates_only_output for result in results if result.passes == 1)
-    targets.check("one pass allocates only its output", lean)
+    report.check("one pass allocates only its output", lean)
     results = [result for result in results if result.row in TABLE]
     if len(results) < len(TABLE):
         return
     over = geometric_mean(result.keel / result.roofline for result in results)
-    targets.check("mean time over the roofline at most 1.35", over <= 1.35, f"{over:.3f}")
+    report.check("mean time over the roofline at most 1.35", over <= 1.35, f"{over:.3f}")
     for name, speeds, minimum in (
         ("over the faster peer", [r.speed for r in results], 1.7),
         ("at awkward lengths", [r.speed for r in results if r.row in AWKWARD], 1.5),
         ("of the override over torch", [r.torch / r.override for r in results], 1.5),
     ):
         mean = geometric_mean(speeds)
-        targets.check(f"mean speed {name} at least {minimum}", mean >= minimum, f"{mean:.3f}")
+        report.check(f"mean speed {name} at least {minimum}", mean >= minimum, f"{mean:.3f}")
 
 
 def main() -> None:
     rows = chosen_rows(__doc__, {row.name: row for row in TABLE + FURTHER})
-    targets = Targets()
     require_gpu()
-    rate = copy_rate()
+    rate, vkfft = copy_rate(), vkfft_peer.version()
+    report = Report(__file__, copy_bytes_per_us=round(rate), vkfft=vkfft)
     print(f"Times in µs. The roofline is a device copy's, at {rate / 1e6:.2f} TB/s.")
-    print(vkfft_peer.version() or "pyvkfft is not installed, so VkFFT is not timed.")
+    print(vkfft or "pyvkfft is not installed, so VkFFT is not timed.")
     times = "".join(
         f"{name:>9}"
         for name in ("roofline", "torch", "CuPy", "VkFFT", "Keel", "override", "inverse")
@@ -161,10 +173,11 @@ def main() -> None:
     results = []
     for row in rows:
         results.append(measure(row, rate))
+        record(report, results[-1])
         show(results[-1])
         torch.cuda.empty_cache()
-    judge(results, targets)
-    targets.finish(0)
+    judge(results, report)
+    report.finish(0)
 
 
 if __name__ == "__main__":

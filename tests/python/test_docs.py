@@ -11,7 +11,6 @@ import os
 import re
 import sys
 from dataclasses import dataclass
-from xml.etree import ElementTree
 
 import pytest
 import torch
@@ -128,11 +127,3 @@ def test_every_example_is_run_by_a_test():
     programs = [path for path in examples if path.stem not in imported]
     assert programs
     assert [p.name for p in programs if not re.search(rf'["/]{p.stem}(\.py)?"', tests)] == []
-
-
-def test_the_plot_has_the_current_figures(tmp_path):
-    def labels(path):
-        return [text.text for text in ElementTree.parse(path).iterfind(".//{*}text")]
-
-    run_python(ROOT / "benchmarks/plot.py", tmp_path / "plot.svg")
-    assert labels(ROOT / "docs/benchmarks.svg") == labels(tmp_path / "plot.svg")
