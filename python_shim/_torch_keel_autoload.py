@@ -7,6 +7,7 @@ and so that either package can be imported first.
 import functools
 import importlib
 import os
+import re
 import sys
 from types import ModuleType, TracebackType
 from typing import Any
@@ -22,10 +23,31 @@ VARIABLES = (
     "KEEL_JIT_REPORT",
     "KEEL_LOG",
 )
+# The variables that switch a part of Keel on, each with the values that leave it off, as in
+# plugin/settings/. The others only adjust a part that is on.
+_FALSE = "(0|false|off|no)"
+_OFF_VALUES = {
+    "KEEL_ALLOCATOR": "native",
+    "KEEL_ALLOC_CONF": rf"cpu\s*[:=]\s*{_FALSE}",
+    "KEEL_FFT": _FALSE,
+}
+# A wrong setting is a ValueError.
+_LOAD_ERRORS = (ImportError, OSError, RuntimeError)
 _PREFIX = "KEEL_"
 _BUILD_VARIABLES = ("KEEL_CUDA", "KEEL_BUILD_PYTHONPATH")
 # How the IPC handles of Keel's pages end, as in allocator/ipc/ipc_handle.cpp.
 HANDLE_SUFFIX = b"keel-pages-2"
+
+
+def _value(name: str) -> str:
+    return os.environ.get(name, "").strip().strip("\"'").strip()
+
+
+def is_switched_on() -> bool:
+    """Whether the variables ask Keel to change a program that never calls it."""
+    return not all(
+        re.fullmatch(f"({off})?", _value(name).lower()) for name, off in _OFF_VALUES.items()
+    )
 
 
 def unknown_variables() -> dict[str, str | None]:
@@ -71,7 +93,7 @@ def load_sharing() -> ModuleType | None:
     """None if Keel cannot load, as beside another PyTorch than it was built for."""
     try:
         return importlib.import_module("torch_keel.memory._ipc")
-    except (ImportError, OSError, RuntimeError):
+    except _LOAD_ERRORS:
         return None
 
 
@@ -87,12 +109,17 @@ def new_shared_cuda(*fields: Any) -> object:  # noqa: ANN401
 
 
 def autoload() -> None:
-    """Load Keel if any of its variables is set. Loading is what applies them."""
+    """Load Keel if any of its variables is set. Loading is what applies them.
+
+    If they switch nothing on, the program can do without a library that does not load.
+    """
     importlib.import_module("torch").UntypedStorage._new_shared_cuda = staticmethod(new_shared_cuda)
     warn_of_misspelt_variables()
     if any(os.environ.get(name, "").strip() for name in VARIABLES):
         try:
             importlib.import_module("torch_keel")
         except Exception as error:
+            if isinstance(error, _LOAD_ERRORS) and not is_switched_on():
+                return
             _report_in_place_of_pytorchs(error)
             raise

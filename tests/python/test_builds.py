@@ -23,6 +23,10 @@ def package(tmp_path, monkeypatch):
     copy = tmp_path / "site/torch_keel"
     shutil.copytree(_builds.PACKAGE, copy, ignore=shutil.ignore_patterns("builds", *_builds.FILES))
     shutil.copy(_builds.PACKAGE.with_name("_torch_keel_autoload.py"), copy.parent)
+    (about := copy.with_name("torch_keel.egg-info")).mkdir()
+    (about / "PKG-INFO").write_text("Name: torch-keel\n")
+    entry_point = "[torch.backends]\nkeel = _torch_keel_autoload:autoload\n"
+    (about / "entry_points.txt").write_text(entry_point)
     (copy / "builds/2.0.1").mkdir(parents=True)
     (copy / "builds/2.0.1/build.json").write_text(json.dumps(OTHER))
     monkeypatch.setenv("PYTHONPATH", str(copy.parent))
@@ -52,6 +56,20 @@ def test_without_one_the_error_ends_with_the_command_that_builds_it(package):
     error = last_error()
     assert f"built for PyTorch 2.0.1, not {torch.__version__}." in error
     assert error.endswith("-m torch_keel build")
+
+
+def test_without_one_settings_that_switch_nothing_on_leave_torch_working(package):
+    settings = {"KEEL_ALLOCATOR": "native", "KEEL_FFT": "0", "KEEL_LOG": "info"}
+    done = run_python(
+        "-c", f"import torch; print('imported'); {PRINT_PATH}", check=False, **settings
+    )
+    assert done.stdout == "imported\n"
+    assert done.stderr.endswith("-m torch_keel build\n")
+
+
+def test_without_one_a_setting_that_switches_keel_on_stops_the_import(package):
+    done = run_python("-c", "import torch", check=False, KEEL_ALLOCATOR="native", KEEL_FFT="1")
+    assert done.stderr.endswith("-m torch_keel build\n")
 
 
 def test_a_cached_build_is_found_and_not_made_again(package):

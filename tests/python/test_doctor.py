@@ -78,6 +78,7 @@ def test_autoload_being_off_matters_only_if_a_variable_counts_on_it(monkeypatch)
     for name in doctor.VARIABLES:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
+    monkeypatch.setenv("KEEL_FFT", "0")
     assert not remedies(doctor._variables())
     monkeypatch.setenv("KEEL_FFT", "1")
     assert "import torch_keel" in remedies(doctor._variables())[0]

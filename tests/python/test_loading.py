@@ -1,5 +1,6 @@
 """The three ways in. Each case needs a process of its own."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import _torch_keel_autoload as autoload
 import torch_keel
 from support import run_python
 
@@ -19,6 +21,16 @@ NO_AUTOLOAD = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 
 def last_line(text):
     return text.strip().splitlines()[-1]
+
+
+@pytest.fixture
+def set_only(monkeypatch):
+    def set_only(setting):
+        for name in [name for name in os.environ if name.upper().startswith("KEEL_")]:
+            monkeypatch.delenv(name)
+        monkeypatch.setenv(*setting.split("=", 1))
+
+    return set_only
 
 
 def test_without_a_variable_torch_loads_nothing_of_keels():
@@ -56,6 +68,31 @@ assert os.wait()[1] == 0
     assert run_python("-c", program, KEEL_ALLOCATOR=" Paged\r").stdout == "paged\n"
 
 
+def test_settings_that_switch_nothing_on_still_give_the_operators():
+    program = "import torch; torch.ops.keel.fft(torch.ones(4))"
+    run_python("-c", program, KEEL_ALLOCATOR="native", KEEL_FFT="0")
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_on"),
+    [
+        ('KEEL_ALLOCATOR=" Native"\r', False),
+        ("KEEL_ALLOCATOR=''", False),
+        ("KEEL_ALLOCATOR=paged", True),
+        ("KEEL_ALLOCATOR=nativ", True),
+        ("KEEL_FFT=Off", False),
+        ("KEEL_FFT=yes", True),
+        ("KEEL_ALLOC_CONF=cpu = false", False),
+        ("KEEL_ALLOC_CONF=cpu:true", True),
+        ("KEEL_ALLOC_CONF=cpu:false,limit:8G", True),
+        ("KEEL_CACHE_DIR=kernels", False),
+    ],
+)
+def test_which_settings_switch_keel_on(set_only, setting, is_on):
+    set_only(setting)
+    assert autoload.is_switched_on() == is_on
+
+
 def test_without_a_gpu_it_warns_once_and_goes_on():
     program = "import torch_keel; torch_keel.install('paged');" + PRINT_STRATEGY
     done = run_python("-c", program, KEEL_ALLOCATOR="paged", CUDA_VISIBLE_DEVICES="")
@@ -88,10 +125,11 @@ def test_install_refuses_what_is_not_a_strategy(strategy, error, message):
         torch_keel.install(strategy)
 
 
-def test_a_wrong_setting_stops_the_import():
-    done = run_python("-c", "import torch", check=False, KEEL_ALLOCATOR="pagd")
+@pytest.mark.parametrize(("name", "kind"), [("KEEL_ALLOCATOR", "strategy"), ("KEEL_LOG", "level")])
+def test_a_wrong_setting_stops_the_import(name, kind):
+    done = run_python("-c", "import torch", check=False, **{name: "pagd"})
     assert done.returncode == 1
-    assert "KEEL_ALLOCATOR=pagd is not a strategy. Choose" in last_line(done.stderr)
+    assert f"{name}=pagd is not a {kind}. Choose" in last_line(done.stderr)
     assert "AUTOLOAD" not in done.stderr
 
 
@@ -188,6 +226,7 @@ assert not torch.version.cuda or torch.cuda.get_allocator_backend() == "native"
     assert re.search(
         r"built for PyTorch .*, not .*1\.2\.3.* nothing.* torch_keel build", done.stderr
     )
+    run_python("-c", "import torch", LD_PRELOAD=other, KEEL_FFT="0")
 
 
 def test_it_says_so_whichever_symbols_that_torch_lacks(tmp_path):

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch_keel
-from _torch_keel_autoload import VARIABLES, unknown_variables
+from _torch_keel_autoload import VARIABLES, is_switched_on, unknown_variables
 from torch_keel import _builds
 
 _SELF_TEST_SECONDS = 120
@@ -61,8 +61,8 @@ def _variables() -> Iterator[Finding]:
         yield Finding("Autoload", "`import torch` loads Keel if one of its variables is set")
     else:
         remedy = "Unset that, or add `import torch_keel` to the program."
-        is_needed = any(os.environ.get(name, "").strip() for name in VARIABLES)
-        yield Finding("Autoload", "TORCH_DEVICE_BACKEND_AUTOLOAD turns it off", remedy * is_needed)
+        text = "TORCH_DEVICE_BACKEND_AUTOLOAD turns it off"
+        yield Finding("Autoload", text, remedy * is_switched_on())
 
 
 def _library_loads() -> Iterator[Finding]:
