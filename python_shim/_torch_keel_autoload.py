@@ -31,7 +31,11 @@ _OFF_VALUES = {
     "KEEL_ALLOC_CONF": rf"cpu\s*[:=]\s*{_FALSE}",
     "KEEL_FFT": _FALSE,
 }
-# A wrong setting is a ValueError.
+_STRATEGIES = ("paged", "round", "naive", "unpooled", "guard", "native")
+_KEYS = ("limit", "page_size", "spill", "round_to", "linear_cutoff", "reserve", "pinned", "cpu")
+# What people put beside a key when they make a variable of it, as in KEEL_GPU_MEMORY_LIMIT.
+_MEMORY_WORDS = {"ALLOC", "ALLOCATOR", "CONF", "CUDA", "GPU", "MEM", "MEMORY", "POOL", "SIZE"}
+# Keel cannot load here. A wrong setting is a ValueError instead.
 _LOAD_ERRORS = (ImportError, OSError, RuntimeError)
 _PREFIX = "KEEL_"
 _BUILD_VARIABLES = ("KEEL_CUDA", "KEEL_BUILD_PYTHONPATH")
@@ -51,16 +55,30 @@ def is_switched_on() -> bool:
 
 
 def unknown_variables() -> dict[str, str | None]:
-    """Those that are named like Keel's and are not, each with the one that was probably meant."""
+    """Those that are named like Keel's and are not, each with what was probably meant."""
     named = [name for name in os.environ if name.upper().startswith(_PREFIX)]
     return {name: _meant_by(name) for name in named if name not in VARIABLES + _BUILD_VARIABLES}
 
 
+def _words(name: str) -> set[str]:
+    return set(name.upper().removeprefix(_PREFIX).split("_"))
+
+
 def _meant_by(unknown: str) -> str | None:
+    """Judges by its value, by its spelling and by its words, with the surest sign first."""
     import difflib  # Only a program with such a variable pays for this.
 
+    value, words = _value(unknown), _words(unknown)
+    if value.lower() in _STRATEGIES:
+        return "KEEL_ALLOCATOR"
+    if re.match(rf"({'|'.join(_KEYS)})\s*[:=]", value.lower()):
+        return "KEEL_ALLOC_CONF"
+    keys = [key for key in _KEYS if _words(key) <= words <= _words(key) | _MEMORY_WORDS]
+    if keys:
+        return f"KEEL_ALLOC_CONF={keys[0]}:{value.replace(' ', '') or 'VALUE'}"
     endings = [name.removeprefix(_PREFIX) for name in VARIABLES]
     close = difflib.get_close_matches(unknown.upper().removeprefix(_PREFIX), endings, n=1)
+    close += [name for name in endings if words <= _words(name) or words >= _words(name)]
     return _PREFIX + close[0] if close else None
 
 

@@ -143,6 +143,35 @@ def test_a_misspelt_variable_warns_once(program, others):
     assert errors.count(warning) == 1
 
 
+@pytest.mark.parametrize(
+    ("setting", "meant"),
+    [
+        ("KEEL_LIMIT=8G", "KEEL_ALLOC_CONF=limit:8G"),
+        ("KEEL_GPU_MEMORY_LIMIT=8 GB", "KEEL_ALLOC_CONF=limit:8GB"),
+        ("keel_page_size=2M", "KEEL_ALLOC_CONF=page_size:2M"),
+        ("KEEL_CONF=anything", "KEEL_ALLOC_CONF"),
+        ("KEEL_OPTIONS='spill=2G'", "KEEL_ALLOC_CONF"),
+        ("KEEL_STRATEGY=Paged", "KEEL_ALLOCATOR"),
+        ("KEEL_FFT_OVERRIDE=1", "KEEL_FFT"),
+        ("KEEL_LOG_LEVEL=info", "KEEL_LOG"),
+        ("KEEL_FFT_CACHE_LIMIT=9", "KEEL_FFT_CACHE_SIZE"),
+        ("KEEL_SERVICE_PORT=9300", None),
+        ("KEEL_RATE_LIMIT=10", None),
+        ("KEEL_DATA_DIR=data", None),
+    ],
+)
+def test_an_unknown_variable_is_traced_to_the_setting_that_was_meant(set_only, setting, meant):
+    set_only(setting)
+    assert list(autoload.unknown_variables().values()) == [meant]
+
+
+def test_the_warnings_know_the_librarys_strategies_and_keys():
+    source = (Path(__file__).parents[2] / "plugin/settings/allocator_options.cpp").read_text()
+    for constant, names in (("kStrategies", autoload._STRATEGIES), ("kKeys", autoload._KEYS)):
+        (choices,) = re.findall(rf'{constant} =\s*"(.*)"', source)
+        assert tuple(re.split(", | or ", choices)) == names
+
+
 def test_a_variable_that_is_like_none_of_keels_does_not_warn():
     assert "KEEL_PORT" not in run_python("-c", "import torch", KEEL_PORT="9300").stderr
 
