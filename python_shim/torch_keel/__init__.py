@@ -34,6 +34,7 @@ __all__ = [
 class _Status(TypedDict):
     version: str
     allocator: str
+    fft_override: bool
     cuda: bool
     torch: str
     library: str
@@ -66,7 +67,7 @@ def install(strategy: str) -> None:
 
 
 def status() -> _Status:
-    """Returns the allocator in use, the versions, and where Keel's files are.
+    """Returns what is switched on, the versions, and where Keel's files are.
 
     It does not start CUDA.
 
@@ -74,6 +75,8 @@ def status() -> _Status:
         dict: It has these keys.
 
         - ``"allocator"``: the strategy in use, or ``"native"`` for PyTorch's own allocator.
+        - ``"fft_override"``: whether ``torch.fft`` on GPUs goes through Keel now, by
+          ``KEEL_FFT=1`` or :class:`~torch_keel.fft.override`.
         - ``"cuda"``: whether this build of Keel has CUDA support.
         - ``"version"`` and ``"torch"``: the versions of Keel and of PyTorch.
         - ``"library"``: the same as :func:`library_path`.
@@ -86,6 +89,7 @@ def status() -> _Status:
     return {
         "version": __version__,
         "allocator": _library.api.strategy(),
+        "fft_override": _library.api.is_fft_overridden(),
         "cuda": _library.BUILD.cuda,
         "torch": str(torch.__version__),
         "library": library_path(),

@@ -24,11 +24,12 @@ def remedies(findings):
 
 
 def test_a_sound_installation_shows_its_versions_settings_and_self_test(tmp_path):
-    settings = {"KEEL_ALLOCATOR": "Paged", "KEEL_ALLOC_CONF": "limit:1G"}
+    settings = {"KEEL_ALLOCATOR": "Paged", "KEEL_ALLOC_CONF": "limit:1G", "KEEL_FFT": "1"}
     status, text = run_doctor(KEEL_CACHE_DIR=str(tmp_path / "new"), **settings)
     assert (status, text.endswith("Nothing is wrong.")) == (0, True), text
     assert f"Built against PyTorch {torch.__version__}," in text
     assert "allocator paged; limit 1.00 GiB, page_size 16.00 MiB, spill 0 bytes, pinned" in text
+    assert "In force torch.fft goes through Keel" in text
     assert f"Kernel cache {tmp_path}/new, 0 kernels" in text
     assert "Self-test passed: a transform on the CPU" in text
 
@@ -45,6 +46,7 @@ def test_on_a_gpu_it_tries_the_allocator_too():
 def test_the_self_test_runs_beside_a_backend_that_pytorch_was_given():
     status, text = run_doctor(PYTORCH_ALLOC_CONF="backend:native")
     assert status == 0, text
+    assert "In force torch.fft is PyTorch's" in text
 
 
 def test_a_failed_self_test_gives_the_command_that_it_ran(monkeypatch):

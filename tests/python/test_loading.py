@@ -100,6 +100,16 @@ def test_without_a_gpu_it_warns_once_and_goes_on():
     assert done.stderr.count("has nothing to do") == 1
 
 
+def test_status_follows_the_override_of_torch_fft():
+    program = """
+import torch_keel
+with torch_keel.fft.override(False):
+    print(torch_keel.status()["fft_override"])
+print(torch_keel.status()["fft_override"])
+"""
+    assert run_python("-c", program, KEEL_FFT="1").stdout.split() == ["False", "True"]
+
+
 def test_install_chooses_and_can_change_its_mind():
     program = f"""
 import torch, torch_keel
