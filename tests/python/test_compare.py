@@ -109,6 +109,7 @@ def test_it_warns_shows_progress_and_takes_turns(write):
     assert Path("log").read_text() == "01" + "0110" * 2
     assert done.stderr.startswith("This runs `python train.py` up to 12 times")
     assert "[4/12] Keel, timed run ... " in done.stderr
+    assert done.stderr.endswith("[11-12/12] skipped, since the script used no GPU\n")
     assert re.search(r"Time of the whole process: .* noise \(95% interval", done.stdout)
     assert "did not import torch" in done.stdout
 
@@ -125,6 +126,7 @@ def test_a_side_that_fails_is_a_result_and_ends_the_runs(write, side, other, sta
     done = compare("--json", script)
     result = json.loads(done.stdout)
     assert (done.returncode, Path("log").read_text()) == (status, "xx")
+    assert done.stderr.endswith("[3-12/12] skipped, since a run failed\n")
     assert result[side]["failure"]["exit_code"] == 7
     assert result[other]["failure"] is None
     assert result["speedup"] == {"process": None, "after_startup": None}
@@ -164,6 +166,13 @@ def test_bad_input_gets_a_message(write, arguments, message):
     assert message in done.stderr
 
 
+def test_a_wrong_setting_is_named_before_the_script_runs(write):
+    done = compare(write("open('log', 'w')"), KEEL_ALLOC_CONF="limit:lots", KEEL_SPILL="2G")
+    assert (done.returncode, done.stdout, Path("log").exists()) == (2, "", False)
+    assert re.search(r"Keel does not load:\n.* KEEL_ALLOC_CONF=limit:lots: limit must", done.stderr)
+    assert done.stderr.count("use KEEL_ALLOC_CONF=spill:2G") == 1
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_stops_the_script_and_its_workers(write, number):
     # The pipe reaches its end only when every process that holds it has gone.
@@ -194,8 +203,9 @@ def test_an_interrupt_stops_the_script_and_its_workers(write, number):
 
 
 def test_variables_set_before_the_import_count_and_peaks_survive_a_reset(write):
-    write(FAKE_TORCH, "torch.py")
-    script = write("""
+    write(FAKE_TORCH, "job/torch.py")
+    script = write(
+        """
         import importlib.util, os
         importlib.util.find_spec("torch")
         os.environ["CUDA_VISIBLE_DEVICES"] = "3"
@@ -204,7 +214,9 @@ def test_variables_set_before_the_import_count_and_peaks_survive_a_reset(write):
         torch._C._cuda_resetPeakMemoryStats(1)
         torch.allocate(20)
         print(torch.visible_devices, torch.state["peak"])
-    """)
+    """,
+        "job/train.py",
+    )
     result = as_json(script)
     stock = result["stock"]
     assert (result["gpu"], stock["output"]) == ("GPU 1", "3 20")
@@ -217,8 +229,9 @@ def test_variables_set_before_the_import_count_and_peaks_survive_a_reset(write):
 
 
 def test_spawned_workers_run_and_are_measured(write):
-    write(FAKE_TORCH, "torch.py")
-    script = write("""
+    write(FAKE_TORCH, "job/torch.py")
+    script = write(
+        """
         import multiprocessing, torch
 
         def work(size):
@@ -229,7 +242,9 @@ def test_spawned_workers_run_and_are_measured(write):
                 worker = multiprocessing.get_context("spawn").Process(target=work, args=[size])
                 worker.start()
                 worker.join()
-    """)
+    """,
+        "job/train.py",
+    )
     assert as_json(script)["keel"]["peak_allocated_bytes"] == 70
 
 

@@ -10,7 +10,8 @@ import signal
 import sys
 from pathlib import Path
 
-from torch_keel._cli.compare import schedule, summary, table
+from _torch_keel_autoload import warn_of_misspelt_variables
+from torch_keel._cli.compare import process, schedule, summary, table
 
 
 def _python_arguments(program: list[str], module: bool) -> list[str]:
@@ -25,6 +26,18 @@ def _python_arguments(program: list[str], module: bool) -> list[str]:
     if not Path(program[0]).exists():
         raise ValueError(f"{program[0]} does not exist. Give a script's path, or -m and a module.")
     return ["--", *program] if program[0].startswith("-") else program
+
+
+def _check_keel_loads() -> None:
+    """Otherwise a wrong setting or a missing library would show as a failure of the script."""
+    warn_of_misspelt_variables()  # What the runs print is not shown.
+    trial = process.run(["-c", "import torch_keel"], "keel")
+    if trial.exit_code:
+        cause = trial.stderr_tail.rpartition("\n")[2] or f"Its exit status is {trial.exit_code}."
+        raise ValueError(
+            f"The script was not run, since Keel does not load:\n    {cause}\n"
+            "For a full check, run: python -m torch_keel doctor"
+        )
 
 
 def run(program: list[str], module: bool, runs: int, as_json: bool) -> int:
@@ -43,6 +56,7 @@ def run(program: list[str], module: bool, runs: int, as_json: bool) -> int:
             " Keel.\nWhatever it writes or sends, it does every time. Ctrl-C stops it.",
             file=sys.stderr,
         )
+        _check_keel_loads()
         result = summary.summarize(arguments, schedule.execute(arguments, turns))
     except (ValueError, OSError) as error:
         print(error, file=sys.stderr)

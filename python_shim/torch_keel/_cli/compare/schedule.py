@@ -31,25 +31,31 @@ def turns(runs: int) -> list[Turn]:
     ]
 
 
-def _is_worthwhile(turn: Turn, done: Runs) -> bool:
+def _reason_to_stop(turn: Turn, done: Runs) -> str | None:
+    """Why neither `turn` nor any after it is worth running."""
     if any(run.exit_code for _, run in done):
         # There is nothing left to compare, except whether the other side fails too.
-        return all(earlier.side != turn.side for earlier, _ in done)
+        has_run = any(earlier.side == turn.side for earlier, _ in done)
+        return "a run failed" if has_run else None
     used_gpu = any(record["gpu"] for _, run in done for record in run.records)
-    return used_gpu or turn.purpose != "profiled"
+    return "the script used no GPU" if turn.purpose == "profiled" and not used_gpu else None
 
 
 def execute(arguments: list[str], planned: list[Turn]) -> Runs:
     done: Runs = []
+    total = len(planned)
     for number, turn in enumerate(planned, 1):
-        if _is_worthwhile(turn, done):
-            label = f"[{number}/{len(planned)}] {SIDES[turn.side]}, {turn.purpose} run"
-            print(f"{label} ... ", end="", file=sys.stderr, flush=True)
-            outcome = "stopped"
-            try:
-                run = process.run(arguments, turn.side, profile=turn.purpose == "profiled")
-                outcome = f"{'failed after ' if run.exit_code else ''}{run.seconds:.1f} s"
-            finally:
-                print(outcome, file=sys.stderr, flush=True)
-            done.append((turn, run))
+        if reason := _reason_to_stop(turn, done):
+            numbers = f"{number}-{total}" if number < total else total
+            print(f"[{numbers}/{total}] skipped, since {reason}", file=sys.stderr, flush=True)
+            break
+        label = f"[{number}/{total}] {SIDES[turn.side]}, {turn.purpose} run"
+        print(f"{label} ... ", end="", file=sys.stderr, flush=True)
+        outcome = "stopped"
+        try:
+            run = process.run(arguments, turn.side, profile=turn.purpose == "profiled")
+            outcome = f"{'failed after ' if run.exit_code else ''}{run.seconds:.1f} s"
+        finally:
+            print(outcome, file=sys.stderr, flush=True)
+        done.append((turn, run))
     return done
