@@ -132,7 +132,7 @@ def spectrogram(
     pad_mode: str = "reflect",
     normalized: bool = False,
     *,
-    power: float = 2.0,
+    power: float | None = 2.0,
     eps: float = 0.0,
     filterbank: Tensor | None = None,
 ) -> Tensor:
@@ -154,7 +154,8 @@ def spectrogram(
         normalized: Whether to divide each spectrum by ``sqrt(n_fft)``.
 
     Keyword Args:
-        power (float): The exponent of the magnitude, above 0: 2 for power, and 1 for magnitude.
+        power (float | None): The exponent of the magnitude, above 0: 2 for power, and 1 for
+            magnitude. ``None`` gives the complex ``z`` itself, as in torchaudio.
         eps (float): What is added to the squared magnitude, at least 0.
         filterbank (Tensor | None): A matrix of shape ``(bands, bins)`` that multiplies the result.
             torchaudio's ``melscale_fbanks`` are ``(bins, bands)``, so transpose those.
@@ -162,7 +163,11 @@ def spectrogram(
     Returns:
         A float32 or float64 tensor of shape ``(..., bins, frames)``, or ``(..., bands, frames)``
         with a filterbank. ``bins`` is ``n_fft // 2 + 1``, or ``n_fft`` if the signal or the
-        window is complex. ``frames`` is as in :func:`stft`.
+        window is complex. ``frames`` is as in :func:`stft`, and so is the dtype if
+        ``power`` is ``None``.
+
+    Raises:
+        ValueError: If ``power=None`` comes with ``eps`` or a filterbank.
 
     Example:
         >>> audio = torch.randn(4, 16000)
@@ -172,7 +177,25 @@ def spectrogram(
         >>> filters = torch.rand(80, 201)
         >>> signal.spectrogram(audio, 400, 160, window=window, filterbank=filters).shape
         torch.Size([4, 80, 101])
+        >>> signal.spectrogram(audio, 400, 160, window=window, power=None).dtype
+        torch.complex64
     """
+    if isinstance(normalized, str):
+        raise TypeError(
+            f"spectrogram takes True or False for normalized, but got {normalized!r}. For"
+            ' torchaudio\'s "frame_length", give True. For its "window", give False and'
+            " window / window.norm()."
+        )
+    if power is None:
+        if eps != 0 or filterbank is not None:
+            raise ValueError(
+                "spectrogram with power=None gives complex values, but eps and filterbank apply"
+                " to magnitudes. Leave them out, or give a power such as 1 or 2."
+            )
+        return stft(
+            x, n_fft, hop_length, win_length, window, center, pad_mode, normalized,
+            return_complex=True,
+        )  # fmt: skip
     values: Tensor = torch.ops.keel.spectrogram.default(
         x, n_fft, hop_length, win_length, window, center, pad_mode, normalized,
         power=power, eps=eps, filterbank=filterbank,

@@ -28,6 +28,30 @@ def test_any_spectrogram_and_its_gradient_match_the_definition(site, framing, po
     )
 
 
+@settings(max_examples=30)
+@given(framings())
+def test_without_a_power_it_is_the_complex_stft(site, framing):
+    assert_same_with_gradients(
+        lambda x, window: signal.spectrogram(x, window=window, power=None, **framing.options),
+        lambda x, window: torch_stft(x, window=window, return_complex=True, **framing.options),
+        framing.signal(site),
+        framing.window(site),
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"power": None, "eps": 1e-9}, ValueError, "Leave them out, or give a power"),
+        ({"power": None, "filterbank": torch.ones(4, 9)}, ValueError, "Leave them out"),
+        ({"normalized": "window"}, TypeError, r"window / window.norm\(\)"),
+    ],
+)
+def test_torchaudios_options_that_do_not_apply_get_a_remedy(options, error, message):
+    with pytest.raises(error, match=message):
+        signal.spectrogram(torch.ones(50), 16, **options)
+
+
 def test_a_filterbank_and_a_window_can_be_learned(site):
     assert_same_with_gradients(
         lambda x, w, bank: signal.spectrogram(x, 32, window=w, power=1.0, filterbank=bank),
