@@ -79,6 +79,7 @@ def _setuptools_version() -> tuple[int, ...]:
 
 
 def _has_cuda_headers(cuda: str) -> bool:
+    """Whether cmake/Cuda.cmake will find them. pip asks before there is a CMake to run that."""
     if os.environ.get("CUDA_HOME"):
         return True
     major = cuda.partition(".")[0]

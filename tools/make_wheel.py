@@ -6,9 +6,7 @@ copy would not do, since PyTorch and Keel pass each other streams and exceptions
 """
 
 import argparse
-import json
 import os
-import re
 import runpy
 import shutil
 import subprocess
@@ -24,13 +22,13 @@ from build_tools import cuda_packages
 ROOT = Path(__file__).resolve().parents[1]
 WORK = ROOT / "build/wheel"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "torch_keel_wheel"
-GLIBC = (2, 28)
-PLATFORM = "manylinux_{}_{}_x86_64".format(*GLIBC)
+PLATFORM = "manylinux_2_28_x86_64"
 OLDEST_TORCH = (2, 11)
 ARCHITECTURES = "7.5;8.0;9.0;10.0;12.0"
 COMPILER = "gxx_linux-64=12", "sysroot_linux-64=2.28", "cmake", "ninja"
 OLD_RUNTIME = "libstdcxx-ng=7.5"  # The newest that the platform's tag allows.
 LINKED = "libc10.so", "libc10_cuda.so", "libtorch_cpu.so", "libtorch_cuda.so"
+FROM_PYTORCH = *LINKED, "libcudart.so.*", "libcufft.so.*", "libnvrtc.so.*"
 
 
 def run(*command: object, **variables: object) -> None:
@@ -125,29 +123,28 @@ def build_library(torch: Path, package: Path) -> None:
     drop_absolute_rpaths(package / "builds" / about["__version__"] / "libkeel.so")
 
 
+def audit(wheel: Path, folder: Path) -> Path:
+    """A copy in `folder` with the platform's tag, which auditwheel gives only if that is true.
+
+    With no patcher, a library that neither the platform nor PyTorch brings is an error. Otherwise
+    auditwheel would copy it into the wheel.
+    """
+    options = "--plat", PLATFORM, "--only-plat", "--patcher", "none", "--wheel-dir", folder
+    excluded = [f"--exclude={name}" for name in FROM_PYTORCH]
+    auditwheel = sys.executable, "-m", "auditwheel"
+    try:
+        run(*auditwheel, "repair", *options, *excluded, wheel)
+    except subprocess.CalledProcessError:
+        run(*auditwheel, "show", "--json", wheel)  # `repair` does not always name what it found.
+        sys.exit(f"The wheel needs more than {PLATFORM} and PyTorch bring, as listed above.")
+    return folder / wheel.name.replace("-linux_x86_64", f"-{PLATFORM}")
+
+
 def pack(package: Path) -> Path:
     """From an sdist, since a build in the checkout would take in what earlier ones left there."""
     with tempfile.TemporaryDirectory() as folder:
-        run(
-            *(sys.executable, "-m", "build", "--outdir", folder),
-            f"--config-setting=--build-option=--plat-name={PLATFORM}",
-            KEEL_WHEEL_LIBRARIES=package,
-        )
-        wheel = next(Path(folder).glob("*.whl"))
-        (ROOT / "dist").mkdir(exist_ok=True)
-        return Path(shutil.move(wheel, ROOT / "dist" / wheel.name))
-
-
-def check_tag(wheel: Path) -> None:
-    """As in torchvision's wheel, the libraries of PyTorch and CUDA are left to PyTorch."""
-    command = [sys.executable, "-m", "auditwheel", "show", "--json", str(wheel)]
-    report = json.loads(subprocess.check_output(command))
-    glibc = tuple(map(int, re.findall(r"\d+", report["sym_tag"])[:2]))
-    if not report["sym_tag"].startswith("manylinux") or glibc > GLIBC:
-        sys.exit(f"{wheel.name} uses symbols of {report['sym_tag']}.")
-    provided = *LINKED, "libcudart.so", "libcufft.so", "libnvrtc.so"
-    if others := [name for name in report["external_libs"] if not name.startswith(provided)]:
-        sys.exit(f"{wheel.name} needs {', '.join(others)}, which PyTorch does not bring.")
+        run(sys.executable, "-m", "build", "--outdir", folder, KEEL_WHEEL_LIBRARIES=package)
+        return audit(next(Path(folder).glob("*.whl")), ROOT / "dist")
 
 
 def main() -> None:
@@ -172,9 +169,7 @@ def main() -> None:
                 build_library(fetch_torch(version, index), package)
     if not any(package.iterdir()):
         sys.exit("No index has such a release of PyTorch.")
-    wheel = pack(package)
-    check_tag(wheel)
-    print(f"Built {wheel}")
+    print(f"Built {pack(package)}")
 
 
 if __name__ == "__main__":
