@@ -129,15 +129,18 @@ def audit(wheel: Path, folder: Path) -> Path:
     With no patcher, a library that neither the platform nor PyTorch brings is an error. Otherwise
     auditwheel would copy it into the wheel.
     """
-    options = "--plat", PLATFORM, "--only-plat", "--patcher", "none", "--wheel-dir", folder
-    excluded = [f"--exclude={name}" for name in FROM_PYTORCH]
     auditwheel = sys.executable, "-m", "auditwheel"
-    try:
-        run(*auditwheel, "repair", *options, *excluded, wheel)
-    except subprocess.CalledProcessError:
-        run(*auditwheel, "show", "--json", wheel)  # `repair` does not always name what it found.
-        sys.exit(f"The wheel needs more than {PLATFORM} and PyTorch bring, as listed above.")
-    return folder / wheel.name.replace("-linux_x86_64", f"-{PLATFORM}")
+    options = "--plat", PLATFORM, "--only-plat", "--patcher", "none"
+    excluded = [f"--exclude={name}" for name in FROM_PYTORCH]
+    with tempfile.TemporaryDirectory() as scratch:  # A repair that fails may leave a wheel too.
+        try:
+            run(*auditwheel, "repair", *options, *excluded, "--wheel-dir", scratch, wheel)
+        except subprocess.CalledProcessError:
+            run(*auditwheel, "show", "--json", wheel)  # `repair` does not always name the cause.
+            sys.exit(f"The wheel needs more than {PLATFORM} and PyTorch bring, as listed above.")
+        (tagged,) = Path(scratch).iterdir()
+        folder.mkdir(exist_ok=True)
+        return Path(shutil.move(tagged, folder / tagged.name))
 
 
 def pack(package: Path) -> Path:
