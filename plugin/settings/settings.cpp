@@ -29,7 +29,9 @@ bool is_one_of(std::string_view word, std::initializer_list<std::string_view> ch
 
 bool read_bool(const Variable& variable) {
   if (const std::optional<bool> on = parse_bool(variable.value)) return *on;
-  throw InvalidArgument(variable.given(), " is neither 0 nor 1. Choose one of those.");
+  throw InvalidArgument(
+      variable.given(),
+      " is neither on nor off. Choose 1, true, on or yes, or 0, false, off or no.");
 }
 
 std::int64_t read_plan_count(const Variable& variable) {

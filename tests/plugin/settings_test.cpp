@@ -161,7 +161,7 @@ TEST(SettingsTest, AnErrorNamesTheVariableTheValueAndTheChoices) {
       {"KEEL_ALLOC_CONF", "limit:1G,limit:2G", ": limit is given twice."},
       {"KEEL_ALLOC_CONF", "page_size:3M", ": page_size must be a multiple of 2MiB"},
       {"KEEL_ALLOC_CONF", "page_size:1%", ": page_size must be a multiple of 2MiB"},
-      {"KEEL_FFT", "2", " is neither 0 nor 1."},
+      {"KEEL_FFT", "2", " is neither on nor off. Choose 1, true,"},
       {"KEEL_FFT_CACHE_SIZE", "-2", " is not a number of plans. Choose"},
       {"KEEL_FFT_CACHE_SIZE", "1k", " is not a number of plans. Choose"},
       {"KEEL_FFT_CACHE_MEMSIZE", "lots", " is not a size. Choose"},
