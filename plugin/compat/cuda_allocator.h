@@ -62,6 +62,21 @@ inline void run_free_memory_callbacks() {
   for (const std::string& name : registry->Keys()) registry->Create(name)->Execute();
 }
 
+/// PyTorch's caching allocator calls `action` whenever no cached block fits, on the allocation's
+/// device and with its lock held. So does `run_free_memory_callbacks`.
+inline void add_free_memory_callback(const std::string& name, void (*action)()) {
+  struct Callback final : c10::FreeMemoryCallback {
+    explicit Callback(void (*given)()) : action(given) {}
+    bool Execute() override {
+      action();
+      return false;
+    }
+    void (*action)();
+  };
+  c10::FreeCudaMemoryCallbacksRegistry()->Register(
+      name, [action] { return std::make_unique<Callback>(action); });
+}
+
 /// Gives an empty storage the memory of another process, and marks it as `_new_shared_cuda` does
 /// (torch/csrc/StorageSharing.cpp), so that it is neither resized nor shared again.
 inline void set_received_data(c10::StorageImpl& storage, c10::DataPtr data, std::size_t size) {

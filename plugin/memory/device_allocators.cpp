@@ -47,8 +47,8 @@ DeviceAllocator& DeviceAllocators::create(DeviceId device) {
   auto* allocator =
       new DeviceAllocator(process.driver(), device, state.events, choose_policy(device),
                           {.on_miss =
-                               [&state] {
-                                 state.preload_kernels();
+                               [&process, device] {
+                                 process.preload_kernels(device);
                                  compat::run_free_memory_callbacks();
                                },
                            .reclaim =

@@ -9,6 +9,8 @@
 #include "ops/fft/build_plan.h"
 #include "ops/fft/cufft_planner.h"
 #include "ops/prebuilt/embedded_modules.h"
+#include "plugin/compat/cuda_allocator.h"
+#include "plugin/memory/cuda_memory.h"
 #include "plugin/memory/torch_cuda_impl.h"
 #include "plugin/state/plan_between_captures.h"
 #include "plugin/state/process_state.h"
@@ -49,12 +51,23 @@ Jit& start_jit(CudaDriver& driver, const Settings& settings) {
   return *process_jit;
 }
 
+/// Keel's allocator does the same by itself. Once CUDA has started, a miss may come on a busy GPU.
+void preload_kernels_for_native_allocator() {
+  if (cuda_has_started()) return;
+  compat::add_free_memory_callback("keel", [] {
+    ProcessState& process = ProcessState::instance();
+    if (process.strategy() == Strategy::native)
+      process.preload_kernels(c10::cuda::current_device());
+  });
+}
+
 }  // namespace
 
 CudaBackend make_cuda_backend(const Settings& settings) {
   auto owned = std::make_unique<CudaDriver>();
   CudaDriver& driver = *owned;
   Jit& jit = start_jit(driver, settings);
+  preload_kernels_for_native_allocator();
   auto torch = make_torch_cuda();
   auto build = [&jit, &torch = *torch](DeviceId device, const PlanKey& key) {
     std::unique_ptr<Plan> plan;

@@ -40,15 +40,6 @@ Stream ProcessState::Device::read_stream() {
   return read_stream_;
 }
 
-void ProcessState::Device::preload_kernels() {
-  if (!instance().settings_.override_fft || has_preloaded_.exchange(true)) return;
-  try {
-    has_prebuilt_kernels();
-  } catch (const Error& error) {
-    instance().log().debug("the first transform will load the kernels: ", error.what());
-  }
-}
-
 ProcessState& ProcessState::instance() {
   static auto* const process = new ProcessState();
   return *process;
@@ -107,6 +98,16 @@ ProcessState::Device& ProcessState::device(DeviceId id) {
     std::call_once(fork_and_exit_hooked_, [this] { hook_fork_and_exit(); });
   }
   return *devices_[id];
+}
+
+void ProcessState::preload_kernels(DeviceId id) {
+  const bool expects_transforms = settings_.override_fft || strategy_ == Strategy::native;
+  if (!expects_transforms || has_preloaded_.at(id).exchange(true)) return;
+  try {
+    cuda_.load_kernels(id);
+  } catch (const Error& error) {
+    log().debug("the first transform will load the kernels: ", error.what());
+  }
 }
 
 std::vector<DeviceId> ProcessState::used_devices() const {

@@ -31,9 +31,6 @@ class ProcessState {
     Device(ProcessState& process, DeviceId id);
     /// For copies to the host of data that is ready. It is never made to wait for another stream.
     Stream read_stream();
-    /// For the allocator, before it takes memory. If `torch.fft` is to go through Keel, the first
-    /// call loads the prebuilt kernels, since no work can be queued yet that this would wait for.
-    void preload_kernels();
     /// The first call loads them.
     bool has_prebuilt_kernels() const { return instance().cuda_.load_kernels(id_); }
 
@@ -47,7 +44,6 @@ class ProcessState {
     const DeviceId id_;
     std::once_flag read_stream_created_;
     Stream read_stream_;
-    std::atomic<bool> has_preloaded_ = false;
   };
 
   static ProcessState& instance();
@@ -71,6 +67,10 @@ class ProcessState {
   Driver& driver() const;
   /// Made on first use, with no CUDA context.
   Device& device(DeviceId id);
+  /// For an allocator, before it takes memory. A device's first call loads the prebuilt kernels,
+  /// since no work can be queued yet that this would wait for. A program that has only asked for
+  /// Keel's allocator is spared their memory.
+  void preload_kernels(DeviceId id);
   /// The devices that have been made, or none once CUDA is not usable.
   std::vector<DeviceId> used_devices() const;
   EventManager::Counts event_counts() const;
@@ -104,6 +104,7 @@ class ProcessState {
   std::vector<std::function<void()>> exit_actions_;
   std::once_flag fork_and_exit_hooked_;
   std::array<std::atomic<Device*>, kDeviceSlots> devices_{};
+  std::array<std::atomic<bool>, kDeviceSlots> has_preloaded_{};
 };
 
 }  // namespace keel

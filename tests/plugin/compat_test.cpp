@@ -74,11 +74,7 @@ TEST(Compat, EveryChangeOfAllocatorOptionsPassesTheHook) {
 
 TEST(Compat, FreeMemoryCallbacksAreRun) {
   static int runs = 0;
-  struct Callback : c10::FreeMemoryCallback {
-    bool Execute() override { return ++runs > 0; }
-  };
-  c10::FreeCudaMemoryCallbacksRegistry()->Register("test",
-                                                   [] { return std::make_unique<Callback>(); });
+  add_free_memory_callback("test", [] { ++runs; });
   run_free_memory_callbacks();
   EXPECT_EQ(runs, 1);
 }

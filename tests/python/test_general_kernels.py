@@ -119,19 +119,28 @@ def test_first_calls_do_not_wait_for_a_busy_gpu(captures):
 
 
 FIRST_OF_ALL = f"""
-import torch
+import torch, torch_keel
 data, busy = torch.empty(4, 360, device="cuda"), torch.cuda.Stream()
 with torch.cuda.stream(busy):
     torch.cuda._sleep({LONG_SLEEP})
-torch.fft.rfft(data)
+{{module}}.fft.rfft(data)
 print(busy.query())
 """
 
 
 @pytest.mark.exclusive
-def test_not_even_the_first_transform_of_a_process_waits_for_a_busy_gpu(tmp_path):
-    settings = {"KEEL_ALLOCATOR": "paged", "KEEL_FFT": "1", "KEEL_CACHE_DIR": str(tmp_path)}
-    assert run_python("-c", FIRST_OF_ALL, **settings).stdout.strip() == "False"
+@pytest.mark.parametrize(
+    ("module", "settings"),
+    [
+        ("torch", {"KEEL_ALLOCATOR": "paged", "KEEL_FFT": "1"}),
+        ("torch", {"KEEL_FFT": "1"}),
+        ("torch_keel", {}),
+    ],
+)
+def test_not_even_the_first_transform_of_a_process_waits_for_a_busy_gpu(tmp_path, module, settings):
+    program = FIRST_OF_ALL.format(module=module)
+    result = run_python("-c", program, KEEL_CACHE_DIR=str(tmp_path), **settings)
+    assert result.stdout.strip() == "False"
 
 
 RECURRING = """
