@@ -9,6 +9,7 @@
 #include "ops/fft/hermitian.h"
 #include "runtime/errors.h"
 #include "runtime/event_pool.h"
+#include "runtime/units.h"
 
 namespace keel {
 namespace {
@@ -35,10 +36,11 @@ CufftPlan::CufftPlan(Jit& jit, DeviceId device, const PlanKey& key)
 }
 
 void CufftPlan::load_hermitian(Jit& jit, DeviceId device) {
-  hermitian_ = plan_hermitian(cufft_subplans(key_).front());
-  const DeviceProperties gpu = driver_.properties(device);
-  const std::array compiled{jit.compile(device, gpu.architecture,
-                                        key_.kernels.front().build(gpu.shared_memory_per_block))};
+  const PlanKey c2r = cufft_subplans(key_).front();
+  fix_in_place_ = plan_hermitian(c2r, /*copies=*/false);
+  fix_a_copy_ = plan_hermitian(c2r, /*copies=*/true);
+  const auto compiled =
+      compile_kernels(jit, device, driver_.properties(device), key_.kernels, Variant::specialized);
   hermitian_kernel_.emplace(driver_, device, key_.kernels, compiled, storage_,
                             UploadStream(driver_, device));
 }
@@ -50,32 +52,45 @@ void CufftPlan::add_subplan(DeviceId device, const PlanKey& subplan) {
   check(cufftSetAutoAllocation(handle, 0), "cufftSetAutoAllocation");
   std::vector<long long> lengths(subplan.lengths.begin(), subplan.lengths.end());
   std::size_t workspace_size = 0;
-  // cuFFT ignores the strides unless it is given the sizes that they are within.
-  std::vector<long long> bins = lengths;
-  if (subplan.kind == Kind::r2c) bins.back() = bins.back() / 2 + 1;
-  long long* const input_sizes = key_.strides ? lengths.data() : nullptr;
-  long long* const output_sizes = key_.strides ? bins.data() : nullptr;
-  const auto [input, output] = key_.strides.value_or(std::array<LineStrides, 2>{{{1, 1}, {1, 1}}});
-  check(cufftXtMakePlanMany(
-            handle, static_cast<int>(lengths.size()), lengths.data(), input_sizes, input.stride,
-            input.distance, data_type(subplan.precision, reads_real(subplan.kind)), output_sizes,
-            output.stride, output.distance, data_type(subplan.precision, writes_real(subplan.kind)),
-            subplan.batch, &workspace_size, data_type(subplan.precision, false)),
+  auto [input, output] = key_.strides.value_or(std::array<LineStrides, 2>{{{1, 1}, {1, 1}}});
+  // Given no embedding, cuFFT ignores the strides.
+  const auto embedding = [&](LineStrides& side) {
+    return key_.strides ? side.embedding.data() : nullptr;
+  };
+  check(cufftXtMakePlanMany(handle, static_cast<int>(lengths.size()), lengths.data(),
+                            embedding(input), input.stride, input.distance,
+                            data_type(subplan.precision, reads_real(subplan.kind)),
+                            embedding(output), output.stride, output.distance,
+                            data_type(subplan.precision, writes_real(subplan.kind)), subplan.batch,
+                            &workspace_size, data_type(subplan.precision, false)),
         "cufftXtMakePlanMany");
   workspace_size_ = std::max(workspace_size_, workspace_size);
   memsize_ += estimate_memsize(subplan);
 }
 
+std::size_t CufftPlan::copy_offset() const {
+  constexpr std::size_t kAlignment = 512;
+  return round_up(workspace_size_, kAlignment);
+}
+
+std::size_t CufftPlan::prepare(const Launch& launch, Stream /*stream*/) {
+  return launch.preserves_input ? copy_offset() + spectrum_bytes(key_) : workspace_size_;
+}
+
 void CufftPlan::launch(const Launch& launch, Stream stream) {
   const CudaDriver::StreamScope cuda(driver_, stream);
+  void* const input = launch.preserves_input
+                          ? static_cast<std::byte*>(launch.buffers.workspace) + copy_offset()
+                          : const_cast<void*>(launch.buffers.input);
   if (hermitian_kernel_ && launch.subplan == 0) {
-    hermitian_kernel_->launch(*cuda, cuda.stream(), hermitian_,
-                              {.output = const_cast<void*>(launch.buffers.input)});
+    hermitian_kernel_->launch(*cuda, cuda.stream(),
+                              launch.preserves_input ? fix_a_copy_ : fix_in_place_,
+                              {.input = launch.buffers.input, .output = input});
   }
   const cufftHandle handle = subplans_.at(launch.subplan).get();
   check(cufftSetStream(handle, cuda.stream()), "cufftSetStream");
   check(cufftSetWorkArea(handle, launch.buffers.workspace), "cufftSetWorkArea");
-  check(cufftXtExec(handle, const_cast<void*>(launch.buffers.input), launch.buffers.output,
+  check(cufftXtExec(handle, input, launch.buffers.output,
                     launch.inverse ? CUFFT_INVERSE : CUFFT_FORWARD),
         "cufftXtExec");
 }

@@ -15,7 +15,8 @@ namespace keel {
 ///
 /// cuFFT does whole, unscaled transforms, on pointers aligned as complex values. Its R2C goes
 /// forward only. Its C2R goes backward only, overwrites its input, and needs that to be
-/// Hermitian. The plan makes it so if its key has the kernel of `plan_hermitian`.
+/// Hermitian. If its key has the kernel of `plan_hermitian`, the plan makes it so, and can
+/// preserve the input.
 class CufftPlan final : public Plan {
  public:
   /// Throws OutOfMemory if the GPU may be too full to plan.
@@ -23,11 +24,14 @@ class CufftPlan final : public Plan {
 
   std::size_t memsize() const override { return memsize_; }
   std::size_t workspace_size() const override { return workspace_size_; }
+  std::size_t prepare(const Launch& launch, Stream stream) override;
   void launch(const Launch& launch, Stream stream) override;
 
  private:
   void add_subplan(DeviceId device, const PlanKey& subplan);
   void load_hermitian(Jit& jit, DeviceId device);
+  /// In the workspace, after cuFFT's part.
+  std::size_t copy_offset() const;
   void check(cufftResult result, const char* call) const;
 
   CudaDriver& driver_;
@@ -36,7 +40,8 @@ class CufftPlan final : public Plan {
   std::size_t workspace_size_ = 0;
   std::deque<CudaDriver::Handle<cufftHandle>> subplans_;
   Storage storage_;
-  Program hermitian_;
+  Program fix_in_place_;
+  Program fix_a_copy_;
   std::optional<LoadedProgram> hermitian_kernel_;
 };
 

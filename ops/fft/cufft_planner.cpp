@@ -22,19 +22,55 @@ bool needs_bluestein(std::size_t length) {
   return length > 1;
 }
 
-/// Whether nothing is padded or cropped, and each axis steps over all of the next, on both sides.
-bool are_whole_and_nested(std::span<const Dimension> axes, bool is_r2c) {
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    const Dimension& axis = axes[i];
-    const std::int64_t bins = is_r2c && i + 1 == axes.size() ? axis.length / 2 + 1 : axis.length;
+std::int64_t product(std::span<const std::int64_t> lengths) {
+  return std::accumulate(lengths.begin(), lengths.end(), std::int64_t{1}, std::multiplies());
+}
+
+std::int64_t count_bins(const PlanKey& key) {
+  const std::int64_t last = key.lengths.back();
+  const std::int64_t values = key.batch * product(key.lengths);
+  return is_onesided(key.kind) ? values / last * (last / 2 + 1) : values;
+}
+
+/// Whether nothing is padded or cropped.
+bool are_whole(std::span<const Dimension> axes, bool is_r2c) {
+  for (const Dimension& axis : axes) {
+    const std::int64_t bins = is_r2c && &axis == &axes.back() ? axis.length / 2 + 1 : axis.length;
     if (axis.length == 1 || axis.input_size != axis.length || axis.output_size != bins)
       return false;
-    if (i > 0 && (axes[i - 1].input_stride != axis.input_size * axis.input_stride ||
-                  axes[i - 1].output_stride != bins * axis.output_stride)) {
-      return false;
-    }
   }
   return true;
+}
+
+/// The input's or the output's part of a Dimension.
+struct Side {
+  std::int64_t Dimension::*size;
+  std::int64_t Dimension::*stride;
+};
+
+/// Empty unless each axis steps over a whole number of the next one's points, and over all of them.
+std::optional<LineStrides> embed(std::span<const Dimension> axes, std::span<const Dimension> batch,
+                                 Side side) {
+  const Dimension& outer = axes.front();
+  LineStrides found{axes.back().*side.stride,
+                    batch.empty() ? outer.*side.size * outer.*side.stride : batch[0].*side.stride,
+                    {outer.*side.size}};
+  for (std::size_t i = 1; i < axes.size(); ++i) {
+    const std::int64_t step = axes[i].*side.stride;
+    const std::int64_t pitch = axes[i - 1].*side.stride;
+    if (step == 0 || pitch % step != 0 || pitch / step < axes[i].*side.size) return std::nullopt;
+    found.embedding.at(i) = pitch / step;
+  }
+  if (found.stride == 0 || found.distance == 0) return std::nullopt;
+  return found;
+}
+
+bool is_dense(const LineStrides& strides, std::span<const Dimension> axes, Side side) {
+  std::int64_t points = 1;
+  for (const Dimension& axis : axes) points *= axis.*side.size;
+  return strides.stride == 1 && strides.distance == points &&
+         std::ranges::equal(std::span(strides.embedding).first(axes.size()), axes, {}, {},
+                            side.size);
 }
 
 }  // namespace
@@ -60,33 +96,27 @@ std::optional<PlanKey> strided_cufft_key(const Problem& problem) {
                     &Dimension::input_stride);
   std::ranges::sort(batch, {}, &Dimension::input_stride);
   batch.resize(merge_batch(batch).size());
-  if (!are_whole_and_nested(axes, is_r2c) || batch.size() > 1) return std::nullopt;
-  const std::int64_t input_span = axes[0].input_size * axes[0].input_stride;
-  const std::int64_t output_span = axes[0].output_size * axes[0].output_stride;
-  if (batch.empty()) batch.push_back({0, 1, 1, input_span, output_span});
+  if (!are_whole(axes, is_r2c) || batch.size() > 1) return std::nullopt;
 
-  const std::int64_t count = batch[0].input_size;
-  const LineStrides input{axes.back().input_stride, batch[0].input_stride};
-  const LineStrides output{axes.back().output_stride, batch[0].output_stride};
-  const bool is_dense =
-      input == LineStrides{1, input_span} && output == LineStrides{1, output_span};
+  constexpr Side kInput{&Dimension::input_size, &Dimension::input_stride};
+  constexpr Side kOutput{&Dimension::output_size, &Dimension::output_stride};
+  const std::optional<LineStrides> input = embed(axes, batch, kInput);
+  const std::optional<LineStrides> output = embed(axes, batch, kOutput);
+  const std::int64_t count = batch.empty() ? 1 : batch[0].input_size;
+  if (!input || !output || count == 0) return std::nullopt;
+  if (is_dense(*input, axes, kInput) && is_dense(*output, axes, kOutput)) return std::nullopt;
   // Over several dimensions, cuFFT takes longer to write strided planes than a copy does.
-  if (axes.size() > 1 && output.stride != 1) return std::nullopt;
-  if (is_dense || count == 0 || input.stride == 0 || input.distance == 0) return std::nullopt;
+  if (axes.size() > 1 && !is_dense(*output, axes, kOutput)) return std::nullopt;
   std::vector<std::int64_t> lengths(axes.size());
   std::ranges::transform(axes, lengths.begin(), &Dimension::length);
   PlanKey key = cufft_key(problem.kind, precision, lengths, count);
-  key.strides = {input, output};
+  key.strides = {*input, *output};
   return key;
 }
 
 std::vector<PlanKey> cufft_subplans(const PlanKey& key) {
-  const auto product = [](std::span<const std::int64_t> lengths) {
-    return std::accumulate(lengths.begin(), lengths.end(), std::int64_t{1}, std::multiplies());
-  };
-  const std::int64_t last = key.lengths.back();
   const std::int64_t values = key.batch * product(key.lengths);
-  const std::int64_t bins = is_onesided(key.kind) ? values / last * (last / 2 + 1) : values;
+  const std::int64_t bins = count_bins(key);
   std::vector<PlanKey> subplans;
   for (std::span<const std::int64_t> rest(key.lengths); !rest.empty();) {
     const auto lengths = rest.last(std::min(rest.size(), kMaxCufftDimensions));
@@ -96,6 +126,10 @@ std::vector<PlanKey> cufft_subplans(const PlanKey& key) {
     rest = rest.first(rest.size() - lengths.size());
   }
   return subplans;
+}
+
+std::size_t spectrum_bytes(const PlanKey& key) {
+  return count_bins(key) * complex_size(key.precision);
 }
 
 std::size_t estimate_memsize(const PlanKey& key) {

@@ -12,20 +12,20 @@
 
 namespace keel {
 
-/// The most dimensions that one cuFFT plan transforms.
-constexpr std::size_t kMaxCufftDimensions = 3;
-
 /// The key of a cuFFT plan for a dense batch.
 PlanKey cufft_key(Kind kind, Precision precision, std::span<const std::int64_t> lengths,
                   std::int64_t batch);
 
-/// The plan that does a C2C or an R2C where it lies, if its points and its transforms are each
-/// evenly spaced but not dense, and nothing has to be padded, cropped or converted.
+/// The plan that does a C2C or an R2C where it lies, if its transforms are evenly spaced parts
+/// of a larger array, and nothing has to be padded, cropped or converted.
 std::optional<PlanKey> strided_cufft_key(const Problem& problem);
 
 /// Splits such a key into those that cuFFT can take: the last three dimensions, then the
 /// spectrum's three before those, moved to the end, and so on.
 std::vector<PlanKey> cufft_subplans(const PlanKey& key);
+
+/// The bytes of all the spectra that a subplan reads or writes.
+std::size_t spectrum_bytes(const PlanKey& key);
 
 /// What one subplan keeps on the GPU, which neither cuFFT nor the driver reports.
 std::size_t estimate_memsize(const PlanKey& key);

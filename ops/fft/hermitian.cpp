@@ -15,21 +15,31 @@ Kernel HermitianKernelSpec::build(Target /*target*/) const {
        .entry = concat("HermitianKernel<", to_string(precision), ", ",
                        to_string(working_precision(precision)), '>'),
        .config = *this},
-      [](const Params& params) { return divide_up(params.edges, Params::kThreads); });
+      [](const Params& params) { return params.blocks; });
 }
 
-Program plan_hermitian(const PlanKey& c2r) {
-  const auto from_last = [&](std::size_t place) -> std::size_t {
+Program plan_hermitian(const PlanKey& c2r, bool copies) {
+  using Params = HermitianParams;
+  const auto from_last = [&](std::size_t place) -> unsigned {
     return place < c2r.lengths.size() ? c2r.lengths[c2r.lengths.size() - 1 - place] : 1;
   };
-  HermitianParams params{};
-  params.planes = from_last(2);
-  params.rows = from_last(1);
-  params.bins = from_last(0) / 2 + 1;
-  params.edges_per_row = 2 - from_last(0) % 2;
-  params.edges = c2r.batch * params.planes * params.rows * params.edges_per_row;
+  Params params{};
+  params.planes = Divisor(from_last(2));
+  params.rows = Divisor(from_last(1));
+  params.bins = Divisor(from_last(0) / 2 + 1);
+  params.edges_per_row = Divisor(2 - from_last(0) % 2);
+  const Divisor per_row = copies ? params.bins : params.edges_per_row;
+  params.count = c2r.batch * from_last(2) * from_last(1) * per_row.value();
+  params.blocks = divide_up(params.count, copies ? Params::kValuesPerBlock : Params::kThreads);
+
   Program program{.key = {Engine::keel}};
-  program.add(HermitianKernelSpec{c2r.precision}, params, {{&params.spectra, Buffer::output}});
+  const HermitianKernelSpec spec{c2r.precision};
+  const Binding spectra{&params.spectra, Buffer::output};
+  if (copies) {
+    program.add(spec, params, {{&params.source, Buffer::input}, spectra});
+  } else {
+    program.add(spec, params, {spectra});
+  }
   return program;
 }
 

@@ -2,6 +2,7 @@
 // Hermitian.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "ops/fft/device/hermitian_params.cuh"
@@ -20,7 +21,11 @@ struct HermitianKernelSpec {
   Precision precision;
 };
 
-/// For one of `cufft_subplans`. The spectra are `Buffer::output`, since it works in place.
-Program plan_hermitian(const PlanKey& c2r);
+/// The kernel counts in 32 bits, and a real line is up to twice as long as its spectrum.
+constexpr std::int64_t kMaxHermitianValues = (std::int64_t{1} << 31) - 1;
+
+/// For one of `cufft_subplans`. It fixes `Buffer::output` in place, or copies `Buffer::input`
+/// there.
+Program plan_hermitian(const PlanKey& c2r, bool copies);
 
 }  // namespace keel

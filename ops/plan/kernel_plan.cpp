@@ -50,12 +50,8 @@ KernelPlan::KernelPlan(Jit& jit, DeviceId device, const PlanKey& key, std::size_
 void KernelPlan::load_now(std::optional<LoadedProgram>& program,
                           const std::vector<KernelSpec>& specs, Variant variant,
                           const UploadStream& uploads) {
-  std::vector<CompiledKernel> compiled;
-  for (const KernelSpec& spec : distinct_kernels(specs)) {
-    compiled.push_back(jit_.compile(device_, gpu_.architecture,
-                                    spec.build({gpu_.shared_memory_per_block, variant})));
-  }
-  program.emplace(jit_.driver, device_, specs, compiled, storage_, uploads);
+  program.emplace(jit_.driver, device_, specs, compile_kernels(jit_, device_, gpu_, specs, variant),
+                  storage_, uploads);
 }
 
 void KernelPlan::record_uploads(const UploadStream& uploads) {

@@ -12,6 +12,16 @@ std::vector<KernelSpec> distinct_kernels(std::span<const KernelSpec> specs) {
   return distinct;
 }
 
+std::vector<CompiledKernel> compile_kernels(Jit& jit, DeviceId device, const DeviceProperties& gpu,
+                                            std::span<const KernelSpec> specs, Variant variant) {
+  std::vector<CompiledKernel> compiled;
+  for (const KernelSpec& spec : distinct_kernels(specs)) {
+    compiled.push_back(
+        jit.compile(device, gpu.architecture, spec.build({gpu.shared_memory_per_block, variant})));
+  }
+  return compiled;
+}
+
 LoadedProgram::LoadedProgram(CudaDriver& driver, DeviceId device, std::span<const KernelSpec> specs,
                              std::span<const CompiledKernel> compiled, Storage& storage,
                              const UploadStream& uploads) {

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "ops/jit/jit.h"
 #include "ops/jit/loaded_kernel.h"
 #include "ops/plan/program.h"
 
@@ -11,6 +12,10 @@ namespace keel {
 
 /// The specs without those that repeat an earlier one, since such launches share a kernel.
 std::vector<KernelSpec> distinct_kernels(std::span<const KernelSpec> specs);
+
+/// One for each of `distinct_kernels(specs)`. It waits for NVRTC where none is prebuilt or cached.
+std::vector<CompiledKernel> compile_kernels(Jit& jit, DeviceId device, const DeviceProperties& gpu,
+                                            std::span<const KernelSpec> specs, Variant variant);
 
 /// The kernels of a Program's launches, on one device.
 class LoadedProgram {

@@ -28,8 +28,8 @@ std::string to_string(const PlanKey& key) {
     text += concat(i == 0 ? ", with constants for " : " and ", key.setup.lengths[i]);
   }
   if (key.strides) {
-    for (const auto [stride, distance] : *key.strides)
-      text += concat(", strides ", distance, 'x', stride);
+    for (const LineStrides& each : *key.strides)
+      text += concat(", strides ", each.distance, 'x', each.stride);
   }
   return key.batch == 0 ? text : concat(text, ", batch ", key.batch);
 }

@@ -28,10 +28,15 @@ struct Setup {
   bool operator==(const Setup& other) const { return lengths == other.lengths; }
 };
 
+/// The most dimensions that one cuFFT plan transforms.
+constexpr std::size_t kMaxCufftDimensions = 3;
+
 /// Where cuFFT finds transforms that are not dense, in elements.
 struct LineStrides {
   std::int64_t stride;    ///< From one point to the next.
   std::int64_t distance;  ///< From one transform to the next.
+  /// The sizes of the array that one transform lies in: one for each length, and then zeros.
+  std::array<long long, kMaxCufftDimensions> embedding{};
 
   bool operator==(const LineStrides&) const = default;
 };
@@ -81,6 +86,7 @@ struct Launch {
   bool needs_specialized = false;    ///< It waits for specialized kernels.
   bool inverse = false;              ///< For cuFFT.
   std::size_t subplan = 0;           ///< For cuFFT: an index into `cufft_subplans`.
+  bool preserves_input = false;      ///< For cuFFT's C2R, which then works on a copy.
 };
 
 /// A transform that is ready to be queued, by one thread at a time. It must outlive its queued

@@ -120,6 +120,19 @@ def test_cufft_takes_evenly_spaced_lines_with_no_copy(name, length):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("name", ["fft2", "rfft2", "fftn", "rfftn"])
+@pytest.mark.usefixtures("only_cufft")
+def test_cufft_takes_cropped_planes_with_no_copy(name):
+    dtype = torch.float if name[0] == "r" else torch.cfloat
+    whole = torch.randn(3, 21, 37, dtype=dtype, device="cuda")
+    before = whole.clone()
+    for data in (whole[..., :16], whole[:, :10, :15], whole[:1, :, 2:]):
+        assert_matches_reference(name, data)
+    assert fft.explain(getattr(fft, name), whole[..., :16]).passes == 1
+    assert torch.equal(whole, before)
+
+
+@pytest.mark.gpu
 @pytest.mark.usefixtures("only_cufft")
 @pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn", "irfftn"])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
@@ -133,6 +146,41 @@ def test_on_cufft_the_override_launches_at_most_one_kernel_more_than_pytorch(nam
         assert len(kernels_launched(partial(call, given))) <= len(stock) + 1
         error = relative_error(call(given), call(data))
     assert error < 8 * torch.finfo(dtype).eps
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("only_cufft")
+@pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
+@pytest.mark.parametrize("dims", [(3,), (2, 3), (0, 1), (1, 2), (0, 1, 2), (0, 1, 2, 3)])
+@pytest.mark.parametrize("width", [16, 32], ids=["cropped", "whole"])
+def test_on_cufft_only_inverse_real_transforms_may_take_that_kernel(name, dtype, dims, width):
+    data = torch.randn(4, 8, 16, 32, dtype=torch.float if name == "rfftn" else torch.cfloat)
+    given = data.cuda().to(dtype.to_complex() if data.is_complex() else dtype)[..., :width]
+    call = partial(getattr(torch.fft, name), dim=dims)
+    stock, strides = kernels_launched(partial(call, given)), call(given).stride()
+    with fft.override():
+        assert len(kernels_launched(partial(call, given))) <= len(stock)
+        result = call(given)
+    assert result.stride() == strides
+    assert relative_error(result, call(data[..., :width])) < 8 * torch.finfo(dtype).eps
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("only_cufft")
+@pytest.mark.parametrize("norm", ["forward", "backward"])
+@pytest.mark.parametrize("dtype", [torch.complex32, torch.complex64, torch.complex128])
+@pytest.mark.parametrize("dims", [(3,), (2, 3), (1, 2, 3)])
+def test_on_cufft_a_contiguous_spectrum_is_made_hermitian_by_the_copy(norm, dtype, dims):
+    given = torch.randn(4, 8, 16, 33, dtype=torch.cfloat, device="cuda").to(dtype)
+    before = given.cpu().to(torch.cdouble)
+    call = partial(torch.fft.irfftn, dim=dims, norm=norm)
+    stock = kernels_launched(partial(call, given))
+    with fft.override():
+        assert len(kernels_launched(partial(call, given))) <= len(stock)
+        error = relative_error(call(given), call(before))
+    assert error < 8 * torch.finfo(dtype.to_real()).eps
+    assert torch.equal(given.cpu().to(torch.cdouble), before)
 
 
 @pytest.mark.parametrize("length", [6, 7, 64, 400, 16384])

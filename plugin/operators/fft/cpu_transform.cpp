@@ -11,15 +11,16 @@
 namespace keel {
 namespace {
 
-at::Tensor aten_engine(const at::Tensor& input, Kind kind, c10::IntArrayRef lengths, bool inverse,
-                       std::size_t /*subplan*/) {
+at::Tensor aten_engine(const at::Tensor& input, const DenseCall& call) {
+  const auto& [kind, lengths, inverse, preserves_input, subplan] = call;
   constexpr std::int64_t kUnscaled = 0;
   const c10::DimVector dims = dimension_range(input.dim() - std::ssize(lengths), lengths.size());
   if (kind == Kind::r2c) return compat::aten::_fft_r2c(input, dims, kUnscaled, /*onesided=*/true);
   if (kind == Kind::c2c)
     return compat::aten::_fft_c2c(input, dims, kUnscaled, /*forward=*/!inverse);
-  make_hermitian(input, lengths);
-  return compat::aten::_fft_c2r(input, dims, kUnscaled, lengths.back());
+  const at::Tensor spectrum = preserves_input ? input.clone() : input;
+  make_hermitian(spectrum, lengths);
+  return compat::aten::_fft_c2r(spectrum, dims, kUnscaled, lengths.back());
 }
 
 at::Tensor transform_on_cpu(const at::Tensor& input, const Transform& transform) {

@@ -30,19 +30,23 @@ DenseEngine make_cufft_engine(const at::Tensor& whole, Kind whole_kind,
   PlanKey key = cufft_key(whole_kind, precision_of(whole.scalar_type()),
                           {all_lengths.begin(), all_lengths.end()}, batch);
   // Otherwise each plan would load the kernel, and wait for the GPU.
-  if (whole_kind == Kind::c2r &&
+  if (whole_kind == Kind::c2r && whole.numel() <= kMaxHermitianValues &&
       ProcessState::instance().device(whole.device().index()).has_prebuilt_kernels()) {
     key.kernels.push_back(KernelSpec::of(HermitianKernelSpec{key.precision}));
   }
-  return [plan = get_plan(key), makes_hermitian = !key.kernels.empty()](
-             const at::Tensor& input, Kind kind, c10::IntArrayRef lengths, bool inverse,
-             std::size_t subplan) {
+  return [plan = get_plan(key), makes_hermitian = !key.kernels.empty()](const at::Tensor& given,
+                                                                        const DenseCall& call) {
+    const auto& [kind, lengths, inverse, preserves_input, subplan] = call;
+    const at::Tensor input = preserves_input && !makes_hermitian ? given.clone() : given;
     if (kind == Kind::c2r && !makes_hermitian) make_hermitian(input, lengths);
     c10::DimVector sizes(input.sizes());
     sizes.back() = kind == Kind::r2c ? lengths.back() / 2 + 1 : lengths.back();
     const at::ScalarType dtype = real_or_complex(input.scalar_type(), writes_real(kind));
     at::Tensor output = at::empty(sizes, input.options().dtype(dtype));
-    run_plan(*plan, {.inverse = inverse, .subplan = subplan}, input, output);
+    const Launch launch{.inverse = inverse,
+                        .subplan = subplan,
+                        .preserves_input = preserves_input && makes_hermitian};
+    run_plan(*plan, launch, input, output);
     return output;
   };
 }
@@ -66,6 +70,18 @@ Problem problem_of(const at::Tensor& input, const Transform& transform, c10::Int
     add(transform.dims[i], transform.lengths[i].expect_int());
   }
   return problem;
+}
+
+/// Empty unless cuFFT can do the transform with no copy.
+std::optional<PlanKey> strided_key(const at::Tensor& input, const Transform& transform,
+                                   const OutputLayout& layout) {
+  // cuFFT's R2C goes one way only, and reads its values in aligned pairs.
+  const bool suits_r2c =
+      !transform.inverse && transform.interior_scale() == 1 &&
+      reinterpret_cast<Address>(input.const_data_ptr()) % (2 * input.itemsize()) == 0;
+  if (transform.kind == Kind::r2c && !suits_r2c) return std::nullopt;
+  return strided_cufft_key(problem_of(input, transform, c10::asIntArrayRefUnchecked(layout.sizes),
+                                      c10::asIntArrayRefUnchecked(layout.strides)));
 }
 
 using SharedProgram = std::shared_ptr<const Planned<Program>>;
@@ -109,7 +125,7 @@ class Call {
   void run_kernels(const at::Tensor& output) const { run_program(*program(), input_, output); }
 
   at::Tensor run_cufft(const OutputLayout& layout) const {
-    const std::optional<PlanKey> strided = strided_key(layout);
+    const std::optional<PlanKey> strided = strided_key(input_, transform_, layout);
     const double scale = transform_.scale();
     if (explanations) {
       const std::size_t passes =
@@ -126,18 +142,6 @@ class Call {
 
  private:
   const Planned<Program>& program() const { return *planned_; }
-
-  /// Empty unless cuFFT can do the transform with no copy.
-  std::optional<PlanKey> strided_key(const OutputLayout& layout) const {
-    // cuFFT's R2C goes one way only, and reads its values in aligned pairs.
-    const bool suits_r2c =
-        !transform_.inverse && transform_.interior_scale() == 1 &&
-        reinterpret_cast<Address>(input_.const_data_ptr()) % (2 * input_.itemsize()) == 0;
-    if (transform_.kind == Kind::r2c && !suits_r2c) return std::nullopt;
-    return strided_cufft_key(problem_of(input_, transform_,
-                                        c10::asIntArrayRefUnchecked(layout.sizes),
-                                        c10::asIntArrayRefUnchecked(layout.strides)));
-  }
 
   const at::Tensor& input_;
   const Transform& transform_;
@@ -194,6 +198,12 @@ std::size_t kernel_passes_on_gpu(const at::Tensor& input, const Transform& trans
   return Call(input, transform, c10::asIntArrayRefUnchecked(layout.sizes),
               c10::asIntArrayRefUnchecked(layout.strides))
       .kernel_passes();
+}
+
+bool copies_for_cufft(const at::Tensor& input, const Transform& transform) {
+  return kernel_site(input).unsupported_reason != nullptr &&
+         copies_to_rearrange(input, transform) &&
+         !strided_key(input, transform, OutputLayout(input, transform));
 }
 
 void implement_cuda(torch::Library& library) {

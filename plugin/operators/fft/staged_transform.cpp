@@ -75,24 +75,24 @@ void apply_interior_scale(const at::Tensor& spectrum, std::int64_t length, doubl
   if (scale != 1) as_reals(spectrum.slice(-1, 1, (length + 1) / 2)).mul_(scale);
 }
 
-/// Any number of trailing dimensions, three at a time. Overwrites a one-sided spectrum.
-at::Tensor transform_trailing(const at::Tensor& data, Kind kind, c10::IntArrayRef lengths,
-                              bool inverse, const DenseEngine& engine, std::size_t subplan = 0) {
-  if (lengths.size() <= kMaxCufftDimensions) {
-    return engine(data.contiguous(), kind, lengths, inverse, subplan);
-  }
-  const std::size_t outer_count = lengths.size() - kMaxCufftDimensions;
+/// Any number of trailing dimensions, three at a time.
+at::Tensor transform_trailing(const at::Tensor& data, const DenseCall& call,
+                              const DenseEngine& engine) {
+  if (call.lengths.size() <= kMaxCufftDimensions) return engine(data.contiguous(), call);
+  const std::size_t outer_count = call.lengths.size() - kMaxCufftDimensions;
+  const DenseCall inner_call{call.kind, call.lengths.slice(outer_count), call.inverse,
+                             /*preserves_input=*/false, call.subplan};
+  const DenseCall outer_call{Kind::c2c, call.lengths.slice(0, outer_count), call.inverse,
+                             /*preserves_input=*/false, call.subplan + 1};
   const auto inner = [&](const at::Tensor& tensor) {
-    return transform_trailing(tensor, kind, lengths.slice(outer_count), inverse, engine, subplan);
+    return transform_trailing(tensor, inner_call, engine);
   };
   const auto outer = [&](const at::Tensor& tensor) {
     const auto front = dimension_range(0, kMaxCufftDimensions);
     const auto back = dimension_range(-std::int64_t{kMaxCufftDimensions}, kMaxCufftDimensions);
-    return transform_trailing(tensor.movedim(back, front), Kind::c2c, lengths.slice(0, outer_count),
-                              inverse, engine, subplan + 1)
-        .movedim(front, back);
+    return transform_trailing(tensor.movedim(back, front), outer_call, engine).movedim(front, back);
   };
-  return kind == Kind::c2r ? inner(outer(data)) : outer(inner(data));
+  return call.kind == Kind::c2r ? inner(outer(data)) : outer(inner(data));
 }
 
 Kind engine_kind(const Transform& transform) {
@@ -103,10 +103,10 @@ at::ScalarType engine_input_dtype(const Staging& staging, Kind kind) {
   return real_or_complex(staging.precision, reads_real(kind));
 }
 
-/// The engine wants its input padded, contiguous and aligned, and a copy if it will write to it.
+/// The engine wants its input padded, contiguous and aligned.
 bool suits_engine(const at::Tensor& permuted, const Staging& staging, Kind kind) {
   const std::size_t alignment = 2 * c10::elementSize(staging.precision);
-  return kind != Kind::c2r && permuted.scalar_type() == engine_input_dtype(staging, kind) &&
+  return permuted.scalar_type() == engine_input_dtype(staging, kind) &&
          permuted.sizes() == c10::IntArrayRef(staging.padded_sizes) && permuted.is_contiguous() &&
          reinterpret_cast<std::uintptr_t>(permuted.const_data_ptr()) % alignment == 0;
 }
@@ -123,9 +123,8 @@ bool scales_input(const at::Tensor& input, const Staging& staging, Kind kind) {
          staging.precision != at::kHalf;
 }
 
-at::Tensor stage_input(const at::Tensor& permuted, const Staging& staging, Kind kind,
+at::Tensor staged_copy(const at::Tensor& permuted, const Staging& staging, Kind kind,
                        double scale) {
-  if (suits_engine(permuted, staging, kind)) return permuted;
   at::Tensor staged =
       at::empty(staging.padded_sizes, permuted.options().dtype(engine_input_dtype(staging, kind)));
   if (staged.sizes() != permuted.sizes()) staged.zero_();
@@ -219,15 +218,28 @@ at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
 
   const at::Tensor permuted = permuted_input(input, staging);
   const bool scales_first = scales_input(input, staging, kind);
-  at::Tensor data = stage_input(permuted, staging, kind, scales_first ? transform.scale() : 1);
+  const double first_scale = scales_first ? transform.scale() : 1;
+  const bool changes_input =
+      kind == Kind::c2r && (first_scale != 1 || conjugated || transform.interior_scale() != 1);
+  const bool copies = changes_input || !suits_engine(permuted, staging, kind);
+  at::Tensor data = copies ? staged_copy(permuted, staging, kind, first_scale) : permuted;
   if (kind == Kind::c2r) adjust_spectrum(data);
   if (transform.centered) data = shift(data, staging.lengths, -1);
-  data = transform_trailing(data, kind, staging.lengths, inverse,
-                            make_engine(data, kind, staging.lengths));
+  const DenseCall call{kind, staging.lengths, inverse, kind == Kind::c2r && !copies};
+  data = transform_trailing(data, call, make_engine(data, kind, staging.lengths));
   if (kind == Kind::r2c) adjust_spectrum(data);
   if (transform.centered) data = shift(data, staging.lengths, 1);
   if (transform.kind == Kind::c2r_twosided) data = at::real(data);
   return finish_output(data, staging, layout, scales_first ? 1 : transform.scale());
+}
+
+bool copies_to_rearrange(const at::Tensor& input, const Transform& transform) {
+  if (input.numel() == 0) return false;
+  const OutputLayout layout(input, transform);
+  const Staging staging = arrange(input, transform, layout);
+  return staging.precision == c10::toRealValueType(input.scalar_type()) &&
+         (transform.dims.size() > kMaxCufftDimensions || staging.permutation != layout.order ||
+          !suits_engine(permuted_input(input, staging), staging, engine_kind(transform)));
 }
 
 std::size_t staged_passes(const at::Tensor& input, const Transform& transform,
@@ -236,7 +248,7 @@ std::size_t staged_passes(const at::Tensor& input, const Transform& transform,
   const Staging staging = arrange(input, transform, layout);
   const at::Tensor permuted = permuted_input(input, staging);
   const Kind kind = engine_kind(transform);
-  const bool copies_input = !suits_engine(permuted, staging, kind);
+  const bool copies_input = kind == Kind::c2r || !suits_engine(permuted, staging, kind);
   const bool scales_output = transform.scale() != 1 && !scales_input(input, staging, kind);
   const bool copies_output = scales_output || staging.permutation != layout.order ||
                              transform.precision != staging.precision;

@@ -9,12 +9,16 @@
 
 namespace keel {
 
-/// Transforms the last one to three dimensions of a contiguous tensor, unscaled, within the limits
-/// that CufftPlan lists, except that a C2R takes any spectrum. The kind is c2c or one-sided, and
-/// `subplan` is an index into `cufft_subplans`.
-using DenseEngine =
-    std::function<at::Tensor(const at::Tensor& input, Kind kind, c10::IntArrayRef lengths,
-                             bool inverse, std::size_t subplan)>;
+/// A transform of the last one to three dimensions of a contiguous tensor, unscaled, within the
+/// limits that CufftPlan lists, except that a C2R takes any spectrum.
+struct DenseCall {
+  Kind kind;  ///< c2c or one-sided.
+  c10::IntArrayRef lengths;
+  bool inverse;
+  bool preserves_input = false;  ///< For a C2R, which otherwise may overwrite it.
+  std::size_t subplan = 0;       ///< An index into `cufft_subplans`.
+};
+using DenseEngine = std::function<at::Tensor(const at::Tensor& input, const DenseCall& call)>;
 /// Gives the engine for all the subplans of one transform, of any number of last dimensions.
 using MakeEngine = DenseEngine (*)(const at::Tensor& input, Kind kind, c10::IntArrayRef lengths);
 
@@ -26,6 +30,9 @@ void make_hermitian(const at::Tensor& spectrum, c10::IntArrayRef lengths);
 
 at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
                             const OutputLayout& layout, MakeEngine make_engine);
+
+/// Whether a C2C or an R2C would be copied for the engine, though it computes in the input's dtype.
+bool copies_to_rearrange(const at::Tensor& input, const Transform& transform);
 
 /// The passes over memory that this would make, counting the engine's as one for each dimension.
 std::size_t staged_passes(const at::Tensor& input, const Transform& transform,

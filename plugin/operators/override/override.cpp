@@ -10,6 +10,7 @@
 #include "plugin/compat/aten_kernels.h"
 #include "plugin/compat/tensor_internals.h"
 #include "plugin/operators/common/dtypes_and_dims.h"
+#include "plugin/operators/common/explanation.h"
 #include "plugin/operators/common/result_dtypes.h"
 #include "plugin/operators/common/torch_plan_cache.h"
 #include "plugin/operators/fft/gpu_transform.h"
@@ -69,12 +70,26 @@ struct Request {
   Transform transform;
 };
 
-/// Empty if the call is PyTorch's: the override is off, or Keel does not take these arguments.
-/// PyTorch then computes the result, or raises its own error.
+/// Where cuFFT does the work, PyTorch's calls of it suit the layout that PyTorch gives the result,
+/// so they never take more copies than Keel's. Only Keel makes a C2R's input Hermitian.
+bool is_as_fast_in_torch(const Request& request) {
+  const auto& [input, transform] = request;
+  if (transform.kind == Kind::c2r || !copies_for_cufft(input, transform)) return false;
+  if (explanations) {
+    explanations->push_back(
+        {"aten", transform.dims.size() + 1, kernel_site(input).unsupported_reason});
+  }
+  return true;
+}
+
+/// Empty if the call is PyTorch's: the override is off, Keel does not take these arguments, or it
+/// would gain nothing. PyTorch then computes the result, or raises its own error.
 template <typename... Arguments>
 std::optional<Request> request_for(const at::Tensor& input, const Arguments&... arguments) try {
   if (!override_is_on || is_complex_bfloat16(input)) return std::nullopt;
-  return Request(input, arguments...);
+  std::optional<Request> request(std::in_place, input, arguments...);
+  if (is_as_fast_in_torch(*request)) request.reset();
+  return request;
 } catch (const c10::Error&) {
   return std::nullopt;
 }

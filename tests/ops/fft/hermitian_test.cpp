@@ -27,7 +27,7 @@ void check_random_spectra(Precision precision) {
   Dice dice;
   for (int round = 0; round < 100; ++round) {
     std::vector<std::int64_t> lengths(dice.between(1, kMaxCufftDimensions));
-    const std::int64_t batch = dice.between(1, 5);
+    const std::int64_t batch = dice.between(1, 12);
     std::int64_t count = batch;
     for (std::int64_t& length : lengths) count *= length = dice.between(1, 9);
     std::vector<std::complex<Real>> given(count / lengths.back() * (lengths.back() / 2 + 1));
@@ -38,8 +38,14 @@ void check_random_spectra(Precision precision) {
       if (const auto mirror = mirror_of(i, lengths))
         wanted[i] = (given[i] + std::conj(given[*mirror])) / Real{2};
     }
-    run(plan_hermitian(cufft_key(Kind::c2r, precision, lengths, batch)), {.output = given.data()},
-        227_KiB, dice.flip() ? ThreadOrder::falling : ThreadOrder::rising);
+    const PlanKey key = cufft_key(Kind::c2r, precision, lengths, batch);
+    ASSERT_EQ(spectrum_bytes(key), given.size() * sizeof(given[0]));
+    const ThreadOrder order = dice.flip() ? ThreadOrder::falling : ThreadOrder::rising;
+    decltype(given) copy(given.size());
+    run(plan_hermitian(key, /*copies=*/true), {.input = given.data(), .output = copy.data()},
+        227_KiB, order);
+    ASSERT_EQ(copy, wanted) << round;
+    run(plan_hermitian(key, /*copies=*/false), {.output = given.data()}, 227_KiB, order);
     ASSERT_EQ(given, wanted) << round;
   }
 }

@@ -85,6 +85,20 @@ TEST(PlannerTest, CufftReadsPlanesWithTheBatchInnermostButWritesOnlyDenseOnes) {
       << "The batch is between them.";
 }
 
+TEST(PlannerTest, CufftReadsCroppedPlanesUnlessTheirRowsOverlapOrFallBetweenPoints) {
+  const auto input_strides = [](std::int64_t pitch, std::int64_t step) {
+    const auto key = strided_cufft_key(
+        {.kind = Kind::r2c,
+         .dimensions = {{0, 3, 3, 100, 20}, {4, 4, 4, pitch, 5}, {8, 8, 5, step, 1}}});
+    return key ? std::optional(key->strides.value()[0]) : std::nullopt;
+  };
+  EXPECT_EQ(input_strides(11, 1), (LineStrides{1, 100, {4, 11}}));
+  EXPECT_EQ(input_strides(18, 2), (LineStrides{2, 100, {4, 9}}));
+  for (const auto& [pitch, step] : {std::pair{7, 1}, {0, 1}, {8, 0}, {17, 2}}) {
+    EXPECT_FALSE(input_strides(pitch, step)) << pitch << ", " << step;
+  }
+}
+
 TEST(PlannerTest, RecentProgramsAreThoseThatThePlannerGives) {
   RecentPrograms recent;
   const Problem problem = dense_problem(kComplex, {64, 16384}, {1});
