@@ -116,8 +116,11 @@ def compare(allocators: Allocators, report: Report, trace: Trace, repeats: int) 
     )
     roomy, tight = allocators.run(partial(roomy_pass, trace)), {}
     for name in roomy:
+        failures = allocators.failures
         tight[name] = repeat(allocators, name, trace, room, repeats)
-        report.record(trace.name, **{name: {"roomy": roomy[name], "tight": tight[name]}})
+        ran_out = tight[name] is None and allocators.failures == failures
+        figures = {"roomy": roomy[name], "tight": tight[name], "out_of_memory": ran_out}
+        report.record(trace.name, **{name: figures})
         print_row(name, trace.peak, roomy[name], tight[name])
     if "keel" not in roomy:
         return

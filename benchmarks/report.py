@@ -99,6 +99,9 @@ class Report:
         folder = Path(os.environ.get("BENCHMARK_RESULTS") or DEFAULT_FOLDER)
         folder.mkdir(parents=True, exist_ok=True)
         self._path = folder / f"{Path(script).stem}.json"
+        self._path.unlink(
+            missing_ok=True
+        )  # A run that fails must not leave an older one's figures.
         self._about = {
             **_gpu_and_driver(),
             "cpus": len(os.sched_getaffinity(0)),

@@ -189,7 +189,7 @@ def replay_footprints(results: Results) -> str:
 @region
 def replay_times(results: Results) -> str:
     def with_ballast(run: Row) -> str:
-        return f"{run['tight']['milliseconds']:.0f}" if "tight" in run else "Out of memory"
+        return "Out of memory" if run["out_of_memory"] else f"{run['tight']['milliseconds']:.0f}"
 
     columns: dict[str, Column] = {
         "PyTorch's": lambda row: f"{row['cold_ms']['native']:.0f}",
