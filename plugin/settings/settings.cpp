@@ -76,8 +76,9 @@ Settings Settings::read(const Environment& environment) {
     settings.strategy = parse_strategy(set.value, set.given());
   }
   settings.allocator = AllocatorOptions::read(variable("KEEL_ALLOC_CONF").value);
+  settings.expects_transforms = !settings.strategy && variable("KEEL_ALLOC_CONF").value.empty();
   if (const Variable set = variable("KEEL_FFT"); !set.value.empty()) {
-    settings.override_fft = read_bool(set);
+    settings.expects_transforms = settings.override_fft = read_bool(set);
   }
   if (const Variable set = variable("KEEL_FFT_CACHE_SIZE"); !set.value.empty()) {
     settings.plan_count = read_plan_count(set);

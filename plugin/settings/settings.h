@@ -36,6 +36,8 @@ struct Settings {
   bool caching = true;
 
   bool override_fft = false;
+  /// False if Keel was loaded for its allocators alone, or with its switches turned off.
+  bool expects_transforms = true;
   std::int64_t plan_count = 1024;
   std::optional<Size> plan_bytes = Size{256_MiB, std::nullopt};  ///< Unset is no limit.
   std::filesystem::path cache_folder;  ///< Empty where the user has no home.

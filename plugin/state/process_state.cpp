@@ -47,6 +47,7 @@ ProcessState& ProcessState::instance() {
 
 void ProcessState::initialize(const Settings& settings, CudaBackend cuda) {
   settings_ = settings;
+  expects_transforms_ = settings.expects_transforms;
   cuda_ = std::move(cuda);
   services_.emplace(settings_, cuda_,
                     [this](DeviceId id) -> EventManager& { return device(id).events; });
@@ -101,8 +102,7 @@ ProcessState::Device& ProcessState::device(DeviceId id) {
 }
 
 void ProcessState::preload_kernels(DeviceId id) {
-  const bool expects_transforms = settings_.override_fft || strategy_ == Strategy::native;
-  if (!expects_transforms || has_preloaded_.at(id).exchange(true)) return;
+  if (has_allocated_.at(id).exchange(true) || !expects_transforms_) return;
   try {
     cuda_.load_kernels(id);
   } catch (const Error& error) {

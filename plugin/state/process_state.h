@@ -68,9 +68,9 @@ class ProcessState {
   /// Made on first use, with no CUDA context.
   Device& device(DeviceId id);
   /// For an allocator, before it takes memory. A device's first call loads the prebuilt kernels,
-  /// since no work can be queued yet that this would wait for. A program that has only asked for
-  /// Keel's allocator is spared their memory.
+  /// if transforms are expected, since no work can be queued yet that this would wait for.
   void preload_kernels(DeviceId id);
+  void expect_transforms() { expects_transforms_ = true; }
   /// The devices that have been made, or none once CUDA is not usable.
   std::vector<DeviceId> used_devices() const;
   EventManager::Counts event_counts() const;
@@ -99,12 +99,13 @@ class ProcessState {
   std::optional<Services> services_;
   std::atomic<Strategy> strategy_ = Strategy::native;
   std::atomic<bool> cuda_is_gone_ = false;
+  std::atomic<bool> expects_transforms_ = false;
 
   std::mutex mutex_;
   std::vector<std::function<void()>> exit_actions_;
   std::once_flag fork_and_exit_hooked_;
   std::array<std::atomic<Device*>, kDeviceSlots> devices_{};
-  std::array<std::atomic<bool>, kDeviceSlots> has_preloaded_{};
+  std::array<std::atomic<bool>, kDeviceSlots> has_allocated_{};
 };
 
 }  // namespace keel

@@ -32,6 +32,14 @@ TEST(SettingsTest, UnsetAndEmptyVariablesGiveTheDefaults) {
   EXPECT_NO_THROW(settings.check_compatible(Strategy::native));
 }
 
+TEST(SettingsTest, TransformsAreExpectedUnlessOnlyAllocatorsAreAskedForOrAllIsOff) {
+  EXPECT_TRUE(read({}).expects_transforms);
+  EXPECT_TRUE(read({{"KEEL_ALLOCATOR", "paged"}, {"KEEL_FFT", "1"}}).expects_transforms);
+  EXPECT_FALSE(read({{"KEEL_ALLOCATOR", "paged"}}).expects_transforms);
+  EXPECT_FALSE(read({{"KEEL_ALLOC_CONF", "cpu:true"}}).expects_transforms);
+  EXPECT_FALSE(read({{"KEEL_FFT", "0"}}).expects_transforms);
+}
+
 TEST(SettingsTest, CaseAndSpacesDoNotMatter) {
   const Settings settings = read({{"KEEL_ALLOCATOR", " PAGED\r"},
                                   {"KEEL_ALLOC_CONF", " Page_Size : 8 mb , LIMIT:50 % ,"},

@@ -120,25 +120,29 @@ def test_first_calls_do_not_wait_for_a_busy_gpu(captures):
 
 FIRST_OF_ALL = f"""
 import torch, torch_keel
+{{prelude}}
 data, busy = torch.empty(4, 360, device="cuda"), torch.cuda.Stream()
 with torch.cuda.stream(busy):
     torch.cuda._sleep({LONG_SLEEP})
-{{module}}.fft.rfft(data)
+torch_keel.fft.rfft(data)
 print(busy.query())
 """
 
 
 @pytest.mark.exclusive
 @pytest.mark.parametrize(
-    ("module", "settings"),
+    ("prelude", "settings"),
     [
-        ("torch", {"KEEL_ALLOCATOR": "paged", "KEEL_FFT": "1"}),
-        ("torch", {"KEEL_FFT": "1"}),
-        ("torch_keel", {}),
+        ("", {"KEEL_ALLOCATOR": "paged", "KEEL_FFT": "1"}),
+        ("", {"KEEL_FFT": "1"}),
+        ("torch_keel.fft.override()", {"KEEL_ALLOCATOR": "paged"}),
+        ("", {}),
     ],
 )
-def test_not_even_the_first_transform_of_a_process_waits_for_a_busy_gpu(tmp_path, module, settings):
-    program = FIRST_OF_ALL.format(module=module)
+def test_not_even_the_first_transform_of_a_process_waits_for_a_busy_gpu(
+    tmp_path, prelude, settings
+):
+    program = FIRST_OF_ALL.format(prelude=prelude)
     result = run_python("-c", program, KEEL_CACHE_DIR=str(tmp_path), **settings)
     assert result.stdout.strip() == "False"
 
