@@ -80,8 +80,9 @@ PlanKey cufft_key(Kind kind, Precision precision, std::span<const std::int64_t> 
   return {Engine::cufft, kind, precision, {lengths.begin(), lengths.end()}, batch};
 }
 
-std::optional<PlanKey> strided_cufft_key(const Problem& problem) {
-  const Precision precision = working_precision(problem.input);
+std::optional<PlanKey> strided_cufft_key(const Problem& problem, bool computes_in_half) {
+  const Precision precision =
+      computes_in_half ? Precision::float16 : working_precision(problem.input);
   const bool is_r2c = problem.kind == Kind::r2c;
   if ((problem.kind != Kind::c2c && !is_r2c) || problem.centered || problem.input != precision ||
       problem.output != precision) {
@@ -105,6 +106,8 @@ std::optional<PlanKey> strided_cufft_key(const Problem& problem) {
   const std::int64_t count = batch.empty() ? 1 : batch[0].input_size;
   if (!input || !output || count == 0) return std::nullopt;
   if (is_dense(*input, axes, kInput) && is_dense(*output, axes, kOutput)) return std::nullopt;
+  // In float16, cuFFT has no strides between the points of real lines.
+  if (computes_in_half && (input->stride != 1 || output->stride != 1)) return std::nullopt;
   // Over several dimensions, cuFFT takes longer to write strided planes than a copy does.
   if (axes.size() > 1 && !is_dense(*output, axes, kOutput)) return std::nullopt;
   std::vector<std::int64_t> lengths(axes.size());

@@ -18,7 +18,7 @@ PlanKey cufft_key(Kind kind, Precision precision, std::span<const std::int64_t> 
 
 /// The plan that does a C2C or an R2C where it lies, if its transforms are evenly spaced parts
 /// of a larger array, and nothing has to be padded, cropped or converted.
-std::optional<PlanKey> strided_cufft_key(const Problem& problem);
+std::optional<PlanKey> strided_cufft_key(const Problem& problem, bool computes_in_half = false);
 
 /// Splits such a key into those that cuFFT can take: the last three dimensions, then the
 /// spectrum's three before those, moved to the end, and so on.

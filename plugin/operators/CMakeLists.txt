@@ -9,6 +9,7 @@ target_sources(keel PRIVATE
   fft/output_layout.cpp
   fft/roll.cpp
   fft/schemas.cpp
+  fft/split_transform.cpp
   fft/staged_transform.cpp
   fft/transform.cpp
   stft/fused_short_time.cpp

@@ -1,6 +1,7 @@
 """Values, types, layouts and refusals, on the CPU and on a GPU."""
 
 import inspect
+import random
 from functools import partial
 
 import numpy as np
@@ -22,6 +23,8 @@ from support import (
     takes_real,
 )
 from torch_keel import fft
+
+KINDS = ["c2c", "r2c_twosided", "c2r_twosided", "r2c", "c2r"]  # As in ops/common/kind.h.
 
 
 @pytest.mark.parametrize("name", TRANSFORMS)
@@ -164,6 +167,28 @@ def test_on_cufft_only_inverse_real_transforms_may_take_that_kernel(name, dtype,
         result = call(given)
     assert result.stride() == strides
     assert relative_error(result, call(data[..., :width])) < 8 * torch.finfo(dtype).eps
+
+
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cufft", marks=pytest.mark.gpu)], indirect=True
+)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("count", [2, 3, 4, 5])
+def test_a_transform_gives_the_same_values_in_any_order_of_its_result(device, kind, count):
+    """Some orders are made in two steps."""
+    dice = random.Random(count)
+    is_real, sizes = kind.startswith("r2c"), (3, 4, 5, 6, 4)
+    data = torch.randn(sizes, dtype=torch.double if is_real else torch.cdouble, device=device)
+    for _ in range(6):
+        dims, order = dice.sample(range(5), count), dice.sample(range(5), 5)
+        lengths = [2 * sizes[dim] - dice.randint(0, 1) for dim in dims]
+        kept = [dice.randint(2, sizes[dim]) for dim in dims]
+        inverse, swapped = dice.random() < 0.5, dice.random() < 0.5
+        how = KINDS.index(kind), inverse, 1, swapped, False, torch.double
+        arguments = data, dims, lengths, kept, *how
+        got = torch.ops.keel._transform(*arguments, order)
+        assert got.permute(order).is_contiguous()
+        torch.testing.assert_close(got, torch.ops.keel._transform(*arguments))
 
 
 @pytest.mark.gpu

@@ -6,6 +6,7 @@
 #include "plugin/operators/common/dtypes_and_dims.h"
 #include "plugin/operators/common/explanation.h"
 #include "plugin/operators/fft/schemas.h"
+#include "plugin/operators/fft/split_transform.h"
 #include "plugin/operators/fft/staged_transform.h"
 
 namespace keel {
@@ -25,6 +26,8 @@ at::Tensor aten_engine(const at::Tensor& input, const DenseCall& call) {
 
 at::Tensor transform_on_cpu(const at::Tensor& input, const Transform& transform) {
   const OutputLayout layout(input, transform);
+  if (auto result = transform_in_two_steps(input, transform, layout, transform_on_cpu))
+    return *result;
   if (explanations) {
     explanations->push_back({"aten", staged_passes(input, transform, layout), "it is on the CPU"});
   }

@@ -15,8 +15,8 @@
 #include "plugin/operators/common/gpu_launch.h"
 #include "plugin/operators/common/run_program.h"
 #include "plugin/operators/fft/gpu_transform.h"
-#include "plugin/operators/fft/out_argument.h"
 #include "plugin/operators/fft/schemas.h"
+#include "plugin/operators/fft/split_transform.h"
 #include "plugin/operators/fft/staged_transform.h"
 #include "plugin/state/process_state.h"
 
@@ -80,8 +80,10 @@ std::optional<PlanKey> strided_key(const at::Tensor& input, const Transform& tra
       !transform.inverse && transform.interior_scale() == 1 &&
       reinterpret_cast<Address>(input.const_data_ptr()) % (2 * input.itemsize()) == 0;
   if (transform.kind == Kind::r2c && !suits_r2c) return std::nullopt;
-  return strided_cufft_key(problem_of(input, transform, c10::asIntArrayRefUnchecked(layout.sizes),
-                                      c10::asIntArrayRefUnchecked(layout.strides)));
+  const Problem problem = problem_of(input, transform, c10::asIntArrayRefUnchecked(layout.sizes),
+                                     c10::asIntArrayRefUnchecked(layout.strides));
+  return strided_cufft_key(problem, /*computes_in_half=*/transform.precision == at::kHalf &&
+                                        engine_precision(input, transform, layout) == at::kHalf);
 }
 
 using SharedProgram = std::shared_ptr<const Planned<Program>>;
@@ -175,7 +177,10 @@ at::Tensor transform_on_gpu(const at::Tensor& input, const Transform& transform,
     if (explanations) ++explanations->back().passes;
     return output;
   }
-  if (!call.has_kernels()) return call.run_cufft(layout);
+  if (!call.has_kernels()) {
+    const auto in_steps = transform_in_two_steps(input, transform, layout, transform_in_own_layout);
+    return in_steps ? *in_steps : call.run_cufft(layout);
+  }
   at::Tensor output = compat::empty_strided_cuda(sizes, strides, layout.options);
   call.run_kernels(output);
   return output;
@@ -190,7 +195,16 @@ void transform_on_gpu_into(const at::Tensor& input, const Transform& transform,
   const bool is_safe = is_itself ? call.works_in_place() : lie_apart(input, output);
   at::assert_no_internal_overlap(output);
   if (call.has_kernels() && is_safe) return call.run_kernels(output);
-  copy_into(transform_in_own_layout(input, transform), output);
+  // After cuFFT, the copy takes the place of the pass that scales, and gives the same bits. A C2R
+  // has scaled its input instead, and a narrower result could overflow unscaled.
+  const bool scales_by_copy = !call.has_kernels() && !call.is_too_scattered() &&
+                              transform.kind != Kind::c2r &&
+                              transform.precision == working_dtype(transform.precision);
+  Transform rest = transform;
+  if (scales_by_copy) rest.scaling = Scaling::none;
+  const at::Tensor result = transform_in_own_layout(input, rest);
+  if (explanations) ++explanations->back().passes;
+  copy_scaled(output, result, scales_by_copy ? transform.scale() : 1);
 }
 
 std::size_t kernel_passes_on_gpu(const at::Tensor& input, const Transform& transform) {
@@ -198,12 +212,6 @@ std::size_t kernel_passes_on_gpu(const at::Tensor& input, const Transform& trans
   return Call(input, transform, c10::asIntArrayRefUnchecked(layout.sizes),
               c10::asIntArrayRefUnchecked(layout.strides))
       .kernel_passes();
-}
-
-bool copies_for_cufft(const at::Tensor& input, const Transform& transform) {
-  return kernel_site(input).unsupported_reason != nullptr &&
-         copies_to_rearrange(input, transform) &&
-         !strided_key(input, transform, OutputLayout(input, transform));
 }
 
 void implement_cuda(torch::Library& library) {

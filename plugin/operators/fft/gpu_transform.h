@@ -17,8 +17,4 @@ void transform_on_gpu_into(const at::Tensor& input, const Transform& transform,
 /// it takes any workspace but one for the spectrum of an inverse real transform.
 std::size_t kernel_passes_on_gpu(const at::Tensor& input, const Transform& transform);
 
-/// Whether this GPU has none of Keel's kernels, and a C2C or an R2C would be copied only to
-/// rearrange it for cuFFT.
-bool copies_for_cufft(const at::Tensor& input, const Transform& transform);
-
 }  // namespace keel

@@ -233,13 +233,9 @@ at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
   return finish_output(data, staging, layout, scales_first ? 1 : transform.scale());
 }
 
-bool copies_to_rearrange(const at::Tensor& input, const Transform& transform) {
-  if (input.numel() == 0) return false;
-  const OutputLayout layout(input, transform);
-  const Staging staging = arrange(input, transform, layout);
-  return staging.precision == c10::toRealValueType(input.scalar_type()) &&
-         (transform.dims.size() > kMaxCufftDimensions || staging.permutation != layout.order ||
-          !suits_engine(permuted_input(input, staging), staging, engine_kind(transform)));
+at::ScalarType engine_precision(const at::Tensor& input, const Transform& transform,
+                                const OutputLayout& layout) {
+  return arrange(input, transform, layout).precision;
 }
 
 std::size_t staged_passes(const at::Tensor& input, const Transform& transform,

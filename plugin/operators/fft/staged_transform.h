@@ -31,8 +31,9 @@ void make_hermitian(const at::Tensor& spectrum, c10::IntArrayRef lengths);
 at::Tensor staged_transform(const at::Tensor& input, const Transform& transform,
                             const OutputLayout& layout, MakeEngine make_engine);
 
-/// Whether a C2C or an R2C would be copied for the engine, though it computes in the input's dtype.
-bool copies_to_rearrange(const at::Tensor& input, const Transform& transform);
+/// The real dtype that the engine would compute in.
+at::ScalarType engine_precision(const at::Tensor& input, const Transform& transform,
+                                const OutputLayout& layout);
 
 /// The passes over memory that this would make, counting the engine's as one for each dimension.
 std::size_t staged_passes(const at::Tensor& input, const Transform& transform,

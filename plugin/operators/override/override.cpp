@@ -10,7 +10,6 @@
 #include "plugin/compat/aten_kernels.h"
 #include "plugin/compat/tensor_internals.h"
 #include "plugin/operators/common/dtypes_and_dims.h"
-#include "plugin/operators/common/explanation.h"
 #include "plugin/operators/common/result_dtypes.h"
 #include "plugin/operators/common/torch_plan_cache.h"
 #include "plugin/operators/fft/gpu_transform.h"
@@ -20,6 +19,7 @@
 #include "plugin/operators/override/override_composites.h"
 #include "plugin/operators/override/override_stft.h"
 #include "plugin/operators/override/torch_order.h"
+#include "plugin/state/process_state.h"
 
 namespace keel {
 namespace {
@@ -70,26 +70,12 @@ struct Request {
   Transform transform;
 };
 
-/// Where cuFFT does the work, PyTorch's calls of it suit the layout that PyTorch gives the result,
-/// so they never take more copies than Keel's. Only Keel makes a C2R's input Hermitian.
-bool is_as_fast_in_torch(const Request& request) {
-  const auto& [input, transform] = request;
-  if (transform.kind == Kind::c2r || !copies_for_cufft(input, transform)) return false;
-  if (explanations) {
-    explanations->push_back(
-        {"aten", transform.dims.size() + 1, kernel_site(input).unsupported_reason});
-  }
-  return true;
-}
-
-/// Empty if the call is PyTorch's: the override is off, Keel does not take these arguments, or it
-/// would gain nothing. PyTorch then computes the result, or raises its own error.
+/// Empty if the call is PyTorch's: the override is off, or Keel does not take these arguments.
+/// PyTorch then computes the result, or raises its own error.
 template <typename... Arguments>
 std::optional<Request> request_for(const at::Tensor& input, const Arguments&... arguments) try {
   if (!override_is_on || is_complex_bfloat16(input)) return std::nullopt;
-  std::optional<Request> request(std::in_place, input, arguments...);
-  if (is_as_fast_in_torch(*request)) request.reset();
-  return request;
+  return Request(input, arguments...);
 } catch (const c10::Error&) {
   return std::nullopt;
 }
@@ -170,6 +156,7 @@ bool override_torch_fft(bool enabled) {
   if (enabled) {
     std::call_once(registered, register_kernels);
     expect_torch_plan_limits();
+    ProcessState::instance().expect_transforms();
   }
   return override_is_on.exchange(enabled);
 }

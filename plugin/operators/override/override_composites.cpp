@@ -28,16 +28,13 @@ struct Call {
   Transform transform;
 };
 
-/// What cuFFT gets goes through PyTorch's operators, where it can be computed in float16 or be left
-/// to PyTorch.
-bool goes_straight_to_kernels(const at::Tensor& input) {
-  return needs_no_dispatch(input) && kernel_site(input).unsupported_reason == nullptr;
-}
-
 bool has_suitable_dtype(const at::Tensor& input, Kind kind) {
   const at::ScalarType real = c10::toRealValueType(input.scalar_type());
+  // Only through PyTorch's own operators does cuFFT compute in float16.
+  const bool is_fast_half = real == at::kHalf && needs_no_dispatch(input) &&
+                            kernel_site(input).unsupported_reason == nullptr;
   return (real == at::kFloat || real == at::kDouble || input.scalar_type() == at::kBFloat16 ||
-          (real == at::kHalf && goes_straight_to_kernels(input))) &&
+          is_fast_half) &&
          input.is_complex() != reads_real(kind);
 }
 
@@ -58,7 +55,7 @@ std::optional<Call> faster_call(const at::Tensor& given, Transform transform, bo
   const bool has_real_adjoint = transform.kind != Kind::c2c && needs_gradient(input);
   const bool saves_a_pass =
       pads || widens || has_real_adjoint || input.scalar_type() == at::kBFloat16;
-  if (!saves_a_pass && !goes_straight_to_kernels(input)) return {};
+  if (!saves_a_pass && !needs_no_dispatch(input)) return {};
 
   if (!pads && !widens) {
     transform.order = torch_order(input, transform);

@@ -99,6 +99,18 @@ TEST(PlannerTest, CufftReadsCroppedPlanesUnlessTheirRowsOverlapOrFallBetweenPoin
   }
 }
 
+TEST(PlannerTest, InFloat16CufftReadsOnlyRowsWhosePointsAreNeighbours) {
+  Problem problem{Kind::r2c,
+                  Precision::float16,
+                  Precision::float16,
+                  false,
+                  {{0, 3, 3, 20, 5}, {8, 8, 5, 1, 1}}};
+  EXPECT_FALSE(strided_cufft_key(problem)) << "It has to be converted.";
+  EXPECT_EQ(strided_cufft_key(problem, true).value().precision, Precision::float16);
+  problem.dimensions[1].input_stride = 2;
+  EXPECT_FALSE(strided_cufft_key(problem, true));
+}
+
 TEST(PlannerTest, RecentProgramsAreThoseThatThePlannerGives) {
   RecentPrograms recent;
   const Problem problem = dense_problem(kComplex, {64, 16384}, {1});
