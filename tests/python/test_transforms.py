@@ -156,17 +156,17 @@ def test_on_cufft_the_override_launches_at_most_one_kernel_more_than_pytorch(nam
 @pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn"])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
 @pytest.mark.parametrize("dims", [(3,), (2, 3), (0, 1), (1, 2), (0, 1, 2), (0, 1, 2, 3)])
-@pytest.mark.parametrize("width", [16, 32], ids=["cropped", "whole"])
-def test_on_cufft_only_inverse_real_transforms_may_take_that_kernel(name, dtype, dims, width):
-    data = torch.randn(4, 8, 16, 32, dtype=torch.float if name == "rfftn" else torch.cfloat)
-    given = data.cuda().to(dtype.to_complex() if data.is_complex() else dtype)[..., :width]
+@pytest.mark.parametrize("pitch", [16, 17, 32])
+def test_on_cufft_only_inverse_real_transforms_may_take_that_kernel(name, dtype, dims, pitch):
+    data = torch.randn(4, 8, 32, pitch, dtype=torch.float if name == "rfftn" else torch.cfloat)
+    given = data.cuda().to(dtype.to_complex() if data.is_complex() else dtype)[..., :16]
     call = partial(getattr(torch.fft, name), dim=dims)
     stock, strides = kernels_launched(partial(call, given)), call(given).stride()
     with fft.override():
         assert len(kernels_launched(partial(call, given))) <= len(stock)
         result = call(given)
     assert result.stride() == strides
-    assert relative_error(result, call(data[..., :width])) < 8 * torch.finfo(dtype).eps
+    assert relative_error(result, call(data[..., :16])) < 8 * torch.finfo(dtype).eps
 
 
 @pytest.mark.parametrize(

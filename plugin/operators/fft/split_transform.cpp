@@ -20,7 +20,7 @@ c10::DimVector second_dims(const Transform& transform) {
     const bool ends_in_c2c = has_too_many || contains(complex_dims, transform.order.back());
     return ends_in_c2c ? c10::DimVector(complex_dims) : c10::DimVector();
   }
-  if (!has_too_many || (transform.kind != Kind::c2c && transform.kind != Kind::c2r)) return {};
+  if (!has_too_many) return {};
   if (transform.kind == Kind::c2r) return {dims.back()};
   // Each call but the last takes all that it can, and leaves its own dimensions innermost.
   const std::size_t count = (dims.size() - 1) % kMaxCufftDimensions + 1;
@@ -31,21 +31,21 @@ c10::DimVector second_dims(const Transform& transform) {
   return innermost;
 }
 
-/// The part of `whole` that acts on the dimensions in `dims`, or on the others. It does not scale.
-Transform part_of(const Transform& whole, c10::IntArrayRef dims, bool is_inside) {
-  Transform part = whole;
-  part.dims.clear();
-  part.lengths.clear();
-  part.output_lengths.clear();
+/// The second step, which acts on `dims`, or the first, which acts on the others. Neither scales.
+Transform step_of(const Transform& whole, c10::IntArrayRef dims, bool is_second) {
+  Transform step = whole;
+  step.dims.clear();
+  step.lengths.clear();
+  step.output_lengths.clear();
   for (std::size_t i = 0; i < whole.dims.size(); ++i) {
-    if (contains(dims, whole.dims[i]) != is_inside) continue;
-    part.dims.push_back(whole.dims[i]);
-    part.lengths.push_back(whole.lengths[i]);
-    part.output_lengths.push_back(whole.output_lengths[i]);
+    if (contains(dims, whole.dims[i]) != is_second) continue;
+    step.dims.push_back(whole.dims[i]);
+    step.lengths.push_back(whole.lengths[i]);
+    step.output_lengths.push_back(whole.output_lengths[i]);
   }
-  if (part.dims.back() != whole.dims.back()) part.kind = Kind::c2c;
-  part.scaling = Scaling::none;
-  return part;
+  if (!(is_second ? writes_real(whole.kind) : reads_real(whole.kind))) step.kind = Kind::c2c;
+  step.scaling = Scaling::none;
+  return step;
 }
 
 }  // namespace
@@ -59,12 +59,12 @@ std::optional<at::Tensor> transform_in_two_steps(const at::Tensor& input,
   if (dims.empty() || engine_precision(input, transform, layout) != transform.precision) {
     return std::nullopt;
   }
-  Transform first = part_of(transform, dims, /*is_inside=*/false);
+  Transform first = step_of(transform, dims, /*is_second=*/false);
   first.order.clear();
   first.order = OutputLayout(input, first).order;
   std::ranges::stable_sort(first.order, {},
                            [&](std::int64_t dim) { return contains(first.dims, dim); });
-  at::Tensor result = run(run(input, first), part_of(transform, dims, /*is_inside=*/true));
+  at::Tensor result = run(run(input, first), step_of(transform, dims, /*is_second=*/true));
   copy_scaled(result, result, transform.scale());
   return result;
 }
