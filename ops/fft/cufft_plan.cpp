@@ -89,7 +89,9 @@ void CufftPlan::launch(const Launch& launch, Stream stream) {
   }
   const cufftHandle handle = subplans_.at(launch.subplan).get();
   check(cufftSetStream(handle, cuda.stream()), "cufftSetStream");
-  check(cufftSetWorkArea(handle, launch.buffers.workspace), "cufftSetWorkArea");
+  // A work area of no bytes would have the address of the copy, and a C2R of planes then fails.
+  void* const work_area = workspace_size_ == 0 ? nullptr : launch.buffers.workspace;
+  check(cufftSetWorkArea(handle, work_area), "cufftSetWorkArea");
   check(cufftXtExec(handle, input, launch.buffers.output,
                     launch.inverse ? CUFFT_INVERSE : CUFFT_FORWARD),
         "cufftXtExec");
