@@ -260,7 +260,7 @@ def test_every_script_of_make_bench_has_fakes():
 def test_every_figure_that_a_table_reads_is_recorded(run, publish, monkeypatch):
     """A table hides a figure that is missing. Only an allocator that a script leaves out may be."""
     tables, missing = importlib.import_module("tables"), set()
-    real_table = tables.table
+    real_table = tables.markdown.table
 
     def strict_table(title, rows, columns):
         assert rows
@@ -275,8 +275,10 @@ def test_every_figure_that_a_table_reads_is_recorded(run, publish, monkeypatch):
     def strict_labelled(rows, labels):
         return {label: rows[name] for name, label in labels.items()}
 
-    monkeypatch.setattr(tables, "table", strict_table)
-    monkeypatch.setattr(tables, "labelled", strict_labelled)
+    for module in (tables.markdown, tables.overview, tables.allocator, tables.transforms):
+        monkeypatch.setattr(module, "table", strict_table)
+    for module in (tables.allocator, tables.transforms):
+        monkeypatch.setattr(module, "labelled", strict_labelled)
     for region in tables.REGIONS.values():
         region(publish.load(run))
     assert missing == {"cudaMallocAsync"}
