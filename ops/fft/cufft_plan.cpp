@@ -36,7 +36,7 @@ CufftPlan::CufftPlan(Jit& jit, DeviceId device, const PlanKey& key)
 }
 
 void CufftPlan::load_hermitian(Jit& jit, DeviceId device) {
-  const PlanKey c2r = cufft_subplans(key_).front();
+  const PlanKey& c2r = cufft_subplans(key_).back();
   fix_in_place_ = plan_hermitian(c2r, /*copies=*/false);
   fix_a_copy_ = plan_hermitian(c2r, /*copies=*/true);
   const auto compiled =
@@ -52,10 +52,10 @@ void CufftPlan::add_subplan(DeviceId device, const PlanKey& subplan) {
   check(cufftSetAutoAllocation(handle, 0), "cufftSetAutoAllocation");
   std::vector<long long> lengths(subplan.lengths.begin(), subplan.lengths.end());
   std::size_t workspace_size = 0;
-  auto [input, output] = key_.strides.value_or(std::array<LineStrides, 2>{{{1, 1}, {1, 1}}});
+  auto [input, output] = subplan.strides.value_or(std::array<LineStrides, 2>{{{1, 1}, {1, 1}}});
   // Given no embedding, cuFFT ignores the strides.
   const auto embedding = [&](LineStrides& side) {
-    return key_.strides ? side.embedding.data() : nullptr;
+    return subplan.strides ? side.embedding.data() : nullptr;
   };
   check(cufftXtMakePlanMany(handle, static_cast<int>(lengths.size()), lengths.data(),
                             embedding(input), input.stride, input.distance,
@@ -74,7 +74,8 @@ std::size_t CufftPlan::copy_offset() const {
 }
 
 std::size_t CufftPlan::prepare(const Launch& launch, Stream /*stream*/) {
-  return launch.preserves_input ? copy_offset() + spectrum_bytes(key_) : workspace_size_;
+  if (!launch.preserves_input) return workspace_size_;
+  return copy_offset() + spectrum_bytes(cufft_subplans(key_).back());
 }
 
 void CufftPlan::launch(const Launch& launch, Stream stream) {
@@ -82,7 +83,7 @@ void CufftPlan::launch(const Launch& launch, Stream stream) {
   void* const input = launch.preserves_input
                           ? static_cast<std::byte*>(launch.buffers.workspace) + copy_offset()
                           : const_cast<void*>(launch.buffers.input);
-  if (hermitian_kernel_ && launch.subplan == 0) {
+  if (hermitian_kernel_ && launch.subplan + 1 == subplans_.size()) {
     hermitian_kernel_->launch(*cuda, cuda.stream(),
                               launch.preserves_input ? fix_a_copy_ : fix_in_place_,
                               {.input = launch.buffers.input, .output = input});

@@ -10,7 +10,7 @@
 
 namespace keel {
 
-/// cuFFT's plans for a dense batch, one for each of `cufft_subplans`. They take their workspace
+/// cuFFT's plans for one transform, one for each of `cufft_subplans`. They take their workspace
 /// from each launch.
 ///
 /// cuFFT does whole, unscaled transforms, on pointers aligned as complex values. Its R2C goes

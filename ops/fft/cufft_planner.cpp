@@ -117,18 +117,19 @@ std::optional<PlanKey> strided_cufft_key(const Problem& problem, bool computes_i
   return key;
 }
 
-std::vector<PlanKey> cufft_subplans(const PlanKey& key) {
-  const std::int64_t values = key.batch * product(key.lengths);
-  const std::int64_t bins = count_bins(key);
-  std::vector<PlanKey> subplans;
-  for (std::span<const std::int64_t> rest(key.lengths); !rest.empty();) {
-    const auto lengths = rest.last(std::min(rest.size(), kMaxCufftDimensions));
-    const bool first = subplans.empty();
-    subplans.push_back(cufft_key(first ? key.kind : Kind::c2c, key.precision, lengths,
-                                 (first ? values : bins) / product(lengths)));
-    rest = rest.first(rest.size() - lengths.size());
+PlanKey join_cufft_keys(std::vector<PlanKey> subplans) {
+  if (subplans.size() == 1) return std::move(subplans.front());
+  PlanKey key{Engine::cufft, Kind::c2c, subplans.front().precision};
+  for (const PlanKey& subplan : subplans) {
+    if (subplan.kind != Kind::c2c) key.kind = subplan.kind;
+    key.lengths.insert(key.lengths.end(), subplan.lengths.begin(), subplan.lengths.end());
   }
-  return subplans;
+  key.subplans = std::move(subplans);
+  return key;
+}
+
+std::span<const PlanKey> cufft_subplans(const PlanKey& key) {
+  return key.subplans.empty() ? std::span(&key, 1) : std::span(key.subplans);
 }
 
 std::size_t spectrum_bytes(const PlanKey& key) {

@@ -20,9 +20,11 @@ PlanKey cufft_key(Kind kind, Precision precision, std::span<const std::int64_t> 
 /// of a larger array, and nothing has to be padded, cropped or converted.
 std::optional<PlanKey> strided_cufft_key(const Problem& problem, bool computes_in_half = false);
 
-/// Splits such a key into those that cuFFT can take: the last three dimensions, then the
-/// spectrum's three before those, moved to the end, and so on.
-std::vector<PlanKey> cufft_subplans(const PlanKey& key);
+/// One key for calls that follow each other. Only the first may be an R2C, and the last a C2R.
+PlanKey join_cufft_keys(std::vector<PlanKey> subplans);
+
+/// The keys that were joined, or else this one.
+std::span<const PlanKey> cufft_subplans(const PlanKey& key);
 
 /// The bytes of all the spectra that a subplan reads or writes.
 std::size_t spectrum_bytes(const PlanKey& key);

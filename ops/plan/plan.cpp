@@ -28,8 +28,15 @@ std::string to_string(const PlanKey& key) {
     text += concat(i == 0 ? ", with constants for " : " and ", key.setup.lengths[i]);
   }
   if (key.strides) {
-    for (const LineStrides& each : *key.strides)
+    for (const LineStrides& each : *key.strides) {
       text += concat(", strides ", each.distance, 'x', each.stride);
+      for (std::size_t i = 1; i < key.lengths.size(); ++i) {
+        text += concat(i == 1 ? " in " : "x", each.embedding.at(i));
+      }
+    }
+  }
+  for (std::size_t i = 0; i < key.subplans.size(); ++i) {
+    text += concat(i == 0 ? ", as (" : " then (", to_string(key.subplans[i]), ')');
   }
   return key.batch == 0 ? text : concat(text, ", batch ", key.batch);
 }

@@ -51,8 +51,10 @@ struct PlanKey {
   std::vector<KernelSpec> kernels{};          ///< One for each launch of Keel's.
   std::vector<KernelSpec> general_kernels{};  ///< Those of `Program::by_passes`, if any.
   Setup setup{};
-  std::optional<std::array<LineStrides, 2>>
-      strides{};  ///< For cuFFT: the input's and the output's.
+  /// For cuFFT: the input's and the output's.
+  std::optional<std::array<LineStrides, 2>> strides{};
+  /// For a transform that takes several calls of cuFFT's: the key of each, in order.
+  std::vector<PlanKey> subplans{};
 
   bool operator==(const PlanKey&) const = default;
 

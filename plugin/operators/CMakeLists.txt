@@ -35,6 +35,8 @@ if(KEEL_WITH_CUDA)
   target_sources(keel PRIVATE
     common/gpu_launch.cpp
     fft/cuda_transform.cpp
+    fft/cufft_transform.cpp
+    fft/problem_of.cpp
     override/override.cpp
     override/override_bmm.cpp
     override/override_composites.cpp

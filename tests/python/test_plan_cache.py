@@ -162,6 +162,16 @@ def test_cuffts_plans_serve_one_batch_and_tell_their_workspace(cache, only_cufft
 
 
 @gpu
+@pytest.mark.parametrize("name", ["fftn", "rfftn", "irfftn"])
+@pytest.mark.parametrize("dims", [(0, 1), (0, 1, 2, 3), (0, 1, 2, 3, 4, 5, 6)])
+@pytest.mark.parametrize("module", [fft, torch.fft])
+def test_a_transform_that_cufft_does_in_steps_is_one_plan(cache, only_cufft, module, name, dims):
+    with fft.override():
+        getattr(module, name)(signal(3, 4, 3, 5, 2, 4, 6), dim=dims)
+    assert [type(node.plan) for _, node in cache] == [fft.PlanNd]
+
+
+@gpu
 def test_byte_limit(cache):
     fft.rfft(signal(5000))
     size = cache.get_curr_memsize()

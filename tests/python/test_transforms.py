@@ -139,7 +139,7 @@ def test_cufft_takes_cropped_planes_with_no_copy(name):
 @pytest.mark.usefixtures("only_cufft")
 @pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn", "irfftn"])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
-@pytest.mark.parametrize("dims", [(3,), (2, 3), (1, 2, 3), (0, 1), (1, 2), (0, 1, 2)])
+@pytest.mark.parametrize("dims", [(3,), (2, 3), (1, 2, 3), (0, 1), (1, 2), (0, 1, 2), (0, 1, 2, 3)])
 def test_on_cufft_the_override_launches_at_most_one_kernel_more_than_pytorch(name, dtype, dims):
     data = torch.randn(4, 8, 32, 16, dtype=torch.float if name == "rfftn" else torch.cfloat)
     call = partial(getattr(torch.fft, name), s=[data.size(dim) for dim in dims], dim=dims)
@@ -189,6 +189,18 @@ def test_a_transform_gives_the_same_values_in_any_order_of_its_result(device, ki
         got = torch.ops.keel._transform(*arguments, order)
         assert got.permute(order).is_contiguous()
         torch.testing.assert_close(got, torch.ops.keel._transform(*arguments))
+
+
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cufft", marks=pytest.mark.gpu)], indirect=True
+)
+@pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn", "irfftn"])
+def test_float16_is_rounded_only_after_the_last_step_and_the_scale(device, name):
+    data = 3000 + 100 * torch.randn(4, 4, 4, 4, 3, device=device).half()
+    # At a length of 4, float32 holds every sum exactly.
+    call = partial(getattr(fft, name), s=[4] * 5, norm="backward" if name[0] == "i" else "forward")
+    got, wanted = call(data), call(data.float())
+    assert torch.equal(got.to(wanted.dtype), wanted.to(got.dtype).to(wanted.dtype))
 
 
 @pytest.mark.gpu

@@ -13,27 +13,26 @@ namespace keel {
 namespace {
 
 at::Tensor aten_engine(const at::Tensor& input, const DenseCall& call) {
-  const auto& [kind, lengths, inverse, preserves_input, subplan] = call;
+  const auto& [kind, lengths, inverse, preserves_input] = call;
   constexpr std::int64_t kUnscaled = 0;
   const c10::DimVector dims = dimension_range(input.dim() - std::ssize(lengths), lengths.size());
   if (kind == Kind::r2c) return compat::aten::_fft_r2c(input, dims, kUnscaled, /*onesided=*/true);
   if (kind == Kind::c2c)
     return compat::aten::_fft_c2c(input, dims, kUnscaled, /*forward=*/!inverse);
-  const at::Tensor spectrum = preserves_input ? input.clone() : input;
-  make_hermitian(spectrum, lengths);
-  return compat::aten::_fft_c2r(spectrum, dims, kUnscaled, lengths.back());
+  return compat::aten::_fft_c2r(made_hermitian(input, call), dims, kUnscaled, lengths.back());
 }
 
 at::Tensor transform_on_cpu(const at::Tensor& input, const Transform& transform) {
   const OutputLayout layout(input, transform);
-  if (auto result = transform_in_two_steps(input, transform, layout, transform_on_cpu))
-    return *result;
+  const Steps steps = split_transform(input, transform, layout);
   if (explanations) {
-    explanations->push_back({"aten", staged_passes(input, transform, layout), "it is on the CPU"});
+    explanations->push_back({"aten", 0, "it is on the CPU"});
+    for (const Step& step : steps) explanations->back().passes += staged_passes(step);
   }
-  return staged_transform(input, transform, layout, [](const at::Tensor&, Kind, c10::IntArrayRef) {
-    return DenseEngine(aten_engine);
-  });
+  if (steps.empty()) return layout.allocate().zero_();
+  at::Tensor data = input;
+  for (const Step& step : steps) data = staged_transform(data, step, aten_engine);
+  return data;
 }
 
 at::Tensor transform_shape(const at::Tensor& input, const Transform& transform) {

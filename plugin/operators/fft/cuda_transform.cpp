@@ -1,90 +1,22 @@
 // keel::_transform on a GPU, by the engine that the planner chooses.
 #include <ATen/MemoryOverlap.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/empty_permuted.h>
-#include <c10/cuda/CUDAGuard.h>
 
 #include "ops/fft/addressing.h"
-#include "ops/fft/cufft_planner.h"
-#include "ops/fft/hermitian.h"
 #include "ops/fft/recent_programs.h"
 #include "plugin/compat/cuda_tensors.h"
 #include "plugin/compat/tensor_internals.h"
 #include "plugin/operators/common/dtypes_and_dims.h"
 #include "plugin/operators/common/explanation.h"
-#include "plugin/operators/common/gpu_launch.h"
 #include "plugin/operators/common/run_program.h"
+#include "plugin/operators/fft/cufft_transform.h"
 #include "plugin/operators/fft/gpu_transform.h"
+#include "plugin/operators/fft/problem_of.h"
 #include "plugin/operators/fft/schemas.h"
-#include "plugin/operators/fft/split_transform.h"
 #include "plugin/operators/fft/staged_transform.h"
-#include "plugin/state/process_state.h"
 
 namespace keel {
 namespace {
-
-DenseEngine make_cufft_engine(const at::Tensor& whole, Kind whole_kind,
-                              c10::IntArrayRef all_lengths) {
-  const std::int64_t batch =
-      c10::multiply_integers(whole.sizes().slice(0, whole.dim() - all_lengths.size()));
-  PlanKey key = cufft_key(whole_kind, precision_of(whole.scalar_type()),
-                          {all_lengths.begin(), all_lengths.end()}, batch);
-  // Otherwise each plan would load the kernel, and wait for the GPU.
-  if (whole_kind == Kind::c2r && whole.numel() <= kMaxHermitianValues &&
-      ProcessState::instance().device(whole.device().index()).has_prebuilt_kernels()) {
-    key.kernels.push_back(KernelSpec::of(HermitianKernelSpec{key.precision}));
-  }
-  return [plan = get_plan(key), makes_hermitian = !key.kernels.empty()](const at::Tensor& given,
-                                                                        const DenseCall& call) {
-    const auto& [kind, lengths, inverse, preserves_input, subplan] = call;
-    const at::Tensor input = preserves_input && !makes_hermitian ? given.clone() : given;
-    if (kind == Kind::c2r && !makes_hermitian) make_hermitian(input, lengths);
-    c10::DimVector sizes(input.sizes());
-    sizes.back() = kind == Kind::r2c ? lengths.back() / 2 + 1 : lengths.back();
-    const at::ScalarType dtype = real_or_complex(input.scalar_type(), writes_real(kind));
-    at::Tensor output = at::empty(sizes, input.options().dtype(dtype));
-    const Launch launch{.inverse = inverse,
-                        .subplan = subplan,
-                        .preserves_input = preserves_input && makes_hermitian};
-    run_plan(*plan, launch, input, output);
-    return output;
-  };
-}
-
-Problem problem_of(const at::Tensor& input, const Transform& transform, c10::IntArrayRef sizes,
-                   c10::IntArrayRef strides) {
-  Problem problem{transform.kind,
-                  precision_of(input.scalar_type()),
-                  precision_of(transform.precision),
-                  transform.centered,
-                  {}};
-  problem.dimensions.reserve(sizes.size());
-  const auto add = [&](std::int64_t dim, std::int64_t length) {
-    problem.dimensions.push_back(
-        {length, input.sizes()[dim], sizes[dim], input.strides()[dim], strides[dim]});
-  };
-  for (std::int64_t dim = 0; dim < input.dim(); ++dim) {
-    if (std::ranges::count(transform.dims, dim) == 0) add(dim, 0);
-  }
-  for (std::size_t i = 0; i < transform.dims.size(); ++i) {
-    add(transform.dims[i], transform.lengths[i].expect_int());
-  }
-  return problem;
-}
-
-/// Empty unless cuFFT can do the transform with no copy.
-std::optional<PlanKey> strided_key(const at::Tensor& input, const Transform& transform,
-                                   const OutputLayout& layout) {
-  // cuFFT's R2C goes one way only, and reads its values in aligned pairs.
-  const bool suits_r2c =
-      !transform.inverse && transform.interior_scale() == 1 &&
-      reinterpret_cast<Address>(input.const_data_ptr()) % (2 * input.itemsize()) == 0;
-  if (transform.kind == Kind::r2c && !suits_r2c) return std::nullopt;
-  const Problem problem = problem_of(input, transform, c10::asIntArrayRefUnchecked(layout.sizes),
-                                     c10::asIntArrayRefUnchecked(layout.strides));
-  return strided_cufft_key(problem, /*computes_in_half=*/transform.precision == at::kHalf &&
-                                        engine_precision(input, transform, layout) == at::kHalf);
-}
 
 using SharedProgram = std::shared_ptr<const Planned<Program>>;
 
@@ -127,19 +59,7 @@ class Call {
   void run_kernels(const at::Tensor& output) const { run_program(*program(), input_, output); }
 
   at::Tensor run_cufft(const OutputLayout& layout) const {
-    const std::optional<PlanKey> strided = strided_key(input_, transform_, layout);
-    const double scale = transform_.scale();
-    if (explanations) {
-      const std::size_t passes =
-          strided ? 1 + (scale == 1 ? 0 : 1) : staged_passes(input_, transform_, layout);
-      explanations->push_back({"cufft", passes, program().unsupported().reason});
-    }
-    const c10::cuda::CUDAGuard on_device(input_.device());
-    if (!strided) return staged_transform(input_, transform_, layout, make_cufft_engine);
-    at::Tensor output = layout.allocate();
-    run_plan(*get_plan(*strided), {.inverse = transform_.inverse}, input_, output);
-    copy_scaled(output, output, scale);
-    return output;
+    return transform_by_cufft(input_, transform_, layout, program().unsupported().reason);
   }
 
  private:
@@ -177,10 +97,7 @@ at::Tensor transform_on_gpu(const at::Tensor& input, const Transform& transform,
     if (explanations) ++explanations->back().passes;
     return output;
   }
-  if (!call.has_kernels()) {
-    const auto in_steps = transform_in_two_steps(input, transform, layout, transform_in_own_layout);
-    return in_steps ? *in_steps : call.run_cufft(layout);
-  }
+  if (!call.has_kernels()) return call.run_cufft(layout);
   at::Tensor output = compat::empty_strided_cuda(sizes, strides, layout.options);
   call.run_kernels(output);
   return output;

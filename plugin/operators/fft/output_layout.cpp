@@ -3,6 +3,7 @@
 #include <ATen/ops/empty_strided.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "plugin/operators/common/dtypes_and_dims.h"
 #include "plugin/operators/common/symbolic_sizes.h"
@@ -15,6 +16,8 @@ bool is_longer_stride(const c10::SymInt& one, const c10::SymInt& other) {
   if (known_at_most(one, other)) return false;
   return known_at_most(other, one) || known_equal(one % other, 0);
 }
+
+}  // namespace
 
 c10::DimVector memory_order(const at::Tensor& tensor) {
   // A dimension that is expanded or has one element says nothing of order, and stays where it is.
@@ -34,10 +37,13 @@ c10::DimVector memory_order(const at::Tensor& tensor) {
   return order;
 }
 
-}  // namespace
-
 OutputLayout::OutputLayout(const at::Tensor& input, const Transform& transform)
-    : order(transform.order.empty() ? memory_order(input) : transform.order),
+    : OutputLayout(input, transform,
+                   transform.order.empty() ? memory_order(input) : transform.order) {}
+
+OutputLayout::OutputLayout(const at::Tensor& input, const Transform& transform,
+                           c10::DimVector wanted_order)
+    : order(std::move(wanted_order)),
       sizes(input.sym_sizes().begin(), input.sym_sizes().end()),
       strides(input.dim()) {
   for (std::size_t i = 0; i < transform.dims.size(); ++i) {

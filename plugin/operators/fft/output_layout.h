@@ -4,10 +4,14 @@
 
 namespace keel {
 
+/// The tensor's dimensions by their strides, from the outermost.
+c10::DimVector memory_order(const at::Tensor& tensor);
+
 /// The shape of a transform's result. It is dense. Every device and the shape function use this, so
 /// that they cannot disagree.
 struct OutputLayout {
   OutputLayout(const at::Tensor& input, const Transform& transform);
+  OutputLayout(const at::Tensor& input, const Transform& transform, c10::DimVector wanted_order);
 
   at::Tensor allocate() const;
 

@@ -1,19 +1,17 @@
-// PyTorch calls cuFFT twice for some transforms, and the layout of its result shows that. In one
-// call, that layout would cost a copy, so a transform that has to give it is split likewise.
+// Splits a transform into calls of cuFFT, which takes three dimensions at most. One that has an
+// `order` is split where PyTorch would, so that PyTorch's layout of the result costs no copy.
 #pragma once
 
-#include <optional>
+#include <c10/util/SmallVector.h>
 
-#include "plugin/operators/fft/output_layout.h"
-#include "plugin/operators/fft/transform.h"
+#include "plugin/operators/fft/staged_transform.h"
 
 namespace keel {
 
-using RunTransform = at::Tensor (*)(const at::Tensor& input, const Transform& transform);
+using Steps = c10::SmallVector<Step, 2>;
 
-/// Calls `run` for each of the two steps. Empty if the transform is better left whole.
-std::optional<at::Tensor> transform_in_two_steps(const at::Tensor& input,
-                                                 const Transform& transform,
-                                                 const OutputLayout& layout, RunTransform run);
+/// Each step takes the result of the one before. There are none if the result is all zeros.
+Steps split_transform(const at::Tensor& input, const Transform& transform,
+                      const OutputLayout& layout);
 
 }  // namespace keel

@@ -78,7 +78,7 @@ TEST(PlannerTest, CufftReadsPlanesWithTheBatchInnermostButWritesOnlyDenseOnes) {
   for (Dimension& each : problem.dimensions)
     each.output_stride = each.length == 0 ? 36 : each.output_stride / 3;
   EXPECT_EQ(to_string(strided_cufft_key(problem).value()),
-            "cufft r2c float32 6x10, strides 1x3, strides 36x1, batch 3");
+            "cufft r2c float32 6x10, strides 1x3 in 10, strides 36x1 in 6, batch 3");
   EXPECT_FALSE(strided_cufft_key(dense_problem(Kind::c2c, {3, 6, 10}, {1, 2})))
       << "They are dense.";
   EXPECT_FALSE(strided_cufft_key(dense_problem(Kind::c2c, {6, 3, 10}, {0, 2})))
@@ -172,15 +172,21 @@ TEST(PlannerTest, OnlyAwkwardLengthsCountAsLarge) {
   EXPECT_LT(memsize(1 << 26), 1_MiB);
 }
 
-TEST(PlannerTest, ManyDimensionsAreSplitIntoSubplansOverTheSameSpectrum) {
-  const std::vector<std::int64_t> lengths = {2, 3, 4, 5, 6, 7, 9};
-  std::vector<std::string> subplans;
-  for (const PlanKey& subplan : cufft_subplans(cufft_key(Kind::c2r, kSingle, lengths, 10))) {
-    subplans.push_back(to_string(subplan));
-  }
-  EXPECT_EQ(subplans, (std::vector<std::string>{"cufft c2r float32 6x7x9, batch 1200",
-                                                "cufft c2c float32 3x4x5, batch 4200",
-                                                "cufft c2c float32 2, batch 126000"}));
+TEST(PlannerTest, SeveralCallsOfCufftHaveOneKey) {
+  const std::vector<std::int64_t> outer = {131, 3, 4};
+  const std::vector<std::int64_t> last = {9};
+  const PlanKey c2c = cufft_key(kComplex, kSingle, outer, 5);
+  const PlanKey c2r = cufft_key(Kind::c2r, kSingle, last, 1572);
+  const PlanKey key = join_cufft_keys({c2c, c2r});
+  EXPECT_EQ(to_string(key),
+            "cufft c2r float32 131x3x4x9, as (cufft c2c float32 131x3x4, batch 5) then (cufft c2r "
+            "float32 9, batch 1572)");
+  EXPECT_TRUE(std::ranges::equal(cufft_subplans(key), std::vector{c2c, c2r}));
+  EXPECT_TRUE(planning_waits_for_device(key));
+  EXPECT_NE(key, join_cufft_keys({c2c, cufft_key(Kind::c2r, kSingle, last, 7)}));
+
+  EXPECT_EQ(join_cufft_keys({c2r}), c2r);
+  EXPECT_TRUE(std::ranges::equal(cufft_subplans(c2r), std::vector{c2r}));
 }
 
 TEST(PlannerTest, AKeyReadsAsText) {
