@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 
 from measured import ALLOCATORS, MODELS, Results, compiled_speedup, eager_speedup, over_peak
 
-SCRIPTS = {"models", "programs"}  # Those whose figures it shows.
 DARK_GREY, GREY, LIGHT_BLUE, BLUE = "#666666", "#bbbbbb", "#8fc1e8", "#1565a8"
 
 

@@ -42,8 +42,7 @@ def publish(root: Path, run: Path | None = None) -> None:
     require_complete(new, published)
     results = published | new
     pages = {page: fill((root / page).read_text(encoding="utf-8"), results) for page in PAGES}
-    if results.keys() >= plot.SCRIPTS:
-        plot.draw(results, root / PLOT)
+    plot.draw(results, root / PLOT)
     for page, text in pages.items():
         (root / page).write_text(text, encoding="utf-8")
     (root / PUBLISHED).mkdir(parents=True, exist_ok=True)
