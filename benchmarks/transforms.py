@@ -105,7 +105,6 @@ def record(report: Report, result: Result) -> None:
         error_over_torchs=result.error,
         passes=result.passes,
         allocates_only_output=result.allocates_only_output,
-        in_means=result.row in TABLE,
     )
 
 

@@ -29,8 +29,8 @@ def models(results: Results) -> str:
     return paragraphs(
         table("Footprint in MiB (over the peak)", named, peak | footprint),
         table("Seconds", named, by_allocator(lambda run: f"{median(run['timed_seconds']):.3f}")),
-        f"Each time is the median of {about['passes']} passes after a first, which differ by up to "
-        f"{spread:.0%}. Results are {same} under all three allocators.\n"
+        f"Each time is the median of {about['passes']} passes after a warm-up. The passes differ "
+        f"by up to {spread:.0%}.\nResults are {same} under all three allocators. "
         f"On average, {busy} of BERT's streams are busy.",
     )
 
@@ -57,9 +57,16 @@ def replay_footprints(results: Results) -> str:
     columns: dict[str, Column] = {
         "Peak MiB": lambda row: mib(row["peak_bytes"]),
         **{label: under(name) for name, label in ALLOCATORS.items()},
-        "Keel, predicted": lambda row: f"{row['predicted_bytes'] / row['peak_bytes']:.3f}",
     }
-    return table("Footprint over the peak", snapshots(results), columns)
+    error = max(
+        abs(row["predicted_bytes"] / row["keel"]["tight"]["footprint_bytes"] - 1)
+        for row in snapshots(results).values()
+    )
+    return paragraphs(
+        table("Footprint over the peak", snapshots(results), columns),
+        "Without a GPU, [`python -m torch_keel replay`](tools.md#replay) predicts Keel's footprint "
+        f"in the runs with ballast below. Its largest error is {error:.1%}.",
+    )
 
 
 @region
@@ -139,7 +146,7 @@ def loops(results: Results) -> str:
         "pinning": "Pinning batches",
     }
     columns = by_allocator(
-        lambda run: f"{run['first_ms']:.1f}, {run['later_ms']:.1f} ({mib(run['reserved_bytes'])})"
+        lambda run: f"{run['first_ms']:.0f}, {run['later_ms']:.0f} ({mib(run['reserved_bytes'])})"
     )
     return paragraphs(
         table("Loop", labelled(rows, labels), columns),

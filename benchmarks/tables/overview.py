@@ -4,7 +4,7 @@ from statistics import geometric_mean
 
 from measured import Results, compiled_speedup, eager_speedup, mean_speedup, over_peak
 from tables.markdown import paragraphs, region, table
-from tables.transforms import common_transforms, transform_speedup
+from tables.transforms import transform_speedup
 
 
 @region
@@ -29,8 +29,9 @@ def machine(results: Results) -> str:
 def caption(results: Results) -> str:
     about, rows = results["programs"]
     return (
-        f"Over [{len(rows)} unmodified programs](docs/benchmarks.md#whole-programs), the geometric "
-        f"mean of Keel's speedup is {mean_speedup(results, eager_speedup):.1f} in eager mode and "
+        f"Over [{len(rows)} unmodified programs that use FFTs](docs/benchmarks.md#whole-programs), "
+        "the geometric mean of Keel's speedup is "
+        f"{mean_speedup(results, eager_speedup):.1f} in eager mode and "
         f"{mean_speedup(results, compiled_speedup):.1f} with `torch.compile`\n"
         f"({about['gpu']}, PyTorch {about['torch']})."
     )
@@ -55,10 +56,10 @@ def headlines(results: Results) -> str:
             side: f"{stft[side]['us']:.0f} µs" for side in ("stock", "keel")
         },
     }
-    common = common_transforms(results)
-    mean = geometric_mean(map(transform_speedup, common))
+    transforms = results["transforms"].rows.values()
+    mean = geometric_mean(map(transform_speedup, transforms))
     return paragraphs(
         table("", rows, {"PyTorch": lambda row: row["stock"], "Keel": lambda row: row["keel"]}),
-        f"Over [{len(common)} transforms](docs/benchmarks.md#transforms), the geometric mean of "
-        f"Keel's speedup over the faster of `torch.fft` and CuPy is {mean:.2f}.",
+        f"Over [{len(transforms)} transforms](docs/benchmarks.md#transforms), the geometric mean "
+        f"of Keel's speedup over the faster of `torch.fft` and CuPy is {mean:.2f}.",
     )

@@ -18,10 +18,6 @@ from tables.markdown import (
 )
 
 
-def common_transforms(results: Results) -> list[Row]:
-    return [row for row in results["transforms"].rows.values() if row["in_means"]]
-
-
 def transform_speedup(row: Row) -> float:
     return float(min(row[peer] for peer in ("torch_us", "cupy_us") if peer in row) / row["keel_us"])
 
@@ -49,22 +45,21 @@ def transforms(results: Results) -> str:
 
 @region
 def transform_summary(results: Results) -> str:
-    rows, common = results["transforms"].rows.values(), common_transforms(results)
+    rows = results["transforms"].rows.values()
 
     def mean(ratio: Callable[[Row], float]) -> str:
-        return f"{geometric_mean(map(ratio, common)):.2f}"
+        return f"{geometric_mean(map(ratio, rows)):.2f}"
 
-    means = f"the geometric mean of the first {len(common)} rows"
     return summary(
         {
-            f"Speedup: {means}": mean(transform_speedup),
+            f"Speedup: the geometric mean of the {len(rows)} rows": mean(transform_speedup),
             "The same for the override, over `torch.fft`": mean(
                 lambda row: row["torch_us"] / row["override_us"]
             ),
             "The same for time over the roofline": mean(
                 lambda row: row["keel_us"] / row["roofline_us"]
             ),
-            f"Speedup in all {len(rows)} rows": span(map(transform_speedup, rows)),
+            "The least and the most speedup": span(map(transform_speedup, rows)),
             "An inverse's time over its forward transform's": span(
                 row["inverse_us"] / row["keel_us"] for row in rows if "inverse_us" in row
             ),

@@ -77,7 +77,7 @@ TABLE = [
     *_real("n", (512, 512, 512), VOLUMES),
     Row("rfft", (16384, 4096), torch.bfloat16, ROWS, note="bfloat16"),
 ]
-# These count in no mean.
+# The targets for the means were set on the rows above, so these count only in the published means.
 FURTHER = [
     *(_complex("fft", n, SHORT_ROWS) for n in (11, 48)),
     _complex("fft", 32768, CLUSTERS),

@@ -289,7 +289,7 @@ def test_publishing_fills_the_regions_alone_and_can_be_repeated(run, publish, ch
     page, before = (checkout / "README.md").read_text(encoding="utf-8"), files_in(checkout)
     assert publish.REGION.sub("", page).split() == ["Before", "After"]
     assert "| `fft` n=1024 | 128 | 300 | 290 | 200 | 130 | 131 | 1 | 1.02 | 2.23 |" in page
-    assert "Speedup: the geometric mean of the first 41 rows | 2.23 |" in page
+    assert "Speedup: the geometric mean of the 51 rows | 2.23 |" in page
     publish.publish(checkout)
     assert files_in(checkout) == before
 
